@@ -1,0 +1,1 @@
+"""What every layer shares: table schemas, manifests, settings, caps and errors."""

@@ -1,0 +1,33 @@
+"""Errors that a user can act on. The type says whether trying again can help."""
+
+
+class RoclakeError(Exception):
+    """Names what is wrong, why, and what to do about it."""
+
+    def __init__(self, source: str, cause: str, remedy: str) -> None:
+        # Unpickling calls the class with `args`, and these errors come back from Dask workers.
+        super().__init__(source, cause, remedy)
+        self.source, self.cause, self.remedy = source, cause, remedy
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.cause}. {self.remedy}."
+
+
+class UsageError(RoclakeError):
+    """An argument or a setting is wrong."""
+
+
+class CaptureRefused(RoclakeError):
+    """The capture itself is at fault, so it is quarantined."""
+
+
+class CaptureDeferred(RoclakeError):
+    """The capture may be sound, but something that it needs is missing for now."""
+
+
+class AnalysisRefused(RoclakeError):
+    """An analysis is over its cap or lacks its input. The capture is not at fault."""
+
+
+class LakeError(RoclakeError):
+    """The lake cannot be read or written."""

@@ -1,0 +1,57 @@
+"""Settings: a flag wins over the environment, that over the TOML file, and that over a default."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from pipeline.model.caps import Caps
+from pipeline.model.settings.analysis import AnalysisSettings
+from pipeline.model.settings.archive import ArchiveSettings
+from pipeline.model.settings.cluster import ClusterSettings
+from pipeline.model.settings.counters import CounterSettings
+from pipeline.model.settings.explore import ExploreSettings
+from pipeline.model.settings.report import ReportSettings
+from pipeline.model.settings.s3 import S3Settings
+from pipeline.model.settings.section import Section
+from pipeline.model.settings.traces import TraceSettings
+
+
+class Settings(Section):
+    """Resolved once on the submitter and sent whole to the workers. `Settings()` is defaults."""
+
+    lake: str = "lake"
+    """Path or URL of the lake."""
+    sources: tuple[str, ...] = ()
+    """Folders or URLs that `nightly` ingests when it is given none."""
+    extra_roots: tuple[str, ...] = ()
+    """Further folders that a manifest, an index or a symlink may point into."""
+    settle_seconds: NonNegativeFloat = 300
+    """`nightly` defers a source that changed more recently than this."""
+    workers: NonNegativeInt | None = None
+    """Local Dask workers; 0 works in process. Unset, it follows the cores and the work."""
+    scheduler: str | None = None
+    """Address of an existing Dask scheduler."""
+    scratch: str | None = None
+    """Folder for a worker's temporary files. Unset, the system's."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    """Labels for every new capture, as `--label` gives them."""
+    path_template: str | None = None
+    """Takes labels from the folders under a source, as in `{workload}/{date}/{run}`."""
+    keep_environment: tuple[str, ...] = ()
+    """Further environment variables to keep from captures. `*` is a wildcard."""
+    grace_hours: NonNegativeFloat = 24
+    """How long `vacuum` spares an unlisted file, and so the longest that an ingest may take."""
+    decoder: Literal["auto", "builtin", "amd"] = "auto"
+    """Decoder of raw thread traces. `auto` takes AMD's library when it is found."""
+    decoder_lib: str | None = None
+    """Path of AMD's librocprof-trace-decoder.so."""
+
+    caps: Caps = Caps()
+    traces: TraceSettings = TraceSettings()
+    analysis: AnalysisSettings = AnalysisSettings()
+    report: ReportSettings = ReportSettings()
+    archive: ArchiveSettings = ArchiveSettings()
+    cluster: ClusterSettings = ClusterSettings()
+    s3: S3Settings = S3Settings()
+    counters: CounterSettings = CounterSettings()
+    explore: ExploreSettings = ExploreSettings()

@@ -1,0 +1,7 @@
+"""Settings for rollups, series and regression detection."""
+
+from pipeline.model.settings.section import Section
+
+
+class AnalysisSettings(Section):
+    """The `[analysis]` section."""

@@ -1,0 +1,7 @@
+"""Settings for archives and lake upkeep."""
+
+from pipeline.model.settings.section import Section
+
+
+class ArchiveSettings(Section):
+    """The `[archive]` section."""

@@ -1,0 +1,7 @@
+"""Settings for Dask clusters."""
+
+from pipeline.model.settings.section import Section
+
+
+class ClusterSettings(Section):
+    """The `[cluster]` section."""

@@ -1,0 +1,7 @@
+"""Settings for derived counters."""
+
+from pipeline.model.settings.section import Section
+
+
+class CounterSettings(Section):
+    """The `[counters]` section."""

@@ -1,0 +1,15 @@
+"""Every view of the lake, by name. A view comes after those that it selects from."""
+
+from pipeline.model.tables import catalog, counters, events, fleet, rollups, samples, traces
+from pipeline.model.tables.table import Table
+
+GROUPS: dict[str, tuple[Table, ...]] = {
+    "Captures": catalog.TABLES,
+    "Events": events.TABLES,
+    "Counters and samples": samples.TABLES + counters.TABLES,
+    "Analysis of one capture": rollups.TABLES,
+    "Thread traces": traces.TABLES,
+    "Across the fleet": fleet.TABLES,
+}
+
+TABLES: dict[str, Table] = {table.name: table for group in GROUPS.values() for table in group}

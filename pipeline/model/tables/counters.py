@@ -1,0 +1,5 @@
+"""Views of derived counters."""
+
+from pipeline.model.tables.table import Table
+
+TABLES: tuple[Table, ...] = ()

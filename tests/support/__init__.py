@@ -1,0 +1,1 @@
+"""Fixture writers and helpers that several test modules share."""
