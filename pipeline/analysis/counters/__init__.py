@@ -1,0 +1,5 @@
+"""Derived counters."""
+
+from pipeline.analysis.rollup import Rollup
+
+ROLLUPS: tuple[Rollup, ...] = ()

@@ -1,0 +1,1 @@
+"""Analysis across captures, run by every `publish`."""

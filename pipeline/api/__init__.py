@@ -1,0 +1,1 @@
+"""The operations that commands and flows call."""

@@ -1,0 +1,1 @@
+"""Portable archives, exports and lake upkeep."""

@@ -1,0 +1,1 @@
+"""Thin Typer commands. Heavy imports stay inside the functions."""

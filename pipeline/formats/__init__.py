@@ -1,0 +1,1 @@
+"""Readers and writers of capture formats. They know nothing of the lake."""

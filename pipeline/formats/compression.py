@@ -1,0 +1,30 @@
+"""Single-file compression, told by content."""
+
+import bz2
+import gzip
+import lzma
+import zlib
+from collections.abc import Callable
+from typing import BinaryIO, cast
+
+import pyarrow as pa
+
+# What a decompressor raises on a stream that is cut or corrupt.
+DAMAGE = (EOFError, zlib.error, lzma.LZMAError, OSError)
+
+_OPENERS: dict[bytes, Callable[[BinaryIO], object]] = {
+    b"\x1f\x8b": lambda stream: gzip.GzipFile(fileobj=stream, mode="rb"),
+    b"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+    b"\xfd7zXZ\x00": lzma.LZMAFile,
+    b"BZh": bz2.BZ2File,
+}
+
+
+def is_compressed(head: bytes) -> bool:
+    return head.startswith(tuple(_OPENERS))
+
+
+def decompressing(stream: BinaryIO, head: bytes) -> BinaryIO:
+    """Wrap a stream that starts with `head` so that it reads one layer unpacked."""
+    [opener] = [opener for magic, opener in _OPENERS.items() if head.startswith(magic)]
+    return cast(BinaryIO, opener(stream))

@@ -1,0 +1,5 @@
+"""The desktop viewer's portable archive."""
+
+from pipeline.formats.reader import Reader
+
+READERS: tuple[Reader, ...] = ()

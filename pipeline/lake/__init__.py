@@ -1,0 +1,1 @@
+"""The lake's storage: layout, Parquet, raw copies, commits and the catalog."""
