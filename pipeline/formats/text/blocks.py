@@ -1,0 +1,52 @@
+"""A text file as UTF-8, in blocks of whole lines."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+
+from pipeline.model.caps import MIB
+from pipeline.model.errors import CaptureRefused
+from pipeline.model.text import encoding_of
+
+BLOCK_BYTES = 8 * MIB
+_LONGEST_LINE_MIB = 16
+
+
+def line_blocks(path: Path, origin: str, *, skip: int, line_end: str) -> Iterator[bytes]:
+    """What follows the first `skip` lines. Only the last block can lack a final line feed."""
+    rest = b""
+    for chunk in _utf8_chunks(path, origin):
+        data = rest + (chunk.replace(b"\r", b"\n") if line_end == "\r" else chunk)
+        start, end = 0, data.rfind(b"\n") + 1
+        while skip and start < end:
+            start, skip = data.index(b"\n", start) + 1, skip - 1
+        if start < end:
+            yield data[start:end]
+        rest = data[end:]
+        if len(rest) > _LONGEST_LINE_MIB * MIB:
+            raise CaptureRefused(
+                origin,
+                f"a line is over {_LONGEST_LINE_MIB} MiB long",
+                "The file is damaged: copy it again",
+            )
+    if rest and not skip:
+        yield rest
+
+
+def _utf8_chunks(path: Path, origin: str) -> Iterator[bytes]:
+    with path.open("rb") as stream:
+        encoding = encoding_of(stream.read(4))
+        stream.seek(0)
+        chunks = iter(lambda: stream.read(BLOCK_BYTES), b"")
+        if encoding.startswith("utf-8"):
+            yield from chunks
+            return
+        try:
+            for text in codecs.iterdecode(chunks, encoding):
+                yield text.encode()
+        except UnicodeError:
+            raise CaptureRefused(
+                origin,
+                f"its {encoding.upper()} text is cut short or damaged before byte {stream.tell()}",
+                "Copy the file again, or save it as UTF-8",
+            ) from None

@@ -1,0 +1,86 @@
+"""Finding a table's header among the first lines of a file."""
+
+import csv
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+Signature = Collection[str]
+"""Names that a header must have. Their order, case and spacing do not matter."""
+
+_MOST_LINES_ABOVE = 200
+_DELIMITERS = ",;\t|"
+_LINE_END = re.compile(r"\r*\n|\r")
+_FILLERS = (" ", "_", "-", '"', "#", "\t", "\xa0", "\ufeff")
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name when case and spacing are ignored."""
+    for filler in _FILLERS:
+        name = name.replace(filler, "")
+    return name.lower()
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...]
+    """As written, without quotes and padding."""
+    delimiter: str
+    line: int
+    """From 1."""
+    line_end: str
+    """Empty if the text stops with the header."""
+    quoted: bool
+
+    def __contains__(self, name: str) -> bool:
+        return self.position(name) is not None
+
+    def has(self, signature: Signature) -> bool:
+        return all(name in self for name in signature)
+
+    def position(self, name: str) -> int | None:
+        """The column of that exact name, else the first that differs only in case and spacing."""
+        exact = self._by_name.get(name)
+        return self._by_key.get(column_key(name)) if exact is None else exact
+
+    @cached_property
+    def _by_name(self) -> dict[str, int]:
+        return {name: at for at, name in reversed(list(enumerate(self.names)))}
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        return {column_key(name): at for at, name in reversed(list(enumerate(self.names)))}
+
+
+def find_header(text: str, *signatures: Signature) -> Header | None:
+    """The first line that has all the names of any one signature. Titles may stand above it."""
+    wanted = [_keys(tuple(signature)) for signature in signatures]
+    start = 0
+    for number in range(1, _MOST_LINES_ABOVE + 2):
+        end = _LINE_END.search(text, start)
+        line = text[start : end.start() if end else None]
+        squeezed = column_key(line)
+        if any(all(key in squeezed for key in keys) for keys in wanted):
+            for delimiter in _DELIMITERS:
+                names = _split(line, delimiter)
+                header = Header(names, delimiter, number, end[0] if end else "", '"' in line)
+                if any(header.has(signature) for signature in signatures):
+                    return header
+        if end is None:
+            break
+        start = end.end()
+    return None
+
+
+@lru_cache(maxsize=256)
+def _keys(signature: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(column_key(name) for name in signature)
+
+
+def _split(line: str, delimiter: str) -> tuple[str, ...]:
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return ()
+    return tuple(cell.strip().lstrip("\ufeff").strip('"') for cell in cells)

@@ -1,0 +1,140 @@
+"""Numbers as spreadsheets and scripts respell them. What lost digits on the way is refused."""
+
+from contextlib import suppress
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+CLOCK = pa.duration("ns")
+"""Asks for a timestamp column. It arrives as int64, and helps to show a cut in the last row."""
+
+_MISSING = pa.array(["", "-", "na", "n/a", "#n/a", "none", "null", "nan"])
+_EXACT_IN_A_DOUBLE = 2**53
+_SPACERS = "[ '\u2019_\u00a0\u202f]"
+_SCIENTIFIC = r"^-?\d{1,20}([.,]\d{1,20})?e\+?\d{1,2}$"
+_DECIMAL = r"^-?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+_WHOLE = r"^(-?\d{1,20}|0x[0-9a-f]{1,16})$"
+
+_RESTORE = "Ingest the profiler's own file, or import it into the spreadsheet as text"
+_CORRECT = "Correct that value, or ingest the profiler's own file"
+
+
+class BadValue(Exception):
+    """One cell cannot be read. The caller knows its file, line and column."""
+
+    def __init__(self, row: int, problem: str, remedy: str = _CORRECT) -> None:
+        super().__init__(row, problem, remedy)
+        self.row, self.problem, self.remedy = row, problem, remedy
+
+
+def parse_numbers(cells: pa.Array, type: pa.DataType, delimiter: str) -> pa.Array:
+    """Turn a column of text into `type`, or raise BadValue."""
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(type)
+    cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+    cells = pc.if_else(pc.is_in(cells, _MISSING), None, cells)
+    # Spreadsheets keep a number as text by writing it as '123 or ="123".
+    cells = pc.replace_substring_regex(cells, r"""^(?:'|="|\+)([^"]*)"?$""", r"\1")
+    cells = pc.replace_substring_regex(cells, rf"(\d){_SPACERS}(\d\d)", r"\1\2")
+    if pa.types.is_floating(type):
+        return _decimals(cells, delimiter).cast(type)
+    return _integers(cells, type, delimiter)
+
+
+def _grouped_by(mark: str) -> str:
+    return rf"-?[1-9]\d{{0,2}}(\{mark}\d{{3}})+"
+
+
+def _matches(cells: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(cells, pattern)
+
+
+def _refuse_first(faulty: pa.Array, problem: str, remedy: str = _CORRECT) -> None:
+    if (row := pc.index(faulty, True).as_py()) >= 0:
+        raise BadValue(row, problem, remedy)
+
+
+def _without_groups(cells: pa.Array, mark: str, fraction: str) -> pa.Array:
+    grouped = _matches(cells, rf"^{_grouped_by(mark)}{fraction}$")
+    return pc.if_else(grouped, pc.replace_substring(cells, mark, ""), cells)
+
+
+def _decimals(cells: pa.Array, delimiter: str) -> pa.Array:
+    if _has_decimal_commas(cells, delimiter):
+        cells = pc.replace_substring(_without_groups(cells, ".", r"(,\d*)?"), ",", ".")
+    else:
+        cells = _without_groups(cells, ",", r"(\.\d*)?")
+    _refuse_first(pc.invert(_matches(cells, _DECIMAL)), "is not a number")
+    return cells
+
+
+def _has_decimal_commas(cells: pa.Array, delimiter: str) -> bool:
+    with_comma = pc.match_substring(cells, ",")
+    if not pc.any(with_comma).as_py():
+        return pc.any(_matches(cells, r"^-?\d+\.\d{3}\.\d{3}")).as_py() is True
+    could_group = _matches(cells, rf"^{_grouped_by(',')}(\.\d*)?$")
+    if pc.any(pc.and_not(with_comma, could_group)).as_py():
+        return True
+    if pc.any(_matches(cells, r",.*[,.]|\.(\d{1,2}|\d{4,})(e|$)")).as_py():
+        return False
+    if delimiter != ";":
+        _refuse_first(
+            with_comma,
+            "may have a decimal comma or a thousands separator",
+            "Save the file without thousands separators, and with decimal points",
+        )
+    return True
+
+
+def _integers(cells: pa.Array, type: pa.DataType, delimiter: str) -> pa.Array:
+    cells = _written_out(cells)
+    if delimiter != "," and not pc.any(_matches(cells, r"\d[.,]\d{3}[.,]\d{3}")).as_py():
+        _refuse_first(
+            _matches(cells, r"^-?[1-9]\d{0,2}[.,]000$"),
+            "may have decimals or a thousands separator",
+            "Save the file with plain whole numbers",
+        )
+    elif delimiter == ",":
+        cells = pc.replace_substring_regex(cells, r"^(-?\d{1,3})\.000$", r"\1")
+    cells = _without_groups(_without_groups(cells, ",", r"(\.0+)?"), ".", "(,0+)?")
+    was_float = _matches(cells, r"^-?\d+[.,]0*$")
+    cells = pc.replace_substring_regex(cells, r"[.,]0*$", "")
+    _refuse_first(pc.invert(_matches(cells, _WHOLE)), "is not a whole number")
+    with suppress(pa.ArrowInvalid):
+        numbers = cells.cast(type)
+        _refuse_first(
+            pc.and_(was_float, pc.greater(numbers, pa.scalar(_EXACT_IN_A_DOUBLE, type))),
+            "went through floating point, which lost its last digits",
+            _RESTORE,
+        )
+        return numbers
+    return pa.array(
+        [_in_range(row, cell, type) for row, cell in enumerate(cells.to_pylist())], type
+    )
+
+
+def _written_out(cells: pa.Array) -> pa.Array:
+    """Expand scientific notation where it still has every digit."""
+    scientific = _matches(cells, _SCIENTIFIC).fill_null(False)
+    expanded = []
+    for row in pc.indices_nonzero(scientific).to_pylist():
+        number = Decimal(cells[row].as_py().replace(",", "."))
+        if int(number.as_tuple().exponent) > 0 or abs(number) > _EXACT_IN_A_DOUBLE:
+            raise BadValue(row, "was rounded by a spreadsheet, so its digits are lost", _RESTORE)
+        expanded.append(f"{number.normalize():f}")
+    return pc.replace_with_mask(cells, scientific, pa.array(expanded, pa.string()))
+
+
+def _in_range(row: int, cell: str | None, type: pa.DataType) -> int | None:
+    if cell is None:
+        return None
+    number = int(cell, 16 if cell.startswith("0x") else 10)
+    signed = pa.types.is_signed_integer(type)
+    if signed and 2**63 <= number < 2**64:
+        # Profilers print an unset or underflowed unsigned field this way.
+        return None
+    lowest = -(2 ** (type.bit_width - 1)) if signed else 0
+    if not lowest <= number < lowest + 2**type.bit_width:
+        raise BadValue(row, "is out of range")
+    return number
