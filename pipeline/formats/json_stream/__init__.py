@@ -1,0 +1,34 @@
+"""Reads JSON documents of any size in bounded memory, with no Python loop per record.
+
+Opening a document outlines it in one pass, which also finds a cut. After that its parts can be
+read in any order and any number of times:
+
+    with open_json(file.path, file.origin, source.scratch) as document:
+        version = document.root["schemaVersion"].load()
+        for table in document.root["traceEvents"].tables({"grid_x": integer("args", "grid", 0)}):
+            ...
+"""
+
+from pipeline.formats.json_stream.document import Document, Node, open_json
+from pipeline.formats.json_stream.fields import (
+    Field,
+    boolean,
+    integer,
+    number,
+    records,
+    text,
+    unsigned,
+)
+
+__all__ = [
+    "Document",
+    "Field",
+    "Node",
+    "boolean",
+    "integer",
+    "number",
+    "open_json",
+    "records",
+    "text",
+    "unsigned",
+]
