@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from pipeline.model.caps import Caps
 from pipeline.model.settings.analysis import AnalysisSettings
@@ -39,7 +39,7 @@ class Settings(Section):
     """Takes labels from the folders under a source, as in `{workload}/{date}/{run}`."""
     keep_environment: tuple[str, ...] = ()
     """Further environment variables to keep from captures. `*` is a wildcard."""
-    grace_hours: NonNegativeFloat = 24
+    grace_hours: PositiveFloat = 24
     """How long `vacuum` spares an unlisted file, and so the longest that an ingest may take."""
     decoder: Literal["auto", "builtin", "amd"] = "auto"
     """Decoder of raw thread traces. `auto` takes AMD's library when it is found."""

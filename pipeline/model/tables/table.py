@@ -39,7 +39,7 @@ class Column:
     type: pa.DataType
     doc: str
     rising: bool = False
-    """Times and ids that mostly rise, which delta encoding stores in half the space."""
+    """Times and ids that mostly rise. Parquet keeps their range, so a query can skip row groups."""
 
 
 CAPTURE_ID = Column("capture_id", NAME, "The capture; see `captures`.")
@@ -68,3 +68,8 @@ class Table:
     @cached_property
     def schema(self) -> pa.Schema:
         return pa.schema([(column.name, column.type) for column in self.columns])
+
+    @cached_property
+    def file_schema(self) -> pa.Schema:
+        """A Parquet file has no `capture_id`: that is known only once the capture is read."""
+        return pa.schema([(column.name, column.type) for column in self.own_columns])

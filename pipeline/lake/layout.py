@@ -1,0 +1,70 @@
+"""Where things lie in a lake, and opening one."""
+
+import json
+import uuid
+from contextlib import suppress
+from urllib.parse import quote
+
+from pipeline.lake.local_store import LocalStore
+from pipeline.lake.object_store import ObjectStore
+from pipeline.lake.store import Store
+from pipeline.model.errors import LakeError
+from pipeline.model.labels import Labels
+from pipeline.model.manifest import FORMAT_VERSION
+from pipeline.model.settings import Settings
+from pipeline.model.storage import absolute, filesystem, is_local
+
+MARKER = "lake.json"
+CATALOG = "catalog.duckdb"
+OWN_NAMES = frozenset({MARKER, CATALOG, "tables", "raw", "manifests", "quarantine", "state"})
+_FOLDER_NAME_BYTES = 120
+
+
+def store_of(settings: Settings) -> Store:
+    """The storage at the lake's location, whether or not a lake is there."""
+    root = absolute(settings.lake)
+    return (LocalStore if is_local(root) else ObjectStore)(root, filesystem(root, settings))
+
+
+def open_lake(settings: Settings, *, create: bool = False) -> Store:
+    """The storage of a lake that this release can read."""
+    store = store_of(settings)
+    try:
+        if create and store.stat(MARKER) is None:
+            with suppress(FileExistsError):
+                store.create(MARKER, json.dumps({"format_version": FORMAT_VERSION}).encode())
+        version = int(json.loads(store.read(MARKER))["format_version"])
+    except FileNotFoundError:
+        raise LakeError(
+            store.root,
+            "there is no lake here",
+            "Name one with --lake or ROCLAKE_LAKE, or make one with `roclake ingest`",
+        ) from None
+    except OSError as error:
+        raise LakeError(
+            store.root, f"it cannot be opened ({error})", "Check its path and permissions"
+        ) from None
+    except (ValueError, KeyError, TypeError):
+        raise LakeError(
+            store.url(MARKER), "it does not name a format version", "Restore it from a backup"
+        ) from None
+    require_known_version(store.root, version)
+    return store
+
+
+def require_known_version(location: str, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise LakeError(
+            location,
+            f"it has format version {version}, and this roclake reads up to {FORMAT_VERSION}",
+            "Upgrade roclake",
+        )
+
+
+def new_table_key(view: str, capture_id: str, labels: Labels) -> str:
+    """The date and workload folders serve outside tools only; views take both from manifests."""
+    workload = labels.values()["workload"].encode()[:_FOLDER_NAME_BYTES]
+    while len(folder := quote(workload.decode(errors="ignore"), safe="")) > _FOLDER_NAME_BYTES:
+        workload = workload[:-1]
+    partition = f"date={labels.captured_at:%Y-%m-%d}/workload={folder}/capture_id={capture_id}"
+    return f"tables/{view}/{partition}/{uuid.uuid4().hex[:16]}.parquet"

@@ -1,0 +1,69 @@
+"""The few storage operations that a lake needs. Keys are paths relative to its root."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+
+@dataclass(frozen=True)
+class Stat:
+    size: int
+    modified: float
+    """Seconds since the epoch."""
+    version: str
+    """Differs after the file was replaced."""
+
+
+class Store(ABC):
+    """A missing key raises FileNotFoundError, and any other failure some OSError."""
+
+    def __init__(self, root: str, fs: Any) -> None:
+        self.root = root
+        self.fs = fs
+
+    def url(self, key: str) -> str:
+        return f"{self.root}/{key}"
+
+    def read(self, key: str) -> bytes:
+        with self.open(key) as stream:
+            return stream.read()
+
+    @abstractmethod
+    def open(self, key: str) -> BinaryIO: ...
+
+    @abstractmethod
+    def fetch(self, key: str, target: Path) -> Path:
+        """A local file to read it from: `target`, unless the key is a local file already."""
+
+    @abstractmethod
+    def stat(self, key: str) -> Stat | None: ...
+
+    @abstractmethod
+    def names(self, folder: str) -> list[str]:
+        """Names of the files in a flat folder, sorted; none if the folder is absent."""
+
+    @abstractmethod
+    def walk(self, folder: str) -> dict[str, Stat]:
+        """Every file under a folder, by key, left-over temporary files included."""
+
+    @abstractmethod
+    def put(self, files: Mapping[str, Path]) -> None:
+        """Copy local files to new keys, durably. They may be seen half written until it returns."""
+
+    @abstractmethod
+    def create(self, key: str, data: bytes) -> None:
+        """Write a key whole if it is absent. After any OSError, read it back to learn who won."""
+
+    @abstractmethod
+    def replace(self, key: str, data: bytes) -> None:
+        """Write a key whole, whether or not it exists."""
+
+    @abstractmethod
+    def swap(self, key: str, file: Path, expected_version: str | None) -> bool:
+        """Replace a key whole, unless it has changed since it had `expected_version`."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Delete a key if it exists."""

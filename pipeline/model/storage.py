@@ -1,0 +1,41 @@
+"""Locations: an absolute local path, or the URL of anything else that fsspec can reach."""
+
+import os
+import posixpath
+from typing import Any
+
+from pipeline.model.errors import UsageError
+from pipeline.model.settings import Settings
+
+
+def is_local(location: str) -> bool:
+    return "://" not in location
+
+
+def absolute(location: str | os.PathLike[str]) -> str:
+    """One spelling for a location, which means the same from any working folder."""
+    text = os.fspath(location).removeprefix("file://")
+    if is_local(text):
+        return os.path.realpath(os.path.expanduser(text))
+    protocol, _, path = text.partition("://")
+    return f"{protocol}://{posixpath.normpath(path)}"
+
+
+def is_within(location: str, folder: str) -> bool:
+    return location == folder or location.startswith(folder.rstrip("/") + "/")
+
+
+def filesystem(location: str, settings: Settings) -> Any:
+    """The fsspec filesystem of a location. Other processes write too, so it caches no listing."""
+    import fsspec
+
+    protocol = "file" if is_local(location) else location.partition("://")[0]
+    try:
+        return fsspec.filesystem(protocol, use_listings_cache=False)
+    except ImportError as error:
+        remedy = "Install roclake with its s3 extra" if protocol == "s3" else str(error)
+        raise UsageError(location, f"nothing installed reads {protocol}://", remedy) from None
+    except ValueError:
+        raise UsageError(
+            location, f"{protocol}:// is not a known kind of storage", "Use a path or an s3:// URL"
+        ) from None
