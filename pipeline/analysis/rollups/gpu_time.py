@@ -1,0 +1,185 @@
+"""`gpu_time` and `idle_gaps`: where each GPU's time went."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.analysis.events import Events
+from pipeline.analysis.groups import Array, Ints, factorize, max_by, min_by, sum_by
+from pipeline.analysis.rollups.calls import read_calls
+from pipeline.analysis.rollups.columns import MISSING, Names, build
+from pipeline.analysis.rollups.intervals import holes, union
+from pipeline.analysis.rollups.work import KernelClass, Kernels, read_copies, read_kernels
+from pipeline.model.tables.rollups import GPU_TIME, IDLE_GAPS
+
+KERNEL_WAIT_NS = 30_000
+"""A shorter gap before work that was already queued is the cost of starting a kernel."""
+CAUSES = ("host_wait", "kernel_wait", "other", "unknown")
+HOST_WAIT, KERNEL_WAIT, OTHER, UNKNOWN = range(4)
+COPY_NAME = "(memory copy)"
+_GENERIC_PRODUCTS = ("", "unknown", "amd radeon graphics")
+
+
+@dataclass(frozen=True)
+class Activity:
+    """The work of one GPU, in order of start. A copy has the name after the last kernel's."""
+
+    name: Array
+    start: Ints
+    end: Ints
+    call: Array | None
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    gpu: dict[str, Any]
+    gaps: dict[str, Array]
+
+
+def gpu_time(events: Events) -> pa.Table:
+    rows = [breakdown.gpu for breakdown in events.shared(_breakdowns)]
+    _warn_of_overruns(events, rows)
+    names = [column.name for column in GPU_TIME.own_columns]
+    return build(GPU_TIME, {name: [row.get(name) for row in rows] for name in names})
+
+
+def idle_gaps(events: Events) -> pa.Table:
+    parts = [breakdown.gaps for breakdown in events.shared(_breakdowns) if breakdown.gaps]
+    if not parts:
+        return build(IDLE_GAPS, {})
+    gaps: dict[str, Any] = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    texts = [*events.shared(read_kernels).name.texts, COPY_NAME]
+    gaps["agent"] = pa.array(gaps["agent"], mask=gaps["agent"] == MISSING)
+    gaps["cause"] = Names(gaps["cause"], CAUSES)
+    gaps["next_name"] = Names(gaps["next_name"], texts)
+    return build(IDLE_GAPS, gaps)
+
+
+def _breakdowns(events: Events) -> list[Breakdown]:
+    kernels = events.shared(read_kernels)
+    agents = sorted({*factorize(kernels.agent)[1].tolist(), *kernels.left_out.agent.tolist()})
+    devices = _devices(events)
+    breakdowns = []
+    for agent in agents:
+        mine = slice(None) if len(agents) == 1 else np.flatnonzero(kernels.agent == agent)
+        row = {"agent": None if agent == MISSING else agent, **devices.get(agent, {})}
+        row |= _kernel_time(kernels, mine, agent)
+        gaps: dict[str, Array] = {}
+        if "total_ns" in row:
+            activity = _activity(events, mine, agent, only_gpu=len(agents) == 1)
+            row |= _split(activity, np.append(kernels.classes, np.int8(KernelClass.COPY)))
+            gaps = _gaps(events, activity, agent)
+            if activity.call is not None and (activity.call != MISSING).any():
+                row["host_wait_ns"] = int(gaps["total_ns"][gaps["cause"] == HOST_WAIT].sum())
+        breakdowns.append(Breakdown(row, gaps))
+    return breakdowns
+
+
+def _devices(events: Events) -> dict[int, dict[str, Any]]:
+    if not events.has("agents"):
+        return {}
+    devices = {}
+    for agent in events.columns("agents", ["agent", "type_index", "arch", "product"]).to_pylist():
+        generic = (agent["product"] or "").strip().lower() in _GENERIC_PRODUCTS
+        model = agent["arch"] if generic else agent["product"]
+        devices[agent["agent"]] = {"gpu": agent["type_index"], "gpu_model": model}
+    return devices
+
+
+def _kernel_time(kernels: Kernels, mine: Array | slice, agent: int) -> dict[str, int]:
+    start, end = kernels.start[mine], kernels.end[mine]
+    tally = kernels.left_out.tally((kernels.left_out.agent == agent).astype(np.int8), 2)
+    row = {name: int(counts[1]) for name, counts in tally.items()}
+    row["calls"] = len(start) + row["invalid_calls"] + row["overrun_calls"]
+    if len(start):
+        row["total_ns"] = int((end - start).sum())
+        row["union_ns"] = union(start, end)
+        row["span_ns"] = int(end.max() - start[0])
+    return row
+
+
+def _activity(events: Events, mine: Array | slice, agent: int, only_gpu: bool) -> Activity:
+    kernels, copies = events.shared(read_kernels), events.shared(read_copies)
+    calls = events.shared(read_calls) if events.has("api_calls") else None
+    name, start, end = kernels.name.codes[mine], kernels.start[mine], kernels.end[mine]
+    call = calls.of_dispatch[kernels.rows][mine] if calls else None
+    touches = (copies.source == agent) | (copies.target == agent)
+    if only_gpu:  # some formats name no device on a copy
+        touches |= (copies.source == MISSING) & (copies.target == MISSING)
+    if not touches.any():
+        return Activity(name, start, end, call)
+    places = np.searchsorted(start, copies.start[touches])
+    if calls and call is not None:
+        call = np.insert(call, places, calls.of_copy[copies.rows][touches])
+    return Activity(
+        np.insert(name, places, len(kernels.name.texts)),
+        np.insert(start, places, copies.start[touches]),
+        np.insert(end, places, copies.end[touches]),
+        call,
+    )
+
+
+def _split(activity: Activity, classes: Array) -> dict[str, Any]:
+    kind = classes[activity.name]
+    busy = union(activity.start, activity.end)
+
+    def covered(chosen: Array) -> int:
+        return busy if chosen.all() else union(activity.start[chosen], activity.end[chosen])
+
+    compute = covered(kind == KernelClass.COMPUTE)
+    communication = covered(kind == KernelClass.COMMUNICATION)
+    both = covered(kind != KernelClass.COPY) if communication else compute
+    window = int(activity.end.max() - activity.start[0])
+    return {
+        "window_ns": window,
+        "compute_ns": compute,
+        "exposed_communication_ns": both - compute,
+        "exposed_copy_ns": busy - both,
+        "idle_ns": window - busy,
+        "communication_ns": communication,
+        "communication_overlap": 1 - (both - compute) / communication if communication else None,
+    }
+
+
+def _gaps(events: Events, activity: Activity, agent: int) -> dict[str, Array]:
+    following, began = holes(activity.start, activity.end)
+    length = activity.start[following] - began
+    key = activity.name[following] * len(CAUSES)
+    if activity.call is None:
+        key += UNKNOWN
+    else:
+        key += _causes(events, activity.call[following], began, length)
+    count = int(key.max(initial=0)) + 1
+    gaps, longest = np.bincount(key, minlength=count), max_by(key, count, length)
+    is_longest = length == longest[key]
+    used = np.flatnonzero(gaps)
+    return {
+        "agent": np.full(len(used), agent),
+        "cause": used % len(CAUSES),
+        "next_name": used // len(CAUSES),
+        "gaps": gaps[used],
+        "total_ns": sum_by(key, count, length)[used],
+        "longest_ns": longest[used],
+        "longest_start_ns": min_by(key[is_longest], count, began[is_longest])[used],
+    }
+
+
+def _causes(events: Events, call: Array, began: Ints, length: Ints) -> Array:
+    calls = events.shared(read_calls)
+    if not len(calls.kind):
+        return np.full(len(call), UNKNOWN, np.int8)
+    cause = np.where(length < KERNEL_WAIT_NS, np.int8(KERNEL_WAIT), np.int8(OTHER))
+    cause[calls.start[call] > began] = HOST_WAIT
+    cause[(call == MISSING) | ~calls.valid[call]] = UNKNOWN
+    return cause
+
+
+def _warn_of_overruns(events: Events, rows: list[dict[str, Any]]) -> None:
+    if overruns := sum(row["overrun_calls"] for row in rows):
+        removed_ms = sum(row["overrun_ns"] for row in rows) / 1e6
+        events.warnings.append(
+            f"Summaries and alerts leave out {removed_ms:,.1f} ms in {overruns:,} overrun "
+            f"dispatch{'es' if overruns > 1 else ''}"
+        )
