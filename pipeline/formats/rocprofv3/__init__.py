@@ -1,5 +1,6 @@
 """rocprofv3's CSV and JSON output."""
 
 from pipeline.formats.reader import Reader
+from pipeline.formats.rocprofv3.csv_reader import CsvReader
 
-READERS: tuple[Reader, ...] = ()
+READERS: tuple[Reader, ...] = (CsvReader(),)

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterator
 from pathlib import Path
 
+from pipeline.formats.text.header import Header
 from pipeline.model.caps import MIB
 from pipeline.model.errors import CaptureRefused
 from pipeline.model.text import encoding_of
@@ -12,11 +13,11 @@ BLOCK_BYTES = 8 * MIB
 _LONGEST_LINE_MIB = 16
 
 
-def line_blocks(path: Path, origin: str, *, skip: int, line_end: str) -> Iterator[bytes]:
-    """What follows the first `skip` lines. Only the last block can lack a final line feed."""
-    rest = b""
-    for chunk in _utf8_chunks(path, origin):
-        data = rest + (chunk.replace(b"\r", b"\n") if line_end == "\r" else chunk)
+def line_blocks(path: Path, origin: str, header: Header, block_bytes: int) -> Iterator[bytes]:
+    """What follows the header. Only the last block can lack a final line feed."""
+    rest, skip = b"", header.line
+    for chunk in _utf8_chunks(path, origin, block_bytes):
+        data = rest + (chunk.replace(b"\r", b"\n") if header.line_end == "\r" else chunk)
         start, end = 0, data.rfind(b"\n") + 1
         while skip and start < end:
             start, skip = data.index(b"\n", start) + 1, skip - 1
@@ -33,11 +34,11 @@ def line_blocks(path: Path, origin: str, *, skip: int, line_end: str) -> Iterato
         yield rest
 
 
-def _utf8_chunks(path: Path, origin: str) -> Iterator[bytes]:
+def _utf8_chunks(path: Path, origin: str, size: int) -> Iterator[bytes]:
     with path.open("rb") as stream:
         encoding = encoding_of(stream.read(4))
         stream.seek(0)
-        chunks = iter(lambda: stream.read(BLOCK_BYTES), b"")
+        chunks = iter(lambda: stream.read(size), b"")
         if encoding.startswith("utf-8"):
             yield from chunks
             return

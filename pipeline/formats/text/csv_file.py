@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from pipeline.formats.text.blocks import line_blocks
+from pipeline.formats.text.blocks import BLOCK_BYTES, line_blocks
 from pipeline.formats.text.header import Header, Signature, find_header
 from pipeline.formats.text.numbers import CLOCK, BadValue, parse_numbers
 from pipeline.formats.text.rows import BadRow, RowSplitter
@@ -49,14 +49,20 @@ class CsvFile:
         self.header: Header = header
 
     def batches(
-        self, columns: Mapping[str, pa.DataType], *, free_text: str | None = None
+        self,
+        columns: Mapping[str, pa.DataType],
+        *,
+        free_text: str | None = None,
+        block_bytes: int | None = None,
     ) -> Iterator[pa.RecordBatch]:
         """Yield at least one batch of those `columns` that the file has, under the names given.
 
         Types are integers, floats, CLOCK, and plain or dictionary strings. An empty cell is null.
         `free_text` names the column, if any, in which the writer may not have doubled quotes.
+        A small `block_bytes` makes a look at the first batch cheap.
         """
-        return _Pass(self, columns, free_text).batches()
+        blocks = line_blocks(self.path, self.origin, self.header, block_bytes or BLOCK_BYTES)
+        return _Pass(self, columns, free_text).batches(blocks)
 
     def warn(self, problem: str) -> None:
         message = f"{self.origin.rpartition('/')[2]}: {problem}"
@@ -86,9 +92,7 @@ class _Pass:
         self._line = self._header.line + 1
         self._bad_bytes = 0
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        file, header = self._file, self._header
-        blocks = line_blocks(file.path, file.origin, skip=header.line, line_end=header.line_end)
+    def batches(self, blocks: Iterator[bytes]) -> Iterator[pa.RecordBatch]:
         block = next(blocks, b"")
         if not block:
             yield pa.RecordBatch.from_pylist([], self._schema)
@@ -100,7 +104,7 @@ class _Pass:
             block = unfinished + following
         if self._bad_bytes:
             reading = "were read as Windows-1252" if self._saved_on_windows else "became U+FFFD"
-            file.warn(f"{self._bad_bytes} bytes that are not UTF-8 {reading}")
+            self._file.warn(f"{self._bad_bytes} bytes that are not UTF-8 {reading}")
 
     def _parse(self, block: bytes, *, final: bool) -> tuple[pa.RecordBatch, bytes]:
         if block.endswith(b"\n"):
@@ -175,8 +179,9 @@ class _Pass:
         except BadValue as bad:
             cause = f"line {self._line + rows.lines[bad.row]}: {bad.problem}"
             raise CaptureRefused(self._file.origin, cause, bad.remedy) from None
-        kept = block.rsplit(b"\n", rows.unfinished_lines + 1)[-rows.unfinished_lines - 1 :]
-        return _without_blank_rows(batch), b"\n".join(kept)
+        lines = rows.unfinished_lines
+        unfinished = b"\n".join(block.rsplit(b"\n", lines + 1)[-lines - 1 :]) if lines else b""
+        return _without_blank_rows(batch), unfinished
 
     @cached_property
     def _splitter(self) -> RowSplitter:

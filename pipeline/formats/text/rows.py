@@ -1,4 +1,4 @@
-"""Splitting the rows that a strict CSV parser cannot. Only blocks that have such a row come here."""
+"""Splitting the rows that a strict CSV parser cannot. Only blocks with such a row come here."""
 
 import re
 from dataclasses import dataclass, field
@@ -55,7 +55,7 @@ class RowSplitter:
                 if end == len(lines) and not final:
                     rows.unfinished_lines = end - at
                     break
-                last = final and not "".join(lines[at + 1 :]).strip()
+                last = final and (end == len(lines) or not "".join(lines[at + 1 :]).strip())
                 raise BadRow(at, self._count_fields(lines[at]), last=last)
             rows.cells.append(cells)
             rows.lines.append(at)

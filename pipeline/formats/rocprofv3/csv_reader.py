@@ -1,0 +1,133 @@
+"""rocprofv3's CSV files: those of one folder and prefix are one source."""
+
+import hashlib
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from pipeline.formats.listing import Entry, Listing, Match
+from pipeline.formats.probe import Probe
+from pipeline.formats.reader import Capture, Group, Reader, Source, process_key
+from pipeline.formats.rocprofv3 import csv_layouts as layouts
+from pipeline.formats.rocprofv3 import file_names, metadata
+from pipeline.formats.rocprofv3.csv_processes import Process, find_processes
+from pipeline.formats.rocprofv3.csv_rows import ProcessRows
+from pipeline.formats.text import find_header
+from pipeline.model.errors import CaptureRefused
+from pipeline.model.facts import Facts
+
+CONFIG = "config"
+_HEADLESS = "headless"
+_EVENT_KINDS = {_HEADLESS, *(layout.kind for layout in layouts.EVENT_LAYOUTS)}
+_SIGNATURES = [layout.signature for layout in layouts.LAYOUTS.values()]
+_RICHER_FORMS = ("results.json", "results.db")
+COMPRESSED_ENDINGS = ("", ".gz", ".zst")
+
+
+class CsvReader(Reader):
+    format = "rocprofv3-csv"
+    richness = 10
+
+    def recognize(self, probe: Probe) -> Match | None:
+        if metadata.is_config(probe):
+            return Match(self.format, CONFIG, capped=True)
+        if header := find_header(probe.text, *_SIGNATURES):
+            layout = next(each for each in layouts.LAYOUTS.values() if header.has(each.signature))
+            return Match(self.format, layout.kind, capped=True)
+        return Match(self.format, _HEADLESS) if _lost_its_header(probe) else None
+
+    def group(self, listing: Listing) -> Iterable[Group]:
+        by_prefix: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+        for entry in listing.matching(self.format):
+            if name := file_names.split_name(entry.name):
+                by_prefix[entry.folder, name.prefix].append(entry)
+            elif _kind(entry) in _EVENT_KINDS:
+                yield Group(entry.path, entry.path, (entry,))
+        for (folder, prefix), entries in by_prefix.items():
+            entries.sort(key=_prominence)
+            # Agents and settings alone are no capture, but are kept with one in another form.
+            has_records = _kind(entries[0]) not in (layouts.AGENTS.kind, CONFIG)
+            if has_records or _has_richer_form(listing, folder, prefix):
+                yield Group(process_key(folder, prefix), entries[0].path, tuple(entries))
+
+    def read(self, source: Source) -> Iterator[Capture]:
+        for file in source.of_kind(_HEADLESS):
+            raise CaptureRefused(
+                file.origin,
+                "it is empty or stops in line 1, or its header lacks columns that rocprofv3 writes",
+                "Copy the file again, or rerun the job and let the profiler finish writing",
+            )
+        warnings: list[str] = []
+        processes = find_processes(source, warnings)
+        configs = source.of_kind(CONFIG)
+        recorded = metadata.facts_from_config(configs[0], warnings) if configs else Facts()
+        for process in processes:
+            capture = Capture(
+                _facts(source, process, recorded),
+                part=process.name if len(processes) > 1 else "",
+                warnings=list(warnings),
+            )
+            if not process.events:
+                capture.warnings.append("it has no trace files, so no events were read")
+            capture.rows = ProcessRows(process, capture)
+            yield capture
+
+
+def _kind(entry: Entry) -> str:
+    return entry.match.kind if entry.match else ""
+
+
+def _prominence(entry: Entry) -> tuple[int, str]:
+    """Users know a source by its kernel trace, or else by its first file with records."""
+    kind = _kind(entry)
+    order = (kind == layouts.KERNELS.kind, kind in _EVENT_KINDS, kind == layouts.STATS.kind, True)
+    return order.index(True), entry.path
+
+
+def _has_richer_form(listing: Listing, folder: str, prefix: str) -> bool:
+    return any(
+        (entry := listing.get(posixpath.join(folder, file_names.file_name(prefix, name + ending))))
+        and entry.match
+        for name in _RICHER_FORMS
+        for ending in COMPRESSED_ENDINGS
+    )
+
+
+def _lost_its_header(probe: Probe) -> bool:
+    """A trace that was cut before its first row can be known only by its name."""
+    name = file_names.split_name(probe.name)
+    if name is None or not name.suffix.endswith(("_trace", "counter_collection")):
+        return False
+    if not probe.name.lower().endswith(".csv"):
+        return False
+    start = probe.text.lstrip('"').lower()
+    # rocprofv2 uses some of these names too, but starts its headers with other columns.
+    openings = ('kind"', 'domain","function","process', 'correlation_id"', 'guid"')
+    return any(start.startswith(opening) or opening.startswith(start) for opening in openings)
+
+
+def _facts(source: Source, process: Process, recorded: Facts) -> Facts:
+    first = source.files[0]
+    name = file_names.split_name(first.name)
+    prefix = name.prefix if name else ""
+    is_stale = process.pid and recorded.pid and process.pid != recorded.pid
+    facts = Facts() if is_stale else recorded.model_copy()
+    facts.guid = process.guid
+    facts.pid = process.pid or facts.pid
+    if facts.pid is None and prefix.isdigit():
+        threads = set().union(*(part.first_threads for part in process.events))
+        facts.pid = file_names.pid_from_prefix(prefix, threads)
+    folder = posixpath.dirname(first.origin)
+    facts.host = facts.host or file_names.host_from_folder(folder, prefix, facts.pid)
+    if not any(part.timed for part in process.events):
+        facts.identity = _content_hash(process)
+    return facts
+
+
+def _content_hash(process: Process) -> str:
+    """For statistics alone, and for the first counter files, which have no times."""
+    digest = hashlib.sha256(process.name.encode())
+    for part in sorted(process.events or process.stats, key=lambda part: part.suffix):
+        with part.file.path.open("rb") as stream:
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()

@@ -1,0 +1,75 @@
+"""What the name of an output file says: `<host>/<pid>_kernel_trace.csv` by default."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+STATS_SUFFIXES = {
+    "kernel_stats": "dispatches",
+    **{f"{api}_api_stats": "api_calls" for api in ("hip", "hsa", "rccl", "rocdecode", "rocjpeg")},
+    "hip_stats": "api_calls",
+    "hsa_stats": "api_calls",
+    "marker_api_stats": "markers",
+    "marker_stats": "markers",
+    "memory_copy_stats": "memory_copies",
+    "memory_allocation_stats": "memory_allocations",
+    "scratch_memory_stats": "memory_allocations",
+    "counter_collection_stats": None,
+    "pc_sampling_host_trap_stats": None,
+    "pc_sampling_stochastic_stats": None,
+    "domain_stats": None,
+}
+"""The view that each `--stats` file counts by name, if any."""
+
+_TRACED = (
+    "kernel|hip_api|hsa_api|rccl_api|rocdecode_api|rocjpeg_api|marker_api|regions|memory_copy"
+    "|memory_allocation|scratch_memory|graph_launch|hip_event"
+)
+_NAME = re.compile(
+    r"(?:(?P<prefix>.*?)_)??"
+    rf"(?P<suffix>(?:{_TRACED})_trace|(?:spm_)?counter_collection(?:_trace)?"
+    rf"|pc_sampling_(?:host_trap|stochastic)|{'|'.join(STATS_SUFFIXES)}|agent_info|config|results)"
+    r"(?:\.(?:csv|tsv|txt|json))*",
+    re.IGNORECASE | re.DOTALL,
+)
+_HOST_NAME = re.compile(r"[A-Za-z][\w.-]*")
+_NO_HOST = re.compile(
+    r"(out(puts?)?|results?|traces?|prof(iles?|iling)?|rocprof\w*|runs?|jobs?|ranks?|pmc|pass|data"
+    r"|captures?|inbox|logs?|csv|tmp|test)(\d*|[-_.].*)|.*\.(zip|tar|tgz|gz|zst|xz|bz2)",
+    re.IGNORECASE,
+)
+_FIRST_FREE_PID = 300
+_PID_MAX = 2**22
+
+
+class FileName(NamedTuple):
+    prefix: str
+    suffix: str
+    """In lower case, without the extension."""
+
+
+def split_name(name: str) -> FileName | None:
+    """Split off the longest suffix that rocprofv3 uses; None if the file was renamed."""
+    match = _NAME.fullmatch(name)
+    return FileName(match["prefix"] or "", match["suffix"].lower()) if match else None
+
+
+def file_name(prefix: str, suffix: str) -> str:
+    return f"{prefix}_{suffix}" if prefix else suffix
+
+
+def pid_from_prefix(prefix: str, threads: Collection[int]) -> int | None:
+    """A numeric prefix may also be a rank or a date, so the threads must bear it out."""
+    if not re.fullmatch(r"[1-9][0-9]{0,6}", prefix):
+        return None
+    pid = int(prefix)
+    could_be = _FIRST_FREE_PID < pid <= _PID_MAX and all(tid > pid for tid in threads)
+    return pid if pid in threads or could_be else None
+
+
+def host_from_folder(folder: str, prefix: str, pid: int | None) -> str | None:
+    """Only the default layout names the host. `-o %pid% -d results` looks the same but for that."""
+    name = folder.rpartition("/")[2]
+    if prefix == str(pid) and _HOST_NAME.fullmatch(name) and not _NO_HOST.fullmatch(name):
+        return name
+    return None

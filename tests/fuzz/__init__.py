@@ -1,0 +1,1 @@
+"""Fuzzers of the parsers. They are run by hand, outside CI."""

@@ -1,0 +1,62 @@
+"""Runs readers on a folder without a lake, for tests and fuzzers of the readers alone."""
+
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.formats.listing import Entry, Listing
+from pipeline.formats.probe import Probe
+from pipeline.formats.reader import Capture, LocalFile, Source
+from pipeline.model.settings import Settings
+from pipeline.model.tables import TABLES
+
+SETTINGS = Settings()
+
+
+@dataclass
+class Read:
+    capture: Capture
+    batches: dict
+
+    def rows(self, view):
+        return [row for batch in self.batches[view] for row in batch.to_pylist()]
+
+    def column(self, view, name):
+        return [row.get(name) for row in self.rows(view)]
+
+
+def read_folder(folder, readers, settings=SETTINGS):
+    """Every capture of every group, with each batch checked against its view's columns."""
+    paths = sorted(path for path in Path(folder).rglob("*") if path.is_file())
+    listing = Listing(_entry(path, readers) for path in paths)
+    found = []
+    for reader in readers:
+        for group in list(reader.group(listing)):
+            if group.problem:
+                raise group.problem
+            listing.take(group.files)
+            files = tuple(LocalFile(e.path, e.name, Path(e.path), e.match) for e in group.files)
+            with tempfile.TemporaryDirectory() as scratch:
+                source = Source(group.location, files, settings, Path(scratch))
+                found += map(_drain, reader.read(source))
+    return found
+
+
+def _entry(path, readers):
+    size = path.stat().st_size
+    probe = Probe(str(path), size, lambda: path.open("rb"))
+    matches = (reader.recognize(probe) for reader in readers)
+    return Entry(str(path), size, 0, match=next(filter(None, matches), None))
+
+
+def _drain(capture):
+    batches = defaultdict(list)
+    for view, rows in capture.rows:
+        schema = TABLES[view].schema
+        for name, column in zip(rows.schema.names, rows.columns, strict=True):
+            column.validate(full=True)
+            if column.type != schema.field(name).type:
+                column.cast(schema.field(name).type)
+        batches[view].append(rows)
+    return Read(capture, dict(batches))
