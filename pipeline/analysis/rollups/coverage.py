@@ -106,9 +106,7 @@ def _check_graph_counts(events: Events, findings: Findings) -> None:
     listed = np.bincount(launch[launch != MISSING], minlength=len(ids))
     if missing := int(np.maximum(promised - listed, 0)[ids > 0].sum()):
         findings.counts["missing_dispatches"] = missing
-        findings.gaps.append(
-            f"{missing:,} of the {promised.clip(0).sum():,} kernels of graph launches are not listed"
-        )
+        findings.gaps.append(f"{missing:,} kernels that graph launches ran are not listed")
 
 
 def _check_stats(events: Events, findings: Findings) -> None:
