@@ -1,0 +1,130 @@
+"""The disassembly as a graph: for each line, what it may show as in a trace and where it leads."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.formats.trace.decoder import CATEGORIES, Array, Code, Disassembly
+
+NOWHERE = -1
+LINE = np.dtype(
+    [
+        ("code_object_id", "u8"),
+        ("address", "u8"),
+        ("following", "i4"),
+        ("target", "i4"),  # Of a branch that is taken.
+        ("categories", "u2"),  # One bit for each that its step may have.
+        ("is_barrier", "?"),
+    ],
+    align=True,
+)
+
+_BRANCHES = ("s_branch", "s_cbranch")
+_CALL = "s_call"
+_DEAD_ENDS = ("s_endpgm", "s_setpc", "s_swappc", "s_rfe")
+"""Where these lead, if anywhere, only the trace can say."""
+
+_CATEGORIES_BY_PREFIX = {
+    ("v_",): ("valu",),
+    ("ds_",): ("lds",),
+    ("flat_", "global_", "scratch_"): ("flat", "vmem"),
+    ("buffer_", "tbuffer_", "image_"): ("vmem", "flat"),
+    _BRANCHES: ("branch_taken", "branch_not_taken"),
+    ("s_waitcnt", "s_nop"): ("immediate",),
+    ("s_barrier", "s_endpgm", "s_sendmsg", "s_ttracedata"): ("message", "immediate"),
+    ("s_load", "s_store", "s_buffer", "s_scratch", "s_atomic", "s_atc"): ("smem",),
+    ("s_setpc", "s_swappc", "s_rfe", _CALL): ("salu", "branch_taken"),
+    # Rare enough that how the hardware classes each is not on record.
+    (
+        *("s_set", "s_sleep", "s_wakeup", "s_trap", "s_icache", "s_dcache", "s_mem"),
+        *("s_incperf", "s_decperf", "s_getreg"),
+    ): ("salu", "smem", "immediate", "message"),
+    ("s_",): ("salu",),
+}
+"""The first match holds. Anything else, such as a word that did not disassemble, fits no step."""
+
+
+class Program:
+    """Grows as waves reach more code. A line keeps its number."""
+
+    def __init__(self, disassembly: Disassembly) -> None:
+        self._disassembly = disassembly
+        self._first_lines: dict[tuple[int, int], int] = {}
+        self._far_branches: list[tuple[int, int, int]] = []
+        self._lines = np.empty(0, LINE)
+        self._count = 0
+
+    @property
+    def lines(self) -> Array:
+        return self._lines[: self._count]
+
+    def line_at(self, code_object_id: int, address: int) -> int:
+        """Find a line, and bring in all the code that branches can reach from it."""
+        line = self._find(code_object_id, address)
+        while self._far_branches:
+            branch, *place = self._far_branches.pop()
+            target = self._find(*place)
+            self._lines[branch]["target"] = target
+        return line
+
+    def _find(self, code_object_id: int, address: int) -> int:
+        code = self._disassembly.code(code_object_id, address) if address >= 0 else None
+        if code is None or not len(code.address):
+            return NOWHERE
+        key = (code_object_id, int(code.address[0]))
+        if key not in self._first_lines:
+            self._first_lines[key] = self._count
+            self._append(self._link(code_object_id, code))
+        index = int(_indexes(code, np.array([address], np.uint64))[0])
+        return NOWHERE if index == NOWHERE else self._first_lines[key] + index
+
+    def _link(self, code_object_id: int, code: Code) -> Array:
+        mnemonics = [text.partition(" ")[0] for text in code.text]
+        lines = np.zeros(len(mnemonics), LINE)
+        lines["code_object_id"], lines["address"] = code_object_id, code.address
+        lines["categories"] = [_categories(mnemonic) for mnemonic in mnemonics]
+        lines["is_barrier"] = [mnemonic == "s_barrier" for mnemonic in mnemonics]
+        lines["target"] = NOWHERE
+        following = _indexes(code, code.address + code.size.astype(np.uint64))
+        following[[mnemonic.startswith(_DEAD_ENDS) for mnemonic in mnemonics]] = NOWHERE
+        lines["following"] = np.where(following == NOWHERE, NOWHERE, following + self._count)
+        for index, mnemonic in enumerate(mnemonics):
+            if mnemonic.startswith((*_BRANCHES, _CALL)):
+                if mnemonic.startswith(_CALL):
+                    lines["following"][index] = NOWHERE
+                target = _target(int(code.address[index]), code.text[index])
+                self._far_branches.append((self._count + index, code_object_id, target))
+        return lines
+
+    def _append(self, lines: Array) -> None:
+        end = self._count + len(lines)
+        if end > len(self._lines):
+            grown = np.empty(2 * end, LINE)
+            grown[: self._count] = self.lines
+            self._lines = grown
+        self._lines[self._count : end] = lines
+        self._count = end
+
+
+def _indexes(code: Code, addresses: NDArray[np.uint64]) -> NDArray[np.int64]:
+    indexes = np.minimum(code.address.searchsorted(addresses), len(code.address) - 1)
+    return np.where(code.address[indexes] == addresses, indexes, NOWHERE)
+
+
+@lru_cache(maxsize=4096)
+def _categories(mnemonic: str) -> int:
+    for prefixes, names in _CATEGORIES_BY_PREFIX.items():
+        if mnemonic.startswith(prefixes):
+            return sum(1 << CATEGORIES.index(name) for name in names)
+    return 0
+
+
+def _target(address: int, text: str) -> int:
+    """Where a branch leads: it counts words from its own end, as a signed 16-bit number."""
+    try:
+        words = int(text.rpartition(" ")[2], 0)
+    except ValueError:
+        return NOWHERE
+    target = address + 4 + 4 * ((words + 0x8000) % 0x10000 - 0x8000)
+    return target if target < 2**64 else NOWHERE
