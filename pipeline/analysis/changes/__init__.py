@@ -77,7 +77,7 @@ def find_changes(values: Iterable[float | None], min_change: float = MIN_CHANGE)
 
     from pipeline.analysis.changes.scan import scan  # numba is slow to import
 
-    shifts = _join_drifts(logs, [_shift(*found) for found in scan(logs, floor)])
+    shifts = _join_drifts(logs, [_shift(*found) for found in scan(logs, floor)], floor)
     for shift, following in zip(shifts, [*shifts[1:], None], strict=False):
         shift.end = following.index if following else len(logs)
         _measure(logs, shift)
@@ -99,11 +99,13 @@ def _is_slower(logs: Floats, shift: _Shift) -> bool:
     return bool(logs[_last_evidence(logs, shift)] > shift.before)
 
 
-def _join_drifts(logs: Floats, shifts: list[_Shift]) -> list[_Shift]:
+def _join_drifts(logs: Floats, shifts: list[_Shift], floor: float) -> list[_Shift]:
     """A drift that goes on is found again and again, but is one change."""
     joined = shifts[:1]
     for earlier, shift in itertools.pairwise(shifts):
-        if _continues(logs, earlier, shift):
+        # A drift is caught as it passes the floor, so a much larger jump is a step of its own.
+        jump = abs(np.median(logs[shift.index : _last_evidence(logs, shift) + 1]) - shift.before)
+        if jump < 3 * floor and _continues(logs, earlier, shift):
             joined[-1].drift |= shift.confirmed is not None
         else:
             joined.append(shift)

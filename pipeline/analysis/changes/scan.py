@@ -32,7 +32,7 @@ class Proof(NamedTuple):
     """How likely it may be that the series' usual outliers made the new points."""
 
 
-CONFIRMING = Proof(CONFIRMING_RUNS, 3.9, 1e-5)
+CONFIRMING = Proof(CONFIRMING_RUNS, 3.8, 1e-5)
 SUSPECT = Proof(1, 3.2, 0.05)
 
 
@@ -98,13 +98,10 @@ def _best_step(history: History, since: int, now: int, floor: float, proof: Proo
 
 @njit(cache=True)
 def _shift_without_extreme(logs: Floats, level: float) -> float:
-    """The farthest point counts only as much as the next, so one outlier confirms nothing."""
+    """The farthest point is left out, so that one outlier confirms nothing."""
     values = logs.copy()
     if len(values) > 1:
-        if _median(values) > level:
-            values[-1] = values[-2]
-        else:
-            values[0] = values[1]
+        values = values[:-1] if _median(values) > level else values[1:]
     return _centre(values) - level
 
 
@@ -115,12 +112,14 @@ def _outlier_chance(history: History, since: int, index: int, now: int, shift: f
     Real noise has heavy tails and second modes, which a standard deviation does not describe.
     """
     level, points = history.level[index], now + 1 - index
-    moved, nearest = 0, 1.0
+    moved, nearest, farthest = 0, 1.0, 0.0
     for point in range(index, now + 1):
         progress = (history.logs[point] - level) / shift
         if progress >= 0.5:
             moved, nearest = moved + 1, min(nearest, progress)
-    if moved < 0.8 * points:
+            farthest = max(farthest, progress)
+    # A point twice as far out as the others is an outlier, and no witness to their level.
+    if moved < 0.8 * points or (farthest > 2 and moved == CONFIRMING_RUNS):
         return 1.0
     first, strays = max(0, index - MEMORY_RUNS), 0
     for point in range(first, index):
