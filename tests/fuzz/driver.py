@@ -112,8 +112,8 @@ def _outcome(target, folder):
     try:
         return "ignored" if target.run(folder) == [] else "loaded"
     except CaptureRefused as refusal:
-        assert refusal.cause
-        assert refusal.remedy
+        if not (refusal.cause and refusal.remedy):
+            raise
         return "refused"
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)

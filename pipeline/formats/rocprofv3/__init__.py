@@ -2,5 +2,7 @@
 
 from pipeline.formats.reader import Reader
 from pipeline.formats.rocprofv3.csv_reader import CsvReader
+from pipeline.formats.rocprofv3.json_reader import JsonReader
 
-READERS: tuple[Reader, ...] = (CsvReader(),)
+# CSV groups first, so that it keeps the statistics and settings that both forms use.
+READERS: tuple[Reader, ...] = (CsvReader(), JsonReader())

@@ -30,7 +30,7 @@ class Process:
 
 def find_processes(source: Source, warnings: list[str]) -> list[Process]:
     parts = []
-    for number, file in enumerate(_one_per_suffix(source.of_kind(*layouts.LAYOUTS), warnings)):
+    for number, file in enumerate(one_per_suffix(source.of_kind(*layouts.LAYOUTS), warnings)):
         parts += split_part(open_part(file), source.scratch / f"{number}.arrows")
     events = [part for part in parts if part.layout in layouts.EVENT_LAYOUTS]
     converted = _by_guid([part for part in events if part.guid])
@@ -49,7 +49,7 @@ def find_processes(source: Source, warnings: list[str]) -> list[Process]:
     return processes
 
 
-def _one_per_suffix(files: list[LocalFile], warnings: list[str]) -> list[LocalFile]:
+def one_per_suffix(files: list[LocalFile], warnings: list[str]) -> list[LocalFile]:
     """A file beside its own compressed or re-saved copy must count once."""
     chosen: dict[str, LocalFile] = {}
     for file in sorted(files, key=lambda file: (not file.name.endswith(".csv"), file.origin)):

@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -12,7 +13,7 @@ from pipeline.formats.rocprofv3 import csv_layouts as layouts
 from pipeline.formats.rocprofv3 import file_names, metadata
 from pipeline.formats.rocprofv3.csv_processes import Process, find_processes
 from pipeline.formats.rocprofv3.csv_rows import ProcessRows
-from pipeline.formats.text import find_header
+from pipeline.formats.text import find_header, first_cell
 from pipeline.model.errors import CaptureRefused
 from pipeline.model.facts import Facts
 
@@ -21,7 +22,6 @@ _HEADLESS = "headless"
 _EVENT_KINDS = {_HEADLESS, *(layout.kind for layout in layouts.EVENT_LAYOUTS)}
 _SIGNATURES = [layout.signature for layout in layouts.LAYOUTS.values()]
 _RICHER_FORMS = ("results.json", "results.db")
-COMPRESSED_ENDINGS = ("", ".gz", ".zst")
 
 
 class CsvReader(Reader):
@@ -33,7 +33,10 @@ class CsvReader(Reader):
             return Match(self.format, CONFIG, capped=True)
         if header := find_header(probe.text, *_SIGNATURES):
             layout = next(each for each in layouts.LAYOUTS.values() if header.has(each.signature))
-            return Match(self.format, layout.kind, capped=True)
+            # The JSON reader checks this time to see whether both forms are of one run.
+            start = first_cell(probe.text, header, "Start_Timestamp") or ""
+            notes = (start,) if re.fullmatch("[1-9][0-9]{0,18}", start) else ()
+            return Match(self.format, layout.kind, capped=True, notes=notes)
         return Match(self.format, _HEADLESS) if _lost_its_header(probe) else None
 
     def group(self, listing: Listing) -> Iterable[Group]:
@@ -47,7 +50,7 @@ class CsvReader(Reader):
             entries.sort(key=_prominence)
             # Agents and settings alone are no capture, but are kept with one in another form.
             has_records = _kind(entries[0]) not in (layouts.AGENTS.kind, CONFIG)
-            if has_records or _has_richer_form(listing, folder, prefix):
+            if has_records or file_names.siblings(listing, folder, prefix, _RICHER_FORMS):
                 yield Group(process_key(folder, prefix), entries[0].path, tuple(entries))
 
     def read(self, source: Source) -> Iterator[Capture]:
@@ -82,15 +85,6 @@ def _prominence(entry: Entry) -> tuple[int, str]:
     kind = _kind(entry)
     order = (kind == layouts.KERNELS.kind, kind in _EVENT_KINDS, kind == layouts.STATS.kind, True)
     return order.index(True), entry.path
-
-
-def _has_richer_form(listing: Listing, folder: str, prefix: str) -> bool:
-    return any(
-        (entry := listing.get(posixpath.join(folder, file_names.file_name(prefix, name + ending))))
-        and entry.match
-        for name in _RICHER_FORMS
-        for ending in COMPRESSED_ENDINGS
-    )
 
 
 def _lost_its_header(probe: Probe) -> bool:

@@ -1,8 +1,11 @@
 """What the name of an output file says: `<host>/<pid>_kernel_trace.csv` by default."""
 
+import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
+
+from pipeline.formats.listing import Entry, Listing
 
 STATS_SUFFIXES = {
     "kernel_stats": "dispatches",
@@ -38,6 +41,7 @@ _NO_HOST = re.compile(
     r"|captures?|inbox|logs?|csv|tmp|test)(\d*|[-_.].*)|.*\.(zip|tar|tgz|gz|zst|xz|bz2)",
     re.IGNORECASE,
 )
+_COMPRESSED_ENDINGS = ("", ".gz", ".zst")
 _FIRST_FREE_PID = 300
 _PID_MAX = 2**22
 
@@ -54,8 +58,15 @@ def split_name(name: str) -> FileName | None:
     return FileName(match["prefix"] or "", match["suffix"].lower()) if match else None
 
 
-def file_name(prefix: str, suffix: str) -> str:
-    return f"{prefix}_{suffix}" if prefix else suffix
+def siblings(listing: Listing, folder: str, prefix: str, suffixes: Iterable[str]) -> list[Entry]:
+    """A process's recognized files with these suffixes, even those that another reader took."""
+    start = posixpath.join(folder, f"{prefix}_" if prefix else "")
+    found = (
+        listing.get(start + suffix + ending)
+        for suffix in suffixes
+        for ending in _COMPRESSED_ENDINGS
+    )
+    return [entry for entry in found if entry and entry.match]
 
 
 def pid_from_prefix(prefix: str, threads: Collection[int]) -> int | None:

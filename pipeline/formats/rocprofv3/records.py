@@ -56,20 +56,24 @@ def null_where(condition: pa.Array, values: pa.Array) -> pa.Array:
     return values.take(pa.array(np.arange(len(values)), mask=hidden)) if hidden.any() else values
 
 
+def is_marker_domain(domain: str) -> bool:
+    """MARKER_CONTROL_API and MARKER_NAME_API pause, resume and name things: they are calls."""
+    return domain.upper().startswith("MARKER_CORE") or domain == "rocm_marker_api"
+
+
 def regions(columns: Columns) -> Iterator[Rows]:
     """Split host records into API calls and markers, leaving out a kind that has none."""
     # A range that one thread started and another stopped has thread 0 in old files.
     if "tid" in columns:
         columns["tid"] = null_where(pc.equal(columns["tid"], 0), columns["tid"])
     rows = pa.record_batch(columns)
-    in_core = per_value(columns["category"], lambda d: d.upper().startswith("MARKER_CORE"), BOOL)
+    in_core = per_value(columns["category"], is_marker_domain, BOOL)
     is_query = per_value(columns["name"], lambda name: name == "roctxGetThreadId", BOOL)
     is_marker = pc.and_not(in_core.fill_null(False), is_query.fill_null(False))
     if is_marker.false_count:
         yield "api_calls", rows.filter(pc.invert(is_marker)) if is_marker.true_count else rows
     if is_marker.true_count:
         marks = columns_of(rows.filter(is_marker))
-        marks.pop("external_id", None)
         marks["instant"] = pc.equal(marks["start_ns"], marks["end_ns"])
         yield "markers", pa.record_batch(marks)
 

@@ -7,7 +7,7 @@ for rows in table.batches({"KernelName": NAME, "BeginNs": CLOCK}, free_text="Ker
 """
 
 from pipeline.formats.text.csv_file import CsvFile
-from pipeline.formats.text.header import Header, column_key, find_header
+from pipeline.formats.text.header import Header, column_key, find_header, first_cell
 from pipeline.formats.text.numbers import CLOCK
 
-__all__ = ["CLOCK", "CsvFile", "Header", "column_key", "find_header"]
+__all__ = ["CLOCK", "CsvFile", "Header", "column_key", "find_header", "first_cell"]

@@ -73,6 +73,14 @@ def find_header(text: str, *signatures: Signature) -> Header | None:
     return None
 
 
+def first_cell(text: str, header: Header, name: str) -> str | None:
+    """A glance at one cell of the line under the header, without any of a reading's care."""
+    lines = _LINE_END.split(text, header.line + 1)
+    cells = _split(lines[header.line], header.delimiter) if len(lines) > header.line + 1 else ()
+    at = header.position(name)
+    return cells[at] if at is not None and len(cells) == len(header.names) else None
+
+
 @lru_cache(maxsize=256)
 def _keys(signature: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(column_key(name) for name in signature)
