@@ -13,9 +13,10 @@ LINE = np.dtype(
         ("code_object_id", "u8"),
         ("address", "u8"),
         ("following", "i4"),
-        ("target", "i4"),  # Of a branch that is taken.
+        ("target", "i4"),  # Of a branch or a call.
         ("categories", "u2"),  # One bit for each that its step may have.
         ("is_barrier", "?"),
+        ("is_call", "?"),  # It goes to its target, however the hardware classes it.
     ],
     align=True,
 )
@@ -51,7 +52,7 @@ class Program:
     def __init__(self, disassembly: Disassembly) -> None:
         self._disassembly = disassembly
         self._first_lines: dict[tuple[int, int], int] = {}
-        self._far_branches: list[tuple[int, int, int]] = []
+        self._unlinked_branches: list[tuple[int, int, int]] = []
         self._lines = np.empty(0, LINE)
         self._count = 0
 
@@ -62,8 +63,8 @@ class Program:
     def line_at(self, code_object_id: int, address: int) -> int:
         """Find a line, and bring in all the code that branches can reach from it."""
         line = self._find(code_object_id, address)
-        while self._far_branches:
-            branch, *place = self._far_branches.pop()
+        while self._unlinked_branches:
+            branch, *place = self._unlinked_branches.pop()
             target = self._find(*place)
             self._lines[branch]["target"] = target
         return line
@@ -91,10 +92,9 @@ class Program:
         lines["following"] = np.where(following == NOWHERE, NOWHERE, following + self._count)
         for index, mnemonic in enumerate(mnemonics):
             if mnemonic.startswith((*_BRANCHES, _CALL)):
-                if mnemonic.startswith(_CALL):
-                    lines["following"][index] = NOWHERE
+                lines["is_call"][index] = mnemonic.startswith(_CALL)
                 target = _target(int(code.address[index]), code.text[index])
-                self._far_branches.append((self._count + index, code_object_id, target))
+                self._unlinked_branches.append((self._count + index, code_object_id, target))
         return lines
 
     def _append(self, lines: Array) -> None:

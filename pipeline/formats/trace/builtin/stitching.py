@@ -111,8 +111,7 @@ def _fits(program: Array, line: int, category: int) -> bool:
 
 @compiled
 def _after(line: Row, category: int) -> int:
-    # A call has a target and nothing following, whichever way the hardware classes it.
-    return line.target if category == _TAKEN or line.following == NOWHERE else line.following
+    return line.target if category == _TAKEN or line.is_call else line.following
 
 
 @compiled
