@@ -13,8 +13,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.model.caps import Caps
-from pipeline.model.errors import CaptureRefused
+from pipeline.formats.trace.cancellation import task_is_cancelled
+from pipeline.model.caps import MIB, Caps
+from pipeline.model.errors import CaptureDeferred, CaptureRefused
 
 Array = NDArray[np.void]
 
@@ -44,7 +45,7 @@ SHADER_DATA = np.dtype([("time", "i8"), ("value", "u8"), *_SLOT, ("flags", "u1")
 
 @dataclass(frozen=True)
 class Code:
-    """The instructions of one code object in address order, as parallel columns."""
+    """Instructions of one code object in address order, as parallel columns."""
 
     address: NDArray[np.uint64]
     size: NDArray[np.int64]
@@ -55,10 +56,17 @@ class Code:
     function: Sequence[str | None]
     """The kernel or function that holds it, demangled where that is known."""
 
+    def row_of(self, address: int) -> int | None:
+        row = int(np.searchsorted(self.address, np.uint64(address)))
+        return row if row < len(self.address) and self.address[row] == address else None
+
 
 class Disassembly(Protocol):
-    def code(self, code_object_id: int) -> Code | None:
-        """Worked out at first use and then kept, since a process loads far more than it runs."""
+    def code(self, code_object_id: int, address: int) -> Code | None:
+        """A stretch of code that holds `address`: at least its function.
+
+        It is worked out at first use and then kept, since a process loads far more than it runs.
+        """
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,10 @@ class Waves:
     waves: Array
     instructions: Array
     states: Array
+
+    @classmethod
+    def none(cls) -> "Waves":
+        return cls(np.empty(0, WAVE), np.empty(0, INSTRUCTION), np.empty(0, STATE))
 
 
 @dataclass(frozen=True)
@@ -117,6 +129,8 @@ class Limits:
 
     def seconds_left(self, origin: str) -> float:
         """Refuse the trace if its time is up. A decoder calls this between pieces of work."""
+        if task_is_cancelled():
+            raise CaptureDeferred(origin, "the run was cancelled while decoding", "Run it again")
         left = self.started + self.seconds - time.monotonic()
         if left <= 0:
             raise CaptureRefused(
@@ -125,6 +139,14 @@ class Limits:
                 "Raise traces.decoder_seconds in the settings, or trace a shorter dispatch",
             )
         return left
+
+    def require_log(self, origin: str, size: int) -> None:
+        if size > self.log_bytes:
+            raise CaptureRefused(
+                origin,
+                f"the decoder's log is over the {self.log_bytes / MIB:g} MiB limit",
+                "Raise traces.decoder_log_mib in the settings, or record the trace again",
+            )
 
     def require_tokens(self, origin: str, count: int) -> None:
         self.caps.require_records(origin, "tokens in one wave", count)

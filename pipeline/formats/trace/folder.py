@@ -11,11 +11,11 @@ import orjson
 from pipeline.formats.reader import Capture, LocalFile, Rows, Source
 from pipeline.formats.trace import names, sidecars
 from pipeline.formats.trace.code_listing import CodeListing, read_code_json
-from pipeline.formats.trace.decoder import Record
+from pipeline.formats.trace.decoder import Record, Waves
 from pipeline.formats.trace.documents import load, malformed
 from pipeline.formats.trace.rows import TraceRows
 from pipeline.formats.trace.snapshots import read_snapshots
-from pipeline.formats.trace.wave_files import WaveFile, no_waves, read_waves
+from pipeline.formats.trace.wave_files import WaveFile, read_waves
 
 _COUNTER_FILE = re.compile(r"se([0-9]{1,4})_perfcounter\.json")
 
@@ -75,7 +75,7 @@ class _Folder:
         yield from rows.finish()
 
     def _records(self) -> Iterator[tuple[int, Record]]:
-        yield 0, no_waves()
+        yield 0, Waves.none()
         for engine, files in self._wave_files().items():
             for waves in read_waves(files, self._listing, self._caps):
                 yield engine, waves
@@ -101,7 +101,7 @@ class _Folder:
         self._caps.require_records(self._index.origin, "waves", len(listed))
         by_engine = defaultdict(list)
         for engine, simd, slot, entry in listed:
-            by_engine[engine].append(WaveFile(engine, simd, slot, self._named_file(entry)))
+            by_engine[engine].append(WaveFile(simd, slot, self._named_file(entry)))
         return by_engine
 
     def _listed_files(self, key: str) -> Iterator[tuple[int, LocalFile]]:

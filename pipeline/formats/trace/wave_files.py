@@ -32,7 +32,6 @@ _BATCH_WAVES = 4096
 class WaveFile:
     """A wave as filenames.json lists it."""
 
-    engine: int
     simd: int
     slot: int
     file: LocalFile
@@ -58,10 +57,6 @@ def read_waves(files: Iterable[WaveFile], listing: CodeListing, caps: Caps) -> I
             pending, rows = [], 0
     if pending:
         yield _batch(pending, listing)
-
-
-def no_waves() -> Waves:
-    return Waves(*(np.empty(0, t) for t in (decoder.WAVE, decoder.INSTRUCTION, decoder.STATE)))
 
 
 def _read_wave(listed: WaveFile, caps: Caps) -> _Wave:

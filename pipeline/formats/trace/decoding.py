@@ -1,0 +1,141 @@
+"""Chooses a decoder, and runs it over the shader engines of one raw trace."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.formats.kernel_names import canonical_name
+from pipeline.formats.reader import Capture, Rows
+from pipeline.formats.trace.amd.locate import HOW_TO_GET, LIBRARY, find_library, named_library
+from pipeline.formats.trace.decoder import Code, Decoder, Disassembly, Limits, RawTrace, Remark
+from pipeline.formats.trace.disassembly import find_objdump
+from pipeline.formats.trace.rows import TraceRows
+from pipeline.model.caps import MIB
+from pipeline.model.errors import CaptureDeferred
+from pipeline.model.settings import Settings
+
+NO_OBJDUMP = (
+    "llvm-objdump was not found, so the code objects were not disassembled. Install LLVM or ROCm, "
+    "or set traces.objdump, and the next ingest fills in the addresses"
+)
+
+
+class ListedCode:
+    """A decoded folder's listing, as a Disassembly."""
+
+    def __init__(self, by_code_object: Mapping[int, Code]) -> None:
+        self._by_code_object = by_code_object
+
+    def code(self, code_object_id: int, address: int) -> Code | None:
+        code = self._by_code_object.get(code_object_id)
+        return code if code and code.row_of(address) is not None else None
+
+
+class _UsedCode:
+    """Asks each disassembly in turn, and remembers what the decoder was given."""
+
+    def __init__(self, disassemblies: Sequence[Disassembly]) -> None:
+        self._disassemblies = disassemblies
+        self._used: dict[tuple[int, int], Code] = {}
+
+    def code(self, code_object_id: int, address: int) -> Code | None:
+        for disassembly in self._disassemblies:
+            if (code := disassembly.code(code_object_id, address)) and len(code.address):
+                self._used.setdefault((code_object_id, int(code.address[0])), code)
+                return code
+        return None
+
+    def kernel_at(self, code_object_id: int, address: int) -> str | None:
+        code = self.code(code_object_id, address)
+        row = code.row_of(address) if code else None
+        name = code.function[row] if code and row is not None else None
+        return canonical_name(name) if name else None
+
+    def listing(self) -> Iterator[Rows]:
+        listed: dict[int, set[int]] = {}
+        for (code_object_id, _), code in sorted(self._used.items()):
+            seen = listed.setdefault(code_object_id, set())
+            fresh = [address not in seen for address in code.address.tolist()]
+            seen.update(code.address.tolist())
+            names = {name: name and canonical_name(name) for name in set(code.function)}
+            columns = {
+                "code_object_id": np.full(len(fresh), code_object_id, np.uint64),
+                "address": code.address,
+                "instruction": pa.array(code.text, pa.string()),
+                "kernel_name": pa.array(map(names.get, code.function), pa.string()),
+                "source": pa.array(code.source, pa.string()),
+            }
+            yield "instruction_listing", pa.table(columns).filter(fresh)
+
+
+def limits_of(settings: Settings) -> Limits:
+    """The clock starts here."""
+    traces = settings.traces
+    log_bytes, memory_bytes = traces.decoder_log_mib * MIB, traces.decoder_memory_mib * MIB
+    return Limits(settings.caps, traces.decoder_seconds, log_bytes, memory_bytes)
+
+
+def decoding_abilities(settings: Settings) -> str:
+    """All that could make a raw trace decode differently, apart from the caps."""
+    from pipeline.formats.trace.builtin import BuiltinDecoder
+
+    library = None if settings.decoder == "builtin" else find_library(settings)
+    stamp = library and (str(library), library.stat().st_size, library.stat().st_mtime_ns)
+    tools = (settings.decoder, stamp, BuiltinDecoder().version, find_objdump(settings))
+    return f"{tools} {settings.traces.model_dump_json()}"
+
+
+def open_decoder(
+    stack: ExitStack, capture: Capture, origin: str, settings: Settings, limits: Limits
+) -> Decoder:
+    """The decoder that the settings ask for, or CaptureDeferred. `stack` closes it."""
+    from pipeline.formats.trace.amd.supervisor import AmdDecoder
+    from pipeline.formats.trace.builtin import BuiltinDecoder
+
+    if settings.decoder == "builtin":
+        return BuiltinDecoder()
+    named = named_library(settings)
+    required = settings.decoder == "amd" or named
+    if library := find_library(settings):
+        try:
+            return stack.enter_context(closing(AmdDecoder(library, origin, limits)))
+        except CaptureDeferred as error:
+            if required:
+                raise
+            capture.warnings.append(f"{error.cause}, so the built-in decoder was used")
+    elif required:
+        raise CaptureDeferred(origin, f"AMD's decoder {named or LIBRARY} is not found", HOW_TO_GET)
+    return BuiltinDecoder()
+
+
+def decode(
+    decoder: Decoder,
+    traces: Sequence[RawTrace],
+    disassemblies: Sequence[Disassembly],
+    capture: Capture,
+    origin: str,
+    settings: Settings,
+    limits: Limits,
+) -> Iterator[Rows]:
+    capture.facts.details |= {"decoder": decoder.name, "decoder_version": decoder.version}
+    capture.facts.details.setdefault("arch", f"gfx{traces[0].gfxip}")
+    code = _UsedCode(disassemblies)
+    rows = TraceRows(capture, origin, settings, code.kernel_at)
+    log_bytes = 0
+    for trace in sorted(traces, key=lambda trace: trace.shader_engine):
+        for record in decoder.decode(trace, code, limits):
+            limits.seconds_left(trace.origin)
+            if isinstance(record, Remark):
+                log_bytes += len(record.text)
+                limits.require_log(trace.origin, log_bytes)
+            yield from rows.convert(trace.shader_engine, record)
+        if not rows.has_occupancy:
+            rows.identify_by(trace.path.read_bytes())
+    yield from code.listing()
+    yield from rows.finish()
+    if rows.unplaced_instructions and not rows.placed_instructions:
+        capture.notes["instruction_listing"] = "the trace came with no disassembly of its kernel"
+    if rows.unplaced_instructions or "wave_instructions" in capture.notes:
+        capture.provisional = True
