@@ -163,6 +163,37 @@ class Process:
         ]
         return write_csv(self.path("memory_copy_trace.csv"), rows)
 
+    def allocations(self, operations):
+        """Each is named ALLOCATE, FREE, VMEM_ALLOCATE and so on."""
+        rows = [
+            {
+                "Kind": "MEMORY_ALLOCATION",
+                "Operation": f"MEMORY_ALLOCATION_{record.name}",
+                "Agent_Id": 0 if "FREE" in record.name else self._agent(1),
+                "Allocation_Size": 0 if "FREE" in record.name else 4096,
+                "Address": "0xffff7a01e8600000",
+                **_span(record),
+            }
+            for record in self.placed(operations, Timed)
+        ]
+        return write_csv(self.path("memory_allocation_trace.csv"), rows)
+
+    def streamed_counters(self, values):
+        """As `rocpd convert` writes them, with each value's place in its counter's name."""
+        rows = [
+            {
+                "Dispatch_Id": 1,
+                "Agent_Id": self._agent(1),
+                "Process_Id": self.pid,
+                "Kernel_Name": "gemm",
+                "Counter_Name": name,
+                "Counter_Value": float(value),
+                "Timestamp": self.origin_ns + number,
+            }
+            for number, (name, value) in enumerate(values.items())
+        ]
+        return write_csv(self.path("spm_counter_collection_trace.csv"), rows)
+
     def agents(self, gpus=2, arch="gfx942", product="AMD Instinct MI300X", first_gpu_node=1):
         """Agent 0 is the CPU, and the GPUs follow."""
         rows = [
@@ -239,3 +270,37 @@ def _span(record):
 def write_kernel_trace(folder, kernels=("gemm", "softmax"), **process):
     """One process that has only a kernel trace. Keywords are those of `Process`."""
     return Process(folder, **process).kernels(kernels)
+
+
+def write_pc_samples(process):
+    """Three stochastic samples: one stalled, one issued, and one that could not be decoded."""
+    undecoded = "Unrecognized code object id, physical virtual address of PC:4096"
+    samples = [
+        ("s_waitcnt vmcnt(0)", "a.cpp:7", 0),
+        ("v_add_f32 v1, v2", "", 1),
+        ("", undecoded, 0),
+    ]
+    rows = [
+        {
+            "Sample_Timestamp": process.origin_ns + number,
+            "Exec_Mask": 2**64 - 1,
+            "Dispatch_Id": 1,
+            "Instruction": instruction,
+            "Instruction_Comment": comment,
+            "Correlation_Id": 1,
+            "Wave_Issued_Instruction": issued,
+            "Instruction_Type": "ROCPROFILER_PC_SAMPLING_INSTRUCTION_TYPE_VALU",
+            "Stall_Reason": "ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_WAITCNT",
+            "Wave_Count": 4,
+        }
+        for number, (instruction, comment, issued) in enumerate(samples)
+    ]
+    return write_csv(process.path("pc_sampling_stochastic.csv"), rows)
+
+
+def as_converted(path, guids, column="Guid"):
+    """Rewrite a file as `rocpd convert` would, giving its rows these guids in turn."""
+    lines = path.read_text().splitlines(keepends=True)
+    firsts = itertools.chain([column], itertools.cycle(guids))
+    path.write_text("".join(f'"{a}",{line}' for a, line in zip(firsts, lines, strict=False)))
+    return path

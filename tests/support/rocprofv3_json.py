@@ -7,7 +7,7 @@ import itertools
 import json
 from collections import defaultdict
 
-from tests.support.rocprofv3 import Call, Copy, Kernel
+from tests.support.rocprofv3 import Call, Copy, Kernel, Timed
 
 HOUR_NS = 3600 * 10**9
 _DIRECTIONS = ["NONE", "HOST_TO_HOST", "HOST_TO_DEVICE", "DEVICE_TO_HOST", "DEVICE_TO_DEVICE"]
@@ -85,6 +85,84 @@ def traced(record, kind, operation):
         "start_timestamp": record.raw_times[0],
         "end_timestamp": record.raw_times[1],
     }
+
+
+def add_arguments(tool, value="4096"):
+    for call in tool["buffer_records"]["hip_api"]:
+        call["args"] = [
+            {"type": "void**", "name": "ptr", "value": "0x10"},
+            {"type": "const char*", "name": "kname", "value": value},
+        ]
+
+
+def add_allocations(tool):
+    """An allocation and its free."""
+    start = tool["metadata"]["init_time"] + 1000
+    tool["buffer_records"]["memory_allocation"] = [
+        {
+            **traced(Timed("", raw_times=(start + offset, start + offset + 1000)), ALLOCATION, op),
+            "agent_id": agent,
+            "allocation_size": size,
+            "address": "0xffff7a01e8600000",
+        }
+        for offset, op, agent, size in ((0, 1, handle(1), 4096), (1100, 3, {"handle": 0}, 0))
+    ]
+
+
+def add_pc_samples(tool):
+    """The samples of `write_pc_samples`."""
+    tool["strings"]["pc_sample_instructions"] = ["s_waitcnt vmcnt(0)", "v_add_f32 v1, v2"]
+    tool["strings"]["pc_sample_comments"] = ["a.cpp:7", ""]
+    reason = "ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_WAITCNT"
+    tool["buffer_records"]["pc_sample_stochastic"] = [
+        {
+            "record": {
+                "pc": {"code_object_id": int(index >= 0), "code_object_offset": 4096},
+                "exec_mask": 2**64 - 1,
+                "timestamp": tool["metadata"]["init_time"] + 1000 + number,
+                "dispatch_id": 1,
+                "corr_id": {"internal": 1, "external": 0},
+                "wave_issued": int(index == 1),
+                "inst_type": "ROCPROFILER_PC_SAMPLING_INSTRUCTION_TYPE_VALU",
+                "wave_cnt": 4,
+                "snapshot": {"stall_reason": reason},
+            },
+            "inst_index": index,
+        }
+        for number, index in enumerate((0, 1, -1))
+    ]
+
+
+def add_streamed_counters(tool, collections=1):
+    """Per collection: a sample at a listed place, one at a packed place, and one that is void."""
+    place = {"DIMENSION_XCC": 5, "DIMENSION_SHADER_ENGINE": 6, "DIMENSION_INSTANCE": 7}
+    dimensions = [{"dimension_name": name, "index": index} for name, index in place.items()]
+    instances = [{"instance_id": 1, "dimensions": dimensions}]
+    tool["counters"].append({"id": {"handle": 99}, "name": "SQ_CYCLES", "instances": instances})
+    packed = 99 << 48 | 3 << 36 | 1 << 24 | 2 << 12 | 1
+    tool["callback_records"]["spm_counter_collection"] = [
+        {
+            "dispatch_data": {"dispatch_info": {"agent_id": handle(1), "dispatch_id": number}},
+            "records": [
+                {"counter_id": {"handle": 99}, "instance_id": id, "timestamp": at, "value": value}
+                for id, at, value in ((1, 500, 10), (packed, 500, 20), (1, 600, 2**64 - 1))
+            ],
+        }
+        for number in range(1, collections + 1)
+    ]
+
+
+def add_summary(tool):
+    def domain(name, **totals):
+        by_name = [{"key": key, "value": {"count": 1, "sum": ns}} for key, ns in totals.items()]
+        stats = {"count": len(totals), "sum": sum(totals.values()), "operations": by_name}
+        return {"domain": name, "stats": stats}
+
+    tool["summary"] = [
+        domain("KERNEL_DISPATCH", gemm=1000),
+        domain("HIP_API", hipMalloc=30),
+        domain("HSA_API", hsa_init=20),
+    ]
 
 
 def _numbered(names):

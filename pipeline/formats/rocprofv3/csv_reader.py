@@ -60,6 +60,10 @@ class CsvReader(Reader):
                 "it is empty or stops in line 1, or its header lacks columns that rocprofv3 writes",
                 "Copy the file again, or rerun the job and let the profiler finish writing",
             )
+        if not source.of_kind(*_EVENT_KINDS, layouts.STATS.kind):
+            raise CaptureRefused(
+                source.location, "it has no records", "Copy the trace files of its process too"
+            )
         warnings: list[str] = []
         processes = find_processes(source, warnings)
         configs = source.of_kind(CONFIG)
@@ -71,7 +75,7 @@ class CsvReader(Reader):
                 warnings=list(warnings),
             )
             if not process.events:
-                capture.warnings.append("it has no trace files, so no events were read")
+                capture.warnings.append("it has statistics but no trace files, so no events")
             capture.rows = ProcessRows(process, capture)
             yield capture
 
