@@ -67,13 +67,13 @@ class Events:
         return cast(T, self._shared[compute])
 
     def sql(self, query: str, parameters: Mapping[str, Any] | None = None) -> pa.Table:
-        return self._bind(query).execute(query, parameters).to_arrow_table()
+        return self._bind(query).sql(query, params=parameters).to_arrow_table()
 
     def stream(
         self, query: str, parameters: Mapping[str, Any] | None = None
     ) -> Iterator[pa.RecordBatch]:
         """The result in batches. Finish with it before the next query."""
-        yield from self._bind(query).execute(query, parameters).to_arrow_reader(128 * 1024)
+        yield from self._bind(query).sql(query, params=parameters).to_arrow_reader(128 * 1024)
 
     @property
     def connection(self) -> duckdb.DuckDBPyConnection:

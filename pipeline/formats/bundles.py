@@ -1,0 +1,151 @@
+"""Zip and tar files that hold captures."""
+
+import posixpath
+import stat
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO
+
+from pipeline.formats.compression import DAMAGE, decompressing, is_compressed
+from pipeline.formats.listing import Match
+from pipeline.formats.probe import Probe
+from pipeline.model.caps import GIB, Caps, how_to_raise
+from pipeline.model.errors import CaptureRefused
+
+FORMAT = "bundle"
+BUNDLE_DAMAGE = (*DAMAGE, tarfile.TarError, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+
+# Zip files that are something else: checkpoints, documents and packages.
+_NOT_BUNDLES = (".pt", ".pth", ".ckpt", ".bin", ".npz", ".xlsx", ".ods", ".docx", ".whl", ".jar")
+
+
+def recognize_bundle(probe: Probe) -> Match | None:
+    if probe.head.startswith(b"PK\x03\x04") and not probe.name.lower().endswith(_NOT_BUNDLES):
+        return Match(FORMAT, "zip")
+    return Match(FORMAT, "tar") if probe.head[257:262] == b"ustar" else None
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    size: int
+    modified: float
+    content: IO[bytes]
+    """Readable until the next member is taken."""
+
+
+@dataclass
+class Budget:
+    """What one source has unpacked so far, through every layer of nesting."""
+
+    location: str
+    caps: Caps
+    files: int = 0
+    bytes: int = 0
+
+    def spend(self, files: int = 0, size: int = 0) -> None:
+        self.files += files
+        self.bytes += size
+        if self.files > self.caps.max_source_files:
+            self._refuse(f"{self.files} files", f"{self.caps.max_source_files}", "max_source_files")
+        if self.bytes > self.caps.max_source_gib * GIB:
+            limit = f"{self.caps.max_source_gib:g} GiB"
+            self._refuse(f"{self.bytes} unpacked bytes", limit, "max_source_gib")
+
+    def require_depth(self, depth: int) -> None:
+        if depth > self.caps.max_nesting:
+            self._refuse(f"{depth} layers of packing", f"{self.caps.max_nesting}", "max_nesting")
+
+    def _refuse(self, found: str, limit: str, cap: str) -> None:
+        raise CaptureRefused(
+            self.location,
+            f"{found} are over the limit of {limit} for one source",
+            f"Unpack or split it, or raise {how_to_raise(cap)}",
+        )
+
+
+def members(location: str, path: Path, kind: str, budget: Budget) -> Iterator[Member]:
+    """The regular files of a bundle, in stored order. Links are left out."""
+    names: set[str] = set()
+    for member in (_zip_members if kind == "zip" else _tar_members)(location, path, budget):
+        if member.name in names:
+            raise CaptureRefused(location, f"it holds {member.name!r} twice", "Pack it again")
+        names.add(member.name)
+        budget.spend(size=member.size)
+        yield member
+
+
+def _zip_members(location: str, path: Path, budget: Budget) -> Iterator[Member]:
+    with zipfile.ZipFile(path) as bundle:
+        budget.spend(files=sum(not info.is_dir() for info in bundle.infolist()))
+        names = [_safe_name(location, info.filename) for info in bundle.infolist()]
+        for name, info in zip(names, bundle.infolist(), strict=True):
+            with bundle.open(info) as content:
+                if stat.S_ISLNK(info.external_attr >> 16):
+                    _check_link(location, name, content.read(4096).decode(errors="replace"))
+                elif not info.is_dir():
+                    yield Member(name, info.file_size, _zip_time(info), content)
+
+
+def _tar_members(location: str, path: Path, budget: Budget) -> Iterator[Member]:
+    with ExitStack() as stack:
+        stream = stack.enter_context(path.open("rb"))
+        if is_compressed(head := stream.peek(8)):
+            stream = stack.enter_context(decompressing(stream, head))  # type: ignore[arg-type]
+        bundle = stack.enter_context(tarfile.open(fileobj=stream, mode="r|", tarinfo=_Header))
+        for count, info in enumerate(bundle):
+            name = _safe_name(location, info.name)
+            # Folders are free, but only so many: a flood of them must end too.
+            budget.spend(files=not info.isdir() or count > 2 * budget.caps.max_source_files)
+            if info.issym():
+                _check_link(location, name, info.linkname)
+            elif info.isfile() and (content := bundle.extractfile(info)):
+                yield Member(name, info.size, info.mtime, content)
+        while stream.read(2**20):  # a compressor checks its sum at the very end
+            budget.spend(size=2**20)
+
+
+class _Header(tarfile.TarInfo):
+    """tarfile takes a cut or damaged header for the end of the file, and would lose the rest."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_Header":
+        try:
+            return super().frombuf(buf, encoding, errors)
+        except tarfile.HeaderError as error:
+            if buf == bytes(tarfile.BLOCKSIZE):
+                raise
+            raise tarfile.ReadError(str(error)) from None
+
+
+def _safe_name(location: str, recorded: str) -> str:
+    name = posixpath.normpath(recorded.replace("\\", "/")).encode(errors="replace").decode()
+    if name.startswith("/") or name.split("/")[0] == ".." or name[1:3] == ":/":
+        raise CaptureRefused(
+            location,
+            f"the member {recorded!r} escapes its folder",
+            "Pack it again with relative names",
+        )
+    return name
+
+
+def _check_link(location: str, name: str, target: str) -> None:
+    path = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
+    if path.startswith("/") or path.split("/")[0] == "..":
+        raise CaptureRefused(
+            location,
+            f"the member {name!r} is a link that escapes its folder",
+            "Pack it again with links followed, as `tar -h` does",
+        )
+
+
+def _zip_time(info: zipfile.ZipInfo) -> float:
+    try:
+        return datetime(*info.date_time, tzinfo=UTC).timestamp()
+    except ValueError:
+        return 0

@@ -1,0 +1,58 @@
+"""Gives captures that were ingested earlier the rollups that are new or have changed since."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from pipeline.analysis.registry import ROLLUPS
+from pipeline.analysis.rollup import Rollup
+from pipeline.ingest.rollups import applies, compute_rollups, stamp_of
+from pipeline.lake.manifests import Manifests
+from pipeline.lake.scratch import scratch_folder
+from pipeline.lake.store import Store
+from pipeline.lake.tables import fetch_tables, put_tables
+from pipeline.model.manifest import Manifest
+from pipeline.model.settings import Settings
+from pipeline.model.tables import TABLES
+
+
+def describe_rollups(manifest: Manifest) -> str:
+    """All that decides whether a capture is behind. A lake has only a few distinct values."""
+    if manifest.removed or manifest.archived_to:
+        return ""
+    held = sorted(view for view, rows in manifest.counts.items() if rows)
+    return json.dumps([held, {view: state.stamp for view, state in manifest.rollups.items()}])
+
+
+def outdated(description: str, settings: Settings) -> list[Rollup]:
+    """The rollups to compute again: the first that is behind, and those that may build on it."""
+    if not description:
+        return []
+    held, stamps = json.loads(description)
+    counts: Mapping[str, int] = dict.fromkeys(held, 1)
+    for index, rollup in enumerate(ROLLUPS):
+        if applies(rollup, counts) and stamps.get(rollup.table.name) != stamp_of(rollup, settings):
+            return list(ROLLUPS[index:])
+    return []
+
+
+def backfill(store: Store, capture_id: str, settings: Settings) -> None:
+    def decide(latest: Manifest | None) -> Manifest | None:
+        if latest is None or not (rollups := outdated(describe_rollups(latest), settings)):
+            return None
+        views = {rollup.table.name for rollup in rollups}
+        with scratch_folder(settings) as scratch:
+            current = [view for view in latest.counts if view in TABLES and view not in views]
+            files = fetch_tables(store, latest, current, Path(scratch))
+            states = compute_rollups(files, latest.facts, settings, Path(scratch), rollups)
+            computed = {view: file for view, file in files.items() if view in views}
+            stored = put_tables(store, capture_id, latest.labels, computed)
+        return latest.revised(
+            "rollups",
+            counts={v: rows for v, rows in latest.counts.items() if v not in views}
+            | {view: file.rows for view, file in computed.items()},
+            tables={v: file for v, file in latest.tables.items() if v not in views} | stored,
+            rollups={v: state for v, state in latest.rollups.items() if v not in views} | states,
+        )
+
+    Manifests(store).commit(capture_id, decide)

@@ -1,0 +1,184 @@
+"""Decides what a capture that was read means for the lake, and commits it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from pipeline.formats.reader import Reader
+from pipeline.ingest.outcome import Outcome
+from pipeline.ingest.overlap import overlap
+from pipeline.ingest.rollups import compute_rollups
+from pipeline.ingest.spool import Spooled
+from pipeline.lake.identity import claim_id
+from pipeline.lake.manifests import Manifests
+from pipeline.lake.store import Store
+from pipeline.lake.tables import fetch_tables, put_tables
+from pipeline.model.errors import CaptureDeferred, CaptureRefused
+from pipeline.model.facts import Facts
+from pipeline.model.labels import Labels
+from pipeline.model.manifest import Manifest, SourceCopy
+from pipeline.model.settings import Settings
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A capture in a worker's scratch space."""
+
+    source: str
+    reader: Reader
+    spooled: Spooled
+    labels: Labels
+    raw_copy: Callable[[], SourceCopy]
+    """Stores the source's raw copy, once for all of its captures."""
+    unit_location: str
+    file_names: frozenset[str]
+    started: float
+
+
+def commit_capture(store: Store, arrival: Arrival, settings: Settings) -> Outcome:
+    capture_id = claim_id(store, arrival.spooled.facts, arrival.spooled.fingerprints)
+    reason: str | None = None
+
+    def decide(latest: Manifest | None) -> Manifest | None:
+        nonlocal reason
+        if latest is None:
+            reason = None
+            return build_manifest(store, capture_id, arrival, settings)
+        revised, reason = _revise(store, latest, arrival, settings)
+        return revised
+
+    manifest = Manifests(store).commit(capture_id, decide)
+    outcome = Outcome(
+        arrival.source,
+        "ingested" if manifest else "duplicate",
+        capture_id,
+        reason,
+        arrival.reader.format,
+        provisional=arrival.spooled.provisional,
+    )
+    if manifest is None:
+        return outcome
+    warnings = tuple(manifest.all_warnings())
+    return replace(
+        outcome, labels=manifest.labels.values(), rows=manifest.counts, warnings=warnings
+    )
+
+
+def build_manifest(store: Store, capture_id: str, arrival: Arrival, settings: Settings) -> Manifest:
+    """Compute the rollups and store all files, and return the manifest that would show them."""
+    spooled = arrival.spooled
+    files = dict(spooled.files)
+    rollups = compute_rollups(files, spooled.facts, settings, spooled.folder)
+    manifest = Manifest(
+        capture_id=capture_id,
+        format=arrival.reader.format,
+        reader_version=arrival.reader.version,
+        richness=arrival.reader.richness,
+        provisional=spooled.provisional,
+        sources=(arrival.raw_copy(),),
+        facts=spooled.facts,
+        labels=arrival.labels,
+        caps=settings.caps.model_dump(),
+        counts={view: file.rows for view, file in files.items()},
+        tables=put_tables(store, capture_id, arrival.labels, files),
+        rollups=rollups,
+        fingerprints=spooled.fingerprints,
+        notes=spooled.notes,
+        warnings=tuple(spooled.warnings),
+    )
+    require_within_grace(arrival.source, arrival.started, settings)
+    return manifest
+
+
+def require_within_grace(source: str, started: float, settings: Settings) -> None:
+    """Past the grace period, `vacuum` may have cleared the files that are about to be listed."""
+    if time.time() - started > settings.grace_hours * 3600:
+        raise CaptureDeferred(
+            source,
+            f"it took longer than the grace period of {settings.grace_hours:g} hours",
+            "Raise grace_hours",
+        )
+
+
+def _revise(
+    store: Store, old: Manifest, arrival: Arrival, settings: Settings
+) -> tuple[Manifest | None, str]:
+    """The next revision of a capture that is already there, or None; and why."""
+    if old.removed:
+        return None, "it was removed from the lake"
+    new = arrival.spooled
+    found = overlap(store, old, new, arrival.reader.format)
+    if found.other:
+        raise CaptureRefused(
+            arrival.source,
+            f"it is in conflict with capture {old.capture_id} from {old.source}: the same "
+            f"process, but with other {' and '.join(found.other)}",
+            "One of the two was edited or damaged. Keep the original, and delete the other",
+        )
+    same_place = [copy for copy in old.sources if copy.location == arrival.unit_location]
+    richer = (arrival.reader.richness, not new.provisional) > (old.richness, not old.provisional)
+    gained_file = any(
+        arrival.file_names > {file.name for file in copy.files} for copy in same_place
+    )
+    if old.archived_to or not (found.more or richer or gained_file):
+        return None, f"already ingested from {old.source}"
+
+    # Nothing is lost: a view stays as it was where it had more rows, or came from a richer form.
+    poorer = arrival.reader.richness < old.richness
+    kept = [view for view in old.counts if view in new.counts and view not in found.more] * poorer
+    kept = [*found.fewer, *kept]
+    merged = replace(
+        new,
+        facts=_merge_facts(*((old.facts, new.facts) if poorer else (new.facts, old.facts))),
+        files=new.files | fetch_tables(store, old, kept, new.folder),
+        fingerprints=new.fingerprints
+        | {view: old.fingerprints[view] for view in kept if view in old.fingerprints},
+        warnings=[*old.warnings, *new.warnings] if kept else new.warnings,
+    )
+    labels = _merge_labels(old.labels, arrival.labels, replace_defaults=richer)
+    built = build_manifest(
+        store, old.capture_id, replace(arrival, spooled=merged, labels=labels), settings
+    )
+    earlier = tuple(copy for copy in old.sources if kept or not _is_replaced(copy, built))
+    origin = old if poorer else built
+    revised = built.revised(
+        "grew",
+        ingested_at=old.ingested_at,
+        sources=earlier + built.sources,
+        format=origin.format,
+        reader_version=origin.reader_version,
+        richness=origin.richness,
+    )
+    return revised, f"revision {old.revision + 1}: it has more than was ingested before"
+
+
+def _is_replaced(copy: SourceCopy, manifest: Manifest) -> bool:
+    newest = manifest.sources[-1]
+    names = {f"{newest.folder}/{file.name}" for file in newest.files}
+    return all(f"{copy.folder}/{file.name}" in names for file in copy.files)
+
+
+def _merge_facts(first: Facts, second: Facts) -> Facts:
+    missing = {name: value for name, value in second if getattr(first, name) in (None, {})}
+    return first.model_copy(update=missing)
+
+
+def _merge_labels(old: Labels, new: Labels, *, replace_defaults: bool) -> Labels:
+    """What people said stays. A richer form knows its program and date better than a folder did."""
+    guessed = ("folder", "file time")
+    better = {
+        key: label
+        for key, label in new.defaults.items()
+        if key not in old.defaults
+        or (
+            replace_defaults and old.defaults[key].origin in guessed and label.origin not in guessed
+        )
+    }
+    return old.model_copy(
+        update={
+            "flag": new.flag | old.flag,
+            "file": new.file | old.file,
+            "path": new.path | old.path,
+            "defaults": old.defaults | better,
+        }
+    )

@@ -1,0 +1,92 @@
+"""Turns listed files into units of work, by asking each reader what is its own."""
+
+import hashlib
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from pipeline.formats import bundles
+from pipeline.formats.listing import Entry, Listing, Match
+from pipeline.formats.probe import Probe
+from pipeline.formats.reader import Group
+from pipeline.formats.registry import readers
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One task for a worker: the forms of one source, by format, the richest first."""
+
+    forms: tuple[tuple[str, Group], ...]
+
+    @property
+    def format(self) -> str:
+        return self.forms[0][0]
+
+    @property
+    def key(self) -> str:
+        return self.forms[0][1].key
+
+    @property
+    def location(self) -> str:
+        return self.forms[0][1].location
+
+    @cached_property
+    def files(self) -> tuple[Entry, ...]:
+        found = {entry.path: entry for _, group in self.forms for entry in group.files}
+        return tuple(found[path] for path in sorted(found))
+
+    @property
+    def size(self) -> int:
+        return sum(entry.size for entry in self.files)
+
+    @property
+    def modified_ns(self) -> int:
+        return max((entry.modified_ns for entry in self.files), default=0)
+
+    @cached_property
+    def signature(self) -> str:
+        """Changes when any of its files does."""
+        stats = [(entry.path, entry.size, entry.modified_ns, entry.stamp) for entry in self.files]
+        problems = [str(group.problem) for _, group in self.forms if group.problem]
+        return hashlib.sha256(repr((stats, problems)).encode()).hexdigest()[:24]
+
+
+def recognize(probe: Probe) -> Match | None:
+    for reader in readers().values():
+        try:
+            if match := reader.recognize(probe):
+                return match
+        except OSError:
+            raise
+        except Exception:  # one odd file must not stop the discovery of the others
+            log.warning("%s: the %s reader failed on it", probe.path, reader.format, exc_info=True)
+    return bundles.recognize_bundle(probe)
+
+
+def units_of(
+    entries: Iterable[Entry],
+    look_up: Callable[[str], Entry | None],
+    only: Collection[str] | None = None,
+) -> tuple[list[Unit], list[Entry]]:
+    """Units, and the files that are in none. `only` keeps the forms that hold one of its paths."""
+    listing = Listing(entries, look_up)
+    forms: dict[str, list[tuple[str, Group]]] = defaultdict(list)
+    for format, reader in readers().items():
+        for group in list(reader.group(listing)):
+            listing.take(group.files)
+            if only is None or any(entry.path in only for entry in group.files):
+                forms[group.key].append((format, group))
+    units = [
+        Unit(tuple(sorted(found, key=lambda form: -readers()[form[0]].richness)))
+        for found in forms.values()
+    ]
+    for entry in listing.matching(bundles.FORMAT):
+        listing.take([entry])
+        if only is None or entry.path in only:
+            units.append(Unit(((bundles.FORMAT, Group(entry.path, entry.path, (entry,))),)))
+    left_over = [entry for entry in listing.left_over() if only is None or entry.path in only]
+    return sorted(units, key=lambda unit: unit.location), left_over

@@ -1,0 +1,170 @@
+"""One ingestion on the submitter: what to skip, what to hand out, and what to remember."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from pipeline.formats.registry import readers
+from pipeline.ingest.discovery import Found, discover, resolve_sources
+from pipeline.ingest.fanout import run_jobs
+from pipeline.ingest.grouping import Unit
+from pipeline.ingest.label_files import GivenLabels
+from pipeline.ingest.outcome import IngestReport, Outcome, failure
+from pipeline.ingest.seen import Seen, Visit
+from pipeline.ingest.worker import Job, refusal_of
+from pipeline.lake import quarantine
+from pipeline.lake.layout import open_lake
+from pipeline.lake.manifests import Manifests
+from pipeline.model.errors import UsageError
+from pipeline.model.labels import clean_labels
+from pipeline.model.manifest import Manifest
+from pipeline.model.settings import Settings
+from pipeline.model.storage import absolute
+
+Progress = Callable[[int, int], None]
+"""Called with the sources done so far and their total."""
+
+_SAVE_EVERY_SECONDS = 60
+
+
+class Ingestion:
+    """Call `discover`, then `execute`. With `preview`, no lake is touched."""
+
+    def __init__(
+        self,
+        sources: Sequence[str | os.PathLike[str]],
+        settings: Settings,
+        *,
+        preview: bool = False,
+    ) -> None:
+        try:
+            labels = clean_labels(settings.labels)
+        except ValueError as error:
+            raise UsageError("labels", str(error), "Correct the label") from None
+        # Workers have other working folders.
+        self.settings = settings.model_copy(
+            update={"lake": absolute(settings.lake), "labels": labels}
+        )
+        self.report = IngestReport()
+        self.jobs: list[Job] = []
+        self._roots = resolve_sources(sources, settings)
+        self._store = None if preview else open_lake(self.settings, create=True)
+        self._seen = Seen(self._store)
+        self._quarantined = set(self._store.names(quarantine.FOLDER)) if self._store else set()
+        self._conditions = cache(self._current_conditions)
+
+    def discover(self, settle_seconds: float = 0) -> None:
+        found = discover(self._roots, self.settings, self._seen, settle_seconds)
+        self.report = IngestReport(ignored=found.ignored, notes=found.notes)
+        self.jobs = []
+        self._report_problems(found)
+        for unit, given in found.units:
+            visit = self._seen.last_visit(unit.key)
+            if visit and self._still_holds(visit, unit):
+                self._repeat(unit, given, visit)
+            else:
+                self.jobs.append(Job(unit, given, preview=self._store is None))
+
+    def execute(self, progress: Progress = lambda done, total: None) -> IngestReport:
+        saved = time.monotonic()
+        progress(0, len(self.jobs))
+        try:
+            for done, (job, outcomes) in enumerate(run_jobs(self.jobs, self.settings), 1):
+                self.report.captures += outcomes
+                self.report.ignored += not outcomes
+                self._remember(job, outcomes)
+                progress(done, len(self.jobs))
+                if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
+                    self._save()
+                    saved = time.monotonic()
+        finally:
+            self._save()
+        self.report.captures.sort(key=lambda outcome: outcome.source)
+        return self.report
+
+    def _save(self) -> None:
+        with suppress(OSError):  # without it, the next run merely reads more
+            self._seen.save()
+
+    def _report_problems(self, found: Found) -> None:
+        for source, error in found.problems:
+            outcome = failure(source, error)
+            self.report.captures.append(outcome)
+            if self._store and outcome.status == "quarantined":
+                quarantine.quarantine(self._store, refusal_of(outcome, error))
+
+    def _still_holds(self, visit: Visit, unit: Unit) -> bool:
+        return visit.signature == unit.signature and visit.conditions in (
+            None,
+            visit.conditions and self._conditions(unit.format),
+        )
+
+    def _current_conditions(self, format: str) -> str:
+        """All that could change a refusal, other than the source."""
+        concerned = [readers()[format]] if format in readers() else readers().values()
+        abilities = [reader.abilities(self.settings) for reader in concerned]
+        text = repr((self.settings.caps, self.settings.traces, abilities))
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def _repeat(self, unit: Unit, given: GivenLabels, visit: Visit) -> None:
+        if visit.labels != given.stamp and unit.format not in readers():
+            # A bundle has label files of its own, which only reading it can show.
+            self.jobs.append(Job(unit, given))
+            return
+        self.report.ignored += not visit.outcomes
+        for source, status, capture_id, reason in visit.outcomes:
+            outcome = Outcome(source, status, capture_id, reason, unit.format, skipped=True)
+            if status != "quarantined":
+                outcome = replace(outcome, status="duplicate", reason="unchanged since it was read")
+                self._release(source)  # it was there for a label file, since mended
+                if visit.labels != given.stamp:
+                    self._relabel(unit, capture_id, given)
+            self.report.captures.append(outcome)
+        if visit.labels != given.stamp:
+            self._seen.note_visit(unit.key, visit._replace(labels=given.stamp))
+
+    def _release(self, source: str) -> None:
+        name = quarantine.refusal_key(source).rpartition("/")[2] if self._quarantined else None
+        if self._store and name in self._quarantined:
+            quarantine.release(self._store, source)
+
+    def _relabel(self, unit: Unit, capture_id: str, given: GivenLabels) -> None:
+        def decide(latest: Manifest | None) -> Manifest | None:
+            # A copy that lies elsewhere has no say in the labels of the original.
+            if latest is None or all(copy.location != unit.location for copy in latest.sources):
+                return None
+            labels = latest.labels.with_given(given.file, given.path or latest.labels.path)
+            if latest.removed or labels == latest.labels:
+                return None
+            return latest.revised("relabel", labels=labels)
+
+        assert self._store
+        self.report.relabelled += Manifests(self._store).commit(capture_id, decide) is not None
+
+    def _remember(self, job: Job, outcomes: list[Outcome]) -> None:
+        if self._store is None or any(outcome.status == "deferred" for outcome in outcomes):
+            return
+        refused = {outcome.source for outcome in outcomes if outcome.status == "quarantined"}
+        last = self._seen.last_visit(job.unit.key)
+        earlier = [known[0] for known in last.outcomes] if last else []
+        try:
+            for source in {job.unit.location, *earlier, *(o.source for o in outcomes)} - refused:
+                self._release(source)
+            for outcome in outcomes:
+                if outcome.status == "duplicate" and outcome.capture_id:
+                    given = outcome.given or job.given
+                    self._relabel(job.unit, outcome.capture_id, given)
+        except OSError:
+            return  # not remembered, so the next run does it again
+        waits = bool(refused) or any(outcome.provisional for outcome in outcomes)
+        visit = Visit(
+            job.unit.signature,
+            self._conditions(job.unit.format) if waits or not outcomes else None,
+            job.given.stamp,
+            [[o.source, o.status, o.capture_id, o.reason] for o in outcomes],
+        )
+        self._seen.note_visit(job.unit.key, visit)

@@ -1,0 +1,96 @@
+"""What earlier runs made of each source file, so that an unchanged one is not read again.
+
+It is only a cache: without it every source is read, and found to be a duplicate. Each run adds a
+segment under state/sources/, the newest word on a key wins, and segments are merged now and then.
+"""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import orjson
+import zstandard
+
+from pipeline.formats.listing import Entry, Match
+from pipeline.formats.registry import readers
+from pipeline.lake.records import new_record_name
+from pipeline.lake.store import Store
+from pipeline.model.storage import is_within
+
+_FOLDER = "state/sources"
+_MOST_SEGMENTS = 16
+
+
+class Visit(NamedTuple):
+    """The last reading of one unit."""
+
+    signature: str
+    conditions: str | None
+    """The caps and readers that it was refused under, or None if they do not matter."""
+    labels: str
+    """Stands for the label files and path template that its captures were last given."""
+    outcomes: list[Any]
+    """For each capture: source, status, id and reason."""
+
+
+class Seen:
+    def __init__(self, store: Store | None) -> None:
+        self._store = store
+        self._readers = " ".join(f"{name}:{reader.version}" for name, reader in readers().items())
+        self._known: dict[str, dict[str, Any]] = {"files": {}, "units": {}}
+        self._new: dict[str, dict[str, Any]] = {"files": {}, "units": {}}
+        self._segments = store.names(_FOLDER) if store else []
+        for name in self._segments:
+            self._load(name)
+
+    def recall_match(self, entry: Entry) -> Entry | None:
+        """The entry with what the readers made of it, unless it or they have changed."""
+        known = self._known["files"].get(entry.path)
+        if known is None or known[:3] != [entry.size, entry.modified_ns, entry.stamp]:
+            return None
+        match = Match(known[3], known[4], known[5], tuple(known[6])) if len(known) > 3 else None
+        return Entry(entry.path, entry.size, entry.modified_ns, entry.stamp, match)
+
+    def note_match(self, entry: Entry) -> None:
+        match = entry.match
+        found = [match.format, match.kind, match.capped, list(match.notes)] if match else []
+        self._note("files", entry.path, [entry.size, entry.modified_ns, entry.stamp, *found])
+
+    def last_visit(self, key: str) -> Visit | None:
+        known = self._known["units"].get(key)
+        return Visit(*known) if known else None
+
+    def note_visit(self, key: str, visit: Visit) -> None:
+        self._note("units", key, list(visit))
+
+    def forget_vanished(self, folders: Sequence[str], present: Collection[str]) -> None:
+        """Leave files that are gone from these folders out of the next merged segment."""
+        if len(self._segments) >= _MOST_SEGMENTS:
+            self._known["files"] = {
+                path: known
+                for path, known in self._known["files"].items()
+                if path in present or not any(is_within(path, folder) for folder in folders)
+            }
+
+    def save(self) -> None:
+        if self._store is None or not any(self._new.values()):
+            return
+        merged = self._segments if len(self._segments) >= _MOST_SEGMENTS else []
+        segment = {"readers": self._readers, **(self._known if merged else self._new)}
+        name = f"{new_record_name()}.json.zst"
+        self._store.replace(f"{_FOLDER}/{name}", zstandard.compress(orjson.dumps(segment), 1))
+        for old in merged:
+            self._store.delete(f"{_FOLDER}/{old}")
+        self._segments = [name] if merged else [*self._segments, name]
+        self._new = {"files": {}, "units": {}}
+
+    def _note(self, section: str, key: str, value: list[Any]) -> None:
+        self._known[section][key] = self._new[section][key] = value
+
+    def _load(self, name: str) -> None:
+        assert self._store is not None
+        with suppress(FileNotFoundError, zstandard.ZstdError, ValueError, KeyError):
+            segment = orjson.loads(zstandard.decompress(self._store.read(f"{_FOLDER}/{name}")))
+            self._known["units"].update(segment["units"])
+            if segment["readers"] == self._readers:
+                self._known["files"].update(segment["files"])

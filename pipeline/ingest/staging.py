@@ -1,0 +1,150 @@
+"""Brings a source's files to a worker as plain local files, within the size caps."""
+
+import os
+import posixpath
+from dataclasses import replace
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import IO
+
+from pipeline.formats import bundles
+from pipeline.formats.bundles import Budget
+from pipeline.formats.compression import DAMAGE, decompressing, is_compressed
+from pipeline.formats.listing import Entry
+from pipeline.formats.probe import Probe
+from pipeline.formats.reader import Group, LocalFile
+from pipeline.ingest.grouping import recognize
+from pipeline.ingest.walk import stat_source
+from pipeline.model.caps import MIB
+from pipeline.model.errors import CaptureDeferred, CaptureRefused
+from pipeline.model.settings import Settings
+from pipeline.model.storage import filesystem, is_local
+
+
+class Stage:
+    """The local files behind one unit's entries, and behind the members of its bundles."""
+
+    def __init__(self, location: str, settings: Settings, scratch: Path) -> None:
+        self.settings = settings
+        self.budget = Budget(location, settings.caps)
+        self._scratch = scratch
+        self._local: dict[str, Path] = {}
+        self._depth: dict[str, int] = {}
+
+    def new_folder(self) -> Path:
+        return Path(mkdtemp(dir=self._scratch))
+
+    def provide(self, entry: Entry, path: Path) -> None:
+        """Stand a local file in for an entry, as when it comes from a raw copy."""
+        self._local[entry.path] = path
+
+    def original(self, entry: Entry) -> Path:
+        if entry.path not in self._local:
+            self.budget.spend(size=entry.size * (not _is_bundle(entry)))
+            if is_local(entry.path):
+                return self._local.setdefault(entry.path, Path(entry.path))
+            target = self._scratch / f"download-{len(self._local)}"
+            filesystem(entry.path, self.settings).get_file(entry.path, str(target))
+            self._local[entry.path] = target
+        return self._local[entry.path]
+
+    def plain_files(self, group: Group) -> tuple[LocalFile, ...]:
+        Budget(group.location, self.settings.caps).spend(files=len(group.files))
+        for entry in group.files:
+            if entry.match and entry.match.capped:
+                self.settings.caps.require_file_size(entry.path, entry.size)
+        return tuple(
+            LocalFile(entry.path, entry.name, self._plain(entry), entry.match)
+            for entry in group.files
+        )
+
+    def unpack_bundle(self, entry: Entry) -> list[Entry]:
+        """A bundle's members, as if it were a folder."""
+        assert entry.match
+        depth = self._depth.get(entry.path, 0) + 1
+        self.budget.require_depth(depth)
+        folder, found = self.new_folder(), []
+        try:
+            for member in bundles.members(
+                entry.path, self.original(entry), entry.match.kind, self.budget
+            ):
+                if "__MACOSX" in member.name or posixpath.basename(member.name).startswith("._"):
+                    continue
+                target = folder / str(len(found))
+                found.append(self._extract(entry, member, target))
+                self._local[found[-1].path], self._depth[found[-1].path] = target, depth
+        except bundles.BUNDLE_DAMAGE as error:
+            raise _damaged(entry.path, error, f"after {len(found)} files") from None
+        return found
+
+    def _extract(self, bundle: Entry, member: bundles.Member, target: Path) -> Entry:
+        path = f"{bundle.path}/{member.name}"
+        probe = Probe(path, member.size, lambda: target.open("rb"))
+        limit = self.settings.caps.max_file_mib * MIB
+        with target.open("wb") as stream:
+            _copy(member.content, stream, limit)
+            stream.flush()
+            match = recognize(probe)
+            # What is past the file cap would be refused by its size alone.
+            if not (match and match.capped):
+                _copy(member.content, stream, member.size)
+        modified_ns = int(member.modified) * 10**9 if 0 < member.modified < 2**33 else 0
+        return Entry(path, member.size, modified_ns or bundle.modified_ns, match=match)
+
+    def _plain(self, entry: Entry) -> Path:
+        path, depth = self.original(entry), self._depth.get(entry.path, 0)
+        while is_compressed(head := _head(path)):
+            depth += 1
+            self.budget.require_depth(depth)
+            path = self._decompress(entry, path, head)
+        return path
+
+    def _decompress(self, entry: Entry, path: Path, head: bytes) -> Path:
+        target = self.new_folder() / entry.name
+        with path.open("rb") as packed, target.open("wb") as plain:
+            try:
+                stream = decompressing(packed, head)
+                while chunk := stream.read(MIB):
+                    plain.write(chunk)
+                    self.budget.spend(size=len(chunk))
+                    if entry.match and entry.match.capped:
+                        self.settings.caps.require_file_size(entry.path, plain.tell())
+            except DAMAGE as error:
+                place = f"by byte {os.lseek(packed.fileno(), 0, os.SEEK_CUR)}" * (not packed.closed)
+                raise _damaged(entry.path, error, place or f"by byte {entry.size}") from None
+        return target
+
+
+def require_unchanged(entries: tuple[Entry, ...], settings: Settings) -> None:
+    for entry in entries:
+        now = stat_source(entry.path, settings)
+        if now is None or replace(now, match=entry.match) != entry:
+            raise CaptureDeferred(
+                entry.path,
+                "it changed while it was being read",
+                "Nothing to do: the next run takes it once it is complete",
+            )
+
+
+def _is_bundle(entry: Entry) -> bool:
+    return entry.match is not None and entry.match.format == bundles.FORMAT
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(8)
+
+
+def _copy(source: IO[bytes], target: IO[bytes], limit: int) -> None:
+    while limit > 0 and (chunk := source.read(min(MIB, limit))):
+        limit -= target.write(chunk)
+
+
+def _damaged(path: str, error: Exception, place: str) -> Exception:
+    if isinstance(error, OSError) and error.errno:
+        return error  # the disk's fault, not the file's
+    return CaptureRefused(
+        path,
+        f"its packing is cut short or damaged {place} ({error})",
+        "Copy or pack it again, once the job has finished writing",
+    )

@@ -1,0 +1,39 @@
+"""Moves a capture's Parquet files between a worker's scratch space and the lake."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from pipeline.lake.layout import new_table_key
+from pipeline.lake.parquet import TableFile
+from pipeline.lake.raw import describe
+from pipeline.lake.store import Store
+from pipeline.model.labels import Labels
+from pipeline.model.manifest import Manifest, StoredFile
+from pipeline.model.tables import TABLES
+
+
+def put_tables(
+    store: Store, capture_id: str, labels: Labels, files: Mapping[str, TableFile]
+) -> dict[str, StoredFile]:
+    """Store the files that have rows. Nothing shows until a manifest lists them."""
+    stored = {
+        view: describe(file.path, new_table_key(view, capture_id, labels))
+        for view, file in files.items()
+        if file.rows
+    }
+    store.put({stored[view].path: files[view].path for view in stored})
+    return stored
+
+
+def fetch_tables(
+    store: Store, manifest: Manifest, views: Iterable[str], folder: Path
+) -> dict[str, TableFile]:
+    """Local files of those of the views that the capture holds."""
+    files = {}
+    for view in views:
+        path = folder / f"{view}.stored"
+        if view in manifest.tables:
+            path = store.fetch(manifest.tables[view].path, path)
+        if view in manifest.tables or manifest.counts.get(view) == 0:
+            files[view] = TableFile.existing(TABLES[view], path, manifest.counts[view])
+    return files
