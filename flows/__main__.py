@@ -1,0 +1,6 @@
+"""`python -m flows` is `roclake`."""
+
+from flows.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""Opens a lake's catalog for reading, even if the lake has moved or the catalog is gone."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import duckdb
+
+from pipeline.lake.catalog import Draft, attach, stamps
+from pipeline.lake.catalog_schema import bind_views, layout_stamp
+from pipeline.lake.layout import CATALOG, open_lake
+from pipeline.lake.scratch import scratch_folder
+from pipeline.lake.store import Store
+from pipeline.model.settings import Settings
+
+
+def connect(settings: Settings) -> duckdb.DuckDBPyConnection:
+    """A read-only connection to the catalog as it is now. A later `publish` does not change it."""
+    store = open_lake(settings)
+    # An open database outlives its folder, so a downloaded or mended copy needs no other upkeep.
+    with scratch_folder(settings) as scratch:
+        folder = Path(scratch)
+        with suppress(duckdb.Error, FileNotFoundError, ValueError):
+            path = store.fetch(CATALOG, folder / "fetched.duckdb")
+            connection = attach(path, store, read_only=True)
+            root, layout, _ = stamps(connection)
+            if (root, layout) == (store.root, layout_stamp()):
+                return connection
+            connection.close()
+            if layout == layout_stamp():
+                return attach(_rebound(store, path, folder), store, read_only=True)
+        return attach(_rebuilt(store, settings, folder), store, read_only=True)
+
+
+def _rebound(store: Store, catalog: Path, folder: Path) -> Path:
+    copy = Path(shutil.copyfile(catalog, folder / "rebound.duckdb"))
+    with attach(copy, store, read_only=False) as connection:
+        bind_views(connection, store.root)
+    return copy
+
+
+def _rebuilt(store: Store, settings: Settings, folder: Path) -> Path:
+    from pipeline.ingest.publish import update
+
+    draft = Draft(store, folder, rebuild=True)
+    update(draft, settings, fill_in=False)
+    with suppress(OSError):  # a reader may have no right to write
+        draft.swap_in()
+    return draft.path

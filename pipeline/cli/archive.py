@@ -1,0 +1,5 @@
+"""Commands for archives and exports."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command that checks an installation."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that look inside one capture."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,97 @@
+"""Commands that only look at the lake."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from pipeline.cli.common import (
+    ConfigOption,
+    JsonOption,
+    LakeOption,
+    explains_errors,
+    print_json,
+    print_table,
+    settings_from,
+    stdout,
+)
+from pipeline.model.display import plural, printable, size
+
+app = typer.Typer()
+
+PANEL = "Query"
+_MOST_LINES = 20
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def sql(
+    query: Annotated[str, typer.Argument(help="One query, or - to read it from standard input.")],
+    format: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="json is an array of objects.")
+    ] = Format.table,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Run one read-only query on the lake's views."""
+    from pipeline.api.sql import run_query
+    from pipeline.cli import results
+    from pipeline.model.text import decode_text
+
+    printers = {
+        Format.table: results.print_as_table,
+        Format.csv: results.print_as_csv,
+        Format.json: results.print_as_json,
+    }
+    text = decode_text(sys.stdin.buffer.read()) if query == "-" else query
+    with run_query(settings_from(lake, config), text) as result:
+        printers[format](result)
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def status(
+    as_json: JsonOption = False, lake: LakeOption = None, config: ConfigOption = None
+) -> None:
+    """Show what the lake holds, and what it refused."""
+    from pipeline.api import status as api
+
+    state = api.status(settings_from(lake, config))
+    if as_json:
+        return print_json(state)
+    say = stdout().print
+    say(printable(f"{state['lake']}, published {state['published_at']:%Y-%m-%d %H:%M} UTC"))
+    say(
+        f"{plural(state['captures'], 'capture')} in {plural(state['runs'], 'run')}: "
+        f"{size(state['source_bytes'])} of sources, kept as {size(state['table_bytes'])} of "
+        f"tables and {size(state['raw_bytes'])} of raw copies.\n"
+    )
+    rows = [
+        (
+            row["workload"] + " (synthetic)" * row["synthetic"],
+            f"{row['runs']:,}",
+            f"{row['captures']:,}",
+            f"{row['first']:%Y-%m-%d}",
+            f"{row['latest']:%Y-%m-%d}",
+        )
+        for row in state["workloads"]
+    ]
+    if rows:
+        headers = ("workload", "runs", "captures", "first", "latest")
+        print_table(headers, rows, numeric=("runs", "captures"))
+    if state["unpublished"]:
+        say(f"\n{plural(state['unpublished'], 'revision')} unpublished: run `roclake publish`.")
+    if refused := state["quarantine"]:
+        say(f"\n{plural(len(refused), 'source')} in quarantine:")
+        for row in refused[:_MOST_LINES]:
+            say(printable(f"  {row['reason']}"), soft_wrap=True)
+        if len(refused) > _MOST_LINES:
+            say('  ... see them all with: roclake sql "FROM quarantine"')
+    return None

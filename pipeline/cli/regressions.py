@@ -1,0 +1,5 @@
+"""Commands that find and judge regressions."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that write pages and reports."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,98 @@
+"""Prints a query's result as a table, CSV or JSON."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+from rich.text import Text
+
+from pipeline.api.sql import Result
+from pipeline.cli.common import as_json, print_table, stderr
+from pipeline.model.display import spreadsheet_safe
+
+_TABLE_ROWS = 1000
+
+
+def print_as_table(result: Result) -> None:
+    rows = _rows(result)
+    shown = list(islice(rows, _TABLE_ROWS))
+    types = pa.types
+    numeric = [
+        field.name
+        for field in result.schema
+        if types.is_integer(field.type)
+        or types.is_floating(field.type)
+        or types.is_decimal(field.type)
+    ]
+    print_table(result.schema.names, ([_cell(v) for v in row] for row in shown), numeric=numeric)
+    if next(rows, None) is not None:
+        stderr().print(f"The first {_TABLE_ROWS:,} rows. --format csv or json gives them all.")
+    elif not shown:
+        stderr().print("No rows.")
+
+
+def print_as_csv(result: Result) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(spreadsheet_safe, result.schema.names))
+    writer.writerows([_csv_cell(value) for value in row] for row in _rows(result))
+
+
+def print_as_json(result: Result) -> None:
+    names = _distinct(result.schema.names)
+    opening = "["
+    for row in _rows(result):
+        sys.stdout.write(f"{opening}{_json(dict(zip(names, row, strict=True)))}")
+        opening = ",\n "
+    print("[]" if opening == "[" else "]")
+
+
+def _rows(result: Result) -> Iterator[tuple[Any, ...]]:
+    for batch in result.batches:
+        for start in range(0, batch.num_rows, 2048):
+            columns = batch.slice(start, 2048).columns
+            yield from zip(*(c.to_pylist(maps_as_pydicts="lossy") for c in columns), strict=True)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A JSON object cannot hold two columns of one name."""
+    return [
+        f"{name}_{count}" if (count := names[:index].count(name)) else name
+        for index, name in enumerate(names)
+    ]
+
+
+def _json(value: Any) -> str:
+    return json.dumps(_finite(value), default=as_json)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | dict | bool):
+        return json.dumps(value, default=as_json, ensure_ascii=False)
+    return value.isoformat(" ") if isinstance(value, datetime) else str(value)
+
+
+def _csv_cell(value: Any) -> str:
+    if isinstance(value, str):
+        return spreadsheet_safe(value)
+    return "" if value is None else _text(value)
+
+
+def _cell(value: Any) -> str | Text:
+    if isinstance(value, float) and value % 1:
+        return f"{value:.3f}" if abs(value) >= 1 else f"{value:.4g}"
+    return Text("NULL", "dim") if value is None else _text(value)

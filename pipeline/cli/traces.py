@@ -1,0 +1,5 @@
+"""Commands for thread traces."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that check, repair and clear the lake."""
+
+import typer
+
+app = typer.Typer()

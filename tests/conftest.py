@@ -1,0 +1,55 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from pipeline import Lake
+from tests.support.cli import Roclake
+from tests.support.needs import SHARED, require
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _nothing_from_the_developers_environment():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("ROCLAKE_", "ROCPROF_", "PREFECT_", "AWS_")):
+                patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    """The folder of real captures beside the checkout."""
+    require(SHARED.is_dir(), f"real captures in {SHARED}")
+    return SHARED
+
+
+@pytest.fixture
+def inbox(tmp_path) -> Path:
+    """An empty source folder."""
+    (tmp_path / "inbox").mkdir()
+    return tmp_path / "inbox"
+
+
+@pytest.fixture
+def roclake(tmp_path) -> Roclake:
+    """The command line, on a lake of its own."""
+    return Roclake(tmp_path / "lake")
+
+
+@pytest.fixture
+def lake(roclake) -> Lake:
+    """The same lake as `roclake`'s, from Python."""
+    return Lake(roclake.lake)
