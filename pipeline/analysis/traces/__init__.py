@@ -1,5 +1,24 @@
 """Analyses of thread traces."""
 
 from pipeline.analysis.rollup import Rollup
+from pipeline.analysis.traces.activity import activity_summary
+from pipeline.analysis.traces.hidden_latency import hidden_latency
+from pipeline.analysis.traces.statistics import instruction_stats, trace_summary
+from pipeline.model.tables import traces
 
-ROLLUPS: tuple[Rollup, ...] = ()
+ROLLUPS: tuple[Rollup, ...] = (
+    Rollup(traces.INSTRUCTION_STATS, ("instruction_listing",), instruction_stats),
+    Rollup(
+        traces.HIDDEN_LATENCY,
+        ("wave_instructions",),
+        hidden_latency,
+        varies_with=lambda settings: settings.caps.max_hidden_tokens,
+    ),
+    Rollup(
+        traces.ACTIVITY_SUMMARY,
+        ("trace_counters",),
+        activity_summary,
+        varies_with=lambda settings: settings.traces.max_activity_samples,
+    ),
+    Rollup(traces.TRACE_SUMMARY, ("waves", "occupancy", "instruction_listing"), trace_summary),
+)

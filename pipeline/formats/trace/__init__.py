@@ -2,5 +2,8 @@
 
 from pipeline.formats.reader import Reader
 from pipeline.formats.trace.folder_reader import FolderReader
+from pipeline.formats.trace.raw_reader import RawReader
+from pipeline.formats.trace.rgp.reader import RgpReader
 
-READERS: tuple[Reader, ...] = (FolderReader(),)
+# Folders are grouped first, so that raw files can see which of them were decoded.
+READERS: tuple[Reader, ...] = (FolderReader(), RawReader(), RgpReader())

@@ -96,6 +96,12 @@ def read_code_json(file: LocalFile, caps: Caps) -> CodeListing:
     return CodeListing(pa.table(columns), demangled, version if isinstance(version, str) else None)
 
 
+def listing_of(rows: list[Any]) -> CodeListing:
+    """From sound rows that are laid out as code.json's, up to its Hit column."""
+    instructions, kernels, demangled = _without_headings(rows)
+    return CodeListing(pa.table(_listed(instructions, kernels)), demangled, None)
+
+
 def _without_headings(rows: list[Any]) -> tuple[list[Any], list[str | None], dict[str, str]]:
     """The instruction rows, the function that each is listed under, and the functions' names."""
     instructions, demangled = [], {}

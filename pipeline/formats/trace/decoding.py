@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.formats.kernel_names import canonical_name
-from pipeline.formats.reader import Capture, Rows
+from pipeline.formats.reader import Capture, LocalFile, Rows
 from pipeline.formats.trace.amd.locate import HOW_TO_GET, LIBRARY, find_library, named_library
 from pipeline.formats.trace.decoder import Code, Decoder, Disassembly, Limits, RawTrace, Remark
-from pipeline.formats.trace.disassembly import find_objdump
+from pipeline.formats.trace.disassembly import CodeObjects, find_objdump
 from pipeline.formats.trace.rows import TraceRows
 from pipeline.model.caps import MIB
 from pipeline.model.errors import CaptureDeferred
 from pipeline.model.settings import Settings
 
-NO_OBJDUMP = (
+_NO_OBJDUMP = (
     "llvm-objdump was not found, so the code objects were not disassembled. Install LLVM or ROCm, "
     "or set traces.objdump, and the next ingest fills in the addresses"
 )
@@ -110,6 +110,24 @@ def open_decoder(
     return BuiltinDecoder()
 
 
+def open_code_objects(
+    files: Mapping[int, LocalFile], capture: Capture, settings: Settings, limits: Limits
+) -> CodeObjects | None:
+    if not files:
+        return None
+    if objdump := find_objdump(settings):
+        return CodeObjects(files, objdump, limits)
+    capture.warnings.append(_NO_OBJDUMP)
+    capture.provisional = True
+    return None
+
+
+def report_disassembler(capture: Capture, code_objects: CodeObjects | None) -> None:
+    if code_objects and code_objects.warnings:
+        capture.warnings += code_objects.warnings
+        capture.provisional = True
+
+
 def decode(
     decoder: Decoder,
     traces: Sequence[RawTrace],
@@ -130,6 +148,8 @@ def decode(
             if isinstance(record, Remark):
                 log_bytes += len(record.text)
                 limits.require_log(trace.origin, log_bytes)
+                if record.view is None:
+                    record = Remark(f"shader engine {trace.shader_engine}: {record.text}")
             yield from rows.convert(trace.shader_engine, record)
         if not rows.has_occupancy:
             rows.identify_by(trace.path.read_bytes())

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pipeline.formats.reader import Capture, LocalFile, Rows, Source
 from pipeline.formats.trace import decoding, manifest, names
 from pipeline.formats.trace.decoder import Disassembly, Limits, RawTrace
-from pipeline.formats.trace.disassembly import CodeObjects, find_objdump, read_listing
+from pipeline.formats.trace.disassembly import CodeObjects, read_listing
 from pipeline.formats.trace.header import HEADER_BYTES, gfxip_of
 from pipeline.formats.trace.manifest import Found, Inputs
 from pipeline.model.errors import CaptureRefused
@@ -38,7 +38,7 @@ def read_raw(source: Source) -> Iterator[Capture]:
                     source.settings,
                     limits,
                 )
-            capture.warnings += code_objects.warnings if code_objects else []
+            decoding.report_disassembler(capture, code_objects)
 
         capture.rows = rows()
         yield capture
@@ -120,13 +120,7 @@ def _code_objects(
     source: Source, inputs: Inputs[LocalFile], capture: Capture, limits: Limits
 ) -> CodeObjects | None:
     files = {number: file for number, file in inputs.code_objects.items() if not _is_listing(file)}
-    if not files:
-        return None
-    if objdump := find_objdump(source.settings):
-        return CodeObjects(files, objdump, limits)
-    capture.warnings.append(decoding.NO_OBJDUMP)
-    capture.provisional = True
-    return None
+    return decoding.open_code_objects(files, capture, source.settings, limits)
 
 
 def _listings(source: Source, inputs: Inputs[LocalFile], capture: Capture) -> list[Disassembly]:

@@ -10,7 +10,6 @@ import pyarrow as pa
 from pipeline.formats.reader import Capture, Rows, Source
 from pipeline.formats.trace import decoding
 from pipeline.formats.trace.decoder import BATCH_INSTRUCTIONS, RawTrace
-from pipeline.formats.trace.disassembly import CodeObjects, find_objdump
 from pipeline.formats.trace.rgp import embedded
 from pipeline.formats.trace.rgp.b00p import read_b00p
 from pipeline.formats.trace.rgp.content import USUAL_TIMESTAMP_HZ, Block, Content, Series
@@ -149,11 +148,8 @@ def _trace_rows(
         capture.warnings.append(f"only its counters were read: {error.cause}")
         capture.provisional = True
         return
-    files, objdump = embedded.extract_code_objects(content, source), find_objdump(settings)
-    code_objects = CodeObjects(files, objdump, limits) if files and objdump else None
-    if files and not objdump:
-        capture.warnings.append(decoding.NO_OBJDUMP)
-        capture.provisional = True
+    files = embedded.extract_code_objects(content, source)
+    code_objects = decoding.open_code_objects(files, capture, settings, limits)
     code = [embedded.LoadedCode(code_objects, list(files))] if code_objects else []
     yield from decoding.decode(decoder, traces, code, capture, origin, settings, limits)
-    capture.warnings += code_objects.warnings if code_objects else []
+    decoding.report_disassembler(capture, code_objects)
