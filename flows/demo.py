@@ -1,0 +1,5 @@
+"""The command that shows roclake on a synthetic fleet."""
+
+import typer
+
+app = typer.Typer()
