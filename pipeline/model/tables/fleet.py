@@ -31,7 +31,7 @@ SUBJECT = (
     Column("kernel_name", TEXT, "The kernel; NULL for a class, a step or a total."),
     Column("shape", TEXT, "As in `kernel_shapes`; NULL across shapes."),
     Column("gpu_model", TEXT, "As in `gpu_time`."),
-    Column("world_size", INT, "Ranks in the job, if known."),
+    Column("world_size", INT, "Ranks in the job; 1 if none is recorded."),
     Column("mode", TEXT, "How it was collected: `trace`, `counters` or `sampling`."),
 )
 DIFFERENCES = pa.list_(pa.struct([("what", TEXT), ("before", TEXT), ("after", TEXT)]))
@@ -135,6 +135,10 @@ HOST_POINTS = Table(
         RUN,
         Column("capture_id", TEXT, "The capture."),
         CAPTURED_AT,
+        Column("series_id", TEXT, "The `gpu_time` series that it belongs to."),
+        Column("peers", TEXT, "`hosts`, or `gpus` when it has only its own host's other GPUs."),
+        Column("peer_capture_id", TEXT, "One of them, for `compare`."),
+        Column("compute_ns", INT, "As in `gpu_time`."),
         Column("ratio", FLOAT, "Its compute time over what its peers would have taken."),
         Column("noise", FLOAT, "The usual spread of that ratio in this workload, as a fraction."),
     ),

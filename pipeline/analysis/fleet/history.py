@@ -1,0 +1,256 @@
+"""Reads the catalog into histories: the runs of a workload that may be compared."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.analysis.groups import Array, Flags, Floats, Ints, factorize, order_by
+from pipeline.lake.engine import literal
+from pipeline.model.settings.analysis import AnalysisSettings
+
+_CAPTURES = """
+WITH gpus AS (
+    SELECT capture_id,
+        nullif(array_to_string(list_sort(list_distinct(list(gpu_model))), ' + '), '') AS model,
+        CASE WHEN count(*) = 1 THEN min(gpu) END AS gpu,
+        sum(total_ns)::BIGINT AS total_ns, sum(union_ns)::BIGINT AS union_ns,
+        sum(compute_ns)::BIGINT AS compute_ns, sum(communication_ns)::BIGINT AS communication_ns,
+        sum(invalid_calls + overrun_calls) > 0.01 * sum(calls) AS untimed
+    FROM gpu_time GROUP BY ALL
+), modes AS (
+    SELECT capture_id, min(CASE kind WHEN 'counters' THEN 'counters' ELSE 'sampling' END) AS mode
+    FROM evidence WHERE kind IN ('counters', 'pc_samples') AND rows > 0 GROUP BY ALL
+)
+SELECT capture_id, workload, run, coalesce(synthetic, false), host,
+    coalesce(epoch_us(captured_at), 0), coalesce(epoch_us(ingested_at), 0), rank, world_size,
+    model, gpu, coalesce(mode, 'trace'), total_ns, union_ns, compute_ns, communication_ns,
+    coalesce(verdict, 'unproven'), coalesce(verdict = 'gap' OR untimed, false),
+    coalesce(counters_failed, false),
+    lower(coalesce(labels['baseline'], '')) NOT IN ('false', 'no', '0'), [{labels}]::VARCHAR[]
+FROM captures
+LEFT JOIN gpus USING (capture_id) LEFT JOIN modes USING (capture_id)
+LEFT JOIN coverage USING (capture_id)
+WHERE workload IN (SELECT unnest($workloads::VARCHAR[]))
+ORDER BY workload, captured_at, run, rank, host, capture_id
+"""
+
+# Each gives a label for the column of a series, and then the value, the calls and the total.
+_KERNELS = """SELECT capture_id, kernel_name AS name, kernel_class AS detail, median_ns AS value,
+    calls - invalid_calls - overrun_calls AS calls, total_ns
+    FROM kernel_summary WHERE median_ns IS NOT NULL"""
+_SHAPES = """SELECT capture_id, kernel_name AS name, shape AS detail, median_ns AS value,
+    calls, total_ns FROM kernel_shapes"""
+_STEPS = """SELECT capture_id, name, NULL::VARCHAR AS detail, step_ns AS value,
+    ranges AS calls, cpu_ns AS total_ns FROM marker_time WHERE step_ns IS NOT NULL"""
+
+Label = tuple[str | None, str | None]
+
+
+class Capture(NamedTuple):
+    capture_id: str
+    workload: str
+    run: str
+    synthetic: bool
+    host: str | None
+    captured_us: int
+    ingested_us: int
+    rank: int | None
+    world_size: int | None
+    gpu_model: str | None
+    gpu: int | None
+    mode: str
+    total_ns: int | None
+    union_ns: int | None
+    compute_ns: int | None
+    communication_ns: int | None
+    verdict: str
+    partial: bool
+    """Its totals are too low, since kernels are missing or have no sound time."""
+    counters_failed: bool
+    in_baseline: bool
+    labels: list[str | None]
+
+    @property
+    def measurable(self) -> bool:
+        return bool(self.total_ns) and not self.counters_failed
+
+    @property
+    def context(self) -> "Context":
+        return Context(
+            self.workload,
+            self.synthetic,
+            self.gpu_model,
+            self.world_size or 1,
+            self.mode,
+            tuple(self.labels),
+        )
+
+
+class Context(NamedTuple):
+    """What captures must share to be in one series."""
+
+    workload: str
+    synthetic: bool
+    gpu_model: str | None
+    world_size: int
+    mode: str
+    labels: tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    captures: Sequence[Capture]
+
+    @cached_property
+    def captured_us(self) -> int:
+        return min(capture.captured_us for capture in self.captures)
+
+    @property
+    def hosts(self) -> list[str]:
+        return sorted({capture.host for capture in self.captures if capture.host})
+
+    @property
+    def anchor(self) -> str:
+        """A capture id that stands for the run, through relabelling and late ranks."""
+        return min((capture.ingested_us, capture.capture_id) for capture in self.captures)[1]
+
+    @property
+    def ranks(self) -> int:
+        """The passes of counter collection are several captures of one rank."""
+        known = {capture.rank for capture in self.captures}
+        if None in known and self.captures[0].mode != "counters":
+            return len(self.captures)
+        return len(known)
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Sparse values by capture and column. A column is a kernel, a shape or a step marker."""
+
+    labels: Sequence[Label]
+    column: Array
+    capture: Array
+    value: Floats
+    calls: Floats
+    total: Floats
+
+    def take(self, rows: Array | slice) -> "Readings":
+        arrays = (self.column, self.capture, self.value, self.calls, self.total)
+        return Readings(self.labels, *(array[rows] for array in arrays))
+
+    def part(self, first: int, end: int) -> "Readings":
+        """Those of some captures, with captures and columns numbered afresh."""
+        part = self.take(slice(*np.searchsorted(self.capture, [first, end])))
+        column, used = factorize(part.column)
+        # Sorted columns make every later sum and tie independent of the order of the rows.
+        order = np.argsort(used)
+        column = np.argsort(order)[column]
+        labels = [self.labels[code] for code in used[order]]
+        return Readings(labels, column, part.capture - first, part.value, part.calls, part.total)
+
+
+@dataclass(frozen=True)
+class History:
+    context: Context
+    runs: Sequence[Run]
+    """Oldest first."""
+    captures: Sequence[Capture]
+    """Run by run."""
+    kernels: Readings
+    shapes: Readings
+    steps: Readings
+
+    @cached_property
+    def run_of(self) -> Ints:
+        return np.repeat(np.arange(len(self.runs)), [len(run.captures) for run in self.runs])
+
+    @cached_property
+    def times(self) -> Ints:
+        return np.array([run.captured_us for run in self.runs])
+
+    @cached_property
+    def total(self) -> Floats:
+        return np.array([capture.total_ns for capture in self.captures], np.float64)
+
+    @cached_property
+    def partial(self) -> Flags:
+        return np.array([capture.partial for capture in self.captures])
+
+
+def digest(*parts: object, length: int = 12) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:length]
+
+
+def read_captures(
+    catalog: duckdb.DuckDBPyConnection, workloads: Iterable[str], settings: AnalysisSettings
+) -> list[Capture]:
+    labels = ", ".join(f"labels[{literal(name)}]" for name in settings.series_labels)
+    rows = catalog.execute(_CAPTURES.format(labels=labels), {"workloads": list(workloads)})
+    return [Capture(*row) for row in rows.fetchall()]
+
+
+def group_runs(captures: Iterable[Capture]) -> list[Run]:
+    """The runs of one workload, oldest first, each with its captures by rank."""
+    by_run = defaultdict(list)
+    for capture in captures:
+        by_run[capture.run].append(capture)
+    runs = [Run(name, sorted(members, key=_place)) for name, members in by_run.items()]
+    return sorted(runs, key=lambda run: (run.captured_us, natural_key(run.name)))
+
+
+def natural_key(text: str) -> list[str]:
+    """Puts `night-9` before `night-10`, for runs that share a time."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", text)]
+
+
+def read_histories(
+    catalog: duckdb.DuckDBPyConnection, captures: Iterable[Capture]
+) -> Iterator[History]:
+    by_context = defaultdict(list)
+    for capture in captures:
+        by_context[capture.context].append(capture)
+    runs = {context: group_runs(members) for context, members in by_context.items()}
+    ids = [c.capture_id for history in runs.values() for run in history for c in run.captures]
+    if not ids:
+        return
+    catalog.register("_numbers", pa.table({"capture_id": ids, "number": np.arange(len(ids))}))
+    try:
+        readings = [_read(catalog, query) for query in (_KERNELS, _SHAPES, _STEPS)]
+    finally:
+        catalog.unregister("_numbers")
+    first = 0
+    for context, history in runs.items():
+        members = [capture for run in history for capture in run.captures]
+        parts = (reading.part(first, first + len(members)) for reading in readings)
+        yield History(context, history, members, *parts)
+        first += len(members)
+
+
+def _place(capture: Capture) -> tuple[bool, int, str, str]:
+    return capture.rank is None, capture.rank or 0, capture.host or "", capture.capture_id
+
+
+def _read(catalog: duckdb.DuckDBPyConnection, query: str) -> Readings:
+    """Kernel names run to kilobytes, so rows carry a hash and each name is fetched once."""
+    source = f"({query}) JOIN _numbers USING (capture_id)"
+    labels = catalog.execute(
+        f"SELECT DISTINCT hash(name, detail), name, detail FROM {source} ORDER BY name, detail"
+    ).fetchall()
+    rows = catalog.execute(
+        f"SELECT hash(name, detail), number, value, calls::DOUBLE, total_ns::DOUBLE FROM {source}"
+    ).to_arrow_table()
+    hashes = pa.array([label[0] for label in labels], pa.uint64())
+    column = pc.index_in(rows.column(0), hashes).to_numpy()
+    capture, value, calls, total = (rows.column(place).to_numpy() for place in range(1, 5))
+    readings = Readings([label[1:] for label in labels], column, capture, value, calls, total)
+    return readings.take(order_by(capture, int(capture.max(initial=0)) + 1))

@@ -1,0 +1,202 @@
+"""Turns a history into series, each with one point per run."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.analysis.fleet.history import History, Readings, digest
+from pipeline.analysis.groups import Array, Floats, Ints
+
+MIN_SHAPE_RUNS = 3
+"""Inference makes shapes without end, so one gets a series only once it recurs."""
+_STEADY_RUNS = 3
+"""Runs for which a kernel must be there, and then not, to have vanished; and the reverse."""
+NO_SYMBOL = "(no symbol)"
+TOTALS = ("replacement", "class", "gpu_time", "slowest_rank")
+
+
+class Subject(NamedTuple):
+    kind: str
+    name: str
+    kernel_name: str | None = None
+    shape: str | None = None
+    waits: bool = True
+    """Whether it includes time spent waiting for other ranks."""
+    members: tuple[str | None, ...] = ()
+    """The kernels of a replacement."""
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """A kernel's series stays the same one when a second shape turns up."""
+        if self.members:
+            return self.kind, self.members
+        return self.kind, self.name, self.shape if self.kind == "shape" else None
+
+
+GPU_TIME = Subject("gpu_time", "GPU time")
+SLOWEST_RANK = Subject("slowest_rank", "compute time of the slowest rank")
+
+
+@dataclass(frozen=True)
+class Series:
+    series_id: str
+    subject: Subject
+    run: Ints
+    """Each point's place in the history's runs."""
+    value: Floats
+    slowest: Floats
+    slowest_capture: Ints
+    calls: Floats
+    """How many times a rank spends `value` in the run."""
+    share: Floats
+    readings: Readings = field(repr=False)
+    """The captures' own values."""
+    swaps: Sequence[int] = ()
+    """For a replacement, the runs in which its kernels changed."""
+
+
+def series_id(history: History, subject: Subject) -> str:
+    return digest(tuple(history.context), subject.key, length=16)
+
+
+def build_series(history: History) -> list[Series]:
+    shapes = defaultdict(list)
+    for name, shape in history.shapes.labels:
+        shapes[name].append(shape)
+    subjects = [
+        Subject(
+            "kernel",
+            name or NO_SYMBOL,
+            name,
+            shapes[name][0] if len(shapes[name]) == 1 else None,
+            waits=kind == "communication",
+        )
+        for name, kind in history.kernels.labels
+    ]
+    kernels = _collapse(history, subjects, history.kernels)
+    steps = [Subject("step", name or "") for name, _ in history.steps.labels]
+    return [
+        *kernels,
+        *_shapes(history, {subject.kernel_name: subject for subject in subjects}, shapes),
+        *_replacements(history, kernels),
+        *_totals(history),
+        *_collapse(history, steps, history.steps),
+    ]
+
+
+def total_of(history: History, subject: Subject, kernels: Sequence[int]) -> list[Series]:
+    """The series of some kernels' summed time, if any whole capture ran them."""
+    chosen = history.kernels.take(np.isin(history.kernels.column, kernels))
+    sums = np.bincount(chosen.capture, chosen.total, len(history.captures))
+    return _per_capture(history, subject, sums)
+
+
+def _shapes(
+    history: History,
+    kernels: Mapping[str | None, Subject],
+    shapes: Mapping[str | None, Sequence[str | None]],
+) -> list[Series]:
+    readings = history.shapes
+    varies = np.array([len(shapes[name]) > 1 and bool(shape) for name, shape in readings.labels])
+    if not varies.any():
+        return []
+    seen = np.unique(readings.column * len(history.runs) + history.run_of[readings.capture])
+    recurs = np.bincount(seen // len(history.runs), minlength=len(varies)) >= MIN_SHAPE_RUNS
+    wanted = varies & recurs
+    subjects = {
+        column: kernels[name]._replace(kind="shape", shape=shape)
+        for column, (name, shape) in enumerate(readings.labels)
+        if wanted[column]
+    }
+    return _collapse(history, subjects, readings.take(wanted[readings.column]))
+
+
+def _replacements(history: History, kernels: Sequence[Series]) -> Iterator[Series]:
+    """Where some kernels vanish as others appear, the summed time of both sets."""
+    vanished, appeared = defaultdict(list), defaultdict(list)
+    for column, series in enumerate(kernels):
+        if len(series.run) == len(history.runs):
+            continue
+        for stay in np.split(series.run, np.flatnonzero(np.diff(series.run) > _STEADY_RUNS) + 1):
+            first, end = int(stay[0]), int(stay[-1]) + 1
+            if len(stay) >= _STEADY_RUNS:
+                vanished[end].append(column)
+            if len(stay) >= min(_STEADY_RUNS, len(history.runs) - first):
+                appeared[first].append(column)
+    swaps = defaultdict(list)
+    for run in sorted(vanished.keys() & appeared.keys()):
+        swaps[tuple(sorted(vanished[run] + appeared[run]))].append(run)
+    for columns, runs in swaps.items():
+        heir = kernels[max(appeared[runs[-1]], key=lambda column: kernels[column].share[0])].subject
+        subject = heir._replace(
+            kind="replacement",
+            shape=None,
+            members=tuple(kernels[column].subject.kernel_name for column in columns),
+        )
+        yield from (replace(found, swaps=runs) for found in total_of(history, subject, columns))
+
+
+def _totals(history: History) -> Iterator[Series]:
+    classes = defaultdict(list)
+    for column, (_, kind) in enumerate(history.kernels.labels):
+        classes[kind].append(column)
+    if len(classes) > 1:
+        for kind in sorted(classes, key=str):
+            yield from total_of(history, Subject("class", f"{kind} kernels"), classes[kind])
+    yield from _per_capture(history, GPU_TIME, history.total)
+    if len(history.captures) > len(history.runs):
+        size = history.context.world_size
+        whole = np.array([run.ranks >= max(size, 2) for run in history.runs])[history.run_of]
+        compute = np.array([capture.compute_ns for capture in history.captures]) * whole
+        for series in _per_capture(history, SLOWEST_RANK, compute):
+            yield replace(series, value=series.slowest)
+
+
+def _per_capture(history: History, subject: Subject, values: Array) -> list[Series]:
+    captures = np.flatnonzero((values > 0) & ~history.partial)
+    value, ones = values[captures].astype(np.float64), np.ones(len(captures))
+    column = np.zeros(len(captures), np.int64)
+    return _collapse(history, [subject], Readings((), column, captures, value, ones, value))
+
+
+def _collapse(
+    history: History, subjects: Sequence[Subject] | Mapping[int, Subject], readings: Readings
+) -> list[Series]:
+    """One series for each column, with the median of each run's captures."""
+    if not len(readings.value):
+        return []
+    point = readings.column * len(history.runs) + history.run_of[readings.capture]
+    order = _order(point, readings.value)
+    readings, point = readings.take(order), point[order]
+    first = np.flatnonzero(np.diff(point, prepend=-1))
+    count = np.diff(first, append=len(point))
+    last = first + count - 1
+    column, run = np.divmod(point[first], len(history.runs))
+    points = (
+        run,
+        (readings.value[(first + last) // 2] + readings.value[(first + last + 1) // 2]) / 2,
+        readings.value[last],
+        readings.capture[last],
+        np.add.reduceat(readings.calls, first) / count,
+        np.add.reduceat(readings.total, first)
+        / np.add.reduceat(history.total[readings.capture], first),
+    )
+    bounds = np.flatnonzero(np.diff(column, prepend=-1, append=-1)).tolist()
+    series = []
+    for low, high in itertools.pairwise(bounds):
+        subject = subjects[int(column[low])]
+        own = readings.take(slice(first[low], last[high - 1] + 1))
+        mine = (array[low:high] for array in points)
+        series.append(Series(series_id(history, subject), subject, *mine, readings=own))
+    return series
+
+
+def _order(point: Ints, value: Floats) -> Array:
+    """By point and then value. One packed key sorts several times faster than two."""
+    if point.max() >= 1 << 31:
+        return np.lexsort((value, point))
+    return np.argsort(point << 32 | value.astype(np.float32).view(np.uint32), kind="stable")
