@@ -16,8 +16,9 @@ Row = Any
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = zlib.crc32(_SOURCES)
 
-# Nothing compiled here allocates, so arrays need no reference counts, which cost a third of the time.
-_OPTIONS = {"boundscheck": True, "nogil": True, "_nrt": False}
+# Calls and reference counts would cost more than the work of most functions here. Inlining removes
+# the first, and since none of them allocates, the second can be switched off.
+_OPTIONS = {"boundscheck": True, "nogil": True, "forceinline": True, "_nrt": False}
 
 
 def compiled(function: Function) -> Function:

@@ -21,6 +21,14 @@ LINE = np.dtype(
     align=True,
 )
 
+_TRAITS = np.dtype(
+    [
+        ("categories", "u2"),
+        *[(name, "?") for name in ("is_barrier", "is_call", "is_dead_end", "has_target")],
+    ]
+)
+_NO_ADDRESS = 2**64 - 1
+
 _BRANCHES = ("s_branch", "s_cbranch")
 _CALL = "s_call"
 _DEAD_ENDS = ("s_endpgm", "s_setpc", "s_swappc", "s_rfe")
@@ -52,7 +60,7 @@ class Program:
     def __init__(self, disassembly: Disassembly) -> None:
         self._disassembly = disassembly
         self._first_lines: dict[tuple[int, int], int] = {}
-        self._unlinked_branches: list[tuple[int, int, int]] = []
+        self._far_branches: list[tuple[int, int, int]] = []
         self._lines = np.empty(0, LINE)
         self._count = 0
 
@@ -63,38 +71,41 @@ class Program:
     def line_at(self, code_object_id: int, address: int) -> int:
         """Find a line, and bring in all the code that branches can reach from it."""
         line = self._find(code_object_id, address)
-        while self._unlinked_branches:
-            branch, *place = self._unlinked_branches.pop()
+        while self._far_branches:
+            branch, *place = self._far_branches.pop()
             target = self._find(*place)
             self._lines[branch]["target"] = target
         return line
 
     def _find(self, code_object_id: int, address: int) -> int:
-        code = self._disassembly.code(code_object_id, address) if address >= 0 else None
+        code = self._disassembly.code(code_object_id, address)
         if code is None or not len(code.address):
             return NOWHERE
         key = (code_object_id, int(code.address[0]))
         if key not in self._first_lines:
             self._first_lines[key] = self._count
             self._append(self._link(code_object_id, code))
-        index = int(_indexes(code, np.array([address], np.uint64))[0])
-        return NOWHERE if index == NOWHERE else self._first_lines[key] + index
+        return int(_lines_at(code, self._first_lines[key], np.array([address], np.uint64))[0])
 
     def _link(self, code_object_id: int, code: Code) -> Array:
-        mnemonics = [text.partition(" ")[0] for text in code.text]
-        lines = np.zeros(len(mnemonics), LINE)
+        """Lines for code that is about to be appended."""
+        traits = np.array([_traits(text.partition(" ")[0]) for text in code.text], _TRAITS)
+        lines = np.empty(len(traits), LINE)
         lines["code_object_id"], lines["address"] = code_object_id, code.address
-        lines["categories"] = [_categories(mnemonic) for mnemonic in mnemonics]
-        lines["is_barrier"] = [mnemonic == "s_barrier" for mnemonic in mnemonics]
+        for name in ("categories", "is_barrier", "is_call"):
+            lines[name] = traits[name]
+        following = _lines_at(code, self._count, code.address + code.size.astype(np.uint64))
+        lines["following"] = np.where(traits["is_dead_end"], NOWHERE, following)
+
+        branches = np.flatnonzero(traits["has_target"]).tolist()
+        targets = [_target(int(code.address[index]), code.text[index]) for index in branches]
         lines["target"] = NOWHERE
-        following = _indexes(code, code.address + code.size.astype(np.uint64))
-        following[[mnemonic.startswith(_DEAD_ENDS) for mnemonic in mnemonics]] = NOWHERE
-        lines["following"] = np.where(following == NOWHERE, NOWHERE, following + self._count)
-        for index, mnemonic in enumerate(mnemonics):
-            if mnemonic.startswith((*_BRANCHES, _CALL)):
-                lines["is_call"][index] = mnemonic.startswith(_CALL)
-                target = _target(int(code.address[index]), code.text[index])
-                self._unlinked_branches.append((self._count + index, code_object_id, target))
+        lines["target"][branches] = _lines_at(code, self._count, np.array(targets, np.uint64))
+        self._far_branches += [
+            (self._count + index, code_object_id, target)
+            for index, target in zip(branches, targets, strict=True)
+            if lines["target"][index] == NOWHERE and target != _NO_ADDRESS
+        ]
         return lines
 
     def _append(self, lines: Array) -> None:
@@ -107,17 +118,24 @@ class Program:
         self._count = end
 
 
-def _indexes(code: Code, addresses: NDArray[np.uint64]) -> NDArray[np.int64]:
+def _lines_at(code: Code, first_line: int, addresses: NDArray[np.uint64]) -> NDArray[np.int64]:
     indexes = np.minimum(code.address.searchsorted(addresses), len(code.address) - 1)
-    return np.where(code.address[indexes] == addresses, indexes, NOWHERE)
+    return np.where(code.address[indexes] == addresses, first_line + indexes, NOWHERE)
 
 
 @lru_cache(maxsize=4096)
-def _categories(mnemonic: str) -> int:
-    for prefixes, names in _CATEGORIES_BY_PREFIX.items():
-        if mnemonic.startswith(prefixes):
-            return sum(1 << CATEGORIES.index(name) for name in names)
-    return 0
+def _traits(mnemonic: str) -> tuple[int, bool, bool, bool, bool]:
+    """A row of _TRAITS."""
+    names = next(
+        (names for starts, names in _CATEGORIES_BY_PREFIX.items() if mnemonic.startswith(starts)), ()
+    )
+    return (
+        sum(1 << CATEGORIES.index(name) for name in names),
+        mnemonic == "s_barrier",
+        mnemonic.startswith(_CALL),
+        mnemonic.startswith(_DEAD_ENDS),
+        mnemonic.startswith((*_BRANCHES, _CALL)),
+    )
 
 
 def _target(address: int, text: str) -> int:
@@ -125,6 +143,5 @@ def _target(address: int, text: str) -> int:
     try:
         words = int(text.rpartition(" ")[2], 0)
     except ValueError:
-        return NOWHERE
-    target = address + 4 + 4 * ((words + 0x8000) % 0x10000 - 0x8000)
-    return target if target < 2**64 else NOWHERE
+        return _NO_ADDRESS
+    return (address + 4 + 4 * ((words + 0x8000) % 0x10000 - 0x8000)) % 2**64

@@ -17,7 +17,8 @@ CONFIRMING_STEPS = 8
 """Steps that must fit before a line is taken to have left no token."""
 
 _TAKEN = CATEGORIES.index("branch_taken")
-_NONE, _CONTEXT_SWITCH = CATEGORIES.index("none"), CATEGORIES.index("context_switch")
+_NONE = CATEGORIES.index("none")
+_HAS_LINE = ~np.isin(CATEGORY, (NO_INSTRUCTION, CATEGORIES.index("context_switch")))
 
 
 class Stitcher:
@@ -69,7 +70,7 @@ def _walk(program: Array, steps: Array, line: int, resumes: Lines, found: Lines)
     mismatches = index = 0
     while index < len(steps):
         category = CATEGORY[steps[index].kind]
-        if line == NOWHERE or category == NO_INSTRUCTION or category == _CONTEXT_SWITCH:
+        if line == NOWHERE or not _HAS_LINE[steps[index].kind]:
             pass
         elif _fits(program, line, category) or category == _NONE:
             found[index] = line
