@@ -1,0 +1,150 @@
+"""One process of a database as a capture: its version, its completeness, and its rows in order."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from pipeline.formats.reader import Capture, Rows
+from pipeline.formats.rocpd import calls, counters, device, host, pc_samples
+from pipeline.formats.rocpd.tableset import TableSet, texts
+from pipeline.formats.rocpd.v3 import Version3
+from pipeline.formats.rocpd.v4 import Version4
+from pipeline.formats.sqlite import Database
+from pipeline.model.caps import Caps
+from pipeline.model.errors import CaptureRefused
+from pipeline.model.tables import TABLES
+
+VERSIONS: dict[str, type[TableSet]] = {"3": Version3, "4": Version4}
+
+_METADATA = "rocpd_metadata"
+_EVENT_TABLES = (
+    "kernel_dispatch",
+    "region",
+    "sample",
+    "memory_copy",
+    "memory_allocate",
+    "pmc_event",
+    "gpu_pc_sample",
+    "graph_launch",
+    "hip_event",
+)
+_NEEDED_COLUMNS = {
+    "kernel_dispatch": "kernel_id",
+    "region": "name_id",
+    "memory_copy": "size",
+    "event": "stack_id",
+    "string": "string",
+    "info_kernel_symbol": "display_name",
+}
+# Tables whose rows become one view's, one for one, so a cap can be checked before reading.
+_COUNTED = {
+    "kernel_dispatch": "dispatches",
+    "memory_copy": "memory_copies",
+    "memory_allocate": "memory_allocations",
+    "gpu_pc_sample": "pc_samples",
+    "arg": "api_args",
+}
+
+
+def read_processes(database: Database, caps: Caps) -> Iterator[Capture]:
+    suffixes = [n.removeprefix(_METADATA) for n in database.tables if n.startswith(_METADATA)]
+    if not suffixes:
+        raise _unfinished(database, "it has no rocpd tables")
+    for suffix in suffixes:
+        capture = Capture(part=suffix.lstrip("_").replace("_", "-") if len(suffixes) > 1 else "")
+        try:
+            tables = _open(database, suffix, capture, caps)
+            capture.rows = _rows(tables, capture)
+        except CaptureRefused as refusal:
+            if len(suffixes) == 1:
+                raise
+            capture.rows = _raising(refusal)
+        yield capture
+
+
+def _open(database: Database, suffix: str, capture: Capture, caps: Caps) -> TableSet:
+    database.decoder.repaired = 0
+    tags = database.records(_METADATA + suffix, texts("tag", "value"))
+    metadata = {row["tag"]: row["value"] for row in tags if row["value"]}
+    tables = _version(database, metadata)(database, suffix)
+    if tables.is_empty("info_process"):
+        raise _unfinished(database, "it has no process row")
+    capture.facts = host.facts(tables, metadata)
+    if all(tables.is_empty(table) for table in _EVENT_TABLES):
+        raise _unfinished(database, "it has a process row but no events")
+    for table, column in _NEEDED_COLUMNS.items():
+        if not tables.is_empty(table) and column not in tables.columns(table):
+            raise tables.unknown_layout(table, column)
+    for table, view in _COUNTED.items():
+        if database.most_rows(tables.stored(table)) > caps.max_records:
+            count = database.count(tables.stored(table))
+            caps.require_records(database.origin, view, count, detail=table == "arg")
+    return tables
+
+
+def _version(database: Database, metadata: dict[str, str]) -> type[TableSet]:
+    found = metadata.get("schema_version")
+    if found is None:
+        raise _unfinished(database, "it records no schema version")
+    if version := VERSIONS.get(found.strip().partition(".")[0]):
+        return version
+    supported = " and ".join(f"{major}.x" for major in VERSIONS)
+    raise CaptureRefused(
+        database.origin,
+        f"its rocpd schema version is {found[:40]!r}, and roclake reads {supported}",
+        "Upgrade roclake, or capture again with --output-format json",
+    )
+
+
+def _rows(tables: TableSet, capture: Capture) -> Iterator[Rows]:
+    seen: set[str] = set()
+    parts = (
+        host.agents(tables),
+        host.code_objects(tables),
+        device.dispatches(tables),
+        calls.regions(tables),
+        calls.instants(tables),
+        calls.arguments(tables),
+        device.copies(tables),
+        device.allocations(tables),
+        device.graph_launches(tables),
+        device.hip_events(tables),
+        counters.descriptions(tables),
+        counters.values(tables, capture),
+        pc_samples.samples(tables, capture),
+        tables.code_places(),
+    )
+    for part in parts:
+        for view, batch in part:
+            if len(batch):
+                seen.add(view)
+                known = set(TABLES[view].schema.names)
+                yield view, batch.select([name for name in batch.schema.names if name in known])
+    for view in sorted(host.traced_views(capture.facts.environment) - seen):
+        if view == "dispatches" and calls.has_launches(tables):
+            # Dispatches are written after calls, so this is not a run that used no GPU time.
+            capture.notes[view] = "kernels were traced and launched, but none was written"
+            capture.warnings.append(f"{capture.notes[view]}: the profiler may have been killed")
+        else:
+            yield view, pa.record_batch({})
+    capture.warnings += _repairs(tables)
+
+
+def _repairs(tables: TableSet) -> Iterator[str]:
+    if count := tables.database.decoder.repaired:
+        yield f"{count} texts held bytes that are not UTF-8, which became U+FFFD"
+    if count := tables.unparsed_json:
+        yield f"{count} JSON values did not parse, and were taken as absent"
+
+
+def _raising(refusal: CaptureRefused) -> Iterator[Rows]:
+    yield from ()
+    raise refusal
+
+
+def _unfinished(database: Database, sign: str) -> CaptureRefused:
+    return CaptureRefused(
+        database.origin,
+        f"the database is unfinished: {sign}",
+        "Rerun the job and let the profiler finish writing after the program exits",
+    )
