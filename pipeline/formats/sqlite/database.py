@@ -74,7 +74,7 @@ def refusing_damage(origin: str) -> Iterator[None]:
 
 
 class Database:
-    """Column names are lower case. One that a table lacks reads as NULL; a missing table, as empty."""
+    """Column names are lower case. A missing column reads as NULL, a missing table as empty."""
 
     def __init__(self, path: Path, origin: str) -> None:
         self.origin = origin
