@@ -19,6 +19,12 @@ class Layout:
     columns: Binding
     free_text: str | None = None
     """The column in which the direct writer's undoubled quotes can occur."""
+    remnants: tuple[tuple[str, ...], ...] = ()
+    """Columns that still give it away after someone deleted one that it needs."""
+
+    @property
+    def signatures(self) -> tuple[tuple[str, ...], ...]:
+        return (self.signature, *self.remnants)
 
 
 _SPAN: Binding = {"Start_Timestamp": ("start_ns", CLOCK), "End_Timestamp": ("end_ns", CLOCK)}
@@ -69,6 +75,7 @@ COUNTERS = Layout(
         "Workgroup_Size": ("workgroup_size", INT),
     },
     "Kernel_Name",
+    remnants=(("Agent_Id", "Queue_Id", "Counter_Name"), ("Agent_Id", "Queue_Id", "Counter_Value")),
 )
 KERNELS = Layout(
     "kernels",
@@ -82,12 +89,14 @@ KERNELS = Layout(
         **{f"Workgroup_Size_{axis.upper()}": (f"workgroup_{axis}", INT) for axis in "xyz"},
     },
     "Kernel_Name",
+    remnants=(("Kind", "Queue_Id", "Kernel_Id"),),
 )
 REGIONS = Layout(
     "regions",
     ("Domain", "Function", "Thread_Id", *_SPAN),
     {**_TRACED, "Domain": ("category", NAME), "Function": ("name", NAME)},
     "Function",
+    remnants=(("Domain", "Process_Id", "Correlation_Id"),),
 )
 COPIES = Layout(
     "copies",
@@ -186,6 +195,10 @@ EVENT_LAYOUTS = (
 )
 LAYOUTS = {layout.kind: layout for layout in (*EVENT_LAYOUTS, AGENTS, STATS)}
 """A header that fits several is the first."""
+
+
+def layout_of(header: Header) -> Layout:
+    return next(each for each in LAYOUTS.values() if any(map(header.has, each.signatures)))
 
 
 def guid_column(header: Header) -> str | None:

@@ -93,7 +93,13 @@ def open_part(local: LocalFile) -> Part:
     assert local.match is not None
     layout = layouts.LAYOUTS[local.match.kind]
     name = split_name(local.name)
-    file = CsvFile(local.path, local.origin, layout.signature)
+    file = CsvFile(local.path, local.origin, *layout.signatures)
+    if missing := [name for name in layout.signature if name not in file.header]:
+        raise CaptureRefused(
+            local.origin,
+            f"its header, line {file.header.line}, lacks {' and '.join(missing)}",
+            "Restore the column, or ingest the profiler's own file",
+        )
     return Part(file, layout, name.suffix if name else "")
 
 

@@ -20,7 +20,7 @@ from pipeline.model.facts import Facts
 CONFIG = "config"
 _HEADLESS = "headless"
 _EVENT_KINDS = {_HEADLESS, *(layout.kind for layout in layouts.EVENT_LAYOUTS)}
-_SIGNATURES = [layout.signature for layout in layouts.LAYOUTS.values()]
+_SIGNATURES = [names for layout in layouts.LAYOUTS.values() for names in layout.signatures]
 _RICHER_FORMS = ("results.json", "results.db")
 
 
@@ -32,11 +32,10 @@ class CsvReader(Reader):
         if metadata.is_config(probe):
             return Match(self.format, CONFIG, capped=True)
         if header := find_header(probe.text, *_SIGNATURES):
-            layout = next(each for each in layouts.LAYOUTS.values() if header.has(each.signature))
             # The JSON reader checks this time to see whether both forms are of one run.
             start = first_cell(probe.text, header, "Start_Timestamp") or ""
             notes = (start,) if re.fullmatch("[1-9][0-9]{0,18}", start) else ()
-            return Match(self.format, layout.kind, capped=True, notes=notes)
+            return Match(self.format, layouts.layout_of(header).kind, capped=True, notes=notes)
         return Match(self.format, _HEADLESS) if _lost_its_header(probe) else None
 
     def group(self, listing: Listing) -> Iterable[Group]:

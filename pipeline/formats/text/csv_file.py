@@ -16,13 +16,15 @@ from pyarrow import csv
 
 from pipeline.formats.text.blocks import BLOCK_BYTES, line_blocks
 from pipeline.formats.text.header import Header, Signature, find_header
-from pipeline.formats.text.numbers import CLOCK, BadValue, parse_numbers
+from pipeline.formats.text.numbers import CLOCK, BadValue, NumberParser
 from pipeline.formats.text.rows import BadRow, RowSplitter
 from pipeline.model.caps import MIB
 from pipeline.model.errors import CaptureRefused
 from pipeline.model.text import encoding_of
 
 _HEAD_BYTES = 2 * MIB
+_TAIL_BYTES = 256 * 1024
+_TOTALS = re.compile(rb"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _SHOWN_CHARACTERS = 40
 _COPY_AGAIN = "Copy the file again, or rerun the job and let the profiler finish writing"
 _REPLACEMENT = "\ufffd"
@@ -90,6 +92,7 @@ class _Pass:
         )
         self._free_text = self._header.position(free_text) if free_text else None
         self._line = self._header.line + 1
+        self._numbers = NumberParser(self._header.delimiter)
         self._bad_bytes = 0
 
     def batches(self, blocks: Iterator[bytes]) -> Iterator[pa.RecordBatch]:
@@ -107,6 +110,8 @@ class _Pass:
             self._file.warn(f"{self._bad_bytes} bytes that are not UTF-8 {reading}")
 
     def _parse(self, block: bytes, *, final: bool) -> tuple[pa.RecordBatch, bytes]:
+        if final:
+            block = self._without_totals(block)
         if block.endswith(b"\n"):
             for typed in (True, False):
                 with suppress(pa.ArrowInvalid, BadValue):
@@ -115,6 +120,16 @@ class _Pass:
                         break
                     return _without_blank_rows(batch), b""
         return self._row_by_row(block, final=final)
+
+    def _without_totals(self, block: bytes) -> bytes:
+        """Drop a spreadsheet's last row of sums. Its gaps tell it from a kernel named `total`."""
+        tail = block[-_TAIL_BYTES:].rstrip()
+        start = tail.rfind(b"\n") + 1
+        cells = [cell.strip(b'" ') for cell in tail[start:].split(self._header.delimiter.encode())]
+        if not (_TOTALS.fullmatch(cells[0]) and b"" in cells[: len(self._header.names)]):
+            return block
+        self._file.warn("its last row, of totals, was left out")
+        return block[: max(len(block) - _TAIL_BYTES, 0) + start]
 
     def _strictly(self, block: bytes, *, typed: bool) -> pa.RecordBatch:
         wanted = [str(at) for at in self._positions.values()]
@@ -155,7 +170,7 @@ class _Pass:
                 arrays.append(cells.cast(field.type))
                 continue
             try:
-                arrays.append(parse_numbers(cells, field.type, self._header.delimiter))
+                arrays.append(self._numbers.parse(cells, field.type))
             except BadValue as bad:
                 shown = cells[bad.row].as_py()[:_SHOWN_CHARACTERS]
                 problem = f"{field.name} {shown!r} {bad.problem}"

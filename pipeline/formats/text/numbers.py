@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 CLOCK = pa.duration("ns")
 """Asks for a timestamp column. It arrives as int64, and helps to show a cut in the last row."""
 
-_MISSING = pa.array(["", "-", "na", "n/a", "#n/a", "none", "null", "nan"])
+_MISSING = ("", "-", "na", "n/a", "#n/a", "none", "null", "nan")
 _EXACT_IN_A_DOUBLE = 2**53
 _SPACERS = "[ '\u2019_\u00a0\u202f]"
 _SCIENTIFIC = r"^-?\d{1,20}([.,]\d{1,20})?e\+?\d{1,2}$"
@@ -28,18 +28,41 @@ class BadValue(Exception):
         self.row, self.problem, self.remedy = row, problem, remedy
 
 
-def parse_numbers(cells: pa.Array, type: pa.DataType, delimiter: str) -> pa.Array:
-    """Turn a column of text into `type`, or raise BadValue."""
-    with suppress(pa.ArrowInvalid):
-        return cells.cast(type)
-    cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-    cells = pc.if_else(pc.is_in(cells, _MISSING), None, cells)
-    # Spreadsheets keep a number as text by writing it as '123 or ="123".
-    cells = pc.replace_substring_regex(cells, r"""^(?:'|="|\+)([^"]*)"?$""", r"\1")
-    cells = pc.replace_substring_regex(cells, rf"(\d){_SPACERS}(\d\d)", r"\1\2")
-    if pa.types.is_floating(type):
-        return _decimals(cells, delimiter).cast(type)
-    return _integers(cells, type, delimiter)
+class NumberParser:
+    """For one file, whose earlier values may show what a comma means in later ones."""
+
+    def __init__(self, delimiter: str) -> None:
+        self._delimiter = delimiter
+        self._decimal_mark: str | None = None
+
+    def parse(self, cells: pa.Array, type: pa.DataType) -> pa.Array:
+        """Turn a column of text into `type`, or raise BadValue."""
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(type)
+        cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+        cells = pc.if_else(pc.is_in(cells, pa.array(_MISSING)), None, cells)
+        # Spreadsheets keep a number as text by writing it as '123 or ="123".
+        cells = pc.replace_substring_regex(cells, r"""^(?:'|="|\+)([^"]*)"?$""", r"\1")
+        cells = pc.replace_substring_regex(cells, rf"(\d){_SPACERS}(\d\d)", r"\1\2")
+        if pa.types.is_floating(type):
+            return self._decimals(cells).cast(type)
+        return _integers(cells, type, self._delimiter)
+
+    def _decimals(self, cells: pa.Array) -> pa.Array:
+        self._decimal_mark = _decimal_mark_in(cells) or self._decimal_mark
+        if self._decimal_mark is None and self._delimiter != ";":
+            _refuse_first(
+                pc.match_substring(cells, ","),
+                "may have a decimal comma or a thousands separator",
+                "Save the file without thousands separators, and with decimal points",
+            )
+        has_commas = pc.any(pc.match_substring(cells, ",")).as_py()
+        if self._decimal_mark == "," or (self._decimal_mark is None and has_commas):
+            cells = pc.replace_substring(_without_groups(cells, ".", r"(,\d*)?"), ",", ".")
+        else:
+            cells = _without_groups(cells, ",", r"(\.\d*)?")
+        _refuse_first(pc.invert(_matches(cells, _DECIMAL)), "is not a number")
+        return cells
 
 
 def _grouped_by(mark: str) -> str:
@@ -60,31 +83,15 @@ def _without_groups(cells: pa.Array, mark: str, fraction: str) -> pa.Array:
     return pc.if_else(grouped, pc.replace_substring(cells, mark, ""), cells)
 
 
-def _decimals(cells: pa.Array, delimiter: str) -> pa.Array:
-    if _has_decimal_commas(cells, delimiter):
-        cells = pc.replace_substring(_without_groups(cells, ".", r"(,\d*)?"), ",", ".")
-    else:
-        cells = _without_groups(cells, ",", r"(\.\d*)?")
-    _refuse_first(pc.invert(_matches(cells, _DECIMAL)), "is not a number")
-    return cells
-
-
-def _has_decimal_commas(cells: pa.Array, delimiter: str) -> bool:
-    with_comma = pc.match_substring(cells, ",")
-    if not pc.any(with_comma).as_py():
-        return pc.any(_matches(cells, r"^-?\d+\.\d{3}\.\d{3}")).as_py() is True
-    could_group = _matches(cells, rf"^{_grouped_by(',')}(\.\d*)?$")
-    if pc.any(pc.and_not(with_comma, could_group)).as_py():
-        return True
-    if pc.any(_matches(cells, r",.*[,.]|\.(\d{1,2}|\d{4,})(e|$)")).as_py():
-        return False
-    if delimiter != ";":
-        _refuse_first(
-            with_comma,
-            "may have a decimal comma or a thousands separator",
-            "Save the file without thousands separators, and with decimal points",
-        )
-    return True
+def _decimal_mark_in(cells: pa.Array) -> str | None:
+    """A mark that cannot be grouping thousands is decimal, and one that recurs is not."""
+    for mark, other in (",.", ".,"):
+        could_group = _matches(cells, rf"^{_grouped_by(mark)}(\{other}\d*)?$")
+        is_decimal = pc.and_not(pc.match_substring(cells, mark), could_group)
+        other_groups = _matches(cells, rf"^-?\d+\{other}\d{{3}}\{other}")
+        if pc.any(pc.or_(is_decimal, other_groups)).as_py():
+            return mark
+    return None
 
 
 def _integers(cells: pa.Array, type: pa.DataType, delimiter: str) -> pa.Array:

@@ -75,12 +75,16 @@ class RowSplitter:
         end = start + 1
         cells = self.cells_of(lines[start])
         while cells is None and '"' in lines[start] and end < len(lines):
-            # A line that is a row by itself is never the rest of a damaged one.
-            if end - start >= _MOST_LINES_IN_A_ROW or self.cells_of(lines[end]):
+            if end - start >= _MOST_LINES_IN_A_ROW or self._stands_alone(lines[end]):
                 break
             end += 1
             cells = self.cells_of("\n".join(lines[start:end]))
         return cells, end
+
+    def _stands_alone(self, line: str) -> bool:
+        """A line that is a row by itself is never taken for the rest of a damaged one."""
+        closes_a_quote = line.count('"') % 2 == 1
+        return bool(self._undoubled(line.rstrip("\r")) if closes_a_quote else self.cells_of(line))
 
     def _standard(self, row: str) -> tuple[list[str], bool]:
         """The cells up to the first fault in quoting, and whether there was none."""
@@ -108,12 +112,9 @@ class RowSplitter:
         return len(self._standard(line.rstrip("\r").removesuffix(self._delimiter))[0])
 
     def _is_filler(self, line: str) -> bool:
-        """A blank row, a comment, or the header again."""
-        return (
-            (not line.strip(f' \t\r\x1a"{self._delimiter}') and line.count('"') % 2 == 0)
-            or line.startswith("#")
-            or self._key(line) == self._header_key
-        )
+        """A blank row, a comment, a fence left from pasting, or the header again."""
+        is_blank = not line.strip(f' \t\r\x1a"{self._delimiter}') and line.count('"') % 2 == 0
+        return is_blank or line.startswith(("#", "```")) or self._key(line) == self._header_key
 
     def _key(self, line: str) -> str:
         return column_key(line).rstrip(f"\r{self._delimiter}")
