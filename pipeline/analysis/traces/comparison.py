@@ -57,7 +57,7 @@ def compare_traces(
     top: int = 15,
     by: Measure = "cycles",
 ) -> TraceComparison:
-    """The instructions and lines whose cycles per wave changed most, from `other_id` to this one."""
+    """The instructions and lines whose cycles per wave changed most since `other_id`."""
     trace, rows = _load(connection, capture_id, by)
     other, other_rows = _load(connection, other_id, by)
     instructions = [_compared(*pair) for pair in align(rows, other_rows)]

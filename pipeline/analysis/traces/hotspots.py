@@ -58,7 +58,7 @@ class Hotspots:
 def hotspots(
     connection: duckdb.DuckDBPyConnection, capture_id: str, *, top: int = 15, by: Measure = "cycles"
 ) -> Hotspots:
-    """Rank by `cycles` (latency plus idle), `stall`, or `exposed` (the cycles that were not hidden).
+    """Rank by `cycles` (latency plus idle), `stall`, or `exposed` (cycles that were not hidden).
 
     Costs are per traced wave. A PC-sampling folder is ranked by its samples, or its stalled ones.
     """
@@ -137,7 +137,7 @@ def add_source_text(
     places = [_FILE_AND_LINE.fullmatch(line["source"].split(" -> ")[0]) for line in lines]
     query = "SELECT path, text FROM source_files WHERE capture_id = ? AND path IN (FROM unnest(?))"
     paths = [place[1] for place in places if place]
-    files = dict(connection.execute(query, [capture_id, paths]).fetchall()) if paths else {}
+    files = dict(connection.sql(query, params=[capture_id, paths]).fetchall()) if paths else {}
     for line, place in zip(lines, places, strict=True):
         texts = (files.get(place[1]) or "").split("\n") if place else []
         number = int(place[2]) if place else 0
@@ -158,6 +158,6 @@ def _costliest(rows: list[Row], top: int) -> list[Row]:
 
 
 def _rows(connection: duckdb.DuckDBPyConnection, query: str, capture_id: str) -> list[Row]:
-    result = connection.execute(query, {"capture": capture_id})
+    result = connection.sql(query, params={"capture": capture_id})
     names = [column[0] for column in result.description]
     return [dict(zip(names, values, strict=True)) for values in result.fetchall()]

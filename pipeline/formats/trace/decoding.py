@@ -17,8 +17,8 @@ from pipeline.model.errors import CaptureDeferred
 from pipeline.model.settings import Settings
 
 _NO_OBJDUMP = (
-    "llvm-objdump was not found, so the code objects were not disassembled. Install LLVM or ROCm, "
-    "or set traces.objdump, and the next ingest fills in the addresses"
+    "The code objects were not disassembled, since llvm-objdump was not found. Install LLVM or "
+    "ROCm, or set traces.objdump, and the next ingest fills in the addresses."
 )
 
 
@@ -104,7 +104,7 @@ def open_decoder(
         except CaptureDeferred as error:
             if required:
                 raise
-            capture.warnings.append(f"{error.cause}, so the built-in decoder was used")
+            capture.warnings.append(f"The built-in decoder was used, since {error.cause}.")
     elif required:
         raise CaptureDeferred(origin, f"AMD's decoder {named or LIBRARY} is not found", HOW_TO_GET)
     return BuiltinDecoder()
@@ -149,7 +149,9 @@ def decode(
                 log_bytes += len(record.text)
                 limits.require_log(trace.origin, log_bytes)
                 if record.view is None:
-                    record = Remark(f"shader engine {trace.shader_engine}: {record.text}")
+                    record = Remark(
+                        f"Shader engine {trace.shader_engine}: {record.text.rstrip('.')}."
+                    )
             yield from rows.convert(trace.shader_engine, record)
         if not rows.has_occupancy:
             rows.identify_by(trace.path.read_bytes())

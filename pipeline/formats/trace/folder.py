@@ -132,6 +132,6 @@ class _Folder:
     def _check_hits(self, rows: TraceRows) -> None:
         if self._listing.total_hits != rows.placed_instructions:
             rows.warn(
-                f"code.json counts {self._listing.total_hits} issued instructions and the wave "
-                f"files hold {rows.placed_instructions}; instruction_stats follows the wave files"
+                f"Its code.json counts {self._listing.total_hits} issued instructions and the wave "
+                f"files hold {rows.placed_instructions}; instruction_stats follows the wave files."
             )

@@ -98,14 +98,14 @@ def _traces(source: Source, inputs: Inputs[LocalFile], capture: Capture) -> list
         with file.path.open("rb") as stream:
             head = stream.read(HEADER_BYTES + 1)
         if len(head) <= HEADER_BYTES:
-            capture.warnings.append(f"{file.name} has {len(head)} bytes and so holds no trace")
+            capture.warnings.append(f"The file {file.name} is too short to hold a trace.")
         elif gfxip := gfxip_of(head):
             traces.append(RawTrace(file.origin, file.path, engine, gfxip))
         else:
             cause = "it does not start with the header of a thread trace"
             raise CaptureRefused(file.origin, cause, _RECORD_AGAIN)
     if not traces:
-        raise CaptureRefused(source.location, capture.warnings[0], _RECORD_AGAIN)
+        raise CaptureRefused(source.location, "it is too short to hold a trace", _RECORD_AGAIN)
     if len({trace.gfxip for trace in traces}) > 1:
         cause = "its shader engines were traced on GPUs of different generations"
         raise CaptureRefused(source.location, cause, "Keep each dispatch's files apart")
@@ -131,5 +131,5 @@ def _listings(source: Source, inputs: Inputs[LocalFile], capture: Capture) -> li
         except CaptureRefused as error:
             if file in inputs.code_objects.values():
                 raise
-            capture.warnings.append(f"{file.name} was not used as a disassembly: {error.cause}")
+            capture.warnings.append(f"No disassembly was taken from {file.name}: {error.cause}.")
     return listings

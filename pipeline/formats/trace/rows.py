@@ -85,17 +85,17 @@ class TraceRows:
         digest = hashlib.sha256(by_occupancy) if self.has_occupancy else self._other_digest
         self._capture.facts.identity = digest.hexdigest()
         if unpaired := abs(counts["occupancy"] - 2 * counts["starts"]):
-            self.warn(f"{unpaired} wave starts or ends have no partner, so the trace is cut off")
+            self.warn(f"{unpaired} wave starts or ends have no partner, so the trace is cut off.")
         if counts["unfinished"]:
             self.warn(
                 f"{counts['unfinished']} of {counts['waves']} traced waves do not end in s_endpgm, "
-                "so their counts are a lower bound"
+                "so their counts are a lower bound."
             )
         if self.unplaced_instructions:
             total = self.placed_instructions + self.unplaced_instructions
             self.warn(
                 f"{self.unplaced_instructions} of {total} traced instructions have no known "
-                "address, and instruction_stats leaves them out"
+                "address, and instruction_stats leaves them out."
             )
 
     def _waves(self, engine: int, batch: Waves) -> Iterator[Rows]:
@@ -198,7 +198,7 @@ class TraceRows:
         if count > limit:
             note = f"{count} clock pairs are over traces.max_clock_pairs ({limit}) and are left out"
             self._capture.notes["trace_clocks"] = note
-            self.warn(note)
+            self.warn(f"{note}.")
             return
         for engine, pairs in self._clock_pairs:
             hertz = pa.repeat(pa.scalar(self._realtime_hz, pa.int64()), len(pairs))

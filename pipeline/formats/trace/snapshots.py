@@ -42,7 +42,7 @@ def read_snapshots(
     if left_out:
         warn(
             f"{left_out} of {len(copies)} source snapshots are missing, not text, or over "
-            f"traces.max_snapshot_mib ({settings.traces.max_snapshot_mib})"
+            f"traces.max_snapshot_mib ({settings.traces.max_snapshot_mib})."
         )
 
 

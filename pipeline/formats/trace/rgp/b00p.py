@@ -44,7 +44,8 @@ def read_b00p(file: Block, settings: Settings) -> Content:
                 raise chunk.damaged("holds a thread trace that no descriptor precedes")
             start, size = chunk.unpack("II", 16)
             payload = chunk.cut(start - offset, size, "its thread trace")
-            content.traces.append(EmbeddedTrace(*descriptor, data=payload.data))  # type: ignore[misc]
+            engine, sqtt_version, cu = descriptor
+            content.traces.append(EmbeddedTrace(engine, sqtt_version, cu, payload.data))
     _read_singles(chunks, content, settings)
     return content
 
@@ -82,7 +83,7 @@ def _read_singles(chunks: dict[int, Block], content: Content, settings: Settings
         if major == 2:
             spm.read_raw(chunk, content, settings)
         else:
-            content.warnings.append(f"raw SPM counters of version {major}.{minor} are not read")
+            content.unread.append(f"raw SPM counters of version {major}.{minor}")
 
 
 def _recorded_at(

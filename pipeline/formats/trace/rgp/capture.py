@@ -36,13 +36,13 @@ def read_rgp(source: Source) -> Iterator[Capture]:
     content = parse(source.location, data, source.settings)
     traces = embedded.extract_traces(content, source)
     if not traces and not content.series:
-        found = "".join(f"; {warning}" for warning in dict.fromkeys(content.warnings))
+        found = "".join(f"; not read: {part}" for part in dict.fromkeys(content.unread))
         raise CaptureRefused(
             source.location,
             f"it has neither counters nor a thread trace that can be decoded{found}",
             "Record it again with cache counters or instruction timing on",
         )
-    capture = Capture(warnings=list(dict.fromkeys(content.warnings)))
+    capture = Capture(warnings=[f"Not read: {part}." for part in dict.fromkeys(content.unread)])
     _describe(capture, content)
     with ExitStack() as stack:
 
@@ -98,12 +98,12 @@ def _counter_rows(source: Source, content: Content, capture: Capture) -> Iterato
                 raise CaptureRefused(source.location, cause, "Record a new capture")
             yield "counter_samples", _samples(series, times_ns, series.values[part])
     capture.warnings.append(
-        "its counters are timed in nanoseconds from the first sample, belong to no dispatch, and "
-        "as raw events may cover only some compute units"
+        "Its counters are timed in nanoseconds from the first sample, belong to no dispatch, and "
+        "as raw events may cover only some compute units."
     )
     idle = {s.name for s in content.series if not s.description and not s.values.any()}
     if idle:
-        capture.warnings.append(f"{len(idle)} raw counters are all zero and may not have counted")
+        capture.warnings.append(f"{len(idle)} raw counters are all zero and may not have counted.")
 
 
 def _counter_info(all_series: list[Series]) -> pa.Table:
@@ -145,7 +145,7 @@ def _trace_rows(
         if not content.series:
             raise
         capture.notes["waves"] = f"{error.cause}. {error.remedy}"
-        capture.warnings.append(f"only its counters were read: {error.cause}")
+        capture.warnings.append(f"Only its counters were read: {error.cause}.")
         capture.provisional = True
         return
     files = embedded.extract_code_objects(content, source)

@@ -57,7 +57,8 @@ class Content:
     loads: list[tuple[int, int]] = field(default_factory=list)
     """That hash, and the address at which it was loaded."""
     pipelines: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+    """Parts of a kind or version that is not known."""
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ def extract_traces(content: Content, source: Source) -> list[RawTrace]:
                 file.writelines((header, trace.data))
             traces[engine] = RawTrace(source.location, path, engine, gfxip)
         elif len(trace.data):
-            content.warnings.append(f"the trace of shader engine {engine} is of no known form")
+            content.unread.append(f"the trace of shader engine {engine}, whose header is unknown")
     return list(traces.values())
 
 

@@ -63,7 +63,7 @@ def _chunks(
         if name not in _CHUNK_VERSIONS:
             continue
         if version not in _CHUNK_VERSIONS[name]:
-            content.warnings.append(f"{name} chunks of version {version} are not read")
+            content.unread.append(f"{name} chunks of version {version}")
             continue
         unpacked_bytes += max(full_size, 0) if compression else len(data)
         settings.caps.require_file_size(file.origin, unpacked_bytes)
@@ -100,7 +100,7 @@ def _read_counters(chunks: dict[str, list[Chunk]], content: Content, settings: S
         require_count(data.origin, count, "counters", settings)
         device, block, instance, event, width = header.unpack("5I", 0)
         if device not in timestamps:
-            content.warnings.append("counters with no readable SpmSession chunk are not read")
+            content.unread.append("counters with no readable SpmSession chunk")
             continue
         counter = (block, instance, event)
         content.series.append(spm.raw_series(data, timestamps[device], counter, width))

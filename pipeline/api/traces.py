@@ -1,0 +1,120 @@
+"""Operations on thread traces: their hotspots, and manifests for raw files."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from pipeline.analysis.traces import comparison, hotspots
+from pipeline.analysis.traces.hotspots import Measure
+from pipeline.api.catalog import connect
+from pipeline.formats.listing import Entry
+from pipeline.formats.reader import Group
+from pipeline.formats.trace import manifest, names
+from pipeline.formats.trace.raw_groups import by_name
+from pipeline.ingest.walk import Walker
+from pipeline.lake.manifests import expand_id
+from pipeline.model.errors import UsageError
+from pipeline.model.settings import Settings
+
+_MOST_CHOICES = 8
+
+
+@dataclass(frozen=True)
+class WrittenManifest:
+    path: Path
+    traces: int
+    code_objects: int
+    leaves_its_folder: bool
+
+
+def trace_hotspots(
+    settings: Settings, capture: str, *, top: int = 15, by: Measure = "cycles"
+) -> hotspots.Hotspots:
+    with connect(settings) as connection:
+        return hotspots.hotspots(connection, _capture_id(connection, capture), top=top, by=by)
+
+
+def compare_traces(
+    settings: Settings, capture: str, other: str, *, top: int = 15, by: Measure = "cycles"
+) -> comparison.TraceComparison:
+    with connect(settings) as connection:
+        ours, theirs = (_capture_id(connection, prefix) for prefix in (capture, other))
+        return comparison.compare_traces(connection, ours, theirs, top=top, by=by)
+
+
+def write_manifest(
+    settings: Settings, folder: Path, out: Path, dispatch: str | None = None
+) -> WrittenManifest:
+    """List one dispatch's raw files, by paths relative to `out` so that they can move together."""
+    out = out.parent.resolve() / out.name
+    if os.path.lexists(out) and not out.name.lower().endswith(names.MANIFEST_ENDING):
+        cause = f"it exists, and only a {names.MANIFEST_ENDING} file is ever replaced"
+        raise UsageError(str(out), cause, "Choose another name")
+    group = _one_dispatch(settings, folder, dispatch)
+    files = {os.path.relpath(entry.path, out.parent): entry for entry in group.files}
+    if any(out.exists() and out.samefile(entry.path) for entry in group.files):
+        raise UsageError(str(out), "it is one of the trace's own files", "Choose another name")
+    listed = _manifest_of(files)
+
+    def find(path: str) -> manifest.Found[str]:
+        return manifest.Found(path, files[path].size, os.path.realpath(files[path].path))
+
+    manifest.check(str(folder), listed, settings.caps, find)
+    text = listed.model_dump_json(indent=2).encode() + b"\n"
+    manifest.require_size(str(out), len(text), settings.traces.max_manifest_mib)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_bytes(text)
+    outside = any(path.startswith(os.pardir + os.sep) for path in files)
+    return WrittenManifest(out, len(listed.traces), len(listed.codeObjects), outside)
+
+
+def _capture_id(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
+    known = connection.sql("SELECT capture_id FROM captures").fetchall()
+    return expand_id(prefix, (capture_id for (capture_id,) in known))
+
+
+def _one_dispatch(settings: Settings, folder: Path, wanted: str | None) -> Group:
+    if not folder.is_dir():
+        raise UsageError(str(folder), "there is no such folder", "Check the path")
+    root = str(folder.resolve())
+    entries = sorted(Walker([root], settings).files(root), key=lambda entry: entry.path)
+    # The profiler leaves an empty file for a shader engine or a code object that it could not read.
+    filled = [entry for entry in entries if entry.size]
+    groups = list(by_name((entry for entry in filled if names.raw_name(entry.name)), filled))
+    if not groups:
+        cause = "it has no file named like <prefix>_shader_engine_<engine>_<dispatch>.att"
+        raise UsageError(str(folder), cause, "Name the output folder of `rocprofv3 --att`")
+    labelled = [(_label_of(group), group) for group in groups]
+    chosen = [g for label, g in labelled if wanted in (None, label, label.rpartition("_")[2])]
+    if len(chosen) != 1:
+        choices = ", ".join(label for label, _ in labelled[:_MOST_CHOICES])
+        raise UsageError(
+            str(folder),
+            f"a manifest lists one dispatch, and {len(chosen)} here fit",
+            f"Name a smaller folder, or choose with --dispatch from: {choices}",
+        )
+    return chosen[0]
+
+
+def _label_of(group: Group) -> str:
+    name = names.raw_name(group.files[0].name)
+    assert name
+    return "_".join(filter(None, (name.prefix, name.agent, str(name.dispatch))))
+
+
+def _manifest_of(files: dict[str, Entry]) -> manifest.Manifest:
+    traces, code_objects, run = {}, {}, 0
+    for path, entry in files.items():
+        if raw := names.raw_name(entry.name):
+            traces[raw.engine] = manifest.TraceEntry(path=path, shaderEngine=raw.engine)
+            run = raw.dispatch % 2**32
+        elif loaded := names.code_object_name(entry.name):
+            code_objects[loaded.id] = manifest.CodeObjectEntry(path=path, id=str(loaded.id))
+    return manifest.Manifest(
+        version=1,
+        run=run,
+        traces=[traces[engine] for engine in sorted(traces)],
+        codeObjects=[code_objects[number] for number in sorted(code_objects)],
+    )
