@@ -78,7 +78,7 @@ class Document:
         if not self.replaced_bytes:
             return []
         name = self.origin.rpartition("/")[2]
-        return [f"{name}: {self.replaced_bytes} bytes that are not UTF-8 were replaced by U+FFFD"]
+        return [f"In {name}, {self.replaced_bytes} bytes that are not UTF-8 became U+FFFD."]
 
     def read(self, start: int, end: int) -> bytes:
         # Not mmap: a file that shrinks under a mapping kills the process.

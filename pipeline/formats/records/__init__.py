@@ -1,0 +1,1 @@
+"""What readers share for sorting, joining and naming records in bounded memory."""

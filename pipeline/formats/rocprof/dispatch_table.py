@@ -1,0 +1,216 @@
+"""The table with a row per dispatch and a column per counter, in all its spellings."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pipeline.formats.reader import LocalFile, Rows
+from pipeline.formats.records.texts import encoded
+from pipeline.formats.text import CLOCK, CsvFile, column_key, find_header
+from pipeline.model.errors import CaptureRefused
+from pipeline.model.tables.table import FLOAT, INT, NAME, TEXT
+
+V1_SIGNATURES = (("Index", "KernelName", "gpu-id"), ("KernelName", "BeginNs", "EndNs"))
+V2_SIGNATURES = (
+    ("Dispatch_ID", "Kernel_Name", "GPU_ID"),
+    ("Kernel_Name", "GPU_ID", "Start_Timestamp"),
+)
+# All that is written when no dispatch was recorded.
+V1_EMPTY, V2_EMPTY = ("Index", "KernelName"), ("Dispatch_ID", "Kernel_Name")
+
+_SPELLINGS = {
+    "dispatch_id": ("Dispatch_ID", "Index"),
+    "kernel_name": ("Kernel_Name",),
+    "agent": ("GPU_ID",),
+    "queue": ("Queue_ID",),
+    "pid": ("PID",),
+    "tid": ("TID",),
+    "start_ns": ("Start_Timestamp", "BeginNs"),
+    "end_ns": ("End_Timestamp", "EndNs"),
+    "correlation_id": ("Correlation_ID",),
+    "grid_size": ("Grid_Size", "grd"),
+    "workgroup_size": ("Workgroup_Size", "wgr"),
+    "lds_bytes": ("LDS_Per_Workgroup", "lds"),
+    "scratch_bytes": ("Scratch_Per_Workitem", "scr"),
+    "vgpr_count": ("Arch_VGPR", "vgpr"),
+    "accum_vgpr_count": ("Accum_VGPR",),
+    "sgpr_count": ("SGPR",),
+    "kernel_id": ("Kernel_ID",),
+    "xcc": ("XCC_Index",),
+    "counter_name": ("Counter_Name",),
+    "value": ("Counter_Value",),
+}
+_NOT_OF_A_DISPATCH = ("xcc", "counter_name", "value")
+_TYPES = {
+    "kernel_name": NAME,
+    "counter_name": NAME,
+    "value": FLOAT,
+    "start_ns": CLOCK,
+    "end_ns": CLOCK,
+}
+_UNUSED = (
+    *("queue-index", "wave_size", "fbar", "sig", "obj", "Node", "GUID", "Count"),
+    *("DispatchNs", "CompleteNs", "DurationNs", "Duration"),
+)
+_NO_COUNTERS = {column_key(name) for names in (*_SPELLINGS.values(), _UNUSED) for name in names}
+_COUNTER = re.compile(r"([A-Za-z][A-Za-z0-9_]*)(?:\[([0-9]{1,9})\])?")
+_SURELY_A_COUNTER = re.compile(r"[A-Z][A-Z0-9]*_[A-Z0-9]")
+_REPEAT = re.compile(r"(.+)_[0-9]+")
+_CELLS_IN_A_BATCH = 2**18
+
+
+def dispatch_header(text: str, signatures: Sequence[Sequence[str]], empty: Sequence[str]) -> bool:
+    """Whether a file starts like the table. rocprofv3's tables have `Agent_Id` instead."""
+    header = find_header(text, *signatures, empty)
+    if header is None or "Agent_Id" in header:
+        return False
+    return any(map(header.has, signatures)) or len(header.names) == len(empty)
+
+
+def no_dispatches(path: str) -> CaptureRefused:
+    return CaptureRefused(
+        path,
+        "it is unfinished or empty: the profiler recorded no events",
+        "Check that the program ran a kernel and exited normally, and profile it again",
+    )
+
+
+@dataclass(frozen=True)
+class Counter:
+    column: str
+    name: str
+    instance: int | None
+
+
+class Layout:
+    """What each column of one table means."""
+
+    def __init__(self, names: Sequence[str], *, joined: bool = False) -> None:
+        """`joined` is for rocprof-compute, whose join adds `_<n>` to a column that repeats."""
+        by_key = {column_key(name): name for name in reversed(names)}
+        self.fields: dict[str, str] = {}
+        for field, spellings in _SPELLINGS.items():
+            if found := [by_key[key] for key in map(column_key, spellings) if key in by_key]:
+                self.fields[field] = found[0]
+        self.counters: list[Counter] = []
+        self.foreign: list[str] = []
+        """Columns that the profiler did not write."""
+        self.repeats: list[str] = []
+        distinct = dict.fromkeys(names)
+        mixed_case = not "".join(names).islower()
+        for name in distinct:
+            repeat = _REPEAT.fullmatch(name) if joined else None
+            base = repeat[1] if repeat and repeat[1] in distinct else name
+            if not name or column_key(base) in _NO_COUNTERS:
+                continue
+            counter = _COUNTER.fullmatch(name)
+            if base != name:
+                self.repeats.append(name)
+            elif counter is None or (mixed_case and name.islower()) or self.is_long:
+                self.foreign.append(name)
+            else:
+                instance = None if counter[2] is None else int(counter[2])
+                self.counters.append(Counter(name, counter[1], instance))
+
+    @property
+    def is_long(self) -> bool:
+        """It has a row per dispatch and counter."""
+        return "counter_name" in self.fields and "value" in self.fields
+
+    @property
+    def types(self) -> dict[str, pa.DataType]:
+        fields = {name: _TYPES.get(field, INT) for field, name in self.fields.items()}
+        return fields | {counter.column: FLOAT for counter in self.counters}
+
+    def column(self, rows: pa.Table, field: str) -> pa.ChunkedArray | None:
+        return rows[self.fields[field]] if field in self.fields else None
+
+    def dispatches(self, rows: pa.Table) -> pa.Table:
+        columns = {f: rows[name] for f, name in self.fields.items() if f not in _NOT_OF_A_DISPATCH}
+        if (ids := columns.get("correlation_id")) is not None:
+            columns["correlation_id"] = pc.if_else(pc.equal(ids, 0), None, ids)
+        return pa.table(columns)
+
+    def counter_rows(self, rows: pa.Table, *, by_xcc: bool = False) -> Iterator[pa.Table]:
+        owner = [field for field in ("dispatch_id", "kernel_name", "agent") if field in self.fields]
+        if self.is_long:
+            yield pa.table({f: self.column(rows, f) for f in (*owner, "counter_name", "value")})
+        if not self.counters:
+            return
+        names = encoded(pa.array([counter.name for counter in self.counters]))
+        instances = pa.array([counter.instance for counter in self.counters], INT)
+        values = [rows[counter.column].combine_chunks() for counter in self.counters]
+        step = max(1, _CELLS_IN_A_BATCH // len(values))
+        for start in range(0, len(rows), step):
+            count = min(step, len(rows) - start)
+            row, counter = np.divmod(np.arange(count * len(values)), len(values))
+            stacked = pa.concat_arrays([column.slice(start, count) for column in values])
+            columns = {field: rows[self.fields[field]].take(start + row) for field in owner}
+            columns["counter_name"] = names.take(counter)
+            columns["instance"] = instances.take(counter)
+            columns["value"] = stacked.take(counter * count + row)
+            if by_xcc:
+                xcc = rows[self.fields["xcc"]].take(start + row)
+                columns["instance"] = pc.coalesce(columns["instance"], xcc)
+            table = pa.table(columns)
+            yield table.filter(pc.is_valid(table["value"])) if stacked.null_count else table
+
+    def rows(self, tables: Iterator[pa.Table], *, by_xcc: bool = False) -> Iterator[Rows]:
+        by_xcc = by_xcc and "xcc" in self.fields
+        repeats = (by_xcc or self.is_long) and "dispatch_id" in self.fields
+        first_rows = _first_rows(self.fields["dispatch_id"]) if repeats else None
+        for rows in tables:
+            yield "dispatches", self.dispatches(first_rows(rows) if first_rows else rows)
+            for counters in self.counter_rows(rows, by_xcc=by_xcc):
+                yield "counters", counters
+
+
+def _first_rows(column: str) -> Callable[[pa.Table], pa.Table]:
+    """A filter that lets each id through once, over a series of tables."""
+    seen: list[NDArray[np.int64]] = []
+
+    def first_rows(rows: pa.Table) -> pa.Table:
+        ids, places = np.unique(rows[column].fill_null(-1).to_numpy(), return_index=True)
+        for earlier in seen:
+            if len(ids) and earlier[0] <= ids[-1] and ids[0] <= earlier[-1]:
+                new = ~np.isin(ids, earlier)
+                ids, places = ids[new], places[new]
+        if len(ids):
+            seen.append(ids)
+        return rows.take(np.sort(places))
+
+    return first_rows
+
+
+class DispatchCsv:
+    def __init__(self, file: LocalFile, warnings: list[str], *, joined: bool = False) -> None:
+        signatures = (*V1_SIGNATURES, *V2_SIGNATURES, V1_EMPTY, V2_EMPTY)
+        self._csv = CsvFile(file.path, file.origin, *signatures, warnings=warnings)
+        self.layout = Layout(self._csv.header.names, joined=joined)
+        self._set_text_columns_aside()
+        if foreign := self.layout.foreign:
+            shown = ", ".join(repr(name[:40]) for name in foreign[:5])
+            self._csv.warn(f"columns that are no counters were left out: {shown}")
+
+    def tables(self) -> Iterator[pa.Table]:
+        name = self.layout.fields["kernel_name"]
+        for batch in self._csv.batches(self.layout.types, free_text=name):
+            yield pa.Table.from_batches([batch])
+
+    def _set_text_columns_aside(self) -> None:
+        """A column that someone added, such as `Notes`, has a name like a derived metric's."""
+        doubtful = [c for c in self.layout.counters if not _SURELY_A_COUNTER.match(c.column)]
+        if not doubtful:
+            return
+        wanted = {counter.column: TEXT for counter in doubtful}
+        first = next(self._csv.batches(wanted, free_text=self.layout.fields["kernel_name"]))
+        for counter in doubtful:
+            numeric = pc.match_substring_regex(first[counter.column], r"(?i)^\W*(\d|nan$|inf$)")
+            if pc.any(numeric).as_py() is False:
+                self.layout.counters.remove(counter)
+                self.layout.foreign.append(counter.column)

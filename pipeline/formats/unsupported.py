@@ -1,0 +1,154 @@
+"""Files that look like captures but that no reader takes. Each is refused with what to do instead.
+
+A timeline that rocprofv3 wrote beside a form that is read is not refused, only kept with it.
+"""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from pipeline.formats.listing import Entry, Listing, Match
+from pipeline.formats.probe import Probe
+from pipeline.formats.reader import Capture, Group, Reader, Source, process_key
+from pipeline.formats.text import find_header
+from pipeline.model.errors import CaptureRefused
+
+_USE_ROCPROFV3 = "Profile with `rocprofv3 --output-format rocpd` (or csv, or json)"
+_ADD_A_FORM = (
+    "Ingest the .db, .json or .csv files of the same run; rocprofv3 writes several formats at "
+    "once with `--output-format rocpd {}`"
+)
+_ROCPROFV3_NAME = re.compile(r"(?is)(?:(.*)_)?results\.(pftrace|otf2)")
+_CAPTURE_STEM = r"(kernel_trace|api_trace|counter_collection|copy_trace|pmc_perf)"
+_CAPTURE_NAME = (
+    rf"({_CAPTURE_STEM}\.csv|results\.(db|json)|\.(rpd|rgp|att|pftrace|pt\.trace\.json))$"
+)
+_PACKETS_TO_BE_SURE = 4
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    what: str
+    remedy: str
+    test: Callable[[Probe], object]
+
+
+def _named(pattern: str) -> Callable[[Probe], object]:
+    search = re.compile(pattern, re.IGNORECASE).search
+    return lambda probe: search(probe.name)
+
+
+def _is_perfetto(probe: Probe) -> bool:
+    name = probe.name.lower()
+    if name.endswith((".pftrace", ".perfetto-trace", ".perfetto")):
+        return True
+    # Much else is a series of protobuf messages, so the content alone does not decide.
+    return ("." not in name or name.endswith(".proto")) and _has_packets(probe.head)
+
+
+def _has_packets(data: bytes) -> bool:
+    at = 0
+    for _ in range(_PACKETS_TO_BE_SURE):
+        packet = re.compile(rb"\n([\x80-\xff]{0,3}[\x00-\x7f])").match(data, at)
+        if packet is None:
+            return False
+        at = packet.end() + sum((byte & 0x7F) << 7 * n for n, byte in enumerate(packet[1]))
+    return re.search(rb"[\x00-\x08]", data) is not None
+
+
+def _is_nvidia(probe: Probe) -> bool:
+    tables = ("CUPTI_ACTIVITY_KIND", "TARGET_INFO_GPU", "ENUM_CUDA_")
+    named = probe.name.lower().endswith((".nsys-rep", ".qdrep", ".qdstrm", ".ncu-rep", ".nvvp"))
+    return named or any(table.startswith(tables) for table in probe.sqlite_tables)
+
+
+# The first that fits is the one reported.
+KINDS = {
+    "pointer": Unsupported(
+        "a Git LFS pointer to a capture, not the capture",
+        "Run `git lfs pull`, then ingest again",
+        lambda p: _named(_CAPTURE_NAME)(p) and p.head.startswith(b"version https://git-lfs"),
+    ),
+    "perfetto": Unsupported("a Perfetto timeline", _ADD_A_FORM.format("pftrace"), _is_perfetto),
+    "otf2": Unsupported(
+        "an OTF2 archive",
+        _ADD_A_FORM.format("otf2"),
+        lambda p: p.name.lower().endswith(".otf2") or p.head[2:7] == b"OTF2\0",
+    ),
+    "nvidia": Unsupported(
+        "a report of an NVIDIA profiler",
+        "Move it out of the source folder, or profile the job on an AMD GPU",
+        _is_nvidia,
+    ),
+    "ctf": Unsupported("a CTF trace", _USE_ROCPROFV3, lambda p: p.head.startswith(b"/* CTF 1.")),
+    "xplane": Unsupported("a TensorFlow or JAX profile", _USE_ROCPROFV3, _named(r"\.xplane\.pb$")),
+    "hatchet": Unsupported("a Proton call tree", _USE_ROCPROFV3, _named(r"\.hatchet$")),
+    "chrome": Unsupported(
+        "a Chrome trace that the PyTorch profiler did not write",
+        "Ingest the profiler's output that it was made from",
+        lambda p: p.text.lstrip().startswith("{") and re.search(r'"traceEvents"\s*:\s*\[', p.text),
+    ),
+    "roctracer-text": Unsupported(
+        "rocprof's or rocprofv2's unprocessed text output",
+        "Ingest the .csv or .db files that the profiler writes at the end of a run",
+        lambda p: (
+            _named(r"(hip_api|hsa_api|hcc_ops|async_copy|roctx)_trace\.txt$")(p)
+            or re.match(r"(?i)\s*(dispatch\[\d+\], gpu[-_]id|Dispatch_ID\(\d+\), GPU_ID)\(", p.text)
+        ),
+    ),
+    "v2-pc-samples": Unsupported(
+        "rocprofv2's table of PC samples",
+        "Sample with `rocprofv3 --pc-sampling-beta-enabled`",
+        lambda p: find_header(p.text, ("Dispatch_ID", "PC_Sample", "Shader_Engines")),
+    ),
+    "spreadsheet": Unsupported(
+        "a capture saved as a workbook, whose numbers keep only 15 digits",
+        "Ingest the profiler's own CSV file",
+        _named(rf"{_CAPTURE_STEM}(\.csv)?\.(xlsx?|ods)$"),
+    ),
+    "packed": Unsupported(
+        "a 7z, RAR or LZ4 archive",
+        "Unpack it, or pack it again as .zip, .tar, .gz or .zst",
+        lambda p: p.head.startswith((b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\x04\x22\x4d\x18")),
+    ),
+    "not-sqlite": Unsupported(
+        "named like a profiler's database but empty, or without SQLite's header",
+        "Copy the file again, or rerun the job and let the profiler finish writing",
+        lambda p: _named(r"(\.rpd|_results\.db)$")(p) and not p.is_sqlite,
+    ),
+}
+
+
+class UnsupportedReader(Reader):
+    format = "unsupported"
+    richness = -1
+
+    def recognize(self, probe: Probe) -> Match | None:
+        fitting = (name for name, kind in KINDS.items() if kind.test(probe))
+        return next((Match(self.format, name) for name in fitting), None)
+
+    def group(self, listing: Listing) -> Iterable[Group]:
+        for entry in listing.matching(self.format):
+            assert entry.match
+            named = _ROCPROFV3_NAME.fullmatch(entry.name)
+            key = process_key(entry.folder, named[1] or "") if named else entry.path
+            parts = _otf2_parts(entry, listing) if entry.match.kind == "otf2" else []
+            yield Group(key, entry.path, (entry, *parts), _refusal(entry.path, entry.match))
+
+    def read(self, source: Source) -> Iterator[Capture]:
+        file = source.files[0]
+        assert file.match
+        raise _refusal(file.origin, file.match)
+
+
+def _refusal(path: str, match: Match) -> CaptureRefused:
+    kind = KINDS[match.kind]
+    return CaptureRefused(path, f"it is {kind.what}, which roclake cannot read", kind.remedy)
+
+
+def _otf2_parts(anchor: Entry, listing: Listing) -> list[Entry]:
+    """`x.otf2` is only an anchor: the records are in `x.def` and the folder `x`."""
+    stem = posixpath.join(anchor.folder, posixpath.splitext(anchor.name)[0])
+    parts = [listing.get(f"{stem}.def"), *listing.beside(stem)]
+    return [p for p in parts if p and p.match is None and p.name.endswith((".def", ".evt"))]
