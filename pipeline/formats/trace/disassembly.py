@@ -10,12 +10,7 @@ import pyarrow as pa
 from pipeline.formats.kernel_names import canonical_name
 from pipeline.formats.reader import LocalFile
 from pipeline.formats.text.csv_file import CsvFile
-from pipeline.formats.trace.code_listing import (
-    CodeListing,
-    _listed,
-    _without_headings,
-    read_code_json,
-)
+from pipeline.formats.trace.code_listing import CodeListing, listing_of, read_code_json
 from pipeline.formats.trace.decoder import Code, Limits
 from pipeline.formats.trace.objdump import (
     PROGRAM,
@@ -34,7 +29,7 @@ __all__ = ["STATISTICS_COLUMNS", "CodeObjects", "find_objdump", "read_listing"]
 STATISTICS_COLUMNS = ("CodeObj", "Vaddr", "Instruction")
 """What marks rocprofv3's statistics CSV."""
 
-_NEWER = f"If it is sound, set ROCLAKE_OBJDUMP to ROCm's {PROGRAM} or to one that knows this GPU"
+_NEWER = f"If it is sound, set traces.objdump to ROCm's {PROGRAM}, or one that knows this GPU."
 
 
 class CodeObjects:
@@ -138,8 +133,7 @@ def _read_statistics(file: LocalFile, caps: Caps) -> CodeListing:
     rows = [_as_json_row(number, row) for number, row in enumerate(table.to_pylist())]
     # A spreadsheet may have sorted the rows by cost. A heading goes before its first instruction.
     rows.sort(key=lambda row: (row[4], row[5], not str(row[0]).startswith(";")))
-    instructions, kernels, demangled = _without_headings(rows)
-    return CodeListing(pa.table(_listed(instructions, kernels)), demangled, None)
+    return listing_of(rows)
 
 
 def _as_json_row(number: int, row: Mapping[str, object]) -> list[object]:

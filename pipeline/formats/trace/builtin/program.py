@@ -127,7 +127,8 @@ def _lines_at(code: Code, first_line: int, addresses: NDArray[np.uint64]) -> NDA
 def _traits(mnemonic: str) -> tuple[int, bool, bool, bool, bool]:
     """A row of _TRAITS."""
     names = next(
-        (names for starts, names in _CATEGORIES_BY_PREFIX.items() if mnemonic.startswith(starts)), ()
+        (names for starts, names in _CATEGORIES_BY_PREFIX.items() if mnemonic.startswith(starts)),
+        (),
     )
     return (
         sum(1 << CATEGORIES.index(name) for name in names),

@@ -69,8 +69,8 @@ class _Stream:
         """Tokens, the entry address of each that is a start, and the records common to all."""
         for tokens in self._scanner:
             self.limits.seconds_left(self.trace.origin)
+            self._require_a_trace(tokens)
             rows, entries = self._occupancy.take(tokens)
-            self._require_a_trace()
             self._losses += int(np.count_nonzero(tokens.kind == np.uint8(Kind.LOST)))
             pairs = self.markers.take(tokens)
             if self.generation is not GFX9:
@@ -90,14 +90,14 @@ class _Stream:
             rows["code_object_id"], rows["address"] = self.markers.locate(addresses, rows["time"])
         return rows
 
-    def _require_a_trace(self) -> None:
+    def _require_a_trace(self, tokens: Tokens) -> None:
         """Any bytes read as tokens, and there is no checksum, so go by what hardware never does."""
         scanner = self._scanner
         if scanner.met_noise:
             cause = f"what follows the header stops being a thread trace by byte {scanner.offset}"
         elif scanner.faults * TOKENS_PER_FAULT > scanner.tokens:
             cause = f"{scanner.faults} of its first {scanner.tokens} tokens are impossible"
-        elif self._occupancy.starts and not scanner.clocked:
+        elif len(tokens.kind) and not scanner.clocked:
             cause = "it has the header of a thread trace, but its clock is never set"
         else:
             return
