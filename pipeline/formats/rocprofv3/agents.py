@@ -62,12 +62,12 @@ class AgentNumbers:
         match = _REFERENCE.fullmatch(reference)
         if match is None:
             if reference.strip('" '):
-                self._warn("some rows name their agent in an unknown way, and have none")
+                self._warn("Some rows name their agent in an unknown way, and were given none.")
             return None
         type, number = (match[1] or "agent").upper(), int(match[2])
         if type == "AGENT":
             return self._by_node.get(number) if self._absolute else number
         if self._by_type:
             return self._by_type.get((type, number))
-        self._warn("agent_info.csv is missing, so `agent` counts GPUs only, as in GPU 0")
+        self._warn("There is no agent_info.csv, so `agent` counts GPUs only, as in GPU 0.")
         return number if type == "GPU" else None

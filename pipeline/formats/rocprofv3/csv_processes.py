@@ -57,7 +57,7 @@ def one_per_suffix(files: list[LocalFile], warnings: list[str]) -> list[LocalFil
         first = chosen.setdefault(name.suffix if name else file.name, file)
         if first.path.stat().st_size != file.path.stat().st_size:
             names = [each.origin.rpartition("/")[2] for each in (file, first)]
-            warnings.append(f"{names[0]} was kept but not read, since {names[1]} is beside it")
+            warnings.append(f"Only {names[1]} was read, not its other copy {names[0]}.")
     return list(chosen.values())
 
 
@@ -84,8 +84,8 @@ def _by_pid(parts: list[Part], warnings: list[str]) -> list[Process]:
     if len(found) > 1:
         names = ", ".join(process.name for process in list(found.values())[:8])
         warnings.append(
-            f"files under this prefix come from {len(found)} processes ({names}) and were read "
-            "apart; put %pid% in the output name so that runs do not mix"
+            f"Files under this prefix come from {len(found)} processes ({names}) and were read "
+            "apart. Put %pid% in the output name so that runs do not mix."
         )
     return list(found.values())
 

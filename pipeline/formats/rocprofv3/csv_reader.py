@@ -74,7 +74,7 @@ class CsvReader(Reader):
                 warnings=list(warnings),
             )
             if not process.events:
-                capture.warnings.append("it has statistics but no trace files, so no events")
+                capture.warnings.append("It has statistics but no trace files, so no events.")
             capture.rows = ProcessRows(process, capture)
             yield capture
 

@@ -87,9 +87,7 @@ class ProcessRows:
 
     def _regions(self, part: Part, columns: Columns) -> Iterator[Rows]:
         if part.guid and _RANGE_FUNCTIONS.intersection(columns["name"].dictionary.to_pylist()):
-            self._warn(
-                "rocpd convert dropped the text of some markers; ingest the database instead"
-            )
+            self._warn("The converter dropped some markers' text. Ingest the database instead.")
         yield from records.regions(columns)
 
     def _warn(self, warning: str) -> None:

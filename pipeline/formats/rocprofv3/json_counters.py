@@ -105,7 +105,7 @@ def _per_dispatch(process: Process, node: Node, names: Lookup) -> Iterator[Rows]
 def _counter_names(process: Process, names: Lookup, ids: pa.Array) -> pa.Array:
     found = names.one(ids, "counter_name")
     if found.null_count:
-        process.warn("some values have a counter id that the list of counters lacks")
+        process.warn("Some values have a counter id that the list of counters lacks.")
     return found
 
 

@@ -74,7 +74,7 @@ def event_rows(process: Process) -> Iterator[Rows]:
             yield from _calls(process, node, first_id=calls_so_far + 1)
             calls_so_far += node.count
         elif name not in COUNTER_LISTS:
-            process.warn(f"{node.count} {name[:40]} records are kept only in the raw copy")
+            process.warn(f"Its {node.count} {name[:40]} records are only in the raw copy.")
 
 
 def _dispatches(process: Process, node: Node) -> Iterator[Rows]:

@@ -126,7 +126,7 @@ class Process:
         named = {**columns, **self._symbols.find(columns["kernel_id"], *_SYMBOL)}
         named["region_name"] = self._renames.one(columns["region_name"], "text")
         if named["kernel_name"].null_count:
-            self.warn("some dispatches have a kernel id that kernel_symbols does not list")
+            self.warn("Some dispatches have a kernel id that kernel_symbols does not list.")
         return named
 
     def names(self, columns: Columns) -> tuple[pa.Array, pa.Array]:
@@ -136,7 +136,7 @@ class Process:
         by_kind, by_operation = self._names
         found = by_kind.one(kinds, "name"), by_operation.one(keys, "name")
         if found[1].null_count:
-            self.warn("some records have an operation that strings.buffer_records does not list")
+            self.warn("Some records have an operation that strings.buffer_records does not list.")
         return found
 
     def table(self, keys: tuple[str, ...], fields: Mapping[str, Field]) -> Columns:

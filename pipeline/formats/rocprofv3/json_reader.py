@@ -128,7 +128,7 @@ def _rows(process: Process, source: Source, *, alone: bool) -> Iterator[Rows]:
     yield from event_rows(process)
     yield from counter_rows(process)
     if not process.record_lists:
-        process.warn("it holds no records; a thread trace keeps its own in separate files")
+        process.warn("It holds no records. A thread trace keeps its own in separate files.")
     if summary := process.list_at("summary"):
         yield from _summary_rows(summary)
     elif alone:

@@ -38,7 +38,7 @@ def facts_from_config(file: LocalFile, warnings: list[str]) -> Facts:
         tool = json.loads(text, strict=False)[TOP_KEY]
         return facts_from_metadata((tool[0] if isinstance(tool, list) else tool)["metadata"])
     except (ValueError, LookupError, TypeError, RecursionError):
-        warnings.append(f"{file.name} is damaged, so the command and environment are unknown")
+        warnings.append(f"The file {file.name} is damaged, so the environment is unknown.")
         return Facts()
 
 

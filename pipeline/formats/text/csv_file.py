@@ -67,7 +67,7 @@ class CsvFile:
         return _Pass(self, columns, free_text).batches(blocks)
 
     def warn(self, problem: str) -> None:
-        message = f"{self.origin.rpartition('/')[2]}: {problem}"
+        message = f"In {self.origin.rpartition('/')[2]}, {problem}."
         if message not in self.warnings:
             self.warnings.append(message)
 
@@ -128,7 +128,7 @@ class _Pass:
         cells = [cell.strip(b'" ') for cell in tail[start:].split(self._header.delimiter.encode())]
         if not (_TOTALS.fullmatch(cells[0]) and b"" in cells[: len(self._header.names)]):
             return block
-        self._file.warn("its last row, of totals, was left out")
+        self._file.warn("the last row holds totals and was left out")
         return block[: max(len(block) - _TAIL_BYTES, 0) + start]
 
     def _strictly(self, block: bytes, *, typed: bool) -> pa.RecordBatch:

@@ -167,7 +167,7 @@ def test_records_of_an_unknown_kind_are_reported(tmp_path):
         tool["buffer_records"]["kfd"] = [{}, {}]
 
     read = read_json(Process(tmp_path), add, kernels=["gemm"])
-    assert read.capture.warnings == ["2 kfd records are kept only in the raw copy"]
+    assert read.capture.warnings == ["Its 2 kfd records are only in the raw copy."]
 
 
 def test_a_record_without_its_time_is_refused_with_its_byte(tmp_path):

@@ -142,14 +142,14 @@ def test_a_cut_row_is_not_joined_to_the_row_after_it(read):
 def test_a_last_value_that_might_be_cut_gets_a_warning(read):
     warnings = []
     assert read("Kernel_Name,Grid\ngemm,10", warnings=warnings) == [("gemm", 10)]
-    assert warnings == ["table.csv: line 2 has no line end, so its last value may be cut short"]
+    assert warnings == ["In table.csv, line 2 has no line end, so its last value may be cut short."]
 
 
 def test_bytes_that_are_not_utf8_are_replaced_and_counted(read):
     warnings = []
     rows = read(CLEAN.encode().replace(b"gemm", b"g\xc0\xff"), warnings=warnings)
     assert [row[0] for row in rows] == ["g\ufffd\ufffd<1, 2>", "café"]
-    assert warnings == ["table.csv: 2 bytes that are not UTF-8 became U+FFFD"]
+    assert warnings == ["In table.csv, 2 bytes that are not UTF-8 became U+FFFD."]
 
 
 def test_thousands_of_columns_bind_by_exact_name(read):
@@ -187,5 +187,5 @@ def test_what_the_csv_module_writes_comes_back(read, table, delimiter, quoting, 
 
 @given(st.lists(names.filter(lambda name: '""' not in name), max_size=5), st.integers(1, 300))
 def test_r15_names_with_undoubled_quotes_come_back(read, written, block):
-    text = "Kind,Kernel_Name,Grid\n" + "".join(f'"K","{name}",7\n' for name in written)
-    assert read(text, block_bytes=block) == [(name, 7) for name in written]
+    text = "Kind,Kernel_Name,Grid,Start,End\n" + "".join(f'"K","{n}",7,8,9\n' for n in written)
+    assert read(text, block_bytes=block) == [(name, 7, 8, 9) for name in written]
