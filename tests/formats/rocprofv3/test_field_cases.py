@@ -58,7 +58,10 @@ def test_r10_both_spellings_of_an_agent_give_the_same_rows_and_gpu(roclake, inbo
         process.agents()
         process.kernels([Kernel("gemm", agent=2)])
     roclake.ingest(inbox)
-    query = "SELECT kernel_name, agent, type_index, arch FROM dispatches JOIN agents USING (capture_id, agent)"
+    query = """
+        SELECT kernel_name, agent, type_index, arch
+        FROM dispatches JOIN agents USING (capture_id, agent)
+    """
     assert tuples(roclake, query) == [("gemm", 2, 1, "gfx942")] * 2
 
 

@@ -188,4 +188,11 @@ def test_what_the_csv_module_writes_comes_back(read, table, delimiter, quoting, 
 @given(st.lists(names.filter(lambda name: '""' not in name), max_size=5), st.integers(1, 300))
 def test_r15_names_with_undoubled_quotes_come_back(read, written, block):
     text = "Kind,Kernel_Name,Grid,Start,End\n" + "".join(f'"K","{n}",7,8,9\n' for n in written)
-    assert read(text, block_bytes=block) == [(name, 7, 8, 9) for name in written]
+    try:
+        found = read(text, block_bytes=block)
+    except CaptureRefused as refusal:
+        # A name's second line can be the very text of a whole row. Then no reading is safe.
+        if not (refusal.cause.startswith("line ") and any("\n" in name for name in written)):
+            raise
+    else:
+        assert found == [(name, 7, 8, 9) for name in written]
