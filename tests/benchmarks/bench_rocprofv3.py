@@ -4,9 +4,12 @@ The captures are real ones, grown by repeating their dispatches at later times.
 """
 
 import gzip
+import hashlib
 import json
 import re
 from itertools import count, cycle
+
+import zstandard
 
 from pipeline.model.caps import MIB, Caps
 from tests.benchmarks.harness import Row, measure, measure_ingest
@@ -89,6 +92,31 @@ def pandas_json(path, out):
     frame.to_parquet(out, compression="zstd")
 
 
+def arrow_json(path, out):
+    """A leaner script than most people write: it leaves the records nested and unnamed."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with path.open() as stream:
+        [tool] = json.load(stream)["rocprofiler-sdk-tool"]
+    table = pa.Table.from_pylist(tool["buffer_records"]["kernel_dispatch"])
+    pq.write_table(table, out, compression="zstd")
+
+
+def pandas_csv_with_a_raw_copy(path, out):
+    """The script, with the two parts of ingestion that no parser can speed up."""
+    pandas_csv(path, out)
+    with path.open("rb") as stream:
+        hashlib.file_digest(stream, "sha256")
+        stream.seek(0)
+        with out.with_suffix(".zst").open("wb") as packed:
+            zstandard.ZstdCompressor(level=1).copy_stream(stream, packed)
+
+
+OTHER_BASELINES = {
+    "CSV": ("the same with a checksum and a compressed copy", pandas_csv_with_a_raw_copy),
+    "JSON": ("bare `json.load` to nested Parquet", arrow_json),
+}
 FORMS = {
     "CSV": (csv_parts, "1_kernel_trace.csv", pandas_csv, 2),
     "JSON": (json_parts, "1_results.json", pandas_json, 3),
@@ -119,6 +147,12 @@ class Bench:
             f"{ours.cpu_s:.2f} s against {theirs.cpu_s:.2f} s: {ratio:.2f}",
             f"at most 1/{self.factor}",
             ratio <= 1 / self.factor,
+        )
+        name, other = OTHER_BASELINES[self.form]
+        other_s = measure(other, self.path, out, imports=imports).cpu_s
+        yield Row(
+            f"{work}: CPU time against {name}",
+            f"{ours.cpu_s:.2f} s against {other_s:.2f} s: {ours.cpu_s / other_s:.2f}",
         )
         memory = f"{ours.peak_mib:.0f} MiB against {theirs.peak_mib:.0f} MiB"
         yield Row(f"{work}: peak memory", memory, "under 1 GiB", ours.peak_mib < 1024)

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from pipeline.formats.text.header import Header
 from pipeline.model.caps import MIB
@@ -38,7 +39,7 @@ def _utf8_chunks(path: Path, origin: str, size: int) -> Iterator[bytes]:
     with path.open("rb") as stream:
         encoding = encoding_of(stream.read(4))
         stream.seek(0)
-        chunks = iter(lambda: stream.read(size), b"")
+        chunks = iter(lambda: _read_to_a_line_end(stream, size), b"")
         if encoding.startswith("utf-8"):
             yield from chunks
             return
@@ -51,3 +52,12 @@ def _utf8_chunks(path: Path, origin: str, size: int) -> Iterator[bytes]:
                 f"its {encoding.upper()} text is cut short or damaged before byte {stream.tell()}",
                 "Copy the file again, or save it as UTF-8",
             ) from None
+
+
+def _read_to_a_line_end(stream: BinaryIO, size: int) -> bytes:
+    """Looking ahead for the end spares two copies of every block."""
+    start = stream.tell()
+    stream.seek(start + size)
+    size += len(stream.readline(size))
+    stream.seek(start)
+    return stream.read(size)
