@@ -3,7 +3,8 @@
 from pipeline.analysis.rollup import Rollup
 from pipeline.analysis.traces.activity import activity_summary
 from pipeline.analysis.traces.hidden_latency import hidden_latency
-from pipeline.analysis.traces.statistics import instruction_stats, trace_summary
+from pipeline.analysis.traces.statistics import instruction_stats
+from pipeline.analysis.traces.summary import trace_summary
 from pipeline.model.tables import traces
 
 ROLLUPS: tuple[Rollup, ...] = (

@@ -5,17 +5,15 @@ This is the ROCprof Compute Viewer's estimate; docs/thread-traces.md gives the r
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
 from pipeline.analysis.events import Events
+from pipeline.analysis.traces.listing import PLACE, Listing, Numbers, filled
 from pipeline.model.caps import how_to_raise
 from pipeline.model.errors import AnalysisRefused
-
-Numbers = NDArray[Any]
 
 
 class Pipe(IntEnum):
@@ -26,48 +24,16 @@ class Pipe(IntEnum):
     MATRIX = 4
 
 
-# The waves of one SIMD are made neighbours, so that its tokens are one slice. A wave whose compute
-# unit is unknown stands alone, unless that holds for all the waves of its shader engine.
-_WAVES = """
-SELECT
-    wave_id, shader_engine, cu, begin_cycle, instructions,
-    dense_rank() OVER (ORDER BY shader_engine, cu, simd, alone) AS simd_number,
-    (sum(instructions) OVER (ORDER BY shader_engine, cu, simd, wave_id) - instructions)::BIGINT
-        AS first_token
-FROM (
-    SELECT *, CASE WHEN cu IS NULL AND count(cu) OVER engine > 0 THEN wave_id END AS alone
-    FROM waves
-    WINDOW engine AS (PARTITION BY shader_engine)
-)
-WHERE instructions > 0
-ORDER BY first_token
-"""
-
-_LINES = """
-SELECT
-    row_number() OVER (ORDER BY code_object_id, address) AS line,
-    regexp_matches(instruction, '^v_(mfma|smfma|wmma|swmma)') AS is_matrix,
-    code_object_id, address, idle, stall, latency
-FROM instruction_stats
-WHERE hitcount > 0
-ORDER BY line
-"""
-
-_TOKENS = f"""
-SELECT
-    wave_id, position, start_cycle, stall_cycles,
-    greatest(duration_cycles, stall_cycles) AS duration_cycles,
-    coalesce(line, 0)::INT AS line,
-    CASE
-        WHEN is_matrix OR category = 'matrix' THEN {Pipe.MATRIX}
-        WHEN category = 'valu' THEN {Pipe.VECTOR}
-        WHEN category IN ('vmem', 'flat', 'lds') THEN {Pipe.MEMORY}
-        WHEN category IN ('smem', 'salu') THEN {Pipe.SCALAR}
-        ELSE {Pipe.OTHER}
-    END::TINYINT AS pipe
-FROM wave_instructions
-LEFT JOIN ({_LINES}) USING (code_object_id, address)
-"""
+_PIPES = {
+    **dict.fromkeys(("smem", "salu"), Pipe.SCALAR),
+    **dict.fromkeys(("vmem", "flat", "lds"), Pipe.MEMORY),
+    "valu": Pipe.VECTOR,
+    "matrix": Pipe.MATRIX,
+}
+_MATRIX_TEXT = "^v_(mfma|smfma|wmma|swmma)"
+_WAVE_COLUMNS = ("shader_engine", "cu", "simd", "begin_cycle", "instructions")
+_TOKEN_TYPES = {"start_cycle": np.int64, "stall_cycles": np.int32, "duration_cycles": np.int32}
+_UNKNOWN = -1
 
 _OTHER_SIMD = """
 SELECT cycle, duration_cycles
@@ -78,14 +44,6 @@ WHERE duration_cycles > 0 AND shader_engine = $engine AND (
     AND (SELECT count(DISTINCT cu) FROM waves WHERE shader_engine = $engine) <= 1
 )
 """
-
-_TOKEN_TYPES = {
-    "start_cycle": np.int64,
-    "stall_cycles": np.int32,
-    "duration_cycles": np.int32,
-    "line": np.int32,
-    "pipe": np.int8,
-}
 
 
 @dataclass(frozen=True)
@@ -134,40 +92,74 @@ def hidden_latency(events: Events) -> pa.Table:
             f"the hidden-latency analysis is over {limit} tokens: the trace has {count}",
             f"Raise {how_to_raise('max_hidden_tokens')} and run `roclake publish`",
         )
-    lines, waves = events.sql(_LINES), events.sql(_WAVES)
-    if not len(lines):
+    stats = events.columns("instruction_stats", [*PLACE, "hitcount", "idle", "stall", "latency"])
+    if not stats["hitcount"].to_numpy().any():
         cause = "no traced instruction has a known address"
         raise AnalysisRefused("hidden_latency", cause, "Ingest the trace with its code objects")
-    tokens = _tokens(events, waves, count)
-    totals = np.zeros((3, len(lines) + 1))
-    _, first_waves = np.unique(waves["simd_number"].to_numpy(), return_index=True)
-    bounds = np.append(waves["first_token"].to_numpy()[first_waves], count)
-    for wave, first, after in zip(first_waves, bounds, bounds[1:], strict=False):
-        own = {name: column[first:after] for name, column in tokens.items()}
-        for pipe_lines, hidden in _hidden_in_simd(own, _other_simd(events, waves.slice(wave, 1))):
-            for total, cycles in zip(totals, hidden, strict=False):
-                total += np.bincount(pipe_lines, cycles, len(total))
-    return _as_table(lines, totals[:, 1:].astype(np.int64))
+    table = events.columns("waves", _WAVE_COLUMNS)
+    waves = {name: filled(table[name], _UNKNOWN) for name in _WAVE_COLUMNS}
+    tokens = _tokens(events, count)
+    totals = np.zeros((3, len(stats) + 1))
+    for members in _by_simd(waves):
+        other = _other_simd(events, waves["shader_engine"][members[0]], waves["cu"][members[0]])
+        for lines, hidden in _hidden_in_simd(_of_waves(tokens, waves, members), other):
+            for total, cycles in zip(totals, hidden, strict=True):
+                total += np.bincount(lines, cycles, len(total))
+    return _as_table(stats, totals[:, :-1].astype(np.int64))
 
 
-def _tokens(events: Events, waves: pa.Table, count: int) -> dict[str, Numbers]:
-    ids, firsts = waves["wave_id"].to_numpy(), waves["first_token"].to_numpy()
-    first_of_wave = np.zeros(ids.max() + 1, np.int64)
-    first_of_wave[ids] = firsts
-    tokens: dict[str, Numbers] = {name: np.empty(count, t) for name, t in _TOKEN_TYPES.items()}
-    for batch in events.stream(_TOKENS):
-        places = first_of_wave[batch["wave_id"].to_numpy()] + batch["position"].to_numpy()
-        for name, column in tokens.items():
-            column[places] = batch[name].to_numpy()
-    tokens["idle_from"] = np.roll(tokens["start_cycle"] + tokens["duration_cycles"], 1)
-    tokens["idle_from"][firsts] = waves["begin_cycle"].to_numpy()
+def _tokens(events: Events, count: int) -> dict[str, Numbers]:
+    """Every token, in as few bytes as will hold it. They are stored wave after wave."""
+    listing = events.shared(Listing)
+    matrix_lines = pc.match_substring_regex(listing.rows["instruction"], _MATRIX_TEXT)
+    is_matrix = np.append(matrix_lines.to_numpy(), False)
+    types = _TOKEN_TYPES | {"line": np.int32, "pipe": np.int8}
+    tokens: dict[str, Numbers] = {name: np.empty(count, kind) for name, kind in types.items()}
+    done = 0
+    for batch in events.batches("wave_instructions", [*_TOKEN_TYPES, *PLACE, "category"]):
+        lines, category = listing.lines_of(batch), batch["category"]
+        pipes = np.array(
+            [_PIPES.get(n, Pipe.OTHER) for n in (*category.dictionary.to_pylist(), "")]
+        )
+        columns = {name: batch[name].to_numpy() for name in _TOKEN_TYPES} | {
+            "line": lines,
+            "pipe": np.where(is_matrix[lines], Pipe.MATRIX, pipes[filled(category.indices, -1)]),
+        }
+        for name, column in columns.items():
+            tokens[name][done : done + len(batch)] = column
+        done += len(batch)
+    np.maximum(tokens["duration_cycles"], tokens["stall_cycles"], out=tokens["duration_cycles"])
     return tokens
 
 
-def _other_simd(events: Events, wave: pa.Table) -> tuple[Numbers, Numbers]:
+def _by_simd(waves: dict[str, Numbers]) -> list[Numbers]:
+    """A wave whose compute unit is unknown stands alone, unless none of its engine's is known."""
+    busy = np.flatnonzero(waves["instructions"])
+    engine, cu, simd = (waves[name][busy] for name in ("shader_engine", "cu", "simd"))
+    alone = (cu == _UNKNOWN) & np.isin(engine, engine[cu != _UNKNOWN])
+    keys = np.array([np.where(alone, busy, _UNKNOWN), simd, cu, engine])
+    order = np.lexsort(keys)
+    return np.split(busy[order], np.flatnonzero(np.diff(keys[:, order]).any(axis=0)) + 1)
+
+
+def _of_waves(
+    tokens: dict[str, Numbers], waves: dict[str, Numbers], members: Numbers
+) -> dict[str, Numbers]:
+    """Some waves' tokens, each with the cycle at which the gap before it began."""
+    counts = waves["instructions"][members]
+    firsts = np.cumsum(counts) - counts
+    stored_at = np.cumsum(waves["instructions"])[members] - counts
+    index = np.arange(counts.sum()) + np.repeat(stored_at - firsts, counts)
+    own = {name: column[index] for name, column in tokens.items()}
+    own["idle_from"] = np.roll(own["start_cycle"] + own["duration_cycles"], 1)
+    own["idle_from"][firsts] = waves["begin_cycle"][members]
+    return own
+
+
+def _other_simd(events: Events, engine: int, cu: int) -> tuple[Numbers, Numbers]:
     if not events.has("other_simd_instructions"):
         return np.empty(0, np.int64), np.empty(0, np.int64)
-    place = {"engine": wave["shader_engine"][0].as_py(), "cu": wave["cu"][0].as_py()}
+    place = {"engine": int(engine), "cu": None if cu == _UNKNOWN else int(cu)}
     starts, lengths = events.sql(_OTHER_SIMD, place).columns
     return starts.to_numpy(), lengths.to_numpy()
 
@@ -218,15 +210,15 @@ def _best(edges: Numbers, candidates: tuple[tuple[Busy, bool], ...]) -> Numbers:
     return best
 
 
-def _as_table(lines: pa.Table, hidden: Numbers) -> pa.Table:
-    idle, stall, latency = (lines[name].to_numpy() for name in ("idle", "stall", "latency"))
+def _as_table(stats: pa.Table, hidden: Numbers) -> pa.Table:
+    idle, stall, latency = (stats[name].to_numpy() for name in ("idle", "stall", "latency"))
     whole = np.array([idle, stall, np.maximum(latency - stall, 0)])
     columns = {
-        "code_object_id": lines["code_object_id"],
-        "address": lines["address"],
+        "code_object_id": stats["code_object_id"],
+        "address": stats["address"],
         "hidden_idle_cycles": hidden[0],
         "hidden_stall_cycles": hidden[1],
         "hidden_issue_cycles": hidden[2],
         "exposed_cycles": latency + idle - np.minimum(hidden, whole).sum(axis=0),
     }
-    return pa.table(columns)
+    return pa.table(columns).filter(stats["hitcount"].to_numpy() > 0)
