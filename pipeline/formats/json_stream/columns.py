@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import ROUND_HALF_UP, Decimal
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,8 @@ from pipeline.formats.json_stream.compiling import fastest
 from pipeline.formats.json_stream.fields import Field, Step
 from pipeline.formats.json_stream.scanning import Ints, Tokens
 
-_NULL = np.frombuffer(b"null", np.uint8)
+Flags = NDArray[np.bool_]
+
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 _EXPECTED = {
     pa.int64(): "a 64-bit integer",
@@ -36,7 +38,7 @@ class Shredder:
         self._fields = fields
         paths = dict.fromkeys([(), *(field.path for field in fields.values())])
         self._slots = {path: slot for slot, path in enumerate(paths)}
-        self._tree, self._keys = _tree_of(self._slots)
+        self._tree, self._keys = _tree_of(tuple(paths))
         self._inner = {name: Shredder(f.children) for name, f in fields.items() if f.children}
 
     def table(self, data: bytes, most_rows: int) -> pa.Table:
@@ -53,21 +55,23 @@ class Shredder:
         rows = fastest(scanning.shred)(data, spans, self._tree, self._keys, stack, tokens, offsets)
         if rows < 0:
             raise Malformed("the text is not valid JSON", ~rows)
+        absences = tokens[:, :rows, 1] == 0
+        missing = absences.sum(axis=1).tolist()
         columns = {}
         for name, field in self._fields.items():
-            found = tokens[self._slots[field.path], :rows].copy()
-            absent = _blank_nulls(data, found)
-            if field.required and absent.any():
+            slot = self._slots[field.path]
+            found, absent = tokens[slot, :rows], absences[slot]
+            if field.required and missing[slot]:
                 raise Malformed(f"a record has no {field.label}", tokens[0, absent.argmax(), 0])
             if name in self._inner:
                 columns[name] = self._inner[name]._lists(data, found, absent, field)
+            elif missing[slot] == rows:
+                columns[name] = pa.nulls(rows, field.type)
             else:
-                columns[name] = _scalars(data, found, absent, field)
+                columns[name] = _scalars(data, found, absent if missing[slot] else None, field)
         return offsets, columns
 
-    def _lists(
-        self, data: bytes, tokens: Tokens, absent: NDArray[np.bool_], field: Field
-    ) -> pa.Array:
+    def _lists(self, data: bytes, tokens: Tokens, absent: Flags, field: Field) -> pa.Array:
         is_array = ~absent
         is_array[is_array] = np.frombuffer(data, np.uint8)[tokens[is_array, 0]] == ord("[")
         wrong = ~absent & ~is_array
@@ -80,8 +84,10 @@ class Shredder:
         return pa.ListArray.from_arrays(offsets, structs, field.type, mask=pa.array(~is_array))
 
 
-def _tree_of(slots: Mapping[tuple[Step, ...], int]) -> tuple[Ints, bytes]:
+@lru_cache(maxsize=256)
+def _tree_of(paths: tuple[tuple[Step, ...], ...]) -> tuple[Ints, bytes]:
     """Number the paths' prefixes breadth first, so that each one's children are neighbours."""
+    slots = {path: slot for slot, path in enumerate(paths)}
     prefixes: list[tuple[Step, ...]] = [()]
     nodes, keys = [], b""
     for prefix in prefixes:
@@ -98,20 +104,8 @@ def _tree_of(slots: Mapping[tuple[Step, ...], int]) -> tuple[Ints, bytes]:
     return np.array(nodes, np.int64), keys
 
 
-def _blank_nulls(data: bytes, tokens: Tokens) -> NDArray[np.bool_]:
-    """Make each `null` an absent token, and say which are absent."""
-    sizes = tokens[:, 1] - tokens[:, 0]
-    rows = np.flatnonzero(sizes == len(_NULL))
-    for place, letter in enumerate(_NULL):
-        if len(rows):
-            rows = rows[np.frombuffer(data, np.uint8)[tokens[rows, 0] + place] == letter]
-    tokens[rows] = sizes[rows] = 0
-    absent: NDArray[np.bool_] = sizes == 0
-    return absent
-
-
-def _scalars(data: bytes, tokens: Tokens, absent: NDArray[np.bool_], field: Field) -> pa.Array:
-    valid = pa.py_buffer(np.packbits(~absent, bitorder="little")) if absent.any() else None
+def _scalars(data: bytes, tokens: Tokens, absent: Flags | None, field: Field) -> pa.Array:
+    valid = None if absent is None else pa.py_buffer(np.packbits(~absent, bitorder="little"))
     if pa.types.is_integer(field.type):
         values = np.zeros(len(tokens), np.int64)
         plain = fastest(decoding.parse_integers)(data, tokens, field.decimals, values)

@@ -33,11 +33,11 @@ def _compiled() -> dict[Callable[..., Any], Callable[..., Any]]:
 
     # The loops allocate nothing, and counting references to their arguments would dominate them.
     options = {"boundscheck": True, "_nrt": False}
-    loops = [
+    loops = {
         loop
         for module in (scanning, decoding)
         for _, loop in inspect.getmembers(module, inspect.isfunction)
-    ]
+    }
     for loop in loops:
         register_jitable(forceinline=True, **options)(loop)
     try:

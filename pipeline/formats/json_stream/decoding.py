@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.formats.json_stream.scanning import BACKSLASH, QUOTE, Ints, Tokens
+from pipeline.formats.json_stream.scanning import BACKSLASH, QUOTE, Ints, Tokens, within
 
 Bytes = NDArray[np.uint8]
 
@@ -16,7 +16,7 @@ ESCAPES, ESCAPED = b'"\\/bfnrt', b'"\\/\b\f\n\r\t'
 def parse_integers(data: bytes, tokens: Tokens, decimals: int, values: Ints) -> bool:
     """Give each plain decimal times 10**decimals, rounded; False if any token is something else."""
     for row in range(len(tokens)):
-        i, end = int(tokens[row, 0]), int(tokens[row, 1])
+        i, end = within(data, int(tokens[row, 0]), int(tokens[row, 1]))
         if i == end:
             continue
         if data[i] == QUOTE:
@@ -47,7 +47,7 @@ def gather_text(data: bytes, tokens: Tokens, out: Bytes, offsets: Tokens) -> Non
     """Lay strings end to end, unescaped; other values as they are written."""
     size = 0
     for row in range(len(tokens)):
-        i, end = int(tokens[row, 0]), int(tokens[row, 1])
+        i, end = within(data, int(tokens[row, 0]), int(tokens[row, 1]))
         quoted = i < end and data[i] == QUOTE
         if quoted:
             i, end = i + 1, end - 1

@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Tokens = NDArray[np.int32]
-"""Start and end of values in the text. Both are 0 for a value that is absent."""
+"""Start and end of values in the text. Both are 0 for a value that is absent or `null`."""
 
 QUOTE, BACKSLASH, COMMA, COLON, SPACE = b'"\\,: '
 OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT = b"[]{}"
 TO_CLOSER = CLOSE_ARRAY - OPEN_ARRAY  # the same for braces
+NULL = b"null"
+IS_MARK = bytes(byte in b'",[]{}' for byte in range(256))
+IS_IN_WORD = bytes(bytes([byte]).isalnum() or byte in b"+-." for byte in range(256))
 MAX_DEPTH = 200
 MAX_PIECE_CHILDREN = 32_768
 
@@ -36,7 +39,8 @@ def outline(
     Each row of `cuts` gets a container's start, the end of one piece and its number of children.
     Returns the bytes taken, which are fewer than all if the root closed or `cuts` filled up.
     """
-    depth, in_string, i, end = int(state[DEPTH]), state[IN_STRING] != 0, int(state[SKIP]), len(data)
+    depth, in_string = int(state[DEPTH]), state[IN_STRING] != 0
+    i, end = within(data, int(state[SKIP]), len(data))
     state[CUTS] = 0
     while i < end:
         if in_string:
@@ -45,7 +49,9 @@ def outline(
                 break
             in_string = False
             i += 1
-            continue
+        i = next_mark(data, i, end)
+        if i == end:
+            break
         byte = data[i]
         i += 1
         if byte == QUOTE:
@@ -57,7 +63,7 @@ def outline(
             stack[depth, OPENED_AT] = stack[depth, LAST_CUT] = stack[depth, LAST_COMMA] = at
             stack[depth, OPENER], stack[depth, CHILDREN] = byte, 0
             depth += 1
-        elif byte == COMMA or byte == CLOSE_OBJECT or byte == CLOSE_ARRAY:
+        else:
             closes, top, at = byte != COMMA, depth - 1, base + i - 1
             if depth == 0 or (closes and byte != stack[top, OPENER] + TO_CLOSER):
                 return ~(i - 1)
@@ -137,7 +143,10 @@ def shred_element(
             i = scalar_end(data, i, end)
             if i == start or i > end:
                 return ~start
-            keep(tree, node, tokens, row, start, i)
+            if node >= 0 and not (
+                i - start == len(NULL) and holds(data, start, NULL, 0, i - start)
+            ):
+                keep(tree, node, tokens, row, start, i)
 
         while depth:
             i = skip_space(data, i, end)
@@ -188,34 +197,59 @@ def child_at(tree: Ints, parent: int, index: int) -> int:
 def child_named(tree: Ints, parent: int, keys: bytes, data: bytes, start: int, size: int) -> int:
     if parent >= 0:
         for child in range(tree[parent, FIRST_CHILD], tree[parent, END_CHILD]):
-            if tree[child, KEY_SIZE] == size:
-                key, same = tree[child, KEY_START], 0
-                while same < size and keys[key + same] == data[start + same]:
-                    same += 1
-                if same == size:
-                    return child
+            key = tree[child, KEY_START]
+            if tree[child, KEY_SIZE] == size and holds(data, start, keys, key, size):
+                return child
     return -1
 
 
+def holds(data: bytes, start: int, other: bytes, other_start: int, size: int) -> bool:
+    i, end = within(data, start, start + size)
+    at = max(other_start, 0)
+    while i < end and data[i] == other[at]:
+        i, at = i + 1, at + 1
+    return i == end
+
+
+def within(data: bytes, i: int, end: int) -> tuple[int, int]:
+    """The same range, in a form that lets the compiler drop the bounds check on every byte."""
+    return max(i, 0), min(end, len(data))
+
+
 def skip_space(data: bytes, i: int, end: int) -> int:
+    i, end = within(data, i, end)
     while i < end and 0 < data[i] <= SPACE:
+        i += 1
+    return i
+
+
+def next_mark(data: bytes, i: int, end: int) -> int:
+    """The next quote, comma or bracket."""
+    i, end = within(data, i, end)
+    while i < end and not IS_MARK[data[i]]:
         i += 1
     return i
 
 
 def closing_quote(data: bytes, i: int, end: int) -> int:
     """From inside a string. Without one this is `end`, or one more after a last backslash."""
-    while i < end and data[i] != QUOTE:
-        if data[i] == BACKSLASH:
+    i, end = within(data, i, end)
+    while i < end:
+        byte = data[i]
+        if byte > BACKSLASH:  # most letters, told by one comparison
             i += 1
-        i += 1
+        elif byte == QUOTE:
+            break
+        else:
+            i += 2 if byte == BACKSLASH else 1
     return i
 
 
 def scalar_end(data: bytes, i: int, end: int) -> int:
     """Numbers and words are only delimited here; those that are wanted get checked later."""
+    i, end = within(data, i, end)
     if data[i] == QUOTE:
         return closing_quote(data, i + 1, end) + 1
-    while i < end and (45 <= data[i] <= 57 or 97 <= (data[i] | 32) <= 122 or data[i] == 43):
-        i += 1  # one of - . / 0-9, a letter, or +
+    while i < end and IS_IN_WORD[data[i]]:
+        i += 1
     return i
