@@ -8,6 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from pipeline.formats.trace.builtin import tokens as at
@@ -50,9 +51,9 @@ class Mode(IntEnum):
 SLOT = np.dtype(
     [
         *[(name, "i8") for name in ("begin", "entry", "stalled_since")],
-        ("held", "i8"),  # Its steps in memory.
         ("spilled", "i8"),  # Its earlier steps, on disk.
-        ("classified", "i8"),  # No step before this one awaits an instruction token.
+        ("held", "u4"),  # Its steps in memory.
+        ("classified", "u4"),  # No step before this one awaits an instruction token.
         ("mode", "u1"),
         ("announced", "?"),
     ],
@@ -91,11 +92,11 @@ def advance(unit: Unit, tokens: Tokens, entries: NDArray[np.int64], first: int) 
         if kind == Kind.INSTRUCTION:
             _classify(unit, _slot_of(bits), time, read(bits, at.INSTRUCTION_CLASS))
         elif kind == Kind.ISSUE:
-            number, news = read(bits, at.ISSUE_SIMD) * SLOTS, read(bits, at.ISSUE_SLOTS)
+            first_slot, news = read(bits, at.ISSUE_SIMD) * SLOTS, read(bits, at.ISSUE_SLOTS)
             while news:
-                if news & 3:
-                    _issue(unit, number, time, news & 3)
-                number, news = number + 1, news >> 2
+                low = trailing_zeros(news) & 30
+                _issue(unit, first_slot + low // 2, time, news >> low & 3)
+                news &= ~(3 << low)
         elif kind == Kind.NEW_ADDRESS:
             _resume_at(unit, _slot_of(bits), read(bits, at.NEW_ADDRESS_WORDS) * 4)
         elif kind == Kind.WAVE_START or kind == Kind.WAVE_END:
@@ -144,27 +145,27 @@ def _open(slot: Row, time: int, entry: int, announced: bool) -> None:
 @compiled
 def close(unit: Unit, number: int, end: int) -> None:
     """Move a slot's wave, if it did anything, to the outbox. `end` may be NEVER."""
-    slot, tally = unit.slots[number], unit.tally
+    slot, steps, tally = unit.slots[number], unit.steps[number], unit.tally
     if not slot.announced and slot.spilled + slot.held < FEWEST_STEPS_UNANNOUNCED:
         tally.stray_tokens += slot.held
     elif slot.held:
-        wave, last = unit.outbox_waves[tally.waves], unit.steps[number, slot.held - 1]
+        wave, last = unit.outbox_waves[tally.waves], steps[slot.held - 1]
         wave.simd, wave.slot, wave.entry = number // SLOTS, number % SLOTS, slot.entry
         wave.begin, wave.end = slot.begin, last.time + last.duration if end == NEVER else end
         wave.steps, wave.ended = slot.spilled + slot.held, end != NEVER
         for index in range(slot.held):
-            unit.outbox_steps[tally.steps + index] = unit.steps[number, index]
+            unit.outbox_steps[tally.steps + index] = steps[index]
         tally.waves += 1
         tally.steps += slot.held
         tally.unannounced_waves += not slot.announced
-        no_room = tally.steps + unit.steps.shape[1] > len(unit.outbox_steps)
+        no_room = tally.steps + len(steps) > len(unit.outbox_steps)
         tally.needs_room = no_room or slot.spilled > 0
     slot.mode, slot.held, slot.spilled, slot.classified = Mode.VACANT, 0, 0, 0
 
 
 @compiled
 def _issue(unit: Unit, number: int, time: int, news: int) -> None:
-    slot = unit.slots[number]
+    slot, steps = unit.slots[number], unit.steps[number]
     if slot.mode == Mode.VACANT:
         _open(slot, time, 0, False)
     elif slot.mode > Mode.ASKED_TO_SAVE:
@@ -179,8 +180,8 @@ def _issue(unit: Unit, number: int, time: int, news: int) -> None:
     else:
         # Only its end is traced, so it has been waiting ever since the step before.
         begin = time
-        if slot.held and unit.steps[number, slot.held - 1].kind != UNCLASSIFIED:
-            begin = min(time, _end_by(unit.steps[number, slot.held - 1], time))
+        if slot.held and steps[slot.held - 1].kind != UNCLASSIFIED:
+            begin = min(time, _end_by(steps[slot.held - 1], time))
         step = _add_step(unit, number, IMMEDIATE, begin)
         step.stall = step.duration = min(time + TICK - begin, LONGEST)
 
@@ -209,29 +210,29 @@ def _end_by(step: Row, time: int) -> int:
 @compiled
 def _classify(unit: Unit, number: int, time: int, kind: int) -> None:
     """Complete the oldest step that awaits its instruction token."""
-    slot = unit.slots[number]
+    slot, steps = unit.slots[number], unit.steps[number]
     if slot.mode > Mode.ASKED_TO_SAVE:
         if slot.mode == Mode.RETURNING and kind == SET_ADDRESS:
-            away = unit.steps[number, slot.held - 1]
+            away = steps[slot.held - 1]
             away.duration = min(time + TICK - away.time, LONGEST)
             slot.mode, slot.classified, slot.stalled_since = Mode.RUNNING, slot.held, NEVER
         return
     index = slot.classified
-    while index < slot.held and unit.steps[number, index].kind != UNCLASSIFIED:
+    while index < slot.held and steps[index].kind != UNCLASSIFIED:
         index += 1
     slot.classified = min(index + 1, slot.held)
     if index == slot.held:
         unit.tally.stray_tokens += 1
         return
 
-    step = unit.steps[number, index]
+    step = steps[index]
     step.kind, issued = kind, step.time
     if slot.held > 1:
         # The phase is not traced. Guess again whenever the durations that it gave overlap.
-        recent = unit.steps[number, slot.held - 2]
+        recent = steps[slot.held - 2]
         unit.tally.phase += issued < recent.time + recent.duration
     late = ((unit.tally.phase + number // SLOTS) % TICK + LAG[kind]) // TICK * TICK
-    free_since = _end_by(unit.steps[number, index - 1], issued) if index else slot.begin
+    free_since = _end_by(steps[index - 1], issued) if index else slot.begin
     step.stall = max(min(step.blocked, issued - free_since), 0)
     step.time = issued - step.stall
     step.duration = min(step.stall + TICK + max(time - issued - late, 0), LONGEST)
@@ -242,11 +243,11 @@ def _classify(unit: Unit, number: int, time: int, kind: int) -> None:
 
 @compiled
 def _resume_at(unit: Unit, number: int, address: int) -> None:
-    slot = unit.slots[number]
+    slot, steps = unit.slots[number], unit.steps[number]
     if slot.mode > Mode.ASKED_TO_SAVE or not slot.held:
         return
     for index in range(max(slot.held - RECENT_STEPS, 0), slot.held):
-        step = unit.steps[number, index]
+        step = steps[index]
         if (step.kind == SET_ADDRESS and step.resumes_at == 0) or index == slot.held - 1:
             step.resumes_at = address
             return

@@ -50,7 +50,7 @@ class Occupancy:
         entries = np.empty(len(tokens.kind), np.int64)
         self._tally["rows"] = 0
         _follow(tokens, self._fields, self._programs, self._seats, self._tally, rows, entries)
-        return rows[: self._tally["rows"]].copy(), entries
+        return rows[: self._tally["rows"]], entries
 
 
 @compiled

@@ -46,6 +46,12 @@ class Tokens(NamedTuple):
         return Tokens(self.kind[chosen], self.time[chosen], self.bits[chosen])
 
 
+class _Tables(NamedTuple):
+    lookup: NDArray[np.uint8]
+    lengths: NDArray[np.uint8]
+    layouts: NDArray[np.void]
+
+
 class Scanner:
     """Reads the tokens after the header. Each chunk is overwritten by the next."""
 
@@ -76,8 +82,9 @@ class Scanner:
     def __iter__(self) -> Iterator[Tokens]:
         generation, progress = self._generation, self._progress
         # No token that is kept is under two bytes.
-        capacity = (CHUNK_BYTES + LOOKAHEAD_BYTES) // 2
+        capacity = (CHUNK_BYTES + LOOKAHEAD_BYTES) // 2 + 1
         found = Tokens(*(np.empty(capacity, dtype) for dtype in ("u1", "i8", "i8")))  # type: ignore[arg-type]
+        tables = _Tables(generation.lookup, generation.lengths, generation.table)
         last = False
         while not last and not self.met_noise:
             self._file.seek(self.offset)
@@ -87,7 +94,7 @@ class Scanner:
             end = 2 * len(window)
             count = _scan(
                 *(words, end if last else 2 * CHUNK_BYTES, end),
-                *(generation.lookup, generation.table, generation.tick_cycles, generation.slots),
+                *(tables, generation.tick_cycles, generation.slots),
                 *(progress, found),
             )
             whole_bytes, progress["nibble"] = divmod(int(progress["nibble"]), 2)
@@ -100,8 +107,7 @@ def _scan(
     words: NDArray[np.uint64],
     stop: int,
     end: int,
-    lookup: NDArray[np.uint8],
-    table: NDArray[np.void],
+    tables: _Tables,
     tick_cycles: int,
     slots: int,
     progress: Row,
@@ -111,11 +117,11 @@ def _scan(
     nibble, time, suspicion = progress.nibble, progress.time, progress.suspicion
     count = seen = 0
     while nibble < stop and suspicion <= SUSPICION_OF_NOISE:
-        bits = _peek(words, nibble)
-        layout = table[lookup[bits & (len(lookup) - 1)]]
-        if nibble + layout.nibbles > end:
+        bits, row, length = _token_at(words, nibble, tables)
+        layout = tables.layouts[row]
+        if nibble + length > end:
             break
-        nibble += layout.nibbles
+        nibble += length
         while layout.extensible and nibble + 2 <= end and _peek(words, nibble) & 1:
             nibble += 2
         seen += 1
@@ -126,17 +132,25 @@ def _scan(
         suspicion = max(suspicion - 1, 0)
         ticks = ((bits >> layout.delta_low) & layout.delta_mask) + layout.extra_ticks
         before, time = time, min(time + ticks * tick_cycles, LAST_CYCLE)
-        if layout.kind > Kind.LEAP:
-            found.kind[count], found.time[count], found.bits[count] = layout.kind, time, bits
-            count += 1
-        elif layout.kind == Kind.LEAP:
+        # Writing every token and keeping some is faster than a branch that cannot be predicted.
+        found.kind[count], found.time[count], found.bits[count] = layout.kind, time, bits
+        count += layout.kind > Kind.LEAP
+        if layout.kind == Kind.LEAP:
             progress.clocked = True
         elif layout.kind == Kind.RESET:
-            stamp = _next_stamp(words, nibble, end, lookup, table)
+            stamp = _next_stamp(words, nibble, end, tables)
             time = _time_after_reset(progress, before, time, stamp)
     progress.nibble, progress.time, progress.suspicion = nibble, time, suspicion
     progress.tokens += seen
     return count
+
+
+@compiled
+def _token_at(words: NDArray[np.uint64], nibble: int, tables: _Tables) -> tuple[int, int, int]:
+    """A token's bits, its row among the layouts, and its length."""
+    bits = _peek(words, nibble)
+    low = np.uint32(bits & (len(tables.lookup) - 1))
+    return bits, tables.lookup[low], tables.lengths[low]
 
 
 @compiled
@@ -154,15 +168,14 @@ def _next_stamp(
     words: NDArray[np.uint64],
     nibble: int,
     end: int,
-    lookup: NDArray[np.uint8],
-    table: NDArray[np.void],
+    tables: _Tables,
 ) -> int:
     """The hardware's time at a reset, which other tokens may overtake; -1 if it never comes."""
     end = min(end, nibble + LOOKAHEAD_BYTES)
     while nibble < end:
-        bits = _peek(words, nibble)
-        layout = table[lookup[bits & (len(lookup) - 1)]]
-        nibble += layout.nibbles
+        bits, row, length = _token_at(words, nibble, tables)
+        layout = tables.layouts[row]
+        nibble += length
         if layout.kind == Kind.STAMP and nibble <= end:
             return read(bits, GFX9_STAMP)
         if layout.kind == Kind.RESET:

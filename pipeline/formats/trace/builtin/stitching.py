@@ -69,7 +69,7 @@ def _walk(program: Array, steps: Array, line: int, resumes: Lines, found: Lines)
     """Follow one wave from `line`. Returns how often it left the code."""
     mismatches = index = 0
     while index < len(steps):
-        category = CATEGORY[steps[index].kind]
+        first, category = index, CATEGORY[steps[index].kind]
         if line == NOWHERE or not _HAS_LINE[steps[index].kind]:
             pass
         elif _fits(program, line, category) or category == _NONE:
@@ -91,6 +91,8 @@ def _walk(program: Array, steps: Array, line: int, resumes: Lines, found: Lines)
             mismatches += 1
         if resumes[index] != ONWARD:
             line = resumes[index]
+        elif resumes[first] != ONWARD:
+            line = resumes[first]
         index += 1
     return mismatches
 

@@ -34,6 +34,7 @@ from pipeline.model.errors import CaptureDeferred, CaptureRefused
 
 BLOCK_BYTES = 32
 """The hardware writes whole blocks, and may stop inside a token."""
+OCCUPANCY_BATCH_ROWS = 64 * 1024
 TOKENS_PER_FAULT = 100
 """With fewer, the file is not taken for a trace."""
 USE_AMD = "Install AMD's rocprof-trace-decoder library and leave ROCLAKE_DECODER at auto"
@@ -63,6 +64,7 @@ class _Stream:
         self.markers = Markers(generation)
         self._scanner = Scanner(file, generation)
         self._occupancy = Occupancy(generation.waves)
+        self._unsent = bytearray()
         self._losses = self._clock_pairs = 0
 
     def chunks(self) -> Iterator[tuple[Tokens, np.ndarray, list[Record]]]:
@@ -73,22 +75,30 @@ class _Stream:
             rows, entries = self._occupancy.take(tokens)
             self._losses += int(np.count_nonzero(tokens.kind == np.uint8(Kind.LOST)))
             pairs = self.markers.take(tokens)
+            self.limits.caps.require_records(
+                self.trace.origin, "loads of code objects", len(self.markers.loads)
+            )
             if self.generation is not GFX9:
                 pairs = _hardware_clock_pairs(tokens, self.generation)
             self._clock_pairs += len(pairs)
-            yield tokens, entries, _samples(self._located(rows), pairs)
+            self._unsent += rows.tobytes()
+            records = _samples(pairs)
+            if len(self._unsent) >= OCCUPANCY_BATCH_ROWS * OCCUPANCY.itemsize:
+                records.append(self._occupancy_batch())
+            yield tokens, entries, records
 
     def closing_records(self) -> Iterator[Record]:
-        yield Samples(np.empty(0, OCCUPANCY))  # Collected, even if there was none.
+        yield self._occupancy_batch()
         if self.markers.realtime_hertz:
             yield RealtimeFrequency(self.markers.realtime_hertz)
         yield from map(Remark, self._troubles())
 
-    def _located(self, rows: Array) -> Array:
-        if len(rows):
-            addresses = rows["address"].astype(np.int64)
-            rows["code_object_id"], rows["address"] = self.markers.locate(addresses, rows["time"])
-        return rows
+    def _occupancy_batch(self) -> Samples:
+        rows = np.frombuffer(self._unsent, OCCUPANCY)
+        self._unsent = bytearray()
+        addresses = rows["address"].astype(np.int64)
+        rows["code_object_id"], rows["address"] = self.markers.locate(addresses, rows["time"])
+        return Samples(rows)
 
     def _require_a_trace(self, tokens: Tokens) -> None:
         """Any bytes read as tokens, and there is no checksum, so go by what hardware never does."""

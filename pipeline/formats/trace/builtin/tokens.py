@@ -99,7 +99,7 @@ class WaveFields(NamedTuple):
 
 LAYOUT = np.dtype(
     [
-        *[(name, "i8") for name in ("delta_mask", "delta_low", "extra_ticks", "nibbles")],
+        *[(name, "i8") for name in ("delta_mask", "delta_low", "extra_ticks")],
         *[(name, "u1") for name in ("slot_low", "slot_mask", "kind")],
         ("extensible", "?"),
     ],
@@ -122,7 +122,7 @@ class Generation:
         """The layouts, for compiled code."""
         rows = [
             (
-                *(row.delta.mask, row.delta.low, row.extra_ticks, row.bits // 4),
+                *(row.delta.mask, row.delta.low, row.extra_ticks),
                 *(*row.slot, row.kind, row.extensible),
             )
             for row in self.layouts
@@ -139,6 +139,11 @@ class Generation:
             fixed = int(pattern.replace("0", "1").replace(".", "0"), 2)
             rows[values & fixed == int(pattern.replace(".", "0"), 2)] = row
         return rows
+
+    @cached_property
+    def lengths(self) -> NDArray[np.uint8]:
+        """In nibbles, indexed as `lookup` is. The next token cannot be read until this is known."""
+        return np.array([layout.bits // 4 for layout in self.layouts], np.uint8)[self.lookup]
 
 
 GFX9_TRACED_CU = span(20, 24)

@@ -85,7 +85,7 @@ class TracedWaves:
             self._spills[number] = tempfile.TemporaryFile()  # noqa: SIM115
         self._spills[number].write(steps[:settled].view(np.uint8).data)
         steps[:OPEN_STEPS] = steps[settled:]
-        slot["held"], slot["classified"] = OPEN_STEPS, max(slot["classified"] - settled, 0)
+        slot["held"], slot["classified"] = OPEN_STEPS, max(int(slot["classified"]) - settled, 0)
         slot["spilled"] += settled
         # The cap counts instructions, which are known at the wave's end; a barrier is two steps.
         if slot["spilled"] > 2 * self._limits.caps.max_records:

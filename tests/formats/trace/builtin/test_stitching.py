@@ -104,6 +104,12 @@ def test_lost_data_ends_the_addresses_of_running_waves_only(decode):
     assert "data lost" in decoded.warnings
 
 
+def test_data_lost_inside_a_barrier_ends_the_addresses_too(decode):
+    trace = launched().wave(100, ["message", "immediate", "valu"]).lost(104)
+
+    assert lines(decode(trace, kernel("s_barrier", VALU)).waves[0]) == [0, None]
+
+
 def test_a_trap_is_one_row_and_the_handler_is_left_out(decode):
     trace = launched().start(100).run(104, ["valu", "trap", "lds", "salu"])
     trace.run(300, [LOAD_ADDRESS + ENTRY + 4, "salu"]).end(308)
