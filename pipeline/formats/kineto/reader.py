@@ -73,11 +73,14 @@ class KinetoReader(Reader):
 
 def _capture(process: Process, events: Events, header: Header) -> Capture:
     first = next(chain.from_iterable(map(process.tables, _VIEWS)))
-    facts = header.facts(pc.min(first["start_ns"]).as_py())
+    first_ns = pc.min(first["start_ns"]).as_py()
+    facts = header.facts(first_ns)
     if "pid" in first.column_names:
         facts.pid = first["pid"][0].as_py()
     if process.owner is not None and (facts.rank is None or not process.alone):
         facts.rank = process.owner
+    if list(filter(process.has, _VIEWS)) == ["operators"]:
+        facts.identity = f"operators of {facts.pid} from {first_ns}"
     used = {
         device
         for table in chain(process.tables("dispatches"), process.tables("memory_copies"))

@@ -36,17 +36,37 @@ _TIME = re.compile(r"([0-9]{1,2}):([0-9]{2}):([0-9]{2}) *([AP]M)?", re.IGNORECAS
 _ZONE = re.compile(r"\((.*)\)")
 # CST and IST each name several zones; these are the readings in the United States and India.
 _ZONE_HOURS = {
-    "UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "IST": 5.5,
-    "JST": 9, "KST": 9, "AWST": 8, "AEST": 10, "AEDT": 11,
-    "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
+    "UTC": 0,
+    "GMT": 0,
+    "BST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "EET": 2,
+    "EEST": 3,
+    "IST": 5.5,
+    "JST": 9,
+    "KST": 9,
+    "AWST": 8,
+    "AEST": 10,
+    "AEDT": 11,
+    "EST": -5,
+    "EDT": -4,
+    "CST": -6,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
 }
 
 
 class System:
     def __init__(self, file: LocalFile, warnings: list[str]) -> None:
-        self._csv = CsvFile(file.path, file.origin, *SIGNATURES, warnings=warnings)
+        self._warnings = warnings
+        # Version 1 ends the file without a line end, so the reader's warning of a cut is left out.
+        csv = CsvFile(file.path, file.origin, *SIGNATURES)
         wanted = {name: TEXT for names in _SPELLINGS.values() for name in names}
-        rows = next(self._csv.batches(wanted, free_text="command")).slice(0, 1).to_pylist()
+        rows = next(csv.batches(wanted, free_text="command")).slice(0, 1).to_pylist()
         self._values: dict[str, str] = {
             field: row[name]
             for row in rows
@@ -87,9 +107,9 @@ class System:
         hours = _ZONE_HOURS.get(zone[1]) if zone else None
         date = _parse_date(written, timezone(timedelta(hours=hours or 0)))
         if written and date is None:
-            self._csv.warn(f"the date {written!r} was not understood")
+            self._warnings.append(f"The date {written!r} in sysinfo.csv was not understood.")
         elif written and hours is None:
-            self._csv.warn(f"the date {written!r} has no known time zone, and was taken as UTC")
+            self._warnings.append(f"The date {written!r} has no known zone, and was taken as UTC.")
         return date
 
 

@@ -17,7 +17,7 @@ _WRITER_SHIFT = 32
 _API = r"^(_*hip[A-Z]|hsa_|nccl[A-Z])"
 _OVERHEAD = r"Table::writeRows$|^(hcc_activity_callback|rpdflush|BLOCKING)$"
 # PyTorch's emit_nvtx reports operators as markers, with these after the name.
-_OPERATOR = r"^(aten|autograd|c10d|prims?)::|, (seq|op_id) = \d"
+_OPERATOR = r"^(aten|autograd|c10d|prims?|_\w+)::|, (seq|op_id) = \d"
 _OPERATOR_DETAILS = re.compile(r", (seq|op_id|sizes|input_op_ids) = .*", re.DOTALL)
 _GRID = [f"grid{axis}" for axis in hip.AXES]
 _WORKGROUP = [f"workgroup{axis}" for axis in hip.AXES]

@@ -154,3 +154,12 @@ def test_r14_a_cut_trace_is_refused_with_the_byte(tmp_path):
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(CaptureRefused, match="cut short at byte 500"):
         read_folder(tmp_path, readers().values())
+
+
+def test_traces_of_the_cpu_alone_are_captures_with_no_gpu_evidence(roclake, inbox):
+    for n in range(2):
+        write_kineto(
+            inbox / f"{n}.json", [event("cpu_op", "aten::mm", span(n))], {"schemaVersion": 1}
+        )
+    assert roclake.ingest(inbox)["ingested"] == 2
+    assert roclake.column("SELECT collected FROM evidence WHERE kind = 'dispatches'") == [False] * 2

@@ -1,0 +1,40 @@
+"""The other profilers' formats at the usual size and at ten times that."""
+
+import shutil
+
+from tests.benchmarks.harness import Row, folder_bytes, measure_ingest
+from tests.support.other_profilers import WRITERS
+
+USUAL_DISPATCHES = 200_000
+NAMES = [f"void gemm<tile<{n}, 64> >(float const*, float*, int)" for n in range(100)]
+RAISED_CAPS = {"ROCPROF_MAX_FILE_MIB": "4096", "ROCPROF_MAX_RECORDS": "10000000"}
+
+
+def _written(folder, form, dispatches):
+    WRITERS[form](folder, NAMES * (dispatches // len(NAMES)))
+    return folder
+
+
+def scaling(work, form):
+    # Large enough that any compiled loop is loaded before the clock starts.
+    warm_up = _written(work / "warm-up", form, 20_000)
+    costs = []
+    for dispatches in (USUAL_DISPATCHES, 10 * USUAL_DISPATCHES):
+        source = _written(work / "source", form, dispatches)
+        costs.append(measure_ingest(source, work / "lake", warm_up_source=warm_up, env=RAISED_CAPS))
+        size_mib = folder_bytes(source) / 2**20
+        shutil.rmtree(source)
+    shutil.rmtree(warm_up)
+    usual, large = costs
+    ratio = large.cpu_s / usual.cpu_s
+    return Row(
+        f"Ingest 2,000,000 dispatches of {form} ({size_mib:,.0f} MiB)",
+        f"{large.peak_mib:.0f} MiB; {large.cpu_s:.1f} s of CPU, {ratio:.1f} times that of 200,000",
+        "under 1 GiB, at most 12 times",
+        large.peak_mib < 1024 and ratio <= 12,
+    )
+
+
+def run(work):
+    for form in WRITERS:
+        yield scaling(work, form)
