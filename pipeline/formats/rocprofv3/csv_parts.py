@@ -144,11 +144,19 @@ def _by_owner(
     names = [*coded.dictionary.to_pylist(), None]
     codes = coded.indices.fill_null(len(names) - 1).to_numpy()
     counts = np.bincount(codes, minlength=len(names))
-    if np.count_nonzero(counts) > 1:
-        rows = rows.take(np.argsort(codes, kind="stable"))
+    if np.count_nonzero(counts) == 1:
+        yield names[codes[0]], rows
+        return
+    rows = rows.take(np.argsort(codes, kind="stable"))
     for name, end, count in zip(names, counts.cumsum(), counts, strict=True):
         if count:
-            yield name, rows.slice(end - count, count)
+            own = rows.slice(end - count, count)
+            yield name, pa.record_batch(list(map(_compacted, own.columns)), own.schema.names)
+
+
+def _compacted(column: pa.Array) -> pa.Array:
+    """A slice would otherwise carry the names of every other process."""
+    return column.dictionary_decode().dictionary_encode() if column.type == NAME else column
 
 
 def _threads(columns: Columns) -> set[int]:

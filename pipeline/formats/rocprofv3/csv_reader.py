@@ -21,6 +21,7 @@ CONFIG = "config"
 _HEADLESS = "headless"
 _EVENT_KINDS = {_HEADLESS, *(layout.kind for layout in layouts.EVENT_LAYOUTS)}
 _SIGNATURES = [names for layout in layouts.LAYOUTS.values() for names in layout.signatures]
+_PROSE = re.compile(r"\.(py|sh|ipynb|[ch](pp)?|rs|md|rst|html?|log|out|err)$", re.IGNORECASE)
 _RICHER_FORMS = ("results.json", "results.db")
 
 
@@ -31,7 +32,9 @@ class CsvReader(Reader):
     def recognize(self, probe: Probe) -> Match | None:
         if metadata.is_config(probe):
             return Match(self.format, CONFIG, capped=True)
-        if header := find_header(probe.text, *_SIGNATURES):
+        header = find_header(probe.text, *_SIGNATURES)
+        # Scripts, notes and job logs quote these headers too, some way down.
+        if header and (header.line == 1 or not _PROSE.search(probe.name)):
             # The JSON reader checks this time to see whether both forms are of one run.
             start = first_cell(probe.text, header, "Start_Timestamp") or ""
             notes = (start,) if re.fullmatch("[1-9][0-9]{0,18}", start) else ()

@@ -204,6 +204,13 @@ def test_statistics_are_kept_by_name_with_one_total_per_view(tmp_path):
     }
 
 
+def test_a_script_or_log_that_quotes_a_header_is_no_capture(tmp_path):
+    path = Process(tmp_path).kernels(["gemm"])
+    for name in ("plot.py", "slurm-7.out"):
+        (tmp_path / name).write_text(f"The first rows:\n{path.read_text()}done\n")
+    assert read_one(tmp_path).column("dispatches", "kernel_name") == ["gemm"]
+
+
 def test_agents_alone_are_no_capture(tmp_path):
     Process(tmp_path).agents()
     assert read_folder(tmp_path, READERS) == []
