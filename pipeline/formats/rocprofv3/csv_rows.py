@@ -15,7 +15,7 @@ from pipeline.formats.rocprofv3.csv_processes import Process
 from pipeline.formats.rocprofv3.file_names import STATS_SUFFIXES
 from pipeline.formats.rocprofv3.records import Columns, constant, per_value
 from pipeline.model.errors import CaptureRefused
-from pipeline.model.tables.table import INT, TEXT, UINT
+from pipeline.model.tables.table import BOOL, INT, TEXT, UINT
 
 _COUNTER_COLUMNS = ("dispatch_id", "kernel_name", "agent", "counter_name", "value")
 _PLACED_COUNTER = re.compile(r"(.*)\[((?:\w+: \d*(?:, )?)+)\]")
@@ -69,7 +69,7 @@ class ProcessRows:
             case layouts.COPIES:
                 yield records.copies(columns)
             case layouts.ALLOCATIONS:
-                yield records.allocations(columns)
+                yield records.allocations(self._without_repeats(part, columns))
             case layouts.PC_SAMPLES:
                 yield _pc_samples(columns)
             case layouts.STREAMED:
@@ -89,6 +89,14 @@ class ProcessRows:
         if part.guid and _RANGE_FUNCTIONS.intersection(columns["name"].dictionary.to_pylist()):
             self._warn("The converter dropped some markers' text. Ingest the database instead.")
         yield from records.regions(columns)
+
+    def _without_repeats(self, part: Part, columns: Columns) -> Columns:
+        """The later converter lists scratch memory in both files."""
+        suffixes = {each.suffix for each in self._process.events}
+        if part.suffix != "memory_allocation_trace" or "scratch_memory_trace" not in suffixes:
+            return columns
+        is_own = per_value(columns["operation"], lambda name: not name.startswith("SCRATCH"), BOOL)
+        return records.columns_of(pa.record_batch(columns).filter(is_own.fill_null(True)))
 
     def _warn(self, warning: str) -> None:
         if warning not in self._capture.warnings:

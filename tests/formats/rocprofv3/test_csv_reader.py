@@ -148,6 +148,27 @@ def test_a_conversion_of_several_databases_is_split_by_guid(tmp_path):
     )
 
 
+def test_scratch_memory_that_the_converter_lists_twice_counts_once(tmp_path):
+    process = Process(tmp_path)
+    path = as_converted(process.allocations(["ALLOCATE", "ALLOC"]), ["guid-a"])
+    text = path.read_text().replace('"MEMORY_ALLOCATION_ALLOC"', '"SCRATCH_MEMORY_ALLOC"')
+    header, _, scratch = text.splitlines(keepends=True)
+    path.write_text(text)
+    process.path("scratch_memory_trace.csv").write_text(header + scratch)
+    assert read_one(tmp_path).column("memory_allocations", "level") == ["REAL", "SCRATCH"]
+
+
+def test_the_converters_graph_launches_and_hip_events_get_their_views(tmp_path):
+    span = {"Guid": "a", "Agent_Id": "Agent 1", "Start_Timestamp": 5, "End_Timestamp": 9}
+    launch = {"Kind": "Graph Launch", "Graph_Exec_Id": 2, "Kernel_Dispatch_Count": 50}
+    event = {"Kind": "HIP_EVENT", "Operation": "RECORD", "Event_Handle": 77}
+    write_csv(tmp_path / "out_graph_launch_trace.csv", [span | launch])
+    write_csv(tmp_path / "out_hip_event_trace.csv", [span | event])
+    read = read_one(tmp_path)
+    assert read.column("graph_launches", "dispatch_count") == [50]
+    assert read.column("hip_events", "handle") == [77]
+
+
 def test_files_left_by_an_earlier_run_under_one_prefix_are_read_apart(tmp_path):
     earlier, later = Process(tmp_path, pid=100), Process(tmp_path, pid=200)
     earlier.kernels(["old"])
