@@ -120,13 +120,17 @@ def _revise(
     gained_file = any(
         arrival.file_names > {file.name for file in copy.files} for copy in same_place
     )
-    if old.archived_to or not (found.more or richer or gained_file):
+    poorer = arrival.reader.richness < old.richness
+    if old.archived_to:  # its tables are gone, so only a reading that lacks nothing can follow it
+        adds = bool(found.more) and not found.fewer and not poorer
+    else:
+        adds = bool(found.more) or richer or gained_file
+    if not adds:
         return None, f"already ingested from {old.source}"
 
     # Nothing is lost: a view stays as it was where it had more rows, or came from a richer form.
-    poorer = arrival.reader.richness < old.richness
-    kept = [view for view in old.counts if view in new.counts and view not in found.more] * poorer
-    kept = [*found.fewer, *kept]
+    shared = [view for view in old.counts if view in new.counts and view not in found.more]
+    kept = [*found.fewer, *(shared if poorer else ())]
     merged = replace(
         new,
         facts=_merge_facts(*((old.facts, new.facts) if poorer else (new.facts, old.facts))),

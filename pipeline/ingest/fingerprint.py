@@ -73,4 +73,4 @@ def _as_words(column: pa.Array) -> Hashes:
     elif column.type.bit_width != 64:
         column = column.cast(pa.int64())
     words = column.view(pa.uint64())
-    return (words.fill_null(_NULL) if words.null_count else words).to_numpy()  # type: ignore[no-any-return]
+    return (words.fill_null(_NULL) if words.null_count else words).to_numpy()

@@ -23,7 +23,7 @@ from pipeline.model.errors import UsageError
 from pipeline.model.labels import clean_labels
 from pipeline.model.manifest import Manifest
 from pipeline.model.settings import Settings
-from pipeline.model.storage import absolute
+from pipeline.model.storage import absolute, is_within
 
 Progress = Callable[[int, int], None]
 """Called with the sources done so far and their total."""
@@ -54,7 +54,7 @@ class Ingestion:
         self._roots = resolve_sources(sources, settings)
         self._store = None if preview else open_lake(self.settings, create=True)
         self._seen = Seen(self._store)
-        self._quarantined = set(self._store.names(quarantine.FOLDER)) if self._store else set()
+        self._quarantined = set(self._store.walk(quarantine.FOLDER)) if self._store else set()
         self._conditions = cache(self._current_conditions)
 
     def discover(self, settle_seconds: float = 0) -> None:
@@ -62,6 +62,7 @@ class Ingestion:
         self.report = IngestReport(ignored=found.ignored, notes=found.notes)
         self.jobs = []
         self._report_problems(found)
+        self._release_vanished(found)
         for unit, given in found.units:
             visit = self._seen.last_visit(unit.key)
             if visit and self._still_holds(visit, unit):
@@ -96,11 +97,23 @@ class Ingestion:
             self.report.captures.append(outcome)
             if self._store and outcome.status == "quarantined":
                 quarantine.quarantine(self._store, refusal_of(outcome, error))
+                self._seen.note_visit(f"unread {source}", Visit("", None, "", [_recorded(outcome)]))
+
+    def _release_vanished(self, found: Found) -> None:
+        """Deleting a refused source is one way to deal with it."""
+        keys = {unit.key for unit, _ in found.units}
+        present = {unit.location for unit, _ in found.units} | dict(found.problems).keys()
+        for key, source in self._seen.refusals():
+            is_listed = any(is_within(source, root) for root in found.roots)
+            if is_listed and key not in keys and source not in present:
+                self._release(source)
 
     def _still_holds(self, visit: Visit, unit: Unit) -> bool:
-        return visit.signature == unit.signature and visit.conditions in (
-            None,
-            visit.conditions and self._conditions(unit.format),
+        refused = [source for source, status, *_ in visit.outcomes if status == "quarantined"]
+        return (
+            visit.signature == unit.signature
+            and (visit.conditions is None or visit.conditions == self._conditions(unit.format))
+            and all(map(self._is_quarantined, refused))
         )
 
     def _current_conditions(self, format: str) -> str:
@@ -127,9 +140,11 @@ class Ingestion:
         if visit.labels != given.stamp:
             self._seen.note_visit(unit.key, visit._replace(labels=given.stamp))
 
+    def _is_quarantined(self, source: str) -> bool:
+        return bool(self._quarantined) and quarantine.refusal_key(source) in self._quarantined
+
     def _release(self, source: str) -> None:
-        name = quarantine.refusal_key(source).rpartition("/")[2] if self._quarantined else None
-        if self._store and name in self._quarantined:
+        if self._store and self._is_quarantined(source):
             quarantine.release(self._store, source)
 
     def _relabel(self, unit: Unit, capture_id: str, given: GivenLabels) -> None:
@@ -165,6 +180,10 @@ class Ingestion:
             job.unit.signature,
             self._conditions(job.unit.format) if waits or not outcomes else None,
             job.given.stamp,
-            [[o.source, o.status, o.capture_id, o.reason] for o in outcomes],
+            [_recorded(outcome) for outcome in outcomes],
         )
         self._seen.note_visit(job.unit.key, visit)
+
+
+def _recorded(outcome: Outcome) -> list[str | None]:
+    return [outcome.source, outcome.status, outcome.capture_id, outcome.reason]

@@ -63,6 +63,15 @@ class Seen:
     def note_visit(self, key: str, visit: Visit) -> None:
         self._note("units", key, list(visit))
 
+    def refusals(self) -> list[tuple[str, str]]:
+        """The key of the unit, and the source, of everything that was last seen refused."""
+        return [
+            (key, outcome[0])
+            for key, known in self._known["units"].items()
+            for outcome in Visit(*known).outcomes
+            if outcome[1] == "quarantined"
+        ]
+
     def forget_vanished(self, folders: Sequence[str], present: Collection[str]) -> None:
         """Leave files that are gone from these folders out of the next merged segment."""
         if len(self._segments) >= _MOST_SEGMENTS:

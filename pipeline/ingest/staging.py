@@ -1,6 +1,5 @@
 """Brings a source's files to a worker as plain local files, within the size caps."""
 
-import os
 import posixpath
 from dataclasses import replace
 from pathlib import Path
@@ -63,7 +62,8 @@ class Stage:
         assert entry.match
         depth = self._depth.get(entry.path, 0) + 1
         self.budget.require_depth(depth)
-        folder, found = self.new_folder(), []
+        folder = self.new_folder()
+        found: list[Entry] = []
         try:
             for member in bundles.members(
                 entry.path, self.original(entry), entry.match.kind, self.budget
@@ -110,8 +110,8 @@ class Stage:
                     if entry.match and entry.match.capped:
                         self.settings.caps.require_file_size(entry.path, plain.tell())
             except DAMAGE as error:
-                place = f"by byte {os.lseek(packed.fileno(), 0, os.SEEK_CUR)}" * (not packed.closed)
-                raise _damaged(entry.path, error, place or f"by byte {entry.size}") from None
+                reached = entry.size if packed.closed else packed.tell()
+                raise _damaged(entry.path, error, f"by byte {reached}") from None
         return target
 
 

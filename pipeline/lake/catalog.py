@@ -64,7 +64,7 @@ class Draft:
         self.store, self.path = store, folder / CATALOG
         self.path.unlink(missing_ok=True)
         current = store.stat(CATALOG)
-        self._base_version = current and current.version
+        self._base_version = current.version if current else None
         reopened = self._reopen() if current and not rebuild else None
         self.is_new = reopened is None
         self.sql = reopened or self._create()

@@ -1,0 +1,41 @@
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.formats.reader import Capture
+from pipeline.ingest.spool import spool
+from pipeline.lake import parquet
+from pipeline.model.settings import Settings
+
+MS = 1_000_000
+dispatches = st.lists(
+    st.tuples(st.integers(0, 2), st.integers(0, 30), st.integers(0, 8)),
+    min_size=1,
+    max_size=25,
+    unique_by=lambda dispatch: dispatch[:2],
+)
+
+
+@given(dispatches)
+def test_overruns_are_those_that_a_plain_search_finds(tmp_path_factory, drawn):
+    rows = [
+        {"queue": queue, "start_ns": start * MS // 2, "end_ns": (start + length) * MS // 2}
+        for queue, start, length in drawn
+    ]
+    expected = [
+        any(
+            other["queue"] == row["queue"]
+            and 0 < row["start_ns"] < other["start_ns"] < row["end_ns"] - MS
+            for other in rows
+        )
+        for row in rows
+    ]
+    capture = Capture(rows=[("dispatches", pa.Table.from_pylist([row])) for row in rows])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parquet, "ROW_GROUP_ROWS", 8)
+        spooled = spool(capture, "test", Settings(), tmp_path_factory.mktemp("spool"))
+
+    assert spooled.files["dispatches"].read(["overrun"])["overrun"].to_pylist() == expected
+    assert any("overruns" in warning for warning in spooled.warnings) == any(expected)
