@@ -30,6 +30,12 @@ def recognize_bundle(probe: Probe) -> Match | None:
     return Match(FORMAT, "tar") if probe.head[257:262] == b"ustar" else None
 
 
+def recognize_damage(probe: Probe) -> Match | None:
+    """Compression that breaks before its content can be told may well hold a capture."""
+    is_log = probe.name.lower().endswith((".log", ".txt", ".out", ".err"))
+    return Match(FORMAT, "tar") if probe.damage and not is_log else None
+
+
 @dataclass(frozen=True)
 class Member:
     name: str

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cached_property
 from typing import BinaryIO
 
@@ -24,7 +24,13 @@ class Probe:
         self.name = plain_name(path)
         self.size = size
         """Size on disk, before any unpacking."""
+        self.damage: Exception | None = None
+        """Set once a read has met compression that is cut or corrupt."""
         self._opener = opener
+
+    @property
+    def was_read(self) -> bool:
+        return "head" in vars(self)
 
     @cached_property
     def head(self) -> bytes:
@@ -71,9 +77,13 @@ class Probe:
         with ExitStack() as stack:
             stream = stack.enter_context(self._opener())
             # Small steps, so that what precedes a cut is still there to recognize.
-            with suppress(*DAMAGE):
+            try:
                 for magic in magics:
                     stream = stack.enter_context(decompressing(stream, magic))
                 while chunk := stream.read(min(_STEP_BYTES, limit - len(data))):
                     data += chunk
+            except DAMAGE as error:
+                if getattr(error, "errno", None):
+                    raise
+                self.damage = error
         return bytes(data)

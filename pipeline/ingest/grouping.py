@@ -59,12 +59,13 @@ def recognize(probe: Probe) -> Match | None:
     for reader in readers().values():
         try:
             if match := reader.recognize(probe):
-                return match
+                # A tar shows its first member's text, which a reader could take for its own.
+                return (probe.was_read and bundles.recognize_bundle(probe)) or match
         except OSError:
             raise
         except Exception:  # one odd file must not stop the discovery of the others
             log.warning("%s: the %s reader failed on it", probe.path, reader.format, exc_info=True)
-    return bundles.recognize_bundle(probe)
+    return bundles.recognize_bundle(probe) or bundles.recognize_damage(probe)
 
 
 def units_of(

@@ -47,7 +47,9 @@ def test_sql_cannot_write(roclake, statement):
     folder = roclake.lake.parent
     before = contents(folder)
 
-    result = roclake("sql", statement.format(folder=folder, parquet=next(folder.rglob("*.parquet"))))
+    result = roclake(
+        "sql", statement.format(folder=folder, parquet=next(folder.rglob("*.parquet")))
+    )
 
     assert result.exit_code == 1
     assert "read-only" in result.stderr

@@ -58,7 +58,7 @@ def test_a_copy_under_another_name_or_in_another_order_is_a_duplicate(roclake, i
 def test_the_id_of_a_known_capture_never_changes(roclake, inbox):
     # Lakes depend on this value: if it moved, every source would be ingested a second time.
     trace(inbox, ["gemm", "softmax"])
-    assert roclake.ingest(inbox)["captures"][0]["capture_id"] == "PINNED"
+    assert roclake.ingest(inbox)["captures"][0]["capture_id"] == "d014b247879e71da"
 
 
 def test_a_source_that_grew_or_gained_a_file_is_a_revision(roclake, inbox):

@@ -16,7 +16,10 @@ from tests.support.rocprofv3 import write_kernel_trace
         ("python3 -m train", "train"),
         ("/usr/bin/python3.11 -u -W ignore scripts/train.py --lr 3", "train"),
         ("env A=1 numactl -N 0 torchrun --nproc_per_node 8 --rdzv_backend c10d fit.py", "fit"),
-        ("python -m torch.distributed.run --master_addr head sft.py --model=org/llm-8b", "sft:llm-8b"),
+        (
+            "python -m torch.distributed.run --master_addr head sft.py --model=org/llm-8b",
+            "sft:llm-8b",
+        ),
         ("mpirun -np 4 --bind-to core ./lmp -in x", "lmp"),
         ("accelerate launch run.py --model_name_or_path /models/qwen/", "run:qwen"),
         ("python -c 'import x'", None),
@@ -156,5 +159,7 @@ def test_validate_previews_labels_and_writes_nothing(roclake, inbox):
 
 def test_the_seven_gemm_captures_are_seven_dated_runs(roclake, shared):
     roclake.ingest(shared / "captures" / "rocpd")
-    query = "SELECT count(DISTINCT run), min(captured_at)::DATE, max(captured_at)::DATE FROM captures"
+    query = (
+        "SELECT count(DISTINCT run), min(captured_at)::DATE, max(captured_at)::DATE FROM captures"
+    )
     assert list(roclake.rows(query)[0].values()) == [7, "2025-11-21", "2025-12-30"]

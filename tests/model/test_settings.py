@@ -23,7 +23,9 @@ def test_a_flag_beats_the_environment_which_beats_the_file(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
-@pytest.mark.parametrize("text", ['lake = "données"\r\nworkers = 3\r\n', "lake = “données”\nworkers=3"])
+@pytest.mark.parametrize(
+    "text", ['lake = "données"\r\nworkers = 3\r\n', "lake = “données”\nworkers=3"]
+)
 def test_settings_read_alike_however_they_were_saved(tmp_path, encoding, text):
     (tmp_path / "c.toml").write_bytes(text.encode(encoding))
     settings = load_settings(tmp_path / "c.toml")
