@@ -61,11 +61,13 @@ def find_header(text: str, *signatures: Signature) -> Header | None:
         end = _LINE_END.search(text, start)
         line = text[start : end.start() if end else None]
         squeezed = column_key(line)
-        if any(all(key in squeezed for key in keys) for keys in wanted):
+        possible = [keys for keys in wanted if all(key in squeezed for key in keys)]
+        # A line of JSON may well have all the words, and is costly to split.
+        if possible and not squeezed.startswith("{"):
             for delimiter in _DELIMITERS:
                 names = _split(line, delimiter)
                 header = Header(names, delimiter, number, end[0] if end else "", '"' in line)
-                if any(header.has(signature) for signature in signatures):
+                if any(map(header.has, possible)):
                     return header
         if end is None:
             break
