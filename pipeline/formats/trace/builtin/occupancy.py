@@ -76,7 +76,7 @@ def _follow(
             place = _locate(bits, fields.start)
             entries[index] = programs[read(bits, fields.queue)]
             first, last = fields.handler_counts
-            if not first <= read(bits, fields.count) <= last:
+            if not first <= read(bits, fields.launch_count) <= last:
                 _start(seats, place, time, entries[index], tally, rows)
             elif not seats[place].taken:  # A saved wave is on its way back.
                 _start(seats, place, time, seats[place].entry, tally, rows)

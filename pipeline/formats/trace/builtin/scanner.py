@@ -83,7 +83,7 @@ class Scanner:
         generation, progress = self._generation, self._progress
         # No token that is kept is under two bytes.
         capacity = (CHUNK_BYTES + LOOKAHEAD_BYTES) // 2 + 1
-        found = Tokens(*(np.empty(capacity, dtype) for dtype in ("u1", "i8", "i8")))  # type: ignore[arg-type]
+        found = Tokens(*(np.empty(capacity, dtype) for dtype in ("u1", "i8", "i8")))
         tables = _Tables(generation.lookup, generation.lengths, generation.table)
         last = False
         while not last and not self.met_noise:

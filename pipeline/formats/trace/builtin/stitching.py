@@ -16,6 +16,7 @@ ONWARD = -2
 CONFIRMING_STEPS = 8
 """Steps that must fit before a line is taken to have left no token."""
 
+_TALLY = np.dtype([("mismatches", "i8"), ("irregular", "i8")])
 _TAKEN = CATEGORIES.index("branch_taken")
 _NONE = CATEGORIES.index("none")
 _HAS_LINE = ~np.isin(CATEGORY, (NO_INSTRUCTION, CATEGORIES.index("context_switch")))
@@ -25,8 +26,17 @@ class Stitcher:
     def __init__(self, disassembly: Disassembly, markers: Markers) -> None:
         self.program = Program(disassembly)
         self._markers = markers
-        self.mismatches = 0
+        self._tally = np.zeros(1, _TALLY)[0]
+
+    @property
+    def mismatches(self) -> int:
         """Times that a wave did what its code could not have. It has no lines from there on."""
+        return int(self._tally["mismatches"])
+
+    @property
+    def irregular(self) -> int:
+        """Lines whose tokens were missing or out of order, where the steps after them fit."""
+        return int(self._tally["irregular"])
 
     def lines_of(self, waves: Array, steps: Array) -> Lines:
         """For each step its line in `program`, or NOWHERE."""
@@ -35,7 +45,7 @@ class Stitcher:
         jumps = np.flatnonzero(steps["resumes_at"] != 0)
         resumes[jumps] = self._lines_at(steps["resumes_at"][jumps], steps["time"][jumps])
         found = np.full(len(steps), NOWHERE, np.int32)
-        self.mismatches += _walk_all(self.program.lines, waves, steps, entries, resumes, found)
+        _walk_all(self.program.lines, waves, steps, entries, resumes, found, self._tally)
         return found
 
     def _lines_at(self, addresses: NDArray[np.int64], times: NDArray[np.int64]) -> Lines:
@@ -54,47 +64,56 @@ class Stitcher:
 
 @compiled
 def _walk_all(
-    program: Array, waves: Array, steps: Array, entries: Lines, resumes: Lines, found: Lines
-) -> int:
-    mismatches = first = 0
+    program: Array,
+    waves: Array,
+    steps: Array,
+    entries: Lines,
+    resumes: Lines,
+    found: Lines,
+    tally: Row,
+) -> None:
+    first = 0
     for index in range(len(waves)):
         own = slice(first, first + waves[index].steps)
-        mismatches += _walk(program, steps[own], entries[index], resumes[own], found[own])
+        _walk(program, steps[own], entries[index], resumes[own], found[own], tally)
         first += waves[index].steps
-    return mismatches
 
 
 @compiled
-def _walk(program: Array, steps: Array, line: int, resumes: Lines, found: Lines) -> int:
-    """Follow one wave from `line`. Returns how often it left the code."""
-    mismatches = index = 0
+def _walk(
+    program: Array, steps: Array, line: int, resumes: Lines, found: Lines, tally: Row
+) -> None:
+    """Follow one wave from `line`."""
+    index = 0
     while index < len(steps):
         first, category = index, CATEGORY[steps[index].kind]
         if line == NOWHERE or not _HAS_LINE[steps[index].kind]:
             pass
         elif _fits(program, line, category) or category == _NONE:
             found[index] = line
+            tally.irregular += category == _NONE
             if program[line].is_barrier and is_entry_and_exit(steps, index):
                 index += 1
                 found[index] = line
             line = _after(program[line], category)
         elif _is_overtaken(program, line, steps, index):
+            tally.irregular += 1
             second = program[line].following
             found[index], found[index + 1] = second, line
             line = _after(program[second], category)
             index += 1
         elif _runs_from(program, program[line].following, steps, index):
+            tally.irregular += 1
             line = program[line].following
             continue
         else:
             line = NOWHERE
-            mismatches += 1
+            tally.mismatches += 1
         if resumes[index] != ONWARD:
             line = resumes[index]
         elif resumes[first] != ONWARD:
             line = resumes[first]
         index += 1
-    return mismatches
 
 
 @compiled

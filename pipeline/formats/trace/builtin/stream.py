@@ -172,6 +172,8 @@ def _decode_gfx9(stream: _Stream, cu: int, disassembly: Disassembly) -> Iterator
         yield Remark(f"{waves.unannounced} traced waves were already running when first seen")
     if waves.stray_tokens:
         yield Remark(f"{waves.stray_tokens} instruction tokens fit no wave and were passed over")
+    if stitcher.irregular:
+        yield Remark(f"{stitcher.irregular} instructions have a token missing or out of order")
     if stitcher.mismatches:
         yield Remark(
             f"the trace stops following the disassembly at {stitcher.mismatches} points: "

@@ -89,7 +89,7 @@ class WaveFields(NamedTuple):
     end: Location
     queue: Field
     """Of a start: the pipe and micro engine that launched it."""
-    count: Field
+    launch_count: Field
     handler_counts: tuple[int, int]
     """A start with a count in this closed range saves or restores a context."""
     dispatch: Write
@@ -189,7 +189,7 @@ GFX9 = Generation(
         start=GFX9_WAVE,
         end=GFX9_WAVE,
         queue=span(16, 18),
-        count=GFX9_COUNT,
+        launch_count=GFX9_COUNT,
         handler_counts=(GFX9_HANDLER_COUNT, 127),
         dispatch=Write(register=span(9, 15), value=span(16, 47), queue=span(5, 7)),
         queue_flip=0b100,
@@ -204,7 +204,7 @@ _RDNA_WAVES = WaveFields(
     start=Location(array=span(7, 7), cu=span(10, 12), simd=span(8, 9), slot=span(13, 17)),
     end=Location(array=span(8, 8), cu=span(11, 13), simd=span(9, 10), slot=span(15, 19)),
     queue=span(21, 23),
-    count=span(25, 31),
+    launch_count=span(25, 31),
     handler_counts=(66, 89),
     dispatch=_WRITE,
 )

@@ -69,10 +69,11 @@ def test_two_tokens_in_the_opposite_order_keep_their_own_lines(decode):
     assert lines(decode(trace, kernel(VALU, LDS, SALU)).waves[0]) == [1, 0, 2]
 
 
-def test_a_line_that_left_no_token_is_stepped_over(decode):
-    trace = launched().wave(100, ["valu", "salu", "valu"])
+def test_a_line_that_left_no_token_is_stepped_over_with_a_warning(decode):
+    decoded = decode(launched().wave(100, ["valu", "salu", "valu"]), kernel(VALU, LDS, SALU, VALU))
 
-    assert lines(decode(trace, kernel(VALU, LDS, SALU, VALU)).waves[0]) == [0, 2, 3]
+    assert lines(decoded.waves[0]) == [0, 2, 3]
+    assert "1 instructions have a token missing" in decoded.warnings
 
 
 def test_other_code_than_ran_gives_a_warning_and_no_guesses(decode):
