@@ -21,9 +21,7 @@ _ADD_A_FORM = (
 )
 _ROCPROFV3_NAME = re.compile(r"(?is)(?:(.*)_)?results\.(pftrace|otf2)")
 _CAPTURE_STEM = r"(kernel_trace|api_trace|counter_collection|copy_trace|pmc_perf)"
-_CAPTURE_NAME = (
-    rf"({_CAPTURE_STEM}\.csv|results\.(db|json)|\.(rpd|rgp|att|pftrace|pt\.trace\.json))$"
-)
+_CAPTURE_NAME = rf"({_CAPTURE_STEM}\.csv|results\.(db|json)|\.(rpd|rgp|att|pftrace))$"
 _PACKETS_TO_BE_SURE = 4
 
 

@@ -3,7 +3,7 @@
 import shutil
 
 from tests.benchmarks.harness import Row, folder_bytes, measure_ingest
-from tests.support.other_profilers import WRITERS
+from tests.support.other_profilers import WRITERS, call_span, event, launch, write_kineto
 
 USUAL_DISPATCHES = 200_000
 NAMES = [f"void gemm<tile<{n}, 64> >(float const*, float*, int)" for n in range(100)]
@@ -35,6 +35,28 @@ def scaling(work, form):
     )
 
 
+def _with_operators(dispatches):
+    shapes = {"Input Dims": "[4096, 4096], " * 150}
+    for n in range(dispatches):
+        yield event("cpu_op", "aten::mm", call_span(n), **shapes)
+        yield from launch(n, NAMES[n % len(NAMES)])
+
+
+def kineto_at_ten_times_the_cap(work):
+    """As in real traces, most of the bytes are the operators' arguments."""
+    trace = write_kineto(work / "trace.json", _with_operators(1_000_000))
+    cost = measure_ingest(trace, work / "lake", env=RAISED_CAPS)
+    size_mib = trace.stat().st_size / 2**20
+    trace.unlink()
+    return Row(
+        f"Ingest a PyTorch trace of {size_mib:,.0f} MiB",
+        f"{cost.peak_mib:.0f} MiB; {cost.cpu_s:.1f} s of CPU",
+        "under 1 GiB",
+        cost.peak_mib < 1024,
+    )
+
+
 def run(work):
+    yield kineto_at_ten_times_the_cap(work)
     for form in WRITERS:
         yield scaling(work, form)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -11,9 +12,12 @@ from hypothesis import strategies as st
 
 from pipeline.formats.kernel_names import canonical_name
 from pipeline.formats.registry import readers
+from tests.fuzz import fuzz_others
+from tests.fuzz.driver import fuzz
 from tests.support.other_profilers import GPU, KERNELS, WRITERS, span
 from tests.support.reading import read_folder
 
+FUZZED = ("json", "kineto", "rpd", "rocprof-v1", "rocprof-v2", "rocprof-compute")
 REAL = {
     "kineto": ("ddp-4rank-fused", "mi300x-vllm-graph", "mi350x-sdk"),
     "rpd": ("llm-graphs", "matmul", "two-processes-no-ops"),
@@ -68,6 +72,19 @@ def test_every_format_gives_the_same_dispatches_though_packed(roclake, inbox, fo
     assert [tuple(row.values()) for row in rows] == expected
 
 
+@pytest.mark.parametrize("packing", ["tar", "zip"])
+def test_a_bundle_of_every_format_is_not_taken_for_its_first_member(
+    roclake, inbox, tmp_path, packing
+):
+    for number, write in enumerate(reversed(WRITERS.values())):
+        write(tmp_path / "runs" / str(number), [f"kernel_{number}"])
+    shutil.make_archive(inbox / "runs", packing, tmp_path / "runs")
+
+    report = roclake.ingest(inbox)
+
+    assert (report["ingested"], report["quarantined"]) == (len(WRITERS), 0)
+
+
 @pytest.mark.parametrize("form", WRITERS)
 def test_a_capture_over_the_record_cap_is_refused_whole(roclake, inbox, form):
     WRITERS[form](inbox, KERNELS)
@@ -92,3 +109,10 @@ def test_r15_any_kernel_names_come_back_with_their_times(form, kernels):
         for r in capture.rows("dispatches")
     ]
     assert rows == [(canonical_name(name), *span(n)) for n, name in enumerate(kernels)]
+
+
+@pytest.mark.parametrize("target", FUZZED)
+def test_a_mutated_file_loads_or_is_refused_with_a_cause(tmp_path, target):
+    outcomes = fuzz(fuzz_others.targets()[target], range(60), keep=tmp_path)
+    assert outcomes["failed"] == 0
+    assert min(outcomes["loaded"], outcomes["refused"]) > 0

@@ -15,6 +15,7 @@ _CUDA_KEYS = ("cupti_version", "cuda_runtime_version")
 _DEFAULT_NAME = re.compile(r"([^/]{1,255})_[0-9]{1,10}\.[0-9]{13,19}\.pt\.trace\.json")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PLAUSIBLE_YEARS = range(2015, 2200)
+_MOST_DEVICES = 4096
 _DEVICE = {
     "id": integer("id", lenient=True),
     "product": text("name"),
@@ -58,7 +59,7 @@ class Header:
     def agents(self, used: set[int]) -> pa.Table | None:
         """The GPUs, numbered as the events number them."""
         listed = self._root.get("deviceProperties")
-        if listed is None or not listed.is_array or not listed.count:
+        if listed is None or not listed.is_array or not 0 < listed.count <= _MOST_DEVICES:
             return None
         devices = {row["id"]: _described(row) for row in listed.table(_DEVICE).to_pylist()}
         by_node = self._root.get("rocprofiler-sdk_version") is None
@@ -92,8 +93,10 @@ class Header:
         return None if value is None else str(value)
 
     def _count(self, *keys: str) -> int | None:
-        value = self._value(*keys)
-        return value if type(value) is int and 0 <= value < 2**63 else None
+        with suppress(TypeError, ValueError, OverflowError):
+            count = int(self._value(*keys))
+            return count if 0 <= count < 2**63 else None
+        return None
 
 
 def _described(device: dict[str, Any]) -> dict[str, Any]:

@@ -32,19 +32,9 @@ class KinetoReader(Reader):
     format = "kineto"
 
     def recognize(self, probe: Probe) -> Match | None:
-        head = probe.text.lstrip()
-        if not head.startswith(("{", "[")):
-            return None
-        has_header = _HEADER_KEY.search(head) and _VERSION_KEY.search(head)
-        has_kernels = _KERNEL_EVENT.search(head) and '"correlation"' in head
-        has_events = '"ph"' in head and (has_kernels or _OWN_EVENT.search(head))
-        has_both = '"schemaVersion"' in head and '"traceEvents"' in head
-        named = ".pt.trace.json" in probe.name.lower()
-        return (
-            Match(self.format, capped=True)
-            if has_header or has_events or has_both or named
-            else None
-        )
+        # By its default name too, so that a file cut at its very start is still refused.
+        named = probe.name.lower().endswith(".pt.trace.json")
+        return Match(self.format, capped=True) if named or _starts_a_trace(probe.text) else None
 
     def read(self, source: Source) -> Iterator[Capture]:
         [file] = source.files
@@ -69,6 +59,17 @@ class KinetoReader(Reader):
                 capture = _capture(process, events, header)
                 capture.warnings += document.warnings
                 yield capture
+
+
+def _starts_a_trace(head: str) -> bool:
+    if not head.lstrip().startswith(("{", "[")):
+        return False
+    if '"schemaVersion"' in head and '"traceEvents"' in head:
+        return True
+    if _HEADER_KEY.search(head) and _VERSION_KEY.search(head):
+        return True
+    has_kernels = _KERNEL_EVENT.search(head) and '"correlation"' in head
+    return '"ph"' in head and bool(has_kernels or _OWN_EVENT.search(head))
 
 
 def _capture(process: Process, events: Events, header: Header) -> Capture:

@@ -5,21 +5,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from tempfile import SpooledTemporaryFile
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.formats.reader import Source
-from pipeline.model.caps import MIB, how_to_raise
+from pipeline.model.caps import MIB
 from pipeline.model.errors import CaptureRefused
 
+MAX_PROCESSES = 4096
 _IN_MEMORY_BYTES = 32 * MIB
 _KEY_GAP = 2**24
 _MOST_RUNS_OF_A_TABLE = 256
 
-Batch = pa.Table | pa.RecordBatch
+Batch: TypeAlias = pa.Table | pa.RecordBatch
 
 
 class Place(NamedTuple):
@@ -29,13 +30,13 @@ class Place(NamedTuple):
 
 @contextmanager
 def open_spool(source: Source) -> Iterator["Spool"]:
-    with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=source.scratch) as stream:
-        yield Spool(stream, source)
+    with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(source.scratch)) as stream:
+        yield Spool(stream, source.location)
 
 
 class Spool:
-    def __init__(self, stream: IO[bytes], source: Source) -> None:
-        self.source = source
+    def __init__(self, stream: IO[bytes], origin: str) -> None:
+        self.origin = origin
         self._stream = stream
         self._size = 0
 
@@ -81,19 +82,18 @@ class ByProcess:
         return [Process(owner, False, self._places[owner], self._spool) for owner in owners]
 
     def as_one(self, owner: int | None) -> "Process":
-        merged = defaultdict(list)
+        merged: dict[str, list[Place]] = defaultdict(list)
         for kinds in self._places.values():
             for kind, places in kinds.items():
                 merged[kind] += places
         return Process(owner, True, dict(merged), self._spool)
 
     def _require_few(self, processes: int) -> None:
-        source = self._spool.source
-        if processes > source.caps.max_source_files:
+        if processes > MAX_PROCESSES:
             raise CaptureRefused(
-                source.location,
-                f"it holds over {source.caps.max_source_files} processes",
-                f"Check its process ids, or raise {how_to_raise('max_source_files')}",
+                self._spool.origin,
+                f"it holds over {MAX_PROCESSES} processes",
+                "Check its process ids, or have each node write a file of its own",
             )
 
 

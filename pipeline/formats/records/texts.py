@@ -1,11 +1,12 @@
 """Tests and translations of a text column, each done once per distinct value."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def encoded(texts: Column) -> pa.DictionaryArray:

@@ -15,10 +15,15 @@ from pipeline.formats.text import CLOCK, CsvFile, column_key, find_header
 from pipeline.model.errors import CaptureRefused
 from pipeline.model.tables.table import FLOAT, INT, NAME, TEXT
 
-V1_SIGNATURES = (("Index", "KernelName", "gpu-id"), ("KernelName", "BeginNs", "EndNs"))
+V1_SIGNATURES = (
+    ("Index", "KernelName", "gpu-id"),
+    ("KernelName", "BeginNs", "EndNs"),
+    ("Index", "gpu-id", "queue-id"),
+)
 V2_SIGNATURES = (
     ("Dispatch_ID", "Kernel_Name", "GPU_ID"),
     ("Kernel_Name", "GPU_ID", "Start_Timestamp"),
+    ("Dispatch_ID", "GPU_ID", "Queue_ID"),
 )
 # All that is written when no dispatch was recorded.
 V1_EMPTY, V2_EMPTY = ("Index", "KernelName"), ("Dispatch_ID", "Kernel_Name")
@@ -46,6 +51,7 @@ _SPELLINGS = {
     "value": ("Counter_Value",),
 }
 _NOT_OF_A_DISPATCH = ("xcc", "counter_name", "value")
+_OF_A_COUNTER: tuple[str, ...] = ("dispatch_id", "kernel_name", "agent")
 _TYPES = {
     "kernel_name": NAME,
     "counter_name": NAME,
@@ -60,6 +66,8 @@ _UNUSED = (
 _NO_COUNTERS = {column_key(name) for names in (*_SPELLINGS.values(), _UNUSED) for name in names}
 _COUNTER = re.compile(r"([A-Za-z][A-Za-z0-9_]*)(?:\[([0-9]{1,9})\])?")
 _SURELY_A_COUNTER = re.compile(r"[A-Z][A-Z0-9]*_[A-Z0-9]")
+_HARDWARE_COUNTER = re.compile(r"(SQC?|GRBM|TC[ACP]|T[AD]|SPI|CP[CF]|GDS|GL[12]C|FETCH|WRITE)_")
+_REDUCTION = re.compile(r"_(SUM|AVR|MIN|MAX)$")
 _REPEAT = re.compile(r"(.+)_[0-9]+")
 _CELLS_IN_A_BATCH = 2**18
 
@@ -102,16 +110,16 @@ class Layout:
         """Columns that the profiler did not write."""
         self.repeats: list[str] = []
         distinct = dict.fromkeys(names)
-        mixed_case = not "".join(names).islower()
+        respelt = self.fields.get("kernel_name") not in ("KernelName", "Kernel_Name")
         for name in distinct:
             repeat = _REPEAT.fullmatch(name) if joined else None
             base = repeat[1] if repeat and repeat[1] in distinct else name
             if not name or column_key(base) in _NO_COUNTERS:
                 continue
-            counter = _COUNTER.fullmatch(name)
+            counter = _COUNTER.fullmatch(_as_first_spelt(name) if respelt else name)
             if base != name:
                 self.repeats.append(name)
-            elif counter is None or (mixed_case and name.islower()) or self.is_long:
+            elif counter is None or (name.islower() and not respelt) or self.is_long:
                 self.foreign.append(name)
             else:
                 instance = None if counter[2] is None else int(counter[2])
@@ -127,6 +135,11 @@ class Layout:
         fields = {name: _TYPES.get(field, INT) for field, name in self.fields.items()}
         return fields | {counter.column: FLOAT for counter in self.counters}
 
+    def require_names(self, origin: str) -> None:
+        if "kernel_name" not in self.fields:
+            cause = "its dispatches have no column KernelName or Kernel_Name"
+            raise CaptureRefused(origin, cause, "Ingest the file as the profiler wrote it")
+
     def column(self, rows: pa.Table, field: str) -> pa.ChunkedArray | None:
         return rows[self.fields[field]] if field in self.fields else None
 
@@ -137,7 +150,7 @@ class Layout:
         return pa.table(columns)
 
     def counter_rows(self, rows: pa.Table, *, by_xcc: bool = False) -> Iterator[pa.Table]:
-        owner = [field for field in ("dispatch_id", "kernel_name", "agent") if field in self.fields]
+        owner = [field for field in _OF_A_COUNTER if field in self.fields]
         if self.is_long:
             yield pa.table({f: self.column(rows, f) for f in (*owner, "counter_name", "value")})
         if not self.counters:
@@ -170,6 +183,14 @@ class Layout:
                 yield "counters", counters
 
 
+def _as_first_spelt(column: str) -> str:
+    """Undo a change of case or spacing in a hardware counter's name, whose form is fixed."""
+    name = re.sub("[ -]", "_", column).upper()
+    if not _HARDWARE_COUNTER.match(name):
+        return column
+    return _REDUCTION.sub(lambda ending: ending[0].lower(), name)
+
+
 def _first_rows(column: str) -> Callable[[pa.Table], pa.Table]:
     """A filter that lets each id through once, over a series of tables."""
     seen: list[NDArray[np.int64]] = []
@@ -192,6 +213,7 @@ class DispatchCsv:
         signatures = (*V1_SIGNATURES, *V2_SIGNATURES, V1_EMPTY, V2_EMPTY)
         self._csv = CsvFile(file.path, file.origin, *signatures, warnings=warnings)
         self.layout = Layout(self._csv.header.names, joined=joined)
+        self.layout.require_names(file.origin)
         self._set_text_columns_aside()
         if foreign := self.layout.foreign:
             shown = ", ".join(repr(name[:40]) for name in foreign[:5])
@@ -204,7 +226,7 @@ class DispatchCsv:
 
     def _set_text_columns_aside(self) -> None:
         """A column that someone added, such as `Notes`, has a name like a derived metric's."""
-        doubtful = [c for c in self.layout.counters if not _SURELY_A_COUNTER.match(c.column)]
+        doubtful = [c for c in self.layout.counters if not _SURELY_A_COUNTER.match(c.name)]
         if not doubtful:
             return
         wanted = {counter.column: TEXT for counter in doubtful}

@@ -33,6 +33,7 @@ _SPELLINGS = {
 }
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TIME = re.compile(r"([0-9]{1,2}):([0-9]{2}):([0-9]{2}) *([AP]M)?", re.IGNORECASE)
+_THOUSANDS_MARK = re.compile(r"[,.\s](?=[0-9]{3}\b)")
 _ZONE = re.compile(r"\((.*)\)")
 # CST and IST each name several zones; these are the readings in the United States and India.
 _ZONE_HOURS = {
@@ -66,7 +67,8 @@ class System:
         # Version 1 ends the file without a line end, so the reader's warning of a cut is left out.
         csv = CsvFile(file.path, file.origin, *SIGNATURES)
         wanted = {name: TEXT for names in _SPELLINGS.values() for name in names}
-        rows = next(csv.batches(wanted, free_text="command")).slice(0, 1).to_pylist()
+        rows = next(csv.batches(wanted, free_text="command")).slice(0, 9).to_pylist()
+        rows = [row for row in rows if row.get("workload_name")][:1] or rows[:1]
         self._values: dict[str, str] = {
             field: row[name]
             for row in rows
@@ -94,7 +96,7 @@ class System:
         sizes = self._some("cu_count", "xcc_count", "wave_size", "max_clock_mhz")
         columns = {name: pa.repeat(text, len(used)) for name, text in same.items()}
         for name, text in sizes.items():
-            if digits := re.match("[0-9]{1,9}", text):
+            if digits := re.match("[0-9]{1,9}", _THOUSANDS_MARK.sub("", text)):
                 columns[name] = pa.repeat(int(digits[0]), len(used))
         return pa.table({"agent": pa.array(used, INT), **columns})
 

@@ -9,7 +9,6 @@ from pipeline.formats.records.texts import matches, translated
 from pipeline.formats.rocprof.dispatch_table import Layout
 from pipeline.formats.sqlite import Database, Kind
 from pipeline.formats.text import CLOCK
-from pipeline.model.errors import CaptureRefused
 
 TABLES = frozenset({"KERN", "HIP", "HSA", "OPS", "COPY", "rocTX"})
 VIEWS = ("api_calls", "memory_copies", "markers")
@@ -63,9 +62,7 @@ def _sort_kernels(database: Database, into: ByProcess) -> Layout:
     layout = Layout([name.upper() for name in database.columns("KERN")])
     if database.is_empty("KERN"):
         return layout
-    if "kernel_name" not in layout.fields:
-        cause = "its table KERN has no column KernelName"
-        raise CaptureRefused(database.origin, cause, "Ingest the file as rocprof wrote it")
+    layout.require_names(database.origin)
     kinds = {
         name.lower(): Kind.INTEGER if type == CLOCK else Kind(type)
         for name, type in layout.types.items()

@@ -119,7 +119,8 @@ def _traces(source: Source, warnings: list[str]) -> Iterator[tuple[str, pa.Table
             columns = {"direction": hip.directions(copies["Operation"]), **_span(copies)}
             yield "hcc_copies" if from_hip else "async_copies", pa.table(columns)
             if from_hip:
-                kernels = ops.filter(matches(ops["Operation"], hip.KERNEL_OPERATION))
+                other = matches(ops["Operation"], f"{hip.COPY_OPERATION}|^Fill")
+                kernels = ops.filter(pc.and_not(pc.is_valid(ops["Kernel_Name"]), other))
                 yield "ops", pa.table({"kernel_name": kernels["Kernel_Name"], **_span(kernels)})
     for file in source.of_kind("roctx"):
         for marks in _batches(file, _MARKS, "Message", warnings):

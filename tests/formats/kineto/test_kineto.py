@@ -149,10 +149,11 @@ def test_a_trace_that_is_no_rocm_capture_is_refused(read, events, header, cause)
         read(events, header)
 
 
-def test_r14_a_cut_trace_is_refused_with_the_byte(tmp_path):
-    path = write_kineto(tmp_path / "trace.json")
-    path.write_bytes(path.read_bytes()[:500])
-    with pytest.raises(CaptureRefused, match="cut short at byte 500"):
+@pytest.mark.parametrize(("name", "size"), [("trace", 500), ("a.pt.trace.json", 0)])
+def test_r14_a_cut_trace_is_refused_with_the_byte(tmp_path, name, size):
+    path = write_kineto(tmp_path / name)
+    path.write_bytes(path.read_bytes()[:size])
+    with pytest.raises(CaptureRefused, match=f"cut short at byte {size}"):
         read_folder(tmp_path, readers().values())
 
 

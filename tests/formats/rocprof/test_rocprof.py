@@ -99,12 +99,20 @@ def test_v1_times_rounded_by_a_spreadsheet_are_refused_unless_the_database_is_th
         ("results_1.csv", "Dispatch_ID,Kernel_Name\n", "recorded no events"),
         ("a.stats.csv", "Name,Calls,TotalDurationNs,AverageNs,Percentage\n", "records are missing"),
         ("a.json", '{ "traceEvents":[{}\n,{"args":{"name":"GPU0"}}]}', "records are missing"),
+        ("a.csv", "Index,gpu-id,queue-id\n0,1,0\n", "no column KernelName"),
         ("sysinfo.csv", "workload_name,gpu_arch\na,gfx942\n", "no pmc_perf.csv"),
     ],
 )
 def test_what_holds_no_records_is_refused(tmp_path, read, name, content, cause):
     (tmp_path / name).write_text(content)
     with pytest.raises(CaptureRefused, match=cause):
+        read()
+
+
+def test_a_table_with_implausibly_many_processes_is_refused(tmp_path, read):
+    rows = (row for pid in range(4097) for row in write.v1_rows(["k"], pid, timed=False))
+    write.write_csv(tmp_path / "results.csv", write.V1_HEADER, rows)
+    with pytest.raises(CaptureRefused, match="over 4096 processes"):
         read()
 
 
@@ -129,6 +137,14 @@ def test_a_table_that_was_reordered_and_annotated_reads_alike(tmp_path, read, wr
     assert again.rows("dispatches") == clean.rows("dispatches")
     assert counters_of(again, 1) == counters_of(clean, 1)
     assert "'Notes'" in again.capture.warnings[0]
+
+
+@pytest.mark.parametrize("respell", [str.lower, str.upper, lambda n: n.replace("_", " ").title()])
+def test_hardware_counters_keep_their_names_under_a_respelt_header(tmp_path, read, respell):
+    path = write.write_v2_results(tmp_path / "a.csv", counters={"TCC_HIT_sum": 3, "TA_BUSY[2]": 1})
+    edit(path, lambda rows: [map(respell, rows[0]), *rows[1:]])
+    [capture] = read()
+    assert counters_of(capture, 1) == [("TA_BUSY", 2, 1), ("TCC_HIT_sum", 0, 3)]
 
 
 def test_v2_files_of_one_suffix_count_each_kernel_and_copy_once(tmp_path, read):
