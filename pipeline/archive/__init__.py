@@ -1,1 +1,1 @@
-"""Portable archives, exports and lake upkeep."""
+"""Portable archives, exports and the upkeep of a lake."""

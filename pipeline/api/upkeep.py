@@ -1,0 +1,85 @@
+"""Checking, repairing and clearing a lake."""
+
+from collections.abc import Sequence
+
+from pipeline.api.archive import EVERYTHING, Progress, chosen
+from pipeline.archive.selection import Selection
+from pipeline.archive.upkeep import reingest as rereading
+from pipeline.archive.upkeep.audit import Audit, audit
+from pipeline.archive.upkeep.reingest import Reingested
+from pipeline.archive.upkeep.sources import Copies, Verdict, check_sources
+from pipeline.archive.upkeep.vacuum import Garbage, clear, find_garbage
+from pipeline.ingest.publish import publish
+from pipeline.lake.layout import open_lake
+from pipeline.lake.manifests import Manifests
+from pipeline.model.manifest import Manifest
+from pipeline.model.settings import Settings
+from pipeline.model.storage import absolute
+
+
+def _quietly(done: int, total: int) -> None:
+    pass
+
+
+def verify(settings: Settings, progress: Progress = _quietly) -> Audit:
+    return audit(open_lake(settings), settings, progress)
+
+
+def verify_sources(
+    settings: Settings,
+    roots: Sequence[str],
+    archives: Sequence[str] = (),
+    progress: Progress = _quietly,
+) -> list[Verdict]:
+    """Judge every file under `roots`. `archives` are searched besides those that the lake names."""
+    with Copies(open_lake(settings), settings, [absolute(a) for a in archives]) as copies:
+        return check_sources(copies, [absolute(root) for root in roots], settings, progress)
+
+
+def reingest(
+    settings: Settings, selection: Selection = EVERYTHING, progress: Progress = _quietly
+) -> list[Reingested]:
+    return _reread(settings, chosen(settings, selection), progress)
+
+
+def remove(settings: Settings, capture_ids: Sequence[str]) -> int:
+    """Hide captures by a revision, and return how many there were. `vacuum` deletes their files."""
+    store = open_lake(settings)
+
+    def decide(latest: Manifest | None) -> Manifest | None:
+        return latest.revised("remove", removed=True) if latest and not latest.removed else None
+
+    removed = sum(bool(Manifests(store).commit(capture_id, decide)) for capture_id in capture_ids)
+    publish(store, settings)
+    return removed
+
+
+def removed(settings: Settings, selection: Selection) -> list[Manifest]:
+    manifests = Manifests(open_lake(settings))
+    gone = {m.capture_id: m for m in manifests.read_all(manifests.revisions().items()) if m.removed}
+    return [gone[capture_id] for capture_id in selection.among_manifests(gone.values())]
+
+
+def undo_removal(settings: Settings, manifests: Sequence[Manifest]) -> list[Reingested]:
+    """Read removed captures in again, from raw copies not yet vacuumed or from their sources."""
+    return _reread(settings, manifests, _quietly)
+
+
+def vacuum(settings: Settings, *, delete: bool = False) -> Garbage:
+    store = open_lake(settings)
+    garbage = find_garbage(store, settings)
+    if delete:
+        clear(store, garbage, settings)
+    return garbage
+
+
+def _reread(
+    settings: Settings, manifests: Sequence[Manifest], progress: Progress
+) -> list[Reingested]:
+    store, outcomes = open_lake(settings), []
+    progress(0, len(manifests))
+    for outcome in rereading.reingest(store, manifests, settings):
+        outcomes.append(outcome)
+        progress(len(outcomes), len(manifests))
+    publish(store, settings)
+    return outcomes
