@@ -75,9 +75,11 @@ class CodeListing:
 
     @cached_property
     def _kernels(self) -> dict[tuple[int, int], str | None]:
-        ids, addresses, names = self.rows.select(["code_object_id", "address", "kernel_name"])
-        places = zip(ids.to_pylist(), addresses.to_pylist(), strict=True)
-        return dict(zip(places, names.to_pylist(), strict=True))
+        names = self.rows["kernel_name"].combine_chunks()
+        ids, addresses = (self.rows[n].to_numpy().tolist() for n in ("code_object_id", "address"))
+        by_index = dict(enumerate(names.dictionary.to_pylist()))
+        kernels = map(by_index.get, names.indices.fill_null(-1).to_numpy().tolist())
+        return dict(zip(zip(ids, addresses, strict=True), kernels, strict=True))
 
 
 def read_code_json(file: LocalFile, caps: Caps) -> CodeListing:
@@ -167,5 +169,8 @@ def _code_of(rows: pa.Table) -> Code:
     gaps = np.append(np.diff(address), np.uint64(_SHORTEST_INSTRUCTION))
     # A longer gap is code that the listing leaves out.
     size = np.where(gaps <= _LONGEST_INSTRUCTION, gaps, _SHORTEST_INSTRUCTION).astype(np.int64)
-    text, source, kernel = (rows[n].to_pylist() for n in ("instruction", "source", "kernel_name"))
+    text, source, kernel = (
+        rows[name].cast(pa.string()).to_numpy().tolist()
+        for name in ("instruction", "source", "kernel_name")
+    )
     return Code(address, size, text, source, kernel)

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from pipeline.formats.kernel_names import canonical_name
 from pipeline.formats.reader import Capture, LocalFile, Rows
@@ -54,20 +55,24 @@ class _UsedCode:
         return canonical_name(name) if name else None
 
     def listing(self) -> Iterator[Rows]:
-        listed: dict[int, set[int]] = {}
+        listed: dict[int, NDArray[np.uint64]] = {}
         for (code_object_id, _), code in sorted(self._used.items()):
-            seen = listed.setdefault(code_object_id, set())
-            fresh = [address not in seen for address in code.address.tolist()]
-            seen.update(code.address.tolist())
             names = {name: name and canonical_name(name) for name in set(code.function)}
+            position = {name: index for index, name in enumerate(names)}
+            kernels = pa.array(list(names.values()), pa.string()).dictionary_encode()
             columns = {
-                "code_object_id": np.full(len(fresh), code_object_id, np.uint64),
+                "code_object_id": np.full(len(code.address), code_object_id, np.uint64),
                 "address": code.address,
-                "instruction": pa.array(code.text, pa.string()),
-                "kernel_name": pa.array(map(names.get, code.function), pa.string()),
-                "source": pa.array(code.source, pa.string()),
+                "instruction": pa.array(list(code.text), pa.string()),
+                "kernel_name": kernels.take(np.array([position[name] for name in code.function])),
+                "source": pa.array(list(code.source), pa.string()),
             }
-            yield "instruction_listing", pa.table(columns).filter(fresh)
+            rows, addresses = pa.table(columns), code.address
+            if (earlier := listed.get(code_object_id)) is not None:
+                rows = rows.filter(~np.isin(addresses, earlier))
+                addresses = np.append(earlier, addresses)
+            listed[code_object_id] = addresses
+            yield "instruction_listing", rows
 
 
 def limits_of(settings: Settings) -> Limits:
@@ -78,13 +83,12 @@ def limits_of(settings: Settings) -> Limits:
 
 
 def decoding_abilities(settings: Settings) -> str:
-    """All that could make a raw trace decode differently, apart from the caps."""
+    """The tools at hand, a change in which could make a raw trace decode differently."""
     from pipeline.formats.trace.builtin import BuiltinDecoder
 
     library = None if settings.decoder == "builtin" else find_library(settings)
     stamp = library and (str(library), library.stat().st_size, library.stat().st_mtime_ns)
-    tools = (settings.decoder, stamp, BuiltinDecoder().version, find_objdump(settings))
-    return f"{tools} {settings.traces.model_dump_json()}"
+    return repr((settings.decoder, stamp, BuiltinDecoder().version, find_objdump(settings)))
 
 
 def open_decoder(

@@ -53,13 +53,14 @@ class Document:
         if value is None or value == []:
             return IntegerRows(self.origin, what)
         text = self._cut.get(value, b"") if isinstance(value, str) else b""
-        if any(space in text for space in _WHITESPACE) and not _SPLIT_NUMBER.search(text):
-            text = text.translate(None, _WHITESPACE)
+        if any(space in text for space in _WHITESPACE):
+            text = b"" if _SPLIT_NUMBER.search(text) else text.translate(None, _WHITESPACE)
         text = text.removesuffix(b",")
         lines = text[2:-2].replace(b"],[", b"\n")
+        # Each separator became two bytes shorter, which counts the rows without another pass.
         if not text.endswith(b"]]") or lines.translate(None, b"0123456789,\n-"):
             raise malformed(self.origin, f"its {what} are not rows of integers")
-        return IntegerRows(self.origin, what, lines, lines.count(b"\n") + 1)
+        return IntegerRows(self.origin, what, lines, (len(text) - len(lines)) // 2 - 1)
 
     def mapping(self, value: object, what: str) -> dict[str, Any]:
         if value is not None and not isinstance(value, dict):

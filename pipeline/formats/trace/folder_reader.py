@@ -9,7 +9,6 @@ from pipeline.formats.listing import Entry, Listing, Match
 from pipeline.formats.probe import Probe
 from pipeline.formats.reader import Capture, Group, Reader, Source
 from pipeline.formats.trace import names
-from pipeline.model.settings import Settings
 
 FORMAT = "att-decoded"
 RAW_FORMAT = "att"
@@ -64,9 +63,6 @@ class FolderReader(Reader):
                 if note.startswith("pid "):
                     capture.facts.pid = int(note.removeprefix("pid "))
         yield capture
-
-    def abilities(self, settings: Settings) -> str:
-        return f"{self.version} {settings.traces.max_snapshots}"
 
 
 def belongs_to_folder(entry: Entry) -> bool:

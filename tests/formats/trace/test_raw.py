@@ -1,0 +1,134 @@
+"""Raw traces with no manifest: their names, their headers, and where their disassembly comes from."""
+
+import struct
+
+import pytest
+
+from pipeline.formats.trace import READERS, names
+from pipeline.formats.trace.amd.locate import find_library
+from pipeline.formats.trace.header import gfxip_of
+from pipeline.model.errors import CaptureRefused
+from pipeline.model.settings import Settings
+from tests.support.reading import read_folder
+from tests.support.stand_in import stand_in, using
+from tests.support.traces import GFX9_HEADER, write_code, write_folder, write_raw
+
+
+def read(folder):
+    return read_folder(folder, READERS, Settings(decoder_lib=str(stand_in())))
+
+
+@pytest.mark.parametrize(
+    ("head", "gfxip"),
+    [
+        (GFX9_HEADER, 9),
+        (struct.pack("<Q", 0x1FA000), 9),
+        (struct.pack("<Q", 0x68900191), 11),
+        (struct.pack("<Q", 0x0913100868700211), 12),
+        (struct.pack("<Q", 0x1F8011 | 1 << 33), None),
+        (b'{"code":[]}', None),
+        (bytes(8), None),
+        (GFX9_HEADER[:7], None),
+    ],
+)
+def test_a_header_gives_the_generation_or_shows_that_it_is_no_trace(head, gfxip):
+    assert gfxip_of(head) == gfxip
+
+
+def test_names_are_parsed_from_the_right():
+    name = names.raw_name("run_2_shader_engine_1_1_26423_shader_engine_3_40.att")
+    assert name == names.RawName("run_2_shader_engine_1_1", "26423", 3, 40)
+    loaded = names.code_object_name("gfx942_run_7_gfx90a_code_object_id_12.out")
+    assert loaded == names.CodeObjectName("gfx942_run_7", "gfx90a", 12)
+
+
+def test_files_are_grouped_by_process_and_dispatch(inbox):
+    for prefix, dispatch, engine in (("1", 1, 0), ("1", 1, 3), ("1", 2, 0), ("2", 1, 1)):
+        write_raw(inbox, prefix=prefix, dispatch=dispatch, engine=engine)
+
+    found = [
+        (
+            r.capture.facts.pid,
+            r.capture.facts.details["dispatch_id"],
+            r.column("waves", "shader_engine"),
+        )
+        for r in read(inbox)
+    ]
+
+    assert found == [(1, "1", [0, 3]), (1, "2", [0]), (2, "1", [1])]
+
+
+def test_text_named_like_a_trace_never_reaches_a_decoder(inbox):
+    write_raw(inbox, b'{"this": "passes as gfx12"}')
+    with pytest.raises(CaptureRefused, match="does not start with the header of a thread trace"):
+        read(inbox)
+
+
+def test_an_engine_with_a_bare_header_is_a_warning_unless_all_are(inbox):
+    write_raw(inbox, GFX9_HEADER)
+    with pytest.raises(CaptureRefused, match="too short to hold a trace"):
+        read(inbox)
+    write_raw(inbox, engine=1)
+    [found] = read(inbox)
+    assert "engine_0_1.att is too short" in found.capture.warnings[0]
+
+
+def test_a_folder_stripped_of_its_waves_is_the_raw_files_disassembly(inbox):
+    write_raw(inbox / "host")
+    (write_folder(inbox) / "se0_sm0_sl0_wv0.json").unlink()
+
+    [found] = read(inbox)
+
+    assert found.capture.facts.details["decoder"] == "amd"
+    assert found.column("wave_instructions", "address") == [0x100, 0x104, 0x108, 0x10C, 0x110]
+    assert not found.capture.provisional
+
+
+def test_a_trace_with_no_disassembly_is_upgraded_when_one_appears(roclake, inbox):
+    write_raw(inbox)
+    [first] = roclake.ingest(inbox, env=using())["captures"]
+    assert roclake.value("SELECT count(*) - count(address) FROM wave_instructions") == 5
+    assert "known address" in roclake("hotspots", first["capture_id"]).stderr
+
+    write_code(inbox)
+    roclake.ingest(inbox, env=using())
+
+    expected = {"capture_id": first["capture_id"], "revision": 2}
+    assert roclake.rows("SELECT capture_id, revision FROM captures") == [expected]
+    assert roclake.value("SELECT sum(hitcount) FROM instruction_stats") == 5
+
+
+def test_with_no_decoder_a_trace_is_deferred_until_there_is_one(roclake, inbox):
+    write_raw(inbox)
+    library = inbox.parent / "librocprof-trace-decoder.so"
+    env = {"ROCLAKE_DECODER": "amd", "ROCLAKE_DECODER_LIB": str(library)}
+
+    [missing] = roclake.ingest(inbox, env=env)["captures"]
+    library.write_text("not a library")
+    [broken] = roclake.ingest(inbox, env=env)["captures"]
+    library.write_bytes(stand_in().read_bytes())
+    [loaded] = roclake.ingest(inbox, env=env)["captures"]
+
+    assert [c["status"] for c in (missing, broken, loaded)] == ["deferred", "deferred", "ingested"]
+    assert "Install ROCm 7.13 or later" in missing["reason"]
+    assert "does not load" in broken["reason"]
+
+
+def test_the_library_is_looked_for_in_amds_order(tmp_path, monkeypatch):
+    variables = ("ROCPROF_TRACE_DECODER_LIB", "LD_LIBRARY_PATH", "ROCM_HOME", "ROCM_PATH")
+    files = [tmp_path / name / "lib" / "librocprof-trace-decoder.so.0.1" for name in variables]
+    files.append(tmp_path / "_rocm_sdk_core" / "lib" / "librocprof-trace-decoder.so")
+    for file in files:
+        file.parent.mkdir(parents=True)
+        file.touch()
+    (tmp_path / "_rocm_sdk_core" / "__init__.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    values = (files[0], f"{tmp_path}:{files[1].parent}", *(file.parents[1] for file in files[2:4]))
+    for variable, value in zip(variables, values, strict=True):
+        monkeypatch.setenv(variable, str(value))
+
+    assert find_library(Settings(decoder_lib=str(files[3]))) == files[3]
+    for variable, file in zip(variables, files, strict=False):
+        assert find_library(Settings()) == file
+        monkeypatch.delenv(variable)
+    assert find_library(Settings()) == files[-1]
