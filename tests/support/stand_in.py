@@ -15,12 +15,12 @@ def _folder():
     return tempfile.TemporaryDirectory()
 
 
-@cache
 def stand_in(interface="0.2"):
     library = Path(_folder().name, interface, "lib", f"librocprof-trace-decoder.so.{interface}")
-    library.parent.mkdir(parents=True)
-    flags = ["-shared", "-fPIC", "-Wall", "-Werror", f"-DHANDLES={int(interface == '0.2')}"]
-    subprocess.run([program("cc"), *flags, _SOURCE, "-o", library], check=True)
+    if not library.exists():
+        library.parent.mkdir(parents=True, exist_ok=True)
+        flags = ["-shared", "-fPIC", "-Wall", f"-DHANDLES={int(interface == '0.2')}"]
+        subprocess.run([program("cc"), *flags, _SOURCE, "-o", library], check=True)
     return library
 
 

@@ -46,7 +46,7 @@ def test_the_summary_is_refused_past_its_cap_or_without_its_baseline(roclake, in
     with_counters(inbox / "whole")
     with_counters(inbox / "no baseline", NAMES[1:])
     notes = "SELECT note FROM evidence WHERE kind = 'activity_summary' ORDER BY note"
-    config = tmp_path / "roclake.toml"
+    config = tmp_path / "settings.toml"
 
     config.write_text("[traces]\nmax_activity_samples = 20\n")
     roclake.ingest(inbox, "--config", config)

@@ -147,7 +147,7 @@ def client():
 def test_a_crash_hang_or_flood_quarantines_that_trace_and_spares_the_worker(
     roclake, inbox, client, tmp_path
 ):
-    pid_file, config = tmp_path / "pids", tmp_path / "roclake.toml"
+    pid_file, config = tmp_path / "pids", tmp_path / "settings.toml"
     config.write_text("[traces]\ndecoder_seconds = 10\n")
     for order in ("crash", "abort", "hang", "flood", "decode"):
         write_raw(inbox / order, stand_in_trace(order, pid_file=pid_file))

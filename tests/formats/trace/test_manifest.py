@@ -119,7 +119,7 @@ def test_what_is_at_a_limit_or_merely_odd_passes(verdict, content):
         (listed(codeObjects=[code("7"), code("007")]), "code object id 7 is listed twice"),
         *(
             (listed(codeObjects=[code(number)]), "is not decimal digits below 2^64")
-            for number in ("", "+7", "-7", " 7", "7\n", "0x7", "1_0", "٧", str(2**64))
+            for number in ("", "+7", "-7", " 7", "7\n", "0x7", "1_0", "\u0667", str(2**64))
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

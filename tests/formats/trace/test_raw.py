@@ -1,4 +1,4 @@
-"""Raw traces with no manifest: their names, their headers, and where their disassembly comes from."""
+"""Raw traces with no manifest: their names, their headers, and their disassembly."""
 
 import struct
 
