@@ -34,6 +34,7 @@ def rows_of(cu: int, traced: Array, steps: Array, lines: Lines, program: Array) 
     cursor = np.zeros(1, _CURSOR)[0]
     latest = np.empty(KINDS, np.int64)
     _fill(traced, steps, lines, program, waves, instructions, states, cursor, latest)
+    waves = waves[waves["instructions"] > 0]  # Steps such as replays are no instructions.
     return Waves(waves, instructions[: cursor["instructions"]], states[: cursor["states"]])
 
 
@@ -55,6 +56,8 @@ def _fill(
         instructions_before, states_before = cursor.instructions, cursor.states
         latest[:] = -1
         _fill_wave(wave, steps[own], lines[own], program, instructions, states, cursor, latest)
+        if cursor.instructions == instructions_before:
+            cursor.states = states_before
         waves[number].instructions = cursor.instructions - instructions_before
         waves[number].states = cursor.states - states_before
         first += wave.steps

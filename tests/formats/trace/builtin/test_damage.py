@@ -56,6 +56,12 @@ def test_a_token_that_strays_into_an_empty_slot_makes_no_wave(decode):
     assert "fit no wave" in decoded.warnings
 
 
+def test_steps_that_are_no_instructions_make_no_wave(decode):
+    decoded = decode(launched().wave(100, ["flat_replay"]).wave(200, ["valu"]))
+
+    assert [wave.states for wave in decoded.waves] == [[("idle", 4), ("executing", 4)]]
+
+
 def test_an_impossible_token_is_passed_over_with_a_warning(decode):
     decoded = decode(busy_trace().start(2000, slot=12))
 
