@@ -174,9 +174,8 @@ def _issue(unit: Unit, number: int, time: int, news: int) -> None:
         slot.stalled_since = time
     elif news == ISSUED:
         step = _add_step(unit, number, UNCLASSIFIED, time)
-        if slot.stalled_since != NEVER:
-            step.blocked = min(time - slot.stalled_since, LONGEST)
-            slot.stalled_since = NEVER
+        step.blocked = 0 if slot.stalled_since == NEVER else min(time - slot.stalled_since, LONGEST)
+        slot.stalled_since = NEVER
     else:
         # Only its end is traced, so it has been waiting ever since the step before.
         begin = time
@@ -201,9 +200,8 @@ def _add_step(unit: Unit, number: int, kind: int, time: int) -> Row:
 @compiled
 def _end_by(step: Row, time: int) -> int:
     """Shorten a step that would overlap the next, which issued at `time`. Returns its end."""
-    if step.time + step.duration > time:
-        step.duration = max(time - step.time, TICK)
-        step.stall = min(step.stall, step.duration)
+    step.duration = min(step.duration, max(time - step.time, TICK))
+    step.stall = min(step.stall, step.duration)
     return step.time + step.duration
 
 
@@ -231,7 +229,7 @@ def _classify(unit: Unit, number: int, time: int, kind: int) -> None:
         # The phase is not traced. Guess again whenever the durations that it gave overlap.
         recent = steps[slot.held - 2]
         unit.tally.phase += issued < recent.time + recent.duration
-    late = ((unit.tally.phase + number // SLOTS) % TICK + LAG[kind]) // TICK * TICK
+    late = ((unit.tally.phase + number // SLOTS) % TICK + LAG[kind]) & -TICK
     free_since = _end_by(steps[index - 1], issued) if index else slot.begin
     step.stall = max(min(step.blocked, issued - free_since), 0)
     step.time = issued - step.stall

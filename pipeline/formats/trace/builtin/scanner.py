@@ -42,7 +42,10 @@ class Tokens(NamedTuple):
     bits: NDArray[np.int64]
 
     def of_kind(self, kind: Kind) -> "Tokens":
-        chosen = np.flatnonzero(self.kind == np.uint8(kind))
+        return self.where(self.kind == np.uint8(kind))
+
+    def where(self, wanted: NDArray[np.bool_]) -> "Tokens":
+        chosen = np.flatnonzero(wanted)
         return Tokens(self.kind[chosen], self.time[chosen], self.bits[chosen])
 
 

@@ -11,8 +11,6 @@ from pipeline.formats.trace.decoder import CATEGORIES, Array, Disassembly
 
 Lines = NDArray[np.int32]
 
-ONWARD = -2
-"""In place of a line to resume at: the trace gives none, so the code decides."""
 CONFIRMING_STEPS = 8
 """Steps that must fit before a line is taken to have left no token."""
 
@@ -41,7 +39,7 @@ class Stitcher:
     def lines_of(self, waves: Array, steps: Array) -> Lines:
         """For each step its line in `program`, or NOWHERE."""
         entries = self._lines_at(waves["entry"], waves["begin"])
-        resumes = np.full(len(steps), ONWARD, np.int32)
+        resumes = np.empty(len(steps), np.int32)
         jumps = np.flatnonzero(steps["resumes_at"] != 0)
         resumes[jumps] = self._lines_at(steps["resumes_at"][jumps], steps["time"][jumps])
         found = np.full(len(steps), NOWHERE, np.int32)
@@ -83,7 +81,7 @@ def _walk_all(
 def _walk(
     program: Array, steps: Array, line: int, resumes: Lines, found: Lines, tally: Row
 ) -> None:
-    """Follow one wave from `line`."""
+    """Follow one wave from `line`. `resumes` has the line of each step's `resumes_at`."""
     index = 0
     while index < len(steps):
         first, category = index, CATEGORY[steps[index].kind]
@@ -109,9 +107,9 @@ def _walk(
         else:
             line = NOWHERE
             tally.mismatches += 1
-        if resumes[index] != ONWARD:
+        if steps[index].resumes_at:
             line = resumes[index]
-        elif resumes[first] != ONWARD:
+        elif steps[first].resumes_at:
             line = resumes[first]
         index += 1
 

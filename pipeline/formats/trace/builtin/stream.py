@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pipeline.formats.trace.builtin import tokens as at
 from pipeline.formats.trace.builtin.markers import Markers
@@ -67,22 +68,15 @@ class _Stream:
         self._unsent = bytearray()
         self._losses = self._clock_pairs = 0
 
-    def chunks(self) -> Iterator[tuple[Tokens, np.ndarray, list[Record]]]:
-        """Tokens, the entry address of each that is a start, and the records common to all."""
+    def chunks(self) -> Iterator[tuple[Tokens, NDArray[np.int64], list[Record]]]:
+        """Tokens, the entry address of each that is a start, and all records but the waves."""
         for tokens in self._scanner:
             self.limits.seconds_left(self.trace.origin)
             self._require_a_trace(tokens)
             rows, entries = self._occupancy.take(tokens)
-            self._losses += int(np.count_nonzero(tokens.kind == np.uint8(Kind.LOST)))
-            pairs = self.markers.take(tokens)
-            self.limits.caps.require_records(
-                self.trace.origin, "loads of code objects", len(self.markers.loads)
-            )
-            if self.generation is not GFX9:
-                pairs = _hardware_clock_pairs(tokens, self.generation)
-            self._clock_pairs += len(pairs)
             self._unsent += rows.tobytes()
-            records = _samples(pairs)
+            # Nearly all tokens are of the traced waves, so the rest are sought only once.
+            records = self._take_rare(tokens.where(tokens.kind < np.uint8(Kind.ISSUE)))
             if len(self._unsent) >= OCCUPANCY_BATCH_ROWS * OCCUPANCY.itemsize:
                 records.append(self._occupancy_batch())
             yield tokens, entries, records
@@ -92,6 +86,19 @@ class _Stream:
         if self.markers.realtime_hertz:
             yield RealtimeFrequency(self.markers.realtime_hertz)
         yield from map(Remark, self._troubles())
+
+    def _take_rare(self, tokens: Tokens) -> list[Record]:
+        if not len(tokens.kind):
+            return []
+        self._losses += len(tokens.of_kind(Kind.LOST).kind)
+        pairs = self.markers.take(tokens)
+        loads = len(self.markers.loads)
+        self.limits.caps.require_records(self.trace.origin, "loads of code objects", loads)
+        if self.generation is not GFX9:
+            pairs = _hardware_clock_pairs(tokens, self.generation)
+        self._clock_pairs += len(pairs)
+        batches = (pairs, _counter_samples(tokens), _shader_data(tokens))
+        return [Samples(rows) for rows in batches if len(rows)]
 
     def _occupancy_batch(self) -> Samples:
         rows = np.frombuffer(self._unsent, OCCUPANCY)
@@ -164,7 +171,6 @@ def _decode_gfx9(stream: _Stream, cu: int, disassembly: Disassembly) -> Iterator
     with closing(TracedWaves(cu, origin, limits)) as waves:
         for tokens, entries, records in stream.chunks():
             yield from records
-            yield from _samples(_counter_samples(tokens), _shader_data(tokens))
             yield from map(finished, waves.take(tokens, entries))
         yield from map(finished, waves.finish())
     yield from stream.closing_records()
@@ -179,10 +185,6 @@ def _decode_gfx9(stream: _Stream, cu: int, disassembly: Disassembly) -> Iterator
             f"the trace stops following the disassembly at {stitcher.mismatches} points: "
             "either it is damaged, or this is not the code that ran"
         )
-
-
-def _samples(*batches: Array) -> list[Record]:
-    return [Samples(rows) for rows in batches if len(rows)]
 
 
 def _hardware_clock_pairs(tokens: Tokens, generation: Generation) -> Array:
@@ -212,5 +214,5 @@ def _shader_data(tokens: Tokens) -> Array:
     return rows
 
 
-def _cu_of(bits: np.ndarray) -> np.ndarray:
+def _cu_of(bits: NDArray[np.int64]) -> NDArray[np.int64]:
     return at.GFX9_WAVE.array.of(bits) << ARRAY_BIT | at.GFX9_WAVE.cu.of(bits)

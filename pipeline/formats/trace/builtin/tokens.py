@@ -28,11 +28,12 @@ class Kind(IntEnum):
     WAVE_END = 9
     DISPATCH_REGISTER = 10
     REGISTER = 11
-    ISSUE = 12
-    INSTRUCTION = 13
-    NEW_ADDRESS = 14
-    SHADER_DATA = 15
-    COUNTERS = 16
+    SHADER_DATA = 12
+    COUNTERS = 13
+    ISSUE = 14
+    """This and the rest come from the traced compute unit alone."""
+    INSTRUCTION = 15
+    NEW_ADDRESS = 16
 
 
 class Field(NamedTuple):
