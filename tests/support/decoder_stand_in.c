@@ -1,7 +1,7 @@
 /* A stand-in for AMD's rocprof-trace-decoder, written to its documented interface.
  *
  * It decodes nothing. After the header, its "trace" is the text "<order> <argument> <origin>
- * <pid file>". It reports one wave, which walks the disassembly from ENTRY, and one record of every
+ * <pid file>". It reports one wave, which walks the disassembly from `entry`, and one record of every
  * other type. Built with HANDLES=0 it has the 0.1 interface, and with HANDLES=1 that of 0.2.
  */
 #include <stddef.h>
@@ -38,7 +38,8 @@ typedef int (*isa_callback)(char *, uint64_t *, uint64_t *, pc_t, void *);
 enum { GFXIP, OCCUPANCY, COUNTER, WAVE, INFO, EVENT, SHADER_DATA, REALTIME, FREQUENCY, OTHER_SIMD };
 enum { SUCCESS, ERROR, OUT_OF_RESOURCES, INVALID_ARGUMENT, INVALID_SHADER_DATA };
 enum { VALU = 6, MESSAGE = 11, USUAL_TOKENS = 5 };
-static const pc_t ENTRY = {0x100, 3}, UNKNOWN = {0, 0};
+static const pc_t UNKNOWN = {0, 0};
+static pc_t entry;
 
 static void misbehave(const char *order, uint64_t argument) {
     if (!strcmp(order, "crash")) *(volatile int *)NULL = 1;
@@ -71,7 +72,7 @@ static void report_wave(uint64_t count, int64_t origin, trace_callback trace, is
     inst_t *instructions = calloc(count, sizeof *instructions);
     state_t states[] = {{2, 12}, {4, 88}};
     int64_t time = origin + 8;
-    pc_t pc = ENTRY;
+    pc_t pc = entry;
     uint64_t length;
     for (uint64_t n = 0; n < count; n++) {
         uint64_t size = pc.address ? look_up(isa, pc, &length, user) : 0;
@@ -96,8 +97,11 @@ static int decode(const char *data, uint64_t size, trace_callback trace, isa_cal
     unsigned long argument = 0, origin = 0;
     if (size <= 8 || data[size - 1]) return INVALID_SHADER_DATA;
     sscanf(data + 8, "%15s %lu %lu %4095[^\n]", order, &argument, &origin, pid_file);
+    entry = (pc_t){0x100, 3};
+    if (!strcmp(order, "enter")) entry.address = argument;
+    if (!strcmp(order, "absolute")) entry = (pc_t){argument, 0};
     trace(GFXIP, (void *)9, 0, user);
-    occupancy_t occupancy[] = {{ENTRY, origin, 0, 1, 2, 3, 1, 0x7fff}, {ENTRY, origin + 500, 0, 1, 2, 3, 0, 0x7fff}};
+    occupancy_t occupancy[] = {{entry, origin, 0, 1, 2, 3, 1, 0x7fff}, {entry, origin + 500, 0, 1, 2, 3, 0, 0x7fff}};
     trace(OCCUPANCY, occupancy, 1, user);
     FILE *file = *pid_file ? fopen(pid_file, "a") : NULL;
     if (file) fprintf(file, "%d\n", getpid()), fclose(file);

@@ -25,8 +25,8 @@ def instruction_stats(events: Events) -> pa.Table:
         visits.append(np.unique(pairs[np.diff(pairs, prepend=-1) != 0]))
     waves = np.bincount(np.unique(np.concatenate(visits)) % size, minlength=size)
     rows = listing.rows
-    for name, column in (totals | {"waves_traced": waves[functions]}).items():
-        rows = rows.append_column(name, [column[:-1]])
+    for name, values in (totals | {"waves_traced": waves[functions]}).items():
+        rows = rows.append_column(name, [values[:-1]])
     return rows
 
 

@@ -15,7 +15,7 @@ def trace_summary(events: Events) -> pa.Table:
     counts = events.counts
     traced = _extents(events, "waves", "begin_cycle", "end_cycle")
     seen = _extents(events, "occupancy", "cycle", "cycle")
-    by_engine = defaultdict(list)
+    by_engine: dict[int, list[int]] = defaultdict(list)
     for (engine, _), cycles in (*traced.items(), *seen.items()):
         by_engine[engine] += cycles
     starts = _starts_by_kernel(events)
@@ -46,7 +46,7 @@ def _grouped(
 
 
 def _extents(events: Events, view: str, first: str, last: str) -> dict[Any, list[int]]:
-    extents = defaultdict(list)
+    extents: dict[Any, list[int]] = defaultdict(list)
     for engine, cu, *cycles in _grouped(events, view, _UNIT, [(first, "min"), (last, "max")]):
         extents[engine, cu] += cycles
     return extents

@@ -7,6 +7,21 @@ WITH traced AS (
     JOIN captures USING (capture_id)
 ),
 
+-- A kernel-trace CSV has its pid only in its name.
+processes AS (
+    SELECT
+        capture_id,
+        list_distinct([pid, try_cast(regexp_extract(source, '/([0-9]+)_[^/]*$', 1) AS BIGINT)])
+            AS pids,
+        unnest(list_distinct([
+            source,
+            regexp_replace(source, '/[^/]*$', ''),
+            regexp_replace(source, '(/[^/]*){2}$', '')
+        ])) AS output_folder
+    FROM captures
+    WHERE time_unit = 'ns'
+),
+
 -- A trace records neither its process's guid nor, in a decoded folder, its pid. So its process is
 -- one that wrote into the same output folder, and that agrees on all that both of them know.
 launches AS (
@@ -15,9 +30,9 @@ launches AS (
         any_value(process.capture_id) AS dispatch_capture_id,
         any_value(dispatches.duration_ns) AS dispatch_duration_ns
     FROM traced
-    JOIN captures AS process
-        ON starts_with(process.source || '/', traced.details['output_folder'] || '/')
-        AND coalesce(process.pid = traced.pid, true)
+    JOIN processes AS process
+        ON process.output_folder = traced.details['output_folder']
+        AND (traced.pid IS NULL OR len(process.pids) = 0 OR list_contains(process.pids, traced.pid))
     JOIN dispatches
         ON dispatches.capture_id = process.capture_id
         AND dispatches.dispatch_id = traced.dispatch_id

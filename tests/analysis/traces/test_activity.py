@@ -56,7 +56,7 @@ def test_the_summary_is_refused_past_its_cap_or_without_its_baseline(roclake, in
 
     config.write_text("[traces]\nmax_activity_samples = 21\n")
     roclake("publish", "--config", config)
-    assert roclake.column(notes) == [without, None]
+    assert roclake.value("SELECT count(*) FROM activity_summary") == 11
 
 
 def test_occupancy_over_time_counts_resident_waves_per_engine(roclake, inbox):

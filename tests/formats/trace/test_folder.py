@@ -252,12 +252,10 @@ def test_a_trace_links_to_its_own_processs_dispatch_whichever_comes_first(roclak
 
 
 def test_of_ranks_that_ran_the_same_kernel_only_the_raw_files_tell_which_was_traced(roclake, inbox):
-    write_folder(inbox)
-    for pid in (382, 383):
-        Process(inbox / "host", str(pid), pid=pid).kernels([Kernel("axpy", duration=pid)])
+    for job in ("with", "without"):
+        write_folder(inbox / job)
+        for pid in (382, 383):
+            Process(inbox / job / "host", str(pid)).kernels([Kernel("axpy", duration=pid)])
+    write_raw(inbox / "with" / "host", prefix="383")
     roclake.ingest(inbox)
-    assert roclake.value("SELECT dispatch_duration_ns FROM traces") is None
-
-    write_raw(inbox / "host", prefix="383")
-    roclake.ingest(inbox)
-    assert roclake.value("SELECT dispatch_duration_ns FROM traces") == 383
+    assert roclake.column("SELECT dispatch_duration_ns FROM traces ORDER BY 1") == [383, None]

@@ -167,10 +167,13 @@ def test_a_raw_trace_and_its_folder_are_one_capture_read_from_the_folder(roclake
     assert tuples(roclake, query) == [("att-decoded", 382, size)]
 
 
-def test_a_folder_that_arrives_later_replaces_its_raw_trace(roclake, shared):
-    builtin = {"ROCLAKE_DECODER": "builtin"}
-    for form in ("att-raw", "att-decoded"):
-        roclake.ingest(shared / "captures" / form / "gfx950-torch-d6", env=builtin)
+@pytest.mark.parametrize("forms", [("att-raw", "att-decoded"), ("att-decoded", "att-raw")])
+def test_a_raw_trace_and_its_folder_from_two_places_are_one_capture(roclake, shared, forms):
+    for form in forms:
+        source = shared / "captures" / form / "gfx950-torch-d6"
+        roclake.ingest(
+            source, "--label", "captured_at=2026-01-05", env={"ROCLAKE_DECODER": "builtin"}
+        )
 
-    assert tuples(roclake, "SELECT format, revision FROM captures") == [("att-decoded", 2)]
+    assert tuples(roclake, "SELECT format, warnings FROM captures") == [("att-decoded", [])]
     assert roclake.value("SELECT sum(latency) FROM instruction_stats") == 27000

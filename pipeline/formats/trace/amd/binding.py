@@ -173,7 +173,8 @@ class Session:
 def _view(address: int, count: int, dtype: np.dtype[Any]) -> Array:
     if not count:
         return np.empty(0, dtype)
-    return np.frombuffer((ctypes.c_char * (count * dtype.itemsize)).from_address(address), dtype)
+    memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype)
 
 
 def _in_batches(address: int, count: int, dtype: np.dtype[Any]) -> list[Array]:

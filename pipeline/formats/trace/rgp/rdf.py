@@ -57,9 +57,10 @@ def _chunks(
     unpacked_bytes = 0
     for at in range(0, len(index), _ENTRY_BYTES):
         name = index.text(at, 16)
-        compression, version, *extents, full_size = index.unpack("B3xI5q", at + 16)
-        header = file.cut(*extents[:2], f"the header of its {name!r} chunk")
-        data = file.cut(*extents[2:], f"its {name!r} chunk")
+        compression, version, header_at, header_size = index.unpack("B3xI2q", at + 16)
+        data_at, data_size, full_size = index.unpack("3q", at + 40)
+        header = file.cut(header_at, header_size, f"the header of its {name!r} chunk")
+        data = file.cut(data_at, data_size, f"its {name!r} chunk")
         if name not in _CHUNK_VERSIONS:
             continue
         if version not in _CHUNK_VERSIONS[name]:
