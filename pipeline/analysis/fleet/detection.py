@@ -70,7 +70,7 @@ def find_in_series(
         _shift(series, change)
         for series, found in changes
         for change in found
-        if _matters(series, change, settings)
+        if _matters(history, series, change, settings)
     ]
     kept = _one_per_kernel([s for s in shifts if s.series.subject.kind in ("kernel", "shape")])
     kept += [shift for shift in shifts if shift.series.subject.kind == "replacement"]
@@ -91,8 +91,9 @@ def _improvements(changes: Sequence[Change]) -> list[tuple[int, int]]:
     return sorted(spans + [(index, index + _ONSET_RUNS) for index in returns])
 
 
-def _matters(series: Series, change: Change, settings: AnalysisSettings) -> bool:
-    if change.is_recovery:
+def _matters(history: History, series: Series, change: Change, settings: AnalysisSettings) -> bool:
+    ended = series.run[-1] < len(history.runs) - _ONSET_RUNS
+    if change.is_recovery or (change.state == "suspect" and ended):
         return False
     if series.swaps and not any(abs(series.run[change.index] - run) <= 1 for run in series.swaps):
         return False

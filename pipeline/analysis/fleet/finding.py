@@ -45,7 +45,7 @@ class Finding:
     runs: int
     confirmed_at: int | None
     recovered_at: int | None
-    before_capture_id: str | None
+    before_capture_id: str
     after_capture_id: str
 
     against_peers: bool = False

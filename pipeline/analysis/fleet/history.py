@@ -246,7 +246,7 @@ def _read(catalog: duckdb.DuckDBPyConnection, query: str) -> Readings:
     labels = catalog.execute(
         f"SELECT DISTINCT hash(name, detail), name, detail FROM {source} ORDER BY name, detail"
     ).fetchall()
-    rows = catalog.execute(
+    rows = catalog.sql(
         f"SELECT hash(name, detail), number, value, calls::DOUBLE, total_ns::DOUBLE FROM {source}"
     ).to_arrow_table()
     hashes = pa.array([label[0] for label in labels], pa.uint64())

@@ -41,7 +41,7 @@ def coverage(events: Events) -> pa.Table:
         _check_stats(events, findings)
     verdict, reason = findings.verdict()
     if verdict == "gap":
-        events.warnings.append(f"Dispatches are missing: {reason}")
+        events.warnings.append(f"Dispatches are missing: {reason}.")
     row = {"verdict": verdict, "reason": reason, **findings.counts}
     if events.has("counters"):
         row["counters_failed"] = _counters_failed(events)
@@ -132,7 +132,7 @@ def _counters_failed(events: Events) -> bool:
     failed = not extremes["min"] and not extremes["max"]
     if failed:
         events.warnings.append(
-            "Every counter value is zero, so collection probably failed; "
-            "the capture enters no baseline"
+            "Every counter value is zero, so collection probably failed. "
+            "The capture enters no baseline."
         )
     return failed

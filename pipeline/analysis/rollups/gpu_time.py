@@ -40,7 +40,6 @@ class Breakdown:
 
 def gpu_time(events: Events) -> pa.Table:
     rows = [breakdown.gpu for breakdown in events.shared(_breakdowns)]
-    _warn_of_overruns(events, rows)
     names = [column.name for column in GPU_TIME.own_columns]
     return build(GPU_TIME, {name: [row.get(name) for row in rows] for name in names})
 
@@ -174,12 +173,3 @@ def _causes(events: Events, call: Array, began: Ints, length: Ints) -> Array:
     cause[calls.start[call] > began] = HOST_WAIT
     cause[(call == MISSING) | ~calls.valid[call]] = UNKNOWN
     return cause
-
-
-def _warn_of_overruns(events: Events, rows: list[dict[str, Any]]) -> None:
-    if overruns := sum(row["overrun_calls"] for row in rows):
-        removed_ms = sum(row["overrun_ns"] for row in rows) / 1e6
-        events.warnings.append(
-            f"Summaries and alerts leave out {removed_ms:,.1f} ms in {overruns:,} overrun "
-            f"dispatch{'es' if overruns > 1 else ''}"
-        )
