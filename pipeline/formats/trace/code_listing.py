@@ -75,11 +75,8 @@ class CodeListing:
 
     @cached_property
     def _kernels(self) -> dict[tuple[int, int], str | None]:
-        names = self.rows["kernel_name"].combine_chunks()
         ids, addresses = (self.rows[n].to_numpy().tolist() for n in ("code_object_id", "address"))
-        by_index = dict(enumerate(names.dictionary.to_pylist()))
-        kernels = map(by_index.get, names.indices.fill_null(-1).to_numpy().tolist())
-        return dict(zip(zip(ids, addresses, strict=True), kernels, strict=True))
+        return dict(zip(zip(ids, addresses, strict=True), _kernel_names(self.rows), strict=True))
 
 
 def read_code_json(file: LocalFile, caps: Caps) -> CodeListing:
@@ -169,8 +166,12 @@ def _code_of(rows: pa.Table) -> Code:
     gaps = np.append(np.diff(address), np.uint64(_SHORTEST_INSTRUCTION))
     # A longer gap is code that the listing leaves out.
     size = np.where(gaps <= _LONGEST_INSTRUCTION, gaps, _SHORTEST_INSTRUCTION).astype(np.int64)
-    text, source, kernel = (
-        rows[name].cast(pa.string()).to_numpy().tolist()
-        for name in ("instruction", "source", "kernel_name")
-    )
-    return Code(address, size, text, source, kernel)
+    text, source = (rows[name].to_numpy().tolist() for name in ("instruction", "source"))
+    return Code(address, size, text, source, _kernel_names(rows))
+
+
+def _kernel_names(rows: pa.Table) -> list[str | None]:
+    """One string per kernel, shared by its rows: a template's name runs to kilobytes."""
+    kernels = rows["kernel_name"].combine_chunks()
+    names = [*kernels.dictionary.to_pylist(), None]
+    return [names[index] for index in kernels.indices.fill_null(-1).to_numpy().tolist()]
