@@ -9,9 +9,10 @@ from pipeline.formats.trace.amd.locate import find_library
 from pipeline.formats.trace.header import gfxip_of
 from pipeline.model.errors import CaptureRefused
 from pipeline.model.settings import Settings
+from tests.support.code_objects import KERNEL, assemble
 from tests.support.reading import read_folder
 from tests.support.stand_in import stand_in, using
-from tests.support.traces import GFX9_HEADER, write_code, write_folder, write_raw
+from tests.support.traces import GFX9_HEADER, stand_in_trace, write_code, write_folder, write_raw
 
 
 def read(folder):
@@ -132,3 +133,30 @@ def test_the_library_is_looked_for_in_amds_order(tmp_path, monkeypatch):
         assert find_library(Settings()) == file
         monkeypatch.delenv(variable)
     assert find_library(Settings()) == files[-1]
+
+
+def test_amds_decoder_reads_a_code_object_once_a_disassembler_appears(roclake, inbox, tmp_path):
+    write_raw(inbox, stand_in_trace("enter", 0x1000))
+    assemble(KERNEL, inbox / "382_gfx90a_code_object_id_3.out")
+    config = tmp_path / "settings.toml"
+    config.write_text('[traces]\nobjdump = "/none/llvm-objdump"\n')
+    ran = "SELECT instruction FROM instruction_stats WHERE hitcount > 0 ORDER BY address"
+
+    roclake.ingest(inbox, "--config", config, env=using())
+    assert "llvm-objdump was not found" in roclake.value("SELECT warnings[1] FROM captures")
+    roclake.ingest(inbox, env=using())
+
+    assert roclake.column(ran)[2:4] == ["v_add_f32_e32 v0, 0x3dcccccd, v2", "s_cbranch_scc1 65533"]
+    query = "SELECT kernel_name, arch, revision FROM traces JOIN captures USING (capture_id)"
+    assert roclake.rows(query) == [{"kernel_name": "axpy(float*)", "arch": "gfx90a", "revision": 2}]
+
+
+def test_auto_falls_back_when_the_library_that_it_finds_does_not_load(tmp_path, inbox, monkeypatch):
+    (tmp_path / "librocprof-trace-decoder.so").write_text("not a library")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    write_raw(inbox, GFX9_HEADER + bytes(8))
+
+    [found] = read_folder(inbox, READERS)
+
+    assert found.capture.facts.details["decoder"] == "builtin"
+    assert "does not load" in found.capture.warnings[0]

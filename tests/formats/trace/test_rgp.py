@@ -15,7 +15,10 @@ from pipeline.formats.trace.rgp.embedded import LoadedCode
 from pipeline.model.errors import CaptureDeferred, CaptureRefused
 from pipeline.model.settings import Settings
 from tests.support import rgp
+from tests.support.code_objects import KERNEL, assemble
 from tests.support.reading import read_folder
+from tests.support.stand_in import stand_in
+from tests.support.traces import stand_in_trace
 
 SAMPLE = "counter_name", "timestamp_ns", "value"
 BUILTIN = {"ROCLAKE_DECODER": "builtin"}
@@ -203,3 +206,16 @@ def test_any_counters_come_back_and_any_cut_is_refused(data, timestamps, compone
     assert all(s.timestamps.tolist() == timestamps for s in series)
     with pytest.raises(CaptureRefused):
         parse("a.rgp", file[: data.draw(st.integers(0, len(file) - 1))], Settings())
+
+
+def test_an_embedded_trace_is_stitched_against_an_embedded_code_object(inbox, tmp_path):
+    base = 0x8000_0000_0000
+    elf = assemble(KERNEL, tmp_path / "kernel").read_bytes()
+    trace = rgp.thread_trace(0, stand_in_trace("absolute", base + 0x1000))
+
+    found = read(inbox, rgp.b00p(rgp.pipeline(elf, 7, base), trace), decoder_lib=str(stand_in()))
+
+    addresses = [address - base for address in found.column("wave_instructions", "address")]
+    assert addresses == [0x1000, 0x1008, 0x100C, 0x1014, 0x1018]
+    assert set(found.column("occupancy", "kernel_name")) == {"axpy(float*)"}
+    assert found.column("instruction_listing", "address")[0] == base + 0x1000
