@@ -33,9 +33,10 @@ def run(work):
         ours, baseline = (min(cost.cpu_s for cost in side) for side in zip(*pairs, strict=True))
         measured = f"{baseline / ours:.2f}× json.load and pandas ({ours:.2f} s, {baseline:.2f} s)"
         yield Row(name, measured, *(("1.5×", baseline / ours >= 1.5) if has_target else ()))
-    for instructions in (3_900_000, 10_000_000):
+    # The first is the worst for hidden latency: just under its cap, and all on one SIMD.
+    for instructions, simds in ((3_900_000, 1), (10_000_000, 4)):
         shutil.rmtree(grown)
-        cost = _ours(grow(grown, instructions), work)
+        cost = _ours(grow(grown, instructions, simds), work)
         yield Row(
             f"Peak memory, a decoded trace of {instructions / 1e6:g} million instructions",
             f"{cost.peak_mib:.0f} MiB ({cost.cpu_s:.1f} s)",
@@ -44,7 +45,7 @@ def run(work):
         )
 
 
-def grow(folder, instructions):
+def grow(folder, instructions, simds=4):
     """The largest real trace, with its waves run again and again, each round after the last."""
     folder.mkdir(parents=True)
     for name in ("code.json", "occupancy.json"):
@@ -56,7 +57,7 @@ def grow(folder, instructions):
         for document in waves:
             wave = document["wave"]
             name = f"se0_sm{wave['simd']}_sl{wave['slot']}_wv{number}.json"
-            slots = listed.setdefault(wave["simd"], {})
+            slots = listed.setdefault(wave["simd"] % simds, {})
             slots.setdefault(wave["slot"], {})[number] = [name, wave["begin"], wave["end"]]
             (folder / name).write_text(json.dumps(document, separators=(",", ":")))
             wave["begin"], wave["end"] = wave["begin"] + period, wave["end"] + period

@@ -3,6 +3,7 @@
 This is the ROCprof Compute Viewer's estimate; docs/thread-traces.md gives the rules.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -34,6 +35,7 @@ _MATRIX_TEXT = "^v_(mfma|smfma|wmma|swmma)"
 _WAVE_COLUMNS = ("shader_engine", "cu", "simd", "begin_cycle", "instructions")
 _TOKEN_TYPES = {"start_cycle": np.int64, "stall_cycles": np.int32, "duration_cycles": np.int32}
 _UNKNOWN = -1
+_PIECE_TOKENS = 256 * 1024
 
 _OTHER_SIMD = """
 SELECT cycle, duration_cycles
@@ -166,19 +168,22 @@ def _other_simd(events: Events, engine: int, cu: int) -> tuple[Numbers, Numbers]
 
 def _hidden_in_simd(
     tokens: dict[str, Numbers], other_simd: tuple[Numbers, Numbers]
-) -> list[tuple[Numbers, Numbers]]:
-    """For each pipe, its tokens' lines and their hidden idle, stall and issue cycles."""
+) -> Iterator[tuple[Numbers, Numbers]]:
+    """Piece by piece, tokens' lines and their hidden idle, stall and issue cycles."""
     members = {pipe: np.flatnonzero(tokens["pipe"] == pipe) for pipe in Pipe}
     issued = tokens["start_cycle"] + tokens["stall_cycles"]
     length = (tokens["duration_cycles"] - tokens["stall_cycles"]).astype(np.int64)
-    work = {pipe: (issued[index], length[index]) for pipe, index in members.items()}
+
+    def work(pipe: Pipe) -> tuple[Numbers, Numbers]:
+        return issued[members[pipe]], length[members[pipe]]
 
     def busy(*spans: tuple[Numbers, Numbers]) -> Busy:
         return Busy.queued(*map(np.concatenate, zip(*spans, strict=True)))
 
-    matrix, scalar = busy(work[Pipe.MATRIX]), busy(work[Pipe.SCALAR])
-    vector = busy(work[Pipe.VECTOR], (work[Pipe.MATRIX][0], 3 * work[Pipe.MATRIX][1] // 4))
-    memory = busy(work[Pipe.MEMORY], other_simd)
+    matrix_starts, matrix_lengths = work(Pipe.MATRIX)
+    matrix, scalar = busy((matrix_starts, matrix_lengths)), busy(work(Pipe.SCALAR))
+    vector = busy(work(Pipe.VECTOR), (matrix_starts, 3 * matrix_lengths // 4))
+    memory = busy(work(Pipe.MEMORY), other_simd)
     math = vector | matrix
     all_but_scalar = math | memory
     # What may hide a pipe's instruction, and whether that can hide its issue cycles too.
@@ -189,13 +194,13 @@ def _hidden_in_simd(
         Pipe.SCALAR: ((all_but_scalar, True), (scalar, False)),
         Pipe.OTHER: ((all_but_scalar | scalar, True),),
     }
-    found = []
-    for pipe, index in members.items():
-        start, (issue, cycles) = tokens["start_cycle"][index], work[pipe]
-        idle_from = np.minimum(tokens["idle_from"][index], start)
-        edges = np.array([idle_from, start, issue, issue + cycles], np.float64)
-        found.append((tokens["line"][index], _best(edges, candidates[pipe])))
-    return found
+    for pipe, every in members.items():
+        for first in range(0, len(every), _PIECE_TOKENS):
+            index = every[first : first + _PIECE_TOKENS]
+            start, issue = tokens["start_cycle"][index], issued[index]
+            idle_from = np.minimum(tokens["idle_from"][index], start)
+            edges = np.array([idle_from, start, issue, issue + length[index]], np.float64)
+            yield tokens["line"][index], _best(edges, candidates[pipe])
 
 
 def _best(edges: Numbers, candidates: tuple[tuple[Busy, bool], ...]) -> Numbers:
