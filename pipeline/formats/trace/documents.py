@@ -22,7 +22,7 @@ from pipeline.model.errors import CaptureRefused
 from pipeline.model.text import encoding_of
 
 _WHITESPACE = b" \t\r\n"
-_SPLIT_NUMBER = re.compile(rb"[-0-9]\s+[0-9]")
+_NUMBERS_AS_ZEROS = bytes(ord("0" if byte in b"-0123456789" else " ") for byte in range(256))
 _PLACEHOLDER = "\0rows "
 
 
@@ -54,8 +54,10 @@ class Document:
             return IntegerRows(self.origin, what)
         text = self._cut.get(value, b"") if isinstance(value, str) else b""
         if any(space in text for space in _WHITESPACE):
-            text = b"" if _SPLIT_NUMBER.search(text) else text.translate(None, _WHITESPACE)
-        text = text.removesuffix(b",")
+            numbers = text.translate(_NUMBERS_AS_ZEROS).count(b" 0")
+            text = text.translate(None, _WHITESPACE)
+            # Closing up must not have joined two numbers into one.
+            text = text if numbers == text.count(b",") + 1 else b""
         lines = text[2:-2].replace(b"],[", b"\n")
         # Each separator became two bytes shorter, which counts the rows without another pass.
         if not text.endswith(b"]]") or lines.translate(None, b"0123456789,\n-"):
@@ -96,9 +98,9 @@ def load(file: LocalFile, caps: Caps, row_lists: re.Pattern[bytes] | None = None
         ending = data.rstrip().endswith(b"}")
         cause = f"it is not valid JSON ({error.msg})" if ending else f"it stops at byte {len(data)}"
         raise malformed(file.origin, cause) from None
-    if not isinstance(content, dict):
+    if content is not None and not isinstance(content, dict):
         raise malformed(file.origin, "it is not a JSON object")
-    return Document(file.origin, content, cut)
+    return Document(file.origin, content or {}, cut)
 
 
 def parse_rows(lists: Sequence[IntegerRows], dtype: np.dtype[np.void]) -> Array:
@@ -149,7 +151,7 @@ def _cut_out(data: bytes, row_lists: re.Pattern[bytes]) -> tuple[bytes, dict[str
         end = brace if (brace := data.find(b"}", match.end(), end)) >= 0 else end
         text = data[match.end() : end].rstrip()
         placeholder = f"{_PLACEHOLDER}{len(cut)}"
-        cut[placeholder] = text
+        cut[placeholder] = text.removesuffix(b",").rstrip()
         kept += [data[position : match.end()], orjson.dumps(placeholder)]
         kept += [b","] if text.endswith(b",") else []
         position = end

@@ -116,6 +116,7 @@ def test_the_newer_layout_with_more_columns_and_keys_reads(inbox):
     events = {"0": [{"kind": "dispatch", "time": 3, "kernel_name": 'a"0":[[1]]'}]}
     rows = [[10, 1, 2, 3, 1, 1, 0, 0, 1, 7, 0], [90, 1, 2, 3, 0, 1, 0, 0, 1, 7, 0]]
     edit_json(folder / "occupancy.json", **{"0": rows, "1": None}, events=events)
+    write_json(folder / "snapshots.json", None)
 
     assert [tuple(row.values()) for row in read(folder).rows("occupancy")] == [
         (0, 1, 2, 3, 10, True, "axpy"),
