@@ -13,6 +13,7 @@ from pipeline.formats.rocpd.tableset import TEXT, Fields, TableSet, integers, te
 
 # MARKER_CONTROL_API and MARKER_NAME_API pause, resume and name things: they are calls.
 MARKER_CATEGORIES = frozenset({"MARKER_CORE_RANGE_API", "MARKER_CORE_API", "rocm_marker_api"})
+_NOT_A_RANGE = "roctxGetThreadId"  # though it has their category
 _API_CATEGORY = re.compile(r"_API(_EXT)?$", re.IGNORECASE)
 _LAUNCH = re.compile(r"hip\w*Launch\w*Kernel|hipGraphLaunch")
 _EVENT = integers("category_id", "stack_id", "parent_stack_id", "correlation_id")
@@ -25,6 +26,7 @@ def regions(tables: TableSet) -> Iterator[Rows]:
         rows = pa.record_batch(fields | {"name": names})
         is_marker = where(rows["category"], MARKER_CATEGORIES.__contains__)
         if is_marker.true_count:
+            is_marker = pc.and_not(is_marker, where(names, _NOT_A_RANGE.__eq__))
             yield _markers(tables, rows.filter(is_marker), instant=False)
             rows = rows.filter(pc.invert(is_marker))
         yield "api_calls", rows

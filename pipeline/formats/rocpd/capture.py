@@ -10,9 +10,10 @@ from pipeline.formats.rocpd.tableset import TableSet, texts
 from pipeline.formats.rocpd.v3 import Version3
 from pipeline.formats.rocpd.v4 import Version4
 from pipeline.formats.sqlite import Database
-from pipeline.model.caps import Caps
+from pipeline.model.caps import DETAIL_FACTOR, Caps
 from pipeline.model.errors import CaptureRefused
 from pipeline.model.tables import TABLES
+from pipeline.model.tables.table import Role
 
 VERSIONS: dict[str, type[TableSet]] = {"3": Version3, "4": Version4}
 
@@ -76,9 +77,11 @@ def _open(database: Database, suffix: str, capture: Capture, caps: Caps) -> Tabl
         if not tables.is_empty(table) and column not in tables.columns(table):
             raise tables.unknown_layout(table, column)
     for table, view in _COUNTED.items():
-        if database.most_rows(tables.stored(table)) > caps.max_records:
+        detail = TABLES[view].role is Role.DETAIL
+        limit = caps.max_records * (DETAIL_FACTOR if detail else 1)
+        if database.most_rows(tables.stored(table)) > limit:
             count = database.count(tables.stored(table))
-            caps.require_records(database.origin, view, count, detail=table == "arg")
+            caps.require_records(database.origin, view, count, detail=detail)
     return tables
 
 
@@ -124,7 +127,7 @@ def _rows(tables: TableSet, capture: Capture) -> Iterator[Rows]:
         if view == "dispatches" and calls.has_launches(tables):
             # Dispatches are written after calls, so this is not a run that used no GPU time.
             capture.notes[view] = "kernels were traced and launched, but none was written"
-            capture.warnings.append(f"{capture.notes[view]}: the profiler may have been killed")
+            capture.warnings.append("Kernels were launched but none was written: the profiler may have been killed.")
         else:
             yield view, pa.record_batch({})
     capture.warnings += _repairs(tables)
@@ -132,9 +135,9 @@ def _rows(tables: TableSet, capture: Capture) -> Iterator[Rows]:
 
 def _repairs(tables: TableSet) -> Iterator[str]:
     if count := tables.database.decoder.repaired:
-        yield f"{count} texts held bytes that are not UTF-8, which became U+FFFD"
+        yield f"Bytes that are not UTF-8 became U+FFFD in {count} text(s)."
     if count := tables.unparsed_json:
-        yield f"{count} JSON values did not parse, and were taken as absent"
+        yield f"JSON that does not parse was taken as absent in {count} value(s)."
 
 
 def _raising(refusal: CaptureRefused) -> Iterator[Rows]:

@@ -58,8 +58,8 @@ def values(tables: TableSet, capture: Capture) -> Iterator[Rows]:
             yield _sampled(tables, dispatches, rows, sample_ids, "polled")
     if ownerless:
         capture.warnings.append(
-            f"{ownerless} counter values belong to no dispatch or sample, "
-            "and are in counter_samples without a time"
+            f"No dispatch or sample owns {ownerless} counter value(s), "
+            "which are in counter_samples without a time."
         )
 
 

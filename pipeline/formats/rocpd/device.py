@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.formats.reader import Rows
-from pipeline.formats.rocpd.arrays import first_text, renamed, unless_zero
+from pipeline.formats.rocpd.arrays import first_text, renamed, unless_zero, where
 from pipeline.formats.rocpd.tableset import UNSIGNED, Fields, TableSet, integers, texts
 from pipeline.formats.sqlite import Columns
 
@@ -27,6 +27,8 @@ SYMBOL = {
     "sgpr_count": "sgpr_count",
 }
 COPY_PREFIX = "MEMORY_COPY_"
+NO_SIZE = '{"size_recorded":false}'
+"""The `extdata` of an exported row whose size is 0 only because the column cannot be NULL."""
 _GRAPH = integers("graph_exec_id", "graph_node_id")
 _NAMES = texts("display_name", "kernel_name")
 
@@ -47,12 +49,13 @@ def symbols(tables: TableSet, kernel_ids: pa.Array) -> Fields:
     display, mangled = (renamed(symbol[name], lambda text: text or None) for name in _NAMES)
     fields = {"kernel_name": first_text(display, mangled), "mangled_name": mangled}
     fields |= {ours: symbol[stored] for stored, ours in SYMBOL.items()}
+    fields["code_object_id"] = unless_zero(fields["code_object_id"])
     return {name: column.take(kernels.indices) for name, column in fields.items()}
 
 
 def copies(tables: TableSet) -> Iterator[Rows]:
     columns = integers("name_id", "size", "src_agent_id", "dst_agent_id") | _GRAPH
-    columns |= {"src_address": UNSIGNED, "dst_address": UNSIGNED}
+    columns |= {"src_address": UNSIGNED, "dst_address": UNSIGNED} | texts("extdata")
     for batch, fields in _launched(tables, "memory_copy", columns):
         names = tables.strings(batch["name_id"])
         fields["direction"] = renamed(names, lambda name: name.removeprefix(COPY_PREFIX) or None)
@@ -64,7 +67,7 @@ def copies(tables: TableSet) -> Iterator[Rows]:
 
 
 def allocations(tables: TableSet) -> Iterator[Rows]:
-    columns = texts("type", "level") | integers("size") | {"address": UNSIGNED}
+    columns = texts("type", "level", "extdata") | integers("size") | {"address": UNSIGNED}
     for batch, fields in _launched(tables, "memory_allocate", columns):
         fields |= {"operation": batch["type"], "level": batch["level"]}
         fields |= {"bytes": _size(batch), "address": batch["address"]}
@@ -101,5 +104,5 @@ def _graph_node(batch: pa.RecordBatch) -> Fields:
 
 
 def _size(batch: pa.RecordBatch) -> pa.Array:
-    """The column cannot be NULL, so a size that was not recorded is written as -1."""
-    return pc.if_else(pc.less(batch["size"], 0), pa.scalar(None, pa.int64()), batch["size"])
+    unknown = where(batch["extdata"], NO_SIZE.__eq__)
+    return pc.if_else(unknown, pa.scalar(None, pa.int64()), batch["size"])

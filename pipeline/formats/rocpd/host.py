@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline.formats.reader import Rows
+from pipeline.formats.rocpd.arrays import unless_zero
 from pipeline.formats.rocpd.loose import as_object, as_text, signed
 from pipeline.formats.rocpd.tableset import UNSIGNED, TableSet, fields_of, integers, texts
 from pipeline.model.facts import Facts
@@ -17,6 +18,7 @@ from pipeline.model.tables import events
 # Column -> its key in `Facts.details`.
 NODE_DETAILS = {
     "machine_id": "machine_id",
+    "hash": "machine_hash",
     "system_name": "os",
     "version": "os_build",
     "hardware_name": "cpu_arch",
@@ -94,7 +96,9 @@ def code_objects(tables: TableSet) -> Iterator[Rows]:
     columns |= {"load_base": UNSIGNED, "load_size": UNSIGNED}
     for batch in tables.scan("info_code_object", columns):
         own = {"code_object_id": batch["id"], "agent": tables.agents(batch["agent_id"])}
-        yield "code_objects", pa.record_batch(fields_of(batch) | own)
+        rows = pa.record_batch(fields_of(batch) | own)
+        # Code object 0 stands for an unknown one.
+        yield "code_objects", rows.filter(unless_zero(batch["id"]).is_valid())
 
 
 def _agent(tables: TableSet, row: dict[str, Any]) -> dict[str, Any]:

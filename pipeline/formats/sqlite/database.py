@@ -1,9 +1,9 @@
 """An open database: whole tables in batches, and rows by id. Memory does not grow with either."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,40 +11,23 @@ import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from pipeline.formats.reader import LocalFile, Source
-from pipeline.formats.sqlite.header import Header, read_header
+from pipeline.formats.sqlite.choice import page_reader_for
+from pipeline.formats.sqlite.header import read_header
+from pipeline.formats.sqlite.layout import ALL_ROWS, ROWID, Ids, Layout, ascending
 from pipeline.formats.sqlite.sidecars import self_contained
 from pipeline.formats.sqlite.values import Columns, Decoder, Kind
 from pipeline.model.errors import CaptureDeferred, CaptureRefused
 
-ROWID = "_rowid_"
-"""The name under which any table's row id can be asked for."""
-
 PLAIN_BATCH_ROWS = 16_384
-ALL_ROWS = (-(2**63), 2**63 - 1)
+_REAL_AFFINITY = re.compile(rb"(?!.*(INT|CHAR|CLOB|TEXT|BLOB)).*(REAL|FLOA|DOUB)", re.I | re.S)
 _MACHINE_FAULTS = (
     sqlite3.SQLITE_CANTOPEN,
     sqlite3.SQLITE_FULL,
     sqlite3.SQLITE_IOERR,
     sqlite3.SQLITE_PERM,
 )
-
-Ids = NDArray[np.int64]
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How a table is stored."""
-
-    columns: tuple[str, ...]
-    root_page: int
-    has_rowid: bool
-    rowid_alias: str | None
-    """The INTEGER PRIMARY KEY, if any."""
-    computed: bool
-    """It has generated columns, which are never read: they are the file's own SQL."""
 
 
 @contextmanager
@@ -79,7 +62,9 @@ class Database:
     def __init__(self, path: Path, origin: str) -> None:
         self.origin = origin
         self.decoder = Decoder()
-        self.header: Header = read_header(path, origin)
+        header = read_header(path, origin)
+        reader = page_reader_for(header.pages * header.page_bytes)
+        self._pages = reader(path, header, self.decoder) if reader else None
         self._layouts: dict[str, Layout] = {}
         # `immutable` takes no locks and leaves no -shm file beside the source.
         self._connection = sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
@@ -101,9 +86,15 @@ class Database:
 
     def close(self) -> None:
         self._connection.close()
+        if self._pages:
+            self._pages.close()
 
     def columns(self, table: str) -> tuple[str, ...]:
         return self._layout(table).columns if table in self.tables else ()
+
+    def declared_columns(self, table: str) -> tuple[str, ...]:
+        """`columns`, in the case that the file gives them."""
+        return self._layout(table).declared if table in self.tables else ()
 
     def is_empty(self, table: str) -> bool:
         return table not in self.tables or not self._query(f"SELECT 1 FROM {quote(table)} LIMIT 1")
@@ -134,8 +125,14 @@ class Database:
         self, table: str, columns: Columns, rowids: tuple[int, int] = ALL_ROWS
     ) -> Iterator[pa.RecordBatch]:
         """The rows whose row ids are within `rowids`, in that order. No batch is empty."""
-        if table in self.tables:
-            yield from self._scan_plainly(table, columns, rowids)
+        if table not in self.tables:
+            return
+        pieces = self._pages.read(self._layout(table), columns, rowids) if self._pages else [rowids]
+        for piece in pieces:
+            if isinstance(piece, tuple):
+                yield from self._scan_plainly(table, columns, piece)
+            else:
+                yield piece
 
     def lookup(
         self, table: str, ids: pa.Array, columns: Columns, key: str = "id"
@@ -156,7 +153,15 @@ class Database:
         return found if places is None else found.take(places)
 
     def _fetch(self, table: str, columns: Columns, key: str, ids: Ids) -> Iterator[pa.RecordBatch]:
-        yield from self._fetch_plainly(table, columns, key, ids)
+        layout = self._layout(table)
+        if not (self._pages and layout.is_rowid(key)):
+            yield from self._fetch_plainly(table, columns, key, ids)
+            return
+        for piece in self._pages.read(layout, columns, (int(ids[0]), int(ids[-1])), ids):
+            if not isinstance(piece, tuple):
+                yield piece
+            elif len(within := ids[(ids >= piece[0]) & (ids <= piece[1])]):
+                yield from self._fetch_plainly(table, columns, key, within)
 
     def _scan_plainly(
         self, table: str, columns: Columns, rowids: tuple[int, int]
@@ -199,7 +204,7 @@ class Database:
                 if layout.has_rowid:
                     # SQLite follows a damaged tree without complaint, repeating or skipping rows.
                     rowids = previous + [row[0] for row in rows]
-                    if not _ascending(np.array(rowids, np.int64)):
+                    if not ascending(np.array(rowids, np.int64)):
                         raise sqlite3.DatabaseError(f"the rows of {table} are out of order")
                     previous = rowids[-1:]
                 yield rows
@@ -212,17 +217,20 @@ class Database:
         if table not in self._layouts:
             described = self._query(f"PRAGMA table_xinfo({quote(table)})")
             stored = [row for row in described if not row[6]]
-            names = tuple(row[1].decode(errors="replace").lower() for row in stored)
+            names = tuple(row[1].lower().decode(errors="replace") for row in stored)
+            types = {name: row[2] for name, row in zip(names, stored, strict=True)}
             keys = [name for name, row in zip(names, stored, strict=True) if row[5]]
             # A primary key that is not the row id gets an index, and a WITHOUT ROWID table is one.
-            indexes = self._query(f"PRAGMA index_list({quote(table)})")
+            indexes = self._query(f"PRAGMA index_list({quote(table)})") if keys else []
             indexed_key = any(row[3] == b"pk" for row in indexes)
             is_index = indexed_key and self._query(f"PRAGMA index_info({quote(table)})")
             self._layouts[table] = Layout(
+                declared=tuple(row[1].decode(errors="replace") for row in stored),
                 columns=names,
                 root_page=self.tables[table],
                 has_rowid=not is_index and ROWID not in names,
                 rowid_alias=keys[0] if len(keys) == 1 and not indexed_key else None,
+                real_columns=frozenset(n for n in names if _REAL_AFFINITY.match(types[n])),
                 computed=len(stored) != len(described),
             )
         return self._layouts[table]
@@ -233,17 +241,22 @@ def quote(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def _ascending(ids: Ids) -> bool:
-    return bool((ids[1:] > ids[:-1]).all())
-
-
 def _distinct_ascending(ids: pa.Array) -> tuple[Ids, pa.Array | None]:
     """The sorted distinct ids, and the place of each of `ids` among them unless it is the same."""
-    if not ids.null_count and _ascending(values := ids.to_numpy()):
-        return values, None
+    if ids.null_count == len(ids):
+        return np.empty(0, np.int64), None
+    if not ids.null_count:
+        if ascending(values := ids.to_numpy()):
+            return values, None
+        lowest, highest = int(values.min()), int(values.max())
+        if highest - lowest < 8 * len(values):  # close together, so they need no hashing or sorting
+            offsets, present = values - lowest, np.zeros(highest - lowest + 1, bool)
+            present[offsets] = True
+            places = (np.cumsum(present, dtype=np.int32) - 1)[offsets]
+            return np.flatnonzero(present) + lowest, pa.array(places)
     encoded = ids.dictionary_encode()
     distinct = encoded.dictionary.to_numpy()
-    if _ascending(distinct):
+    if ascending(distinct):
         return distinct, encoded.indices
     order = np.argsort(distinct)
     ranks = np.empty(len(order), np.int32)
