@@ -1,6 +1,6 @@
 """Column operations that the reader and the writer share. Python sees distinct values only."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -43,3 +43,20 @@ def constant(text: str, length: int) -> pa.Array:
 
 def first_text(*choices: pa.Array) -> pa.Array:
     return pc.coalesce(*(choice.cast(TEXT) for choice in choices)).dictionary_encode()
+
+
+def per_distinct_row(
+    columns: Mapping[str, pa.Array], function: Callable[[dict[str, Any]], Any], to: pa.DataType
+) -> pa.Array:
+    """`function` of each row, called in order of first appearance."""
+    rows = pa.record_batch(dict(columns))
+    codes = np.zeros(len(rows), np.int64)
+    for column in rows.columns:
+        values = column.indices if pa.types.is_dictionary(column.type) else column
+        own = values.dictionary_encode(null_encoding="encode")
+        if len(own.dictionary) > 1:
+            paired = codes * len(own.dictionary) + own.indices.to_numpy()
+            codes = pa.array(paired).dictionary_encode().indices.to_numpy().astype(np.int64)
+    # Codes count up in order of appearance, so each new maximum is a first appearance.
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    return pa.array([function(row) for row in rows.take(firsts).to_pylist()], to).take(codes)

@@ -127,7 +127,9 @@ def _rows(tables: TableSet, capture: Capture) -> Iterator[Rows]:
         if view == "dispatches" and calls.has_launches(tables):
             # Dispatches are written after calls, so this is not a run that used no GPU time.
             capture.notes[view] = "kernels were traced and launched, but none was written"
-            capture.warnings.append("Kernels were launched but none was written: the profiler may have been killed.")
+            capture.warnings.append(
+                "Kernels were launched but none was written: the profiler may have been killed."
+            )
         else:
             yield view, pa.record_batch({})
     capture.warnings += _repairs(tables)

@@ -26,3 +26,7 @@ def unsigned(value: Any) -> int | None:
 def joined_lines(value: Any) -> str | None:
     lines = [line for line in as_list(value) if isinstance(line, str)]
     return "\n".join(lines) if lines else None
+
+
+def split_lines(text: str | None) -> list[str]:
+    return [] if text is None else text.split("\n")

@@ -139,7 +139,14 @@ def read_leaves(
 
 @njit(inline="always")
 def _read_record(
-    data: Bytes, words: Words, start: int, end: int, kinds: Ints, values: Ints, valid: Bytes, row: int
+    data: Bytes,
+    words: Words,
+    start: int,
+    end: int,
+    kinds: Ints,
+    values: Ints,
+    valid: Bytes,
+    row: int,
 ) -> bool:
     header_bytes, header = _varint(data, start)
     if not 0 < header_bytes <= end - start:

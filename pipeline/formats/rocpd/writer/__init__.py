@@ -1,0 +1,49 @@
+"""Writes a capture of any format as a rocpd database of schema 3 or 4."""
+
+import os
+import sqlite3
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+from pipeline.formats.rocpd.writer import counters, events
+from pipeline.formats.rocpd.writer.context import Context
+from pipeline.formats.rocpd.writer.lake_rows import Batches, LakeRows
+from pipeline.formats.rocpd.writer.output import Output
+from pipeline.formats.rocpd.writer.schema import Schema
+from pipeline.formats.rocpd.writer.v3 import Version3
+from pipeline.formats.rocpd.writer.v4 import Version4
+from pipeline.model.errors import RoclakeError, UsageError
+from pipeline.model.facts import Facts
+
+VERSIONS: dict[int, type[Output]] = {3: Version3, 4: Version4}
+
+
+def write_rocpd(path: Path, version: int, facts: Facts, batches: Batches) -> list[str]:
+    """Write `path` whole or not at all, and return what the format could not carry.
+
+    `batches(view)` gives the capture's rows, and is called twice for most views.
+    """
+    if version not in VERSIONS:
+        known = " or ".join(map(str, VERSIONS))
+        raise UsageError(str(path), f"there is no rocpd schema {version}", f"Choose {known}")
+    rows = LakeRows(batches)
+    guid = facts.guid or str(uuid.uuid5(uuid.NAMESPACE_OID, facts.model_dump_json() + rows.sample))
+    schema = Schema(version, guid, rows.additions)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with closing(sqlite3.connect(partial)) as connection:
+            output = VERSIONS[version](connection, schema, rows.last_event_id)
+            context = Context(output, facts, rows)
+            events.write(context, rows)
+            counters.write(context, rows)
+            output.finish()
+        with partial.open("rb") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    except sqlite3.OperationalError as error:
+        remedy = "Check that its folder exists, is writable and has room"
+        raise RoclakeError(str(path), f"it could not be written ({error})", remedy) from None
+    finally:
+        partial.unlink(missing_ok=True)
+    return [*rows.left_out, *output.notes]
