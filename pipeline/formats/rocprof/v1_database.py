@@ -59,7 +59,7 @@ def sort_tables(database: Database, into: ByProcess, spool: Spool) -> Layout:
 
 
 def _sort_kernels(database: Database, into: ByProcess) -> Layout:
-    layout = Layout([name.upper() for name in database.columns("KERN")])
+    layout = Layout(database.declared_columns("KERN"))
     if database.is_empty("KERN"):
         return layout
     layout.require_names(database.origin)
