@@ -111,7 +111,8 @@ def _without_headings(rows: list[Any]) -> tuple[list[Any], list[str | None], dic
             symbol = row[_TEXT][1:].strip()
             kernel = demangled[symbol] = canonical_name(row[_SOURCE] or symbol)
             code_object = row[_CODE_OBJECT]
-        elif row[_CODE_OBJECT] or row[_ADDRESS]:
+        # Layout 3.1.0 also lists branch labels, and one row at (0, 0) for all unknown addresses.
+        elif not row[_TEXT].startswith("label") and (row[_CODE_OBJECT] or row[_ADDRESS]):
             instructions.append(row)
             kernels.append(kernel if row[_CODE_OBJECT] == code_object else None)
     return instructions, kernels, demangled

@@ -124,6 +124,18 @@ def test_the_newer_layout_with_more_columns_and_keys_reads(inbox):
     ]
 
 
+def test_the_newer_layouts_labels_and_unknown_address_row_are_no_instructions(inbox):
+    path = write_folder(inbox, [Wave([*run(1, 2), [1008, SALU, 0, 4, 9]])]) / "code.json"
+    code = json.loads(path.read_text())["code"]
+    label, unknown = ["label_0104:", 0, 2, "", *code[2][4:]], ["", 0, 9, "", 0, 0, 0, 0, 0, 0]
+    edit_json(path, code=[*code[:2], label, *code[2:], unknown])
+
+    found = read(inbox)
+
+    assert found.column("instruction_listing", "instruction") == [row[0] for row in code[1:]]
+    assert found.column("wave_instructions", "address") == [ENTRY, ENTRY + 4, None]
+
+
 def test_a_launch_that_missed_the_traced_cu_has_zero_waves(roclake, inbox):
     edit_json(write_folder(inbox, []) / "code.json", code=None)
     roclake.ingest(inbox)
