@@ -98,7 +98,8 @@ class Distribution:
         return self.total() / np.maximum(self.counts, 1)
 
     def stddev(self) -> Floats:
-        deviations = self.values - np.repeat(self.mean(), self.counts)
+        deviations = np.repeat(self.mean(), self.counts)
+        deviations -= self.values
         deviations *= deviations
         return np.sqrt(self._sum(deviations) / np.maximum(self.counts - 1, 1))
 

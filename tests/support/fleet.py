@@ -78,13 +78,16 @@ class Fleet:
             row("marker_time", name="step #", ranges=10, cpu_ns=10 * step_ns, step_ns=step_ns)
         return capture_id
 
-    def publish(self, *, afresh=False, **analysis):
-        changed = {row["workload"] for row in self._pending["captures"]}
+    def flush(self):
         for view, rows in self._pending.items():
             if rows:
                 table = pa.Table.from_pylist(rows, TABLES[view].schema)
                 self.catalog.from_arrow(table).insert_into(view)
         self._pending.clear()
+
+    def publish(self, *, afresh=False, **analysis):
+        changed = {row["workload"] for row in self._pending["captures"]}
+        self.flush()
         refresh(self.catalog, Settings(analysis=analysis), [], None if afresh else changed)
         return self
 

@@ -121,8 +121,6 @@ def _why_unmatched(
 ) -> str | None:
     if not complete or len(ranks) < (ranks[0].world_size or 0):
         return "The run is incomplete, and a missing rank may be the straggler."
-    if any(rank.verdict == "gap" for rank in ranks):
-        return "A rank's trace lacks kernels."
     if not matched:
         return "No rank ran a communication kernel."
     if len(matched) < len(ranks) or len({rank.sequence for rank in matched}) > 1:

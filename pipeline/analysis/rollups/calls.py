@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.analysis.events import Events
 from pipeline.analysis.groups import Array, Flags, Ints
-from pipeline.analysis.rollups.columns import MISSING, flags, ints, names
+from pipeline.analysis.rollups.columns import MISSING, narrow, read_ints, read_names, read_valid
 
 
 class CallKind(IntEnum):
@@ -48,9 +48,9 @@ def read_calls(events: Events) -> Calls:
     """One column is in memory at a time, since an API trace is the largest table."""
 
     def column(name: str) -> Ints:
-        return ints(events.columns("api_calls", [name])[name])
+        return read_ints(events, "api_calls", name)
 
-    name = names(events.columns("api_calls", ["name"])["name"])
+    name = read_names(events, "api_calls", "name")
     kind = np.array([_kind_of(text) for text in name.texts], np.int8)[name.codes]
     launched = [correlation_ids(events, view) for view in ("dispatches", "memory_copies")]
     owner = find_ids(np.concatenate(launched), column("correlation_id"), kind >= CallKind.LAUNCH)
@@ -65,10 +65,10 @@ def read_calls(events: Events) -> Calls:
     owner = np.append(np.cumsum(kept, dtype=np.int32) - 1, np.int32(MISSING))[owner]
     calls = Calls(
         kind[rows],
-        column("tid")[rows],
+        narrow(column("tid")[rows]),
         column("start_ns")[rows],
         column("end_ns")[rows],
-        flags(events.columns("api_calls", ["valid_time"])["valid_time"])[rows],
+        read_valid(events, "api_calls")[rows],
         *np.split(owner, [len(launched[0])]),
     )
     if through_hsa:
@@ -77,9 +77,7 @@ def read_calls(events: Events) -> Calls:
 
 
 def correlation_ids(events: Events, view: str) -> Ints:
-    if not events.has(view):
-        return np.empty(0, np.int64)
-    return ints(events.columns(view, ["correlation_id"])["correlation_id"])
+    return read_ints(events, view, "correlation_id")
 
 
 def find_ids(wanted: Ints, ids: Ints, preferred: Flags | None = None) -> Array:

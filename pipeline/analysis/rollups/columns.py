@@ -1,17 +1,19 @@
 """Between Arrow columns and the numpy arrays that rollups work on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from pipeline.analysis.events import Events
 from pipeline.analysis.groups import Array, Flags, Ints
 from pipeline.model.tables.table import NAME, Table
 
 MISSING = -1
 """Stands for NULL in ids, sizes and row numbers."""
+_WORTH_NARROWING = 10_000
 
 
 @dataclass(frozen=True)
@@ -25,33 +27,52 @@ class Names:
         return Names(self.codes[rows], self.texts)
 
 
-def ints(column: pa.ChunkedArray) -> Ints:
-    if column.null_count == len(column):
-        return np.broadcast_to(np.int64(MISSING), len(column))
-    return (column.fill_null(MISSING) if column.null_count else column).to_numpy()
+def read_ints(events: Events, view: str, column: str) -> Ints:
+    """Batch by batch, so that no Arrow copy of the whole column is ever held."""
+    values, filled = np.empty(events.counts.get(view, 0), np.int64), 0
+    for batch in events.batches(view, [column]):
+        values[filled : filled + batch.num_rows] = ints(batch[0])
+        filled += batch.num_rows
+    return values
 
 
-def flags(column: pa.ChunkedArray) -> Flags:
-    return (column.fill_null(False) if column.null_count else column).to_numpy()
+def read_valid(events: Events, view: str, column: str = "valid_time") -> Flags:
+    parts = (batch[0].fill_null(False) for batch in events.batches(view, [column]))
+    return np.concatenate([np.empty(0, bool), *(p.to_numpy(zero_copy_only=False) for p in parts)])
 
 
-def names(column: pa.ChunkedArray) -> Names:
+def read_names(events: Events, view: str, column: str) -> Names:
+    return names(batch[0] for batch in events.batches(view, [column]))
+
+
+def ints(array: pa.Array) -> Ints:
+    return (array.fill_null(MISSING) if array.null_count else array).to_numpy()
+
+
+def narrow(values: Array) -> Array:
+    """The same integers in less memory: none at all for a constant."""
+    if len(values) < _WORTH_NARROWING:
+        return values
+    low, high = int(values.min()), int(values.max())
+    if low == high:
+        return np.broadcast_to(values[0], len(values))
+    return values.astype(np.min_scalar_type(-max(-low, high + 1)), copy=False)
+
+
+def names(chunks: Iterable[pa.DictionaryArray]) -> Names:
     """Each chunk has a dictionary of its own, which may repeat a text or hold unused ones."""
     numbers: dict[str | None, int] = {}
     parts = [np.empty(0, np.int32)]
-    previous, renumber = None, parts[0]
-    for chunk in column.chunks:
-        if previous is None or not chunk.dictionary.equals(previous):
-            previous = chunk.dictionary
-            texts = [*previous.to_pylist(), None]
-            renumber = np.array([numbers.setdefault(t, len(numbers)) for t in texts], np.int32)
-        indices = chunk.indices.fill_null(len(previous)) if chunk.null_count else chunk.indices
+    for chunk in chunks:
+        texts = [*chunk.dictionary.to_pylist(), None]
+        renumber = np.array([numbers.setdefault(text, len(numbers)) for text in texts], np.int32)
+        indices = chunk.indices.fill_null(len(texts) - 1) if chunk.null_count else chunk.indices
         parts.append(renumber[indices.to_numpy()])
     return Names(np.concatenate(parts), list(numbers))
 
 
-def null_where(missing: Flags | bool, values: Array) -> pa.Array:
-    return pa.array(values, mask=np.broadcast_to(missing, len(values)).copy())
+def null_where(missing: Flags, values: Array) -> pa.Array:
+    return pa.array(values, mask=missing)
 
 
 def build(table: Table, columns: Mapping[str, Any]) -> pa.Table:

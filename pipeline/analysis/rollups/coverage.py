@@ -1,5 +1,6 @@
 """`coverage`: a kernel trace has no trailer, so only a second record can show it to be whole."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,8 +10,13 @@ import pyarrow.compute as pc
 from pipeline.analysis.events import Events
 from pipeline.analysis.groups import Flags
 from pipeline.analysis.rollups.calls import CallKind, Calls, correlation_ids, find_ids, read_calls
-from pipeline.analysis.rollups.columns import MISSING, build, ints
+from pipeline.analysis.rollups.columns import MISSING, build, read_ints
+from pipeline.model.display import plural
 from pipeline.model.tables.rollups import COVERAGE
+
+_NEVER_ZERO = re.compile(
+    r"(SQ_WAVES|SQ_(BUSY_|WAVE_)?CYCLES|GRBM_(COUNT|GUI_ACTIVE)|Wavefronts)(_sum)?$"
+)
 
 
 @dataclass
@@ -77,7 +83,7 @@ def _check_launches(events: Events, findings: Findings) -> None:
     if unlinked * 2 > findings.dispatches:
         findings.doubts.append(untraced)
     else:
-        agreement = f"all {launches + graphs:,} launch calls own a dispatch"
+        agreement = f"each of {plural(launches + graphs, 'launch call')} owns a dispatch"
         findings.agreements.append(f"{agreement}, though {untraced}" if unlinked else agreement)
 
 
@@ -100,8 +106,8 @@ def _recorded_into_graph(calls: Calls) -> Flags:
 
 
 def _check_graph_counts(events: Events, findings: Findings) -> None:
-    table = events.columns("graph_launches", ["correlation_id", "dispatch_count"])
-    ids, promised = ints(table["correlation_id"]), ints(table["dispatch_count"])
+    ids = correlation_ids(events, "graph_launches")
+    promised = read_ints(events, "graph_launches", "dispatch_count")
     launch = find_ids(correlation_ids(events, "dispatches"), ids)
     listed = np.bincount(launch[launch != MISSING], minlength=len(ids))
     if missing := int(np.maximum(promised - listed, 0)[ids > 0].sum()):
@@ -128,8 +134,12 @@ def _check_stats(events: Events, findings: Findings) -> None:
 
 
 def _counters_failed(events: Events) -> bool:
-    extremes = pc.min_max(events.columns("counters", ["value"])["value"]).as_py()
-    failed = not extremes["min"] and not extremes["max"]
+    """Many counters are rightly zero, so one that a running kernel must move has to be as well."""
+    failed = False
+    for batch in events.batches("counters", ["counter_name", "value"]):
+        if pc.any(pc.not_equal(batch["value"], 0)).as_py():
+            return False
+        failed |= any(_NEVER_ZERO.match(name or "") for name in batch[0].unique().to_pylist())
     if failed:
         events.warnings.append(
             "Every counter value is zero, so collection probably failed. "

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from pipeline.analysis.groups import Array, Ints, order_by, sum_by
+from pipeline.analysis.groups import LOWEST, Array, Ints, order_by, sum_by
+
+_AT_ONCE = 1 << 17
 
 
 def newly_covered(start: Ints, end: Ints) -> Ints:
@@ -26,10 +28,24 @@ def holes(start: Ints, end: Ints) -> tuple[Array, Ints]:
 
 
 def union_by(groups: Array, count: int, start: Ints, end: Ints) -> Ints:
-    """The length of each group's union."""
-    if not (start[1:] < end[:-1]).any():
-        return sum_by(groups, count, end - start)
-    origin, span = int(start[0]), int(end.max() - start[0]) + 1
+    """The length of each group's union, a stretch at a time to bound the memory."""
+    unions, reach = np.zeros(count, np.int64), np.full(count, LOWEST)
+    for first in range(0, len(start), _AT_ONCE):
+        rows = slice(first, first + _AT_ONCE)
+        own = groups[rows].astype(np.intp)
+        # What earlier stretches covered of a group is cut off its intervals.
+        begins, ends = np.maximum(start[rows], reach[own]), np.maximum(end[rows], reach[own])
+        if (start[rows][1:] < end[rows][:-1]).any():
+            unions += _overlapping_union_by(own, count, begins, ends)
+        else:
+            unions += sum_by(own, count, ends - begins)
+        np.maximum.at(reach, own, ends)
+    return unions
+
+
+def _overlapping_union_by(groups: Array, count: int, start: Ints, end: Ints) -> Ints:
+    origin = int(start.min())
+    span = int(end.max()) - origin + 1
     order = order_by(groups, count)
     groups, start, end = groups[order], start[order], end[order]
     unions = np.zeros(count, np.int64)
@@ -37,8 +53,6 @@ def union_by(groups: Array, count: int, start: Ints, end: Ints) -> Ints:
     at_once = max(1, (1 << 62) // span)
     for first in range(0, count, at_once):
         rows = slice(*np.searchsorted(groups, [first, min(first + at_once, count)]))
-        shift = (groups[rows].astype(np.int64) - first) * span - origin
-        start[rows] += shift
-        end[rows] += shift
-        unions += sum_by(groups[rows], count, newly_covered(start[rows], end[rows]))
+        shift = (groups[rows] - first) * span - origin
+        unions += sum_by(groups[rows], count, newly_covered(start[rows] + shift, end[rows] + shift))
     return unions

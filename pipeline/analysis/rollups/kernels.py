@@ -1,31 +1,34 @@
 """`kernel_summary`, `kernel_shapes` and `collectives`."""
 
 import hashlib
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline.analysis.events import Events
-from pipeline.analysis.groups import Distribution, Ints, factorize, first_rows, max_by
-from pipeline.analysis.rollups.columns import Names, build, ints, null_where
+from pipeline.analysis.groups import Array, Distribution, Ints, factorize, first_rows
+from pipeline.analysis.rollups.columns import MISSING, Names, build, ints, null_where
 from pipeline.analysis.rollups.intervals import union_by
-from pipeline.analysis.rollups.work import CLASS_NAMES, KernelClass, read_kernels
+from pipeline.analysis.rollups.work import CLASS_NAMES, KernelClass, Kernels, read_kernels
 from pipeline.model.tables.rollups import COLLECTIVES, KERNEL_SHAPES, KERNEL_SUMMARY, RESOURCES
 
 COLLECTIVE_BLOCKS = 256
+_SIZES = [f"{part}_{axis}" for part in ("grid", "workgroup") for axis in ("x", "y", "z", "size")]
 _MIXER = np.int64(0x2545F4914F6CDD1D)
 
 
 def kernel_summary(events: Events) -> pa.Table:
     kernels = events.shared(read_kernels)
     codes, count = kernels.name.codes, len(kernels.name.texts)
+    union = union_by(codes, count, kernels.start, kernels.end)
     times = Distribution.of(codes, count, kernels.end - kernels.start)
     left_out = kernels.left_out.tally(kernels.left_out.name, count)
     calls = times.counts + left_out["invalid_calls"] + left_out["overrun_calls"]
     total = times.total()
     timed = {
         "total_ns": total,
-        "union_ns": union_by(codes, count, kernels.start, kernels.end),
+        "union_ns": union,
         "mean_ns": times.mean(),
         "median_ns": times.quantile(0.5),
         "p95_ns": times.quantile(0.95),
@@ -33,14 +36,7 @@ def kernel_summary(events: Events) -> pa.Table:
         "max_ns": times.largest(),
         "share": total / max(total.sum(), 1),
     }
-    resources = {
-        column.name: max_by(codes, count, _column(events, column.name)[kernels.rows])
-        for column in RESOURCES
-    }
-    if resources["lds_bytes"].max() < 0:
-        static = _column(events, "static_lds_bytes")[kernels.rows]
-        resources["lds_bytes"] = max_by(codes, count, static)
-
+    resources = _resources(events, kernels)
     rows = np.flatnonzero(calls)
     rows = rows[np.argsort(-total[rows], kind="stable")]
     return build(
@@ -59,32 +55,34 @@ def kernel_summary(events: Events) -> pa.Table:
 
 def kernel_shapes(events: Events) -> pa.Table:
     kernels = events.shared(read_kernels)
-    # Shapes are told apart by a 64-bit hash, so that one size column is unpacked at a time.
-    key = kernels.name.codes.astype(np.int64)
-    sizes: dict[str, Ints] = {}
-    for part in ("grid", "workgroup"):
-        for axis in ("x", "y", "z", "size"):
-            if axis == "size" and sizes[f"{part}_x"].min(initial=0) >= 0:
-                continue
-            size = sizes[f"{part}_{axis}"] = _narrow(_column(events, f"{part}_{axis}"))
-            if size.strides != (0,):
-                key *= _MIXER
-                key ^= key >> 32
-                key += size[kernels.rows]
-    groups, distinct = factorize(key)
-    del key
-    times = Distribution.of(groups, len(distinct), kernels.end - kernels.start)
-    first = first_rows(groups, len(distinct))
-    rows = first if isinstance(kernels.rows, slice) else kernels.rows[first]
-    examples = {name: size[rows].tolist() for name, size in sizes.items()}
+    # Launches are told apart by a 64-bit hash of name and sizes, so the sizes can stream past.
+    numbers: dict[int, int] = {}
+    examples: list[tuple[int, str | None]] = []
+    groups = np.empty(len(kernels.name_of_row), np.int32)
+    for rows, batch in _batches(events, _SIZES):
+        sizes = {name: ints(batch[name]) for name in _SIZES}
+        codes = kernels.name_of_row[rows]
+        local, keys = factorize(_hash([codes, *sizes.values()]))
+        for key, row in zip(keys.tolist(), first_rows(local, len(keys)).tolist(), strict=True):
+            if numbers.setdefault(key, len(numbers)) == len(examples):
+                examples.append((codes[row], _shape_text(sizes, row)))
+        groups[rows] = np.array([numbers[key] for key in keys.tolist()])[local]
+
+    # Sizes that are recorded in two ways can still be one shape.
+    shapes = list(dict.fromkeys(examples))
+    if len(shapes) < len(examples):
+        place = {shape: number for number, shape in enumerate(shapes)}
+        groups = np.array([place[example] for example in examples], np.int32)[groups]
+    times = Distribution.of(groups[kernels.rows], len(shapes), kernels.end - kernels.start)
+    timed = np.flatnonzero(times.counts)
     return build(
         KERNEL_SHAPES,
         {
-            "kernel_name": kernels.name.take(first),
-            "shape": [_shape_text(examples, row) for row in range(len(rows))],
-            "calls": times.counts,
-            "total_ns": times.total(),
-            "median_ns": times.quantile(0.5),
+            "kernel_name": Names(np.array([code for code, _ in shapes])[timed], kernels.name.texts),
+            "shape": [shapes[number][1] for number in timed],
+            "calls": times.counts[timed],
+            "total_ns": times.total()[timed],
+            "median_ns": times.quantile(0.5)[timed],
         },
     )
 
@@ -108,19 +106,34 @@ def collectives(events: Events) -> pa.Table:
     )
 
 
-def _column(events: Events, name: str) -> Ints:
-    return ints(events.columns("dispatches", [name])[name])
+def _batches(events: Events, columns: Sequence[str]) -> Iterator[tuple[slice, pa.RecordBatch]]:
+    first = 0
+    for batch in events.batches("dispatches", columns):
+        yield slice(first, first + batch.num_rows), batch
+        first += batch.num_rows
 
 
-def _narrow(size: Ints) -> Ints:
-    """The same values in less memory: none at all for a constant."""
-    low, high = size.min(), size.max()
-    if low == high:
-        return np.broadcast_to(low, len(size))
-    return size.astype(np.int32) if max(-int(low), int(high)) < 1 << 31 else size
+def _resources(events: Events, kernels: Kernels) -> dict[str, Ints]:
+    columns = [*(column.name for column in RESOURCES), "static_lds_bytes"]
+    most = {name: np.full(len(kernels.name.texts), MISSING) for name in columns}
+    for rows, batch in _batches(events, columns):
+        codes = kernels.name_of_row[rows].astype(np.intp)
+        for name in columns:
+            if batch[name].null_count < batch.num_rows:
+                np.maximum.at(most[name], codes, ints(batch[name]))
+    static = most.pop("static_lds_bytes")
+    return most | {"lds_bytes": np.where(most["lds_bytes"] < 0, static, most["lds_bytes"])}
 
 
-def _shape_text(sizes: dict[str, list[int]], row: int) -> str | None:
+def _hash(columns: Sequence[Array]) -> Ints:
+    key = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        key *= _MIXER
+        key += column
+    return key
+
+
+def _shape_text(sizes: dict[str, Ints], row: int) -> str | None:
     parts = []
     for part in ("grid", "workgroup"):
         extent = [sizes[f"{part}_{axis}"][row] for axis in "xyz"]

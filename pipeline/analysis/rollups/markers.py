@@ -11,7 +11,16 @@ from pipeline.analysis.events import Events
 from pipeline.analysis.groups import Array, Floats, Ints, factorize, order_by, sum_by
 from pipeline.analysis.rollups.attribution import Attribution, attribute
 from pipeline.analysis.rollups.calls import correlation_ids, find_ids, read_calls
-from pipeline.analysis.rollups.columns import MISSING, Names, build, flags, ints, names, null_where
+from pipeline.analysis.rollups.columns import (
+    MISSING,
+    Names,
+    build,
+    names,
+    null_where,
+    read_ints,
+    read_names,
+    read_valid,
+)
 from pipeline.analysis.rollups.work import read_copies, read_kernels
 from pipeline.model.settings.analysis import AnalysisSettings
 from pipeline.model.tables.rollups import MARKER_RANGES, MARKER_TIME
@@ -110,12 +119,11 @@ def _mark(events: Events) -> Marked:
 
 
 def _read_ranges(events: Events) -> Ranges:
-    numbers = ["tid", "start_ns", "end_ns", "correlation_id"]
-    table = events.columns("markers", ["name", *numbers, "valid_time"])
-    tid, start, end, correlation_id = (ints(table[column]) for column in numbers)
-    rows = np.flatnonzero(flags(table["valid_time"]) & (end > start))
+    columns = ("tid", "start_ns", "end_ns", "correlation_id")
+    tid, start, end, correlation_id = (read_ints(events, "markers", name) for name in columns)
+    rows = np.flatnonzero(read_valid(events, "markers") & (end > start))
     rows = rows[np.lexsort((-end[rows], start[rows]))]
-    name = names(table["name"]).take(rows)
+    name = read_names(events, "markers", "name").take(rows)
     return Ranges(name, tid[rows], start[rows], end[rows], correlation_id[rows])
 
 
@@ -143,7 +151,7 @@ def _fold_numbers(name: Names) -> Names:
     texts = pa.array(name.texts, pa.string())
     folded = pc.replace_substring_regex(texts, r"#?\b\d+\b", "#")
     folded = pc.replace_substring_regex(folded, r"(?i)(step|iter|iteration)(_?)\d+$", r"\1\2#")
-    distinct = names(pa.chunked_array([folded.dictionary_encode()]))
+    distinct = names([folded.dictionary_encode()])
     return distinct.take(name.codes)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.analysis.events import Events
 from pipeline.analysis.groups import Array, Flags, Ints, sum_by
-from pipeline.analysis.rollups.columns import Names, flags, ints, names
+from pipeline.analysis.rollups.columns import Names, narrow, read_ints, read_names, read_valid
 from pipeline.model.settings.analysis import AnalysisSettings
 
 
@@ -61,6 +61,8 @@ class Kernels:
     classes: Array
     """The class of each distinct name."""
     left_out: LeftOut
+    name_of_row: Array
+    """The name of every row of `dispatches`, in its own order."""
 
 
 @dataclass(frozen=True)
@@ -75,37 +77,33 @@ class Copies:
 
 
 def read_kernels(events: Events) -> Kernels:
-    wanted = ["kernel_name", "agent", "start_ns", "end_ns", "valid_time", "overrun"]
-    table = events.columns("dispatches", wanted)
-    name, agent = names(table["kernel_name"]), ints(table["agent"])
-    start, end = ints(table["start_ns"]), ints(table["end_ns"])
-    valid, overrun = flags(table["valid_time"]), flags(table["overrun"])
-    sound = valid & ~overrun
+    valid = read_valid(events, "dispatches")
+    sound = valid & ~read_valid(events, "dispatches", "overrun")
+    start = read_ints(events, "dispatches", "start_ns")
     rows, bad = by_start(start, sound), np.flatnonzero(~sound)
-    return Kernels(
-        rows,
-        name.take(rows),
-        agent[rows],
-        start[rows],
-        end[rows],
-        np.array([classify(text, events.settings.analysis) for text in name.texts], np.int8),
-        LeftOut(name.codes[bad], agent[bad], valid[bad], end[bad] - start[bad]),
-    )
+
+    def split(column: Array) -> tuple[Array, Array]:
+        return column[rows], column[bad]
+
+    start, bad_start = split(start)
+    end, bad_end = split(read_ints(events, "dispatches", "end_ns"))
+    agent, bad_agent = split(narrow(read_ints(events, "dispatches", "agent")))
+    name = read_names(events, "dispatches", "kernel_name")
+    classes = np.array([classify(text, events.settings.analysis) for text in name.texts], np.int8)
+    left_out = LeftOut(name.codes[bad], bad_agent, valid[bad], bad_end - bad_start)
+    return Kernels(rows, name.take(rows), agent, start, end, classes, left_out, name.codes)
 
 
 def read_copies(events: Events) -> Copies:
-    if not events.has("memory_copies"):
-        nothing = np.empty(0, np.int64)
-        return Copies(slice(None), nothing, nothing, nothing, nothing)
-    wanted = ["src_agent", "dst_agent", "start_ns", "end_ns"]
-    table = events.columns("memory_copies", [*wanted, "valid_time"])
-    rows = by_start(ints(table["start_ns"]), flags(table["valid_time"]))
-    return Copies(rows, *(ints(table[column])[rows] for column in wanted))
+    columns = ("src_agent", "dst_agent", "start_ns", "end_ns")
+    source, target, start, end = (read_ints(events, "memory_copies", name) for name in columns)
+    rows = by_start(start, read_valid(events, "memory_copies"))
+    return Copies(rows, source[rows], target[rows], start[rows], end[rows])
 
 
 def by_start(start: Ints, keep: Flags) -> Array | slice:
     """The kept rows in order of start: a slice, which copies nothing, if they already are."""
-    if not keep.all():
-        rows = np.flatnonzero(keep)
-        return rows[np.argsort(start[rows], kind="stable")]
-    return slice(None) if (start[1:] >= start[:-1]).all() else np.argsort(start, kind="stable")
+    if keep.all() and (start[1:] >= start[:-1]).all():
+        return slice(None)
+    rows = np.argsort(start, kind="stable")
+    return narrow(rows if keep.all() else rows[keep[rows]])
