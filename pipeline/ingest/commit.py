@@ -71,6 +71,7 @@ def build_manifest(store: Store, capture_id: str, arrival: Arrival, settings: Se
     rollups = compute_rollups(files, spooled.facts, settings, spooled.folder)
     manifest = Manifest(
         capture_id=capture_id,
+        source=arrival.source,
         format=arrival.reader.format,
         reader_version=arrival.reader.version,
         richness=arrival.reader.richness,
@@ -149,6 +150,7 @@ def _revise(
         "grew",
         ingested_at=old.ingested_at,
         sources=earlier + built.sources,
+        source=origin.source,
         format=origin.format,
         reader_version=origin.reader_version,
         richness=origin.richness,

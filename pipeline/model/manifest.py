@@ -80,6 +80,8 @@ class Manifest(BaseModel, frozen=True):
     archived_to: str | None = None
     """Set when event tables and raw copies were dropped in favour of that archive."""
 
+    source: str
+    """What it was read from: a file or folder, a member of a bundle, or `file#part`."""
     format: str
     reader_version: int
     richness: int
@@ -98,10 +100,6 @@ class Manifest(BaseModel, frozen=True):
     fingerprints: dict[str, Fingerprint] = Field(default_factory=dict)
     notes: dict[str, str] = Field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-
-    @property
-    def source(self) -> str:
-        return self.sources[-1].location
 
     def files(self) -> list[StoredFile]:
         """Every file that this revision keeps alive."""
