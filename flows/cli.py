@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from flows import demo, runtime
+from flows import archive_command, demo, runtime
 from pipeline.cli.app import app
 from pipeline.cli.common import (
     NEEDS_ATTENTION,
@@ -21,6 +21,7 @@ from pipeline.cli.common import (
 from pipeline.cli.ingest import PANEL, finish
 
 app.add_typer(demo.app)
+archive_command.register()
 
 
 @app.command(rich_help_panel=PANEL)

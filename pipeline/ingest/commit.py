@@ -31,7 +31,7 @@ class Arrival:
     raw_copy: Callable[[], SourceCopy]
     """Stores the source's raw copy, once for all of its captures."""
     unit_location: str
-    file_names: frozenset[str]
+    file_paths: frozenset[str]
     started: float
 
 
@@ -118,9 +118,7 @@ def _revise(
         )
     same_place = [copy for copy in old.sources if copy.location == arrival.unit_location]
     richer = (arrival.reader.richness, not new.provisional) > (old.richness, not old.provisional)
-    gained_file = any(
-        arrival.file_names > {file.name for file in copy.files} for copy in same_place
-    )
+    gained_file = any(arrival.file_paths > copy.paths() for copy in same_place)
     poorer = arrival.reader.richness < old.richness
     if old.archived_to:  # its tables are gone, so only a reading that lacks nothing can follow it
         adds = bool(found.more) and not found.fewer and not poorer
@@ -140,11 +138,15 @@ def _revise(
         | {view: old.fingerprints[view] for view in kept if view in old.fingerprints},
         warnings=[*old.warnings, *new.warnings] if kept else new.warnings,
     )
+    if old.provisional and not new.provisional:
+        merged = replace(merged, warnings=new.warnings)
+    elif poorer and not old.provisional and new.provisional:
+        merged = replace(merged, warnings=[*old.warnings], notes=old.notes, provisional=False)
     labels = _merge_labels(old.labels, arrival.labels, replace_defaults=richer)
     built = build_manifest(
         store, old.capture_id, replace(arrival, spooled=merged, labels=labels), settings
     )
-    earlier = tuple(copy for copy in old.sources if kept or not _is_replaced(copy, built))
+    earlier = tuple(copy for copy in old.sources if kept or copy.paths() - arrival.file_paths)
     origin = old if poorer else built
     revised = built.revised(
         "grew",
@@ -156,12 +158,6 @@ def _revise(
         richness=origin.richness,
     )
     return revised, f"revision {old.revision + 1}: it has more than was ingested before"
-
-
-def _is_replaced(copy: SourceCopy, manifest: Manifest) -> bool:
-    newest = manifest.sources[-1]
-    names = {f"{newest.folder}/{file.name}" for file in newest.files}
-    return all(f"{copy.folder}/{file.name}" in names for file in copy.files)
 
 
 def _merge_facts(first: Facts, second: Facts) -> Facts:

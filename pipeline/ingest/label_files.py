@@ -63,7 +63,10 @@ def parse_label_file(path: str, data: bytes) -> dict[str, str]:
         return clean_labels(labels)
     except ValueError as error:
         raise CaptureRefused(
-            path, str(error), 'Correct this label file; a line reads workload = "name"'
+            path,
+            str(error),
+            'Correct it: this file holds only labels, as in workload = "name"; '
+            "settings belong in a file of another name",
         ) from None
 
 

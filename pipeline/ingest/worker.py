@@ -93,7 +93,7 @@ class _Work:
             labels_for(reading.result.facts, reading.place, self.settings.labels),
             self._raw_copy,
             self.job.unit.location,
-            frozenset(self._names.values()),
+            frozenset(self._names),
             self._started,
         )
         try:

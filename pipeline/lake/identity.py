@@ -33,11 +33,14 @@ def own_id(facts: Facts, fingerprints: Mapping[str, Fingerprint]) -> str:
     return _hash(" ".join(f"{view} {mark.digest}" for view, mark in sorted(fingerprints.items())))
 
 
-def claim_id(store: Store, facts: Facts, fingerprints: Mapping[str, Fingerprint]) -> str:
-    """The id of the capture with these records, which is a new one if there is none."""
-    capture_id = own_id(facts, fingerprints)
-    settled = bool(facts.guid and store.stat(manifest_key(capture_id, 1)))
-    marks = _pointer_keys(fingerprints)
+def claim_id(
+    store: Store, facts: Facts, fingerprints: Mapping[str, Fingerprint], known_as: str | None = None
+) -> str:
+    """The id of the capture with these records. If there is none: `known_as`, or a new one."""
+    capture_id = known_as or own_id(facts, fingerprints)
+    settled = bool((facts.guid or known_as) and store.stat(manifest_key(capture_id, 1)))
+    # A reader gives an identity where times start near zero, and so tell no captures apart.
+    marks = {} if facts.identity else _pointer_keys(fingerprints)
     pointers = {key: _read(store, key) for key in marks}
     # Pointers that exist come first. Failing those, whoever creates the first one names both.
     for key in sorted(marks, key=lambda key: pointers[key] is None):

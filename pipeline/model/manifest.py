@@ -48,6 +48,10 @@ class SourceCopy(BaseModel, frozen=True):
     raw: StoredFile | None
     """The one file as `.zst`, or several as `.tar.zst`. None once it was dropped."""
 
+    def paths(self) -> set[str]:
+        """Where the files lay."""
+        return {f"{self.folder}/{file.name}" for file in self.files}
+
 
 class Fingerprint(BaseModel, frozen=True):
     """One kind of record, reduced to what every format agrees on."""
