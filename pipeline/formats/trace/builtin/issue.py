@@ -54,6 +54,7 @@ SLOT = np.dtype(
         ("spilled", "i8"),  # Its earlier steps, on disk.
         ("held", "u4"),  # Its steps in memory.
         ("classified", "u4"),  # No step before this one awaits an instruction token.
+        ("simd", "u1"),
         ("mode", "u1"),
         ("announced", "?"),
     ],
@@ -150,11 +151,12 @@ def close(unit: Unit, number: int, end: int) -> None:
         tally.stray_tokens += slot.held
     elif slot.held:
         wave, last = unit.outbox_waves[tally.waves], steps[slot.held - 1]
-        wave.simd, wave.slot, wave.entry = number // SLOTS, number % SLOTS, slot.entry
+        wave.simd, wave.slot, wave.entry = slot.simd, number % SLOTS, slot.entry
         wave.begin, wave.end = slot.begin, last.time + last.duration if end == NEVER else end
         wave.steps, wave.ended = slot.spilled + slot.held, end != NEVER
-        for index in range(slot.held):
-            unit.outbox_steps[tally.steps + index] = steps[index]
+        outbox = unit.outbox_steps[tally.steps : tally.steps + slot.held]
+        for index in range(len(outbox)):
+            outbox[index] = steps[index]
         tally.waves += 1
         tally.steps += slot.held
         tally.unannounced_waves += not slot.announced
@@ -189,11 +191,11 @@ def _issue(unit: Unit, number: int, time: int, news: int) -> None:
 def _add_step(unit: Unit, number: int, kind: int, time: int) -> Row:
     slot = unit.slots[number]
     step = unit.steps[number, slot.held]
-    step.kind, step.time = kind, time
-    step.resumes_at = step.stall = step.duration = step.blocked = 0
     slot.held += 1
     if slot.held == unit.steps.shape[1]:
         unit.tally.needs_room = True
+    step.kind, step.time = kind, time
+    step.resumes_at = step.stall = step.duration = step.blocked = 0
     return step
 
 
@@ -215,25 +217,25 @@ def _classify(unit: Unit, number: int, time: int, kind: int) -> None:
             away.duration = min(time + TICK - away.time, LONGEST)
             slot.mode, slot.classified, slot.stalled_since = Mode.RUNNING, slot.held, NEVER
         return
-    index = slot.classified
-    while index < slot.held and steps[index].kind != UNCLASSIFIED:
+    index, held = slot.classified, slot.held
+    while index < held and steps[index].kind != UNCLASSIFIED:
         index += 1
-    slot.classified = min(index + 1, slot.held)
-    if index == slot.held:
+    if index == held:
+        slot.classified = held
         unit.tally.stray_tokens += 1
         return
 
-    step = steps[index]
-    step.kind, issued = kind, step.time
-    if slot.held > 1:
+    step, phase = steps[index], unit.tally.phase
+    issued, blocked = step.time, step.blocked
+    if held > 1:
         # The phase is not traced. Guess again whenever the durations that it gave overlap.
-        recent = steps[slot.held - 2]
-        unit.tally.phase += issued < recent.time + recent.duration
-    late = ((unit.tally.phase + number // SLOTS) % TICK + LAG[kind]) & -TICK
+        phase += issued < steps[held - 2].time + steps[held - 2].duration
+    late = ((phase + slot.simd) % TICK + LAG[kind]) & -TICK
     free_since = _end_by(steps[index - 1], issued) if index else slot.begin
-    step.stall = max(min(step.blocked, issued - free_since), 0)
-    step.time = issued - step.stall
-    step.duration = min(step.stall + TICK + max(time - issued - late, 0), LONGEST)
+    stall = max(min(blocked, issued - free_since), 0)
+    step.kind, step.time, step.stall = kind, issued - stall, stall
+    step.duration = min(stall + TICK + max(time - issued - late, 0), LONGEST)
+    slot.classified, unit.tally.phase = index + 1, phase
     if kind == TRAP:
         # What issued after it belongs to the trap handler.
         slot.mode, slot.held = Mode.RETURNING, index + 1

@@ -44,7 +44,7 @@ class Markers:
 
     def take(self, tokens: Tokens) -> Array:
         """Take note of a chunk's messages, and return its clock pairs."""
-        pairs = []
+        pairs: list[tuple[int, int]] = []
         for time, register, value in self._writes(tokens):
             if not self._greeted:
                 # Anyone may write to these registers, so they mean nothing before the greeting.

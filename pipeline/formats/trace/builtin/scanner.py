@@ -42,10 +42,9 @@ class Tokens(NamedTuple):
     bits: NDArray[np.int64]
 
     def of_kind(self, kind: Kind) -> "Tokens":
-        return self.where(self.kind == np.uint8(kind))
+        return self.at(np.flatnonzero(self.kind == np.uint8(kind)))
 
-    def where(self, wanted: NDArray[np.bool_]) -> "Tokens":
-        chosen = np.flatnonzero(wanted)
+    def at(self, chosen: NDArray[np.intp]) -> "Tokens":
         return Tokens(self.kind[chosen], self.time[chosen], self.bits[chosen])
 
 
@@ -153,7 +152,7 @@ def _token_at(words: NDArray[np.uint64], nibble: int, tables: _Tables) -> tuple[
     """A token's bits, its row among the layouts, and its length."""
     bits = _peek(words, nibble)
     low = np.uint32(bits & (len(tables.lookup) - 1))
-    return bits, tables.lookup[low], tables.lengths[low]
+    return bits, tables.lookup[low], tables.lengths[bits & 0xFF]
 
 
 @compiled

@@ -73,10 +73,12 @@ class _Stream:
         for tokens in self._scanner:
             self.limits.seconds_left(self.trace.origin)
             self._require_a_trace(tokens)
-            rows, entries = self._occupancy.take(tokens)
-            self._unsent += rows.tobytes()
             # Nearly all tokens are of the traced waves, so the rest are sought only once.
-            records = self._take_rare(tokens.where(tokens.kind < np.uint8(Kind.ISSUE)))
+            chosen = np.flatnonzero(tokens.kind < np.uint8(Kind.ISSUE))
+            rare, entries = tokens.at(chosen), np.empty(len(tokens.kind), np.int64)
+            rows, entries[chosen] = self._occupancy.take(rare)
+            self._unsent += rows.tobytes()
+            records = self._take_rare(rare)
             if len(self._unsent) >= OCCUPANCY_BATCH_ROWS * OCCUPANCY.itemsize:
                 records.append(self._occupancy_batch())
             yield tokens, entries, records
@@ -88,7 +90,7 @@ class _Stream:
         yield from map(Remark, self._troubles())
 
     def _take_rare(self, tokens: Tokens) -> list[Record]:
-        if not len(tokens.kind):
+        if np.all((tokens.kind == Kind.WAVE_START.value) | (tokens.kind == Kind.WAVE_END.value)):
             return []
         self._losses += len(tokens.of_kind(Kind.LOST).kind)
         pairs = self.markers.take(tokens)

@@ -143,8 +143,8 @@ class Generation:
 
     @cached_property
     def lengths(self) -> NDArray[np.uint8]:
-        """In nibbles, indexed as `lookup` is. The next token cannot be read until this is known."""
-        return np.array([layout.bits // 4 for layout in self.layouts], np.uint8)[self.lookup]
+        """In nibbles, by a token's first byte. It is kept small, since each token waits on it."""
+        return np.array([layout.bits // 4 for layout in self.layouts], np.uint8)[self.lookup[:256]]
 
 
 GFX9_TRACED_CU = span(20, 24)

@@ -38,6 +38,7 @@ class TracedWaves:
             outbox_steps=np.empty(capacity, STEP),
             tally=np.zeros(1, issue.TALLY)[0],
         )
+        self._unit.slots["simd"] = np.arange(slots) // issue.SLOTS
         self._unit.tally["phase"] = issue.FIRST_PHASE
 
     @property
