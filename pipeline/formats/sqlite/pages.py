@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +29,7 @@ _CELL_KINDS = {
     Kind.TEXT: cells.TEXT,
 }
 
-Piece = pa.RecordBatch | tuple[int, int]
+Piece: TypeAlias = pa.RecordBatch | tuple[int, int]
 """Some rows, or the first and last row id of a stretch that SQLite must read."""
 
 
@@ -151,7 +152,13 @@ class PageReader:
         valid = np.empty((len(stored), most), np.uint8)
         count = cells.read_leaves(
             *(self._data, self._words, size, usable, leaves.floors, leaves.ceilings),
-            *(np.require(ids, requirements="CW"), np.array(kinds, np.int64), rowids, values, valid),
+            *(
+                np.require(ids, requirements=("C", "W")),
+                np.array(kinds, np.int64),
+                rowids,
+                values,
+                valid,
+            ),
         )
         if count == cells.UNUSUAL:
             return None

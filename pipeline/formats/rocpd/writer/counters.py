@@ -110,7 +110,7 @@ class _Disassembly:
             self._output.shared(
                 "disassembly_data", line | {"instruction": text[0], "comment": text[1]}
             )
-        return offset  # type: ignore[no-any-return]
+        return offset
 
 
 def _write_pc_samples(context: Context, code: _Disassembly, rows: pa.RecordBatch) -> None:
