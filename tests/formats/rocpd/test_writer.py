@@ -1,0 +1,152 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from pipeline import Lake
+from pipeline.formats.rocpd import READERS
+from pipeline.formats.rocpd.writer import write_rocpd
+from pipeline.model.facts import Facts
+from pipeline.model.tables import TABLES
+from pipeline.model.tables.table import READ_ROLES
+from tests.support import rocprofv3
+from tests.support.reading import read_folder
+from tests.support.rocpd import ORIGIN_NS, training_step, with_later_records
+
+VIEWS = [name for name, table in TABLES.items() if table.role in READ_ROLES]
+both_versions = pytest.mark.parametrize("version", [3, 4])
+
+
+def events_of(source, folder):
+    lake = Lake(folder)
+    assert lake.ingest(source, workers=0).ingested == 1
+    with closing(lake.connect()) as connection:
+        return {view: connection.sql(f"FROM {view}").to_arrow_table() for view in VIEWS}
+
+
+def write(path, version, events, facts=None):
+    return write_rocpd(path, version, facts or Facts(pid=700), lambda v: events[v].to_batches())
+
+
+def query(path, sql):
+    with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as db:
+        return db.execute(sql).fetchall()
+
+
+def names(path, kind):
+    listed = query(path, f"SELECT name FROM sqlite_master WHERE type = '{kind}'")
+    return {name for (name,) in listed if not name.startswith("sqlite_")}
+
+
+def rows(events, *without):
+    return {
+        view: sorted(
+            table.drop_columns([n for n in without if n in table.schema.names]).to_pylist(),
+            key=repr,
+        )
+        for view, table in events.items()
+    }
+
+
+@pytest.fixture(scope="module")
+def step(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("step")
+    return events_of(training_step().save(folder / "results.db"), folder / "lake")
+
+
+def test_version_3_to_4_to_3_keeps_every_event(tmp_path):
+    original = events = events_of(with_later_records().save(tmp_path / "a.db"), tmp_path / "lake")
+    for version in (4, 3):
+        write(path := tmp_path / f"{version}.db", version, events)
+        events = events_of(path, tmp_path / f"lake{version}")
+        assert query(path, "PRAGMA foreign_key_check") == []
+        assert rows(events, "capture_id") == rows(original, "capture_id")
+
+
+@both_versions
+def test_the_views_answer_in_sqlite_with_the_oss_ids(step, tmp_path, version):
+    write(path := tmp_path / "out.db", version, step)
+
+    assert len(names(path, "table")) == {3: 20, 4: 27}[version]
+    assert query(path, "SELECT id, tid FROM rocpd_info_thread") == [(1, 701)]
+    counts = {view: len(query(path, f"SELECT * FROM {view}")) for view in names(path, "view")}
+    assert {view: n for view, n in counts.items() if not view.startswith("rocpd_")} == {
+        **dict.fromkeys(("code_objects", "stream_args", "scratch_memory"), 0),
+        **dict.fromkeys(("processes", "threads", "region_args", "events_args"), 1),
+        **dict.fromkeys(("memory_copies", "memory_allocations", "counters_collection"), 1),
+        **dict.fromkeys(("kernels", "kernel_symbols", "top_kernels", "busy", "pmc_events"), 2),
+        **dict.fromkeys(("regions", "samples", "sample_regions"), 2),
+        "regions_and_samples": 4,
+        "top": 5,
+        "pmc_info": 3,
+    }
+    assert query(path, "SELECT name, pid, tid, agent_log_index, start, duration FROM kernels") == [
+        ("gemm", 700, 701, 1, ORIGIN_NS + 1_000, 1_000),
+        (None, 700, 701, 2, ORIGIN_NS + 3_000, 500),
+    ]
+    assert query(path, "SELECT counter_name, value, tid FROM counters_collection") == [
+        ("SQ_WAVES", 30, 701)
+    ]
+    assert query(path, "SELECT size, pid, tid FROM memory_copies") == [(1024, 700, 701)]
+    [(stack,)] = query(path, "SELECT call_stack FROM regions WHERE category = 'HIP_RUNTIME_API'")
+    assert json.loads(stack)["frames"][0]["program_counter"]["function"] == "main"
+
+
+@both_versions
+def test_a_csv_capture_becomes_a_database_and_unknown_sizes_stay_unknown(inbox, tmp_path, version):
+    process = rocprofv3.Process(inbox)
+    kernels = [rocprofv3.Kernel(name, counters={"SQ_WAVES": 4}) for name in ("gemm", "it's")]
+    process.agents()
+    process.kernels(kernels)
+    process.counters(kernels)
+    process.copies(["HOST_TO_DEVICE"])
+    original = events_of(inbox, tmp_path / "lake")
+
+    notes = write(path := tmp_path / "out.db", version, original)
+
+    assert any("memory_copies" in note for note in notes)
+    assert query(path, "PRAGMA foreign_key_check") == []
+    before, after = (
+        rows(events, "capture_id", "event_id", "instance", "pid")
+        for events in (original, events_of(path, tmp_path / "again"))
+    )
+    for view in ("dispatches", "memory_copies", "counters"):
+        assert before[view] == after[view] != []
+
+
+def test_a_written_file_has_a_real_ones_tables_columns_and_rows(shared, tmp_path):
+    real = shared / "captures/rocpd/gemm-1121/results.db"
+    [found] = read_folder(real.parent, READERS)
+    for version in (4, 3):
+        path = tmp_path / f"{version}.db"
+        assert (
+            write_rocpd(path, version, found.capture.facts, lambda v: found.batches.get(v, []))
+            == []
+        )
+        # The lake holds neither kernels that never ran nor the loader's private fields.
+        for view in names(real, "view") - {"kernel_symbols", "code_objects"}:
+            if not view.startswith("rocpd_"):
+                assert set(query(path, f"SELECT * FROM {view}")) == set(
+                    query(real, f"SELECT * FROM {view}")
+                )
+    for kind in ("table", "view"):
+        assert names(path, kind) == names(real, kind)
+        for name in names(real, kind):
+            detail = ", type, `notnull`" if kind == "table" else ""
+            columns = f"SELECT lower(name){detail} FROM pragma_table_info('{name}')"
+            assert query(path, columns) == query(real, columns)
+
+
+def test_a_failed_write_leaves_nothing(step, inbox):
+    asked = set()
+
+    def failing_on_the_second_pass(view):
+        if view == "counters" and view in asked:
+            raise OSError("the lake went away")
+        asked.add(view)
+        return step[view].to_batches()
+
+    with pytest.raises(OSError, match="went away"):
+        write_rocpd(inbox / "out.db", 3, Facts(), failing_on_the_second_pass)
+    assert list(inbox.iterdir()) == []
