@@ -1,0 +1,113 @@
+"""Ingesting rocpd beside pandas and beside the floor; growth with size; writing both versions."""
+
+import hashlib
+import json
+import subprocess
+import sys
+import time
+
+import pyarrow.parquet as pq
+import zstandard
+
+from tests.benchmarks.harness import Row, folder_bytes, measure, measure_ingest
+from tests.support.needs import SHARED
+
+SEED = SHARED / "captures/rocpd/gemm-1121/results.db"
+USUAL_DISPATCHES = 200_000
+RAISED_CAP = {"ROCPROF_MAX_RECORDS": "10000000"}
+
+
+def run(work):
+    # Large enough to load the page reader, which is an import like any other.
+    warm_up = grown(work, 50_000)
+    yield from against_pandas(work, warm_up)
+    yield from writing(work, warm_up)
+    yield from growth(work, warm_up)
+
+
+def against_pandas(work, warm_up):
+    source, lake = grown(work, 500_000), work / "lake"
+    pandas = json.loads(tool("baseline_pandas.py", source, work / "pandas"))
+    ours = measure_ingest(source, lake, warm_up_source=warm_up)
+    floor_s = measure(floor, source, lake, work / "floor").result
+    parquet = folder_bytes(lake / "tables")
+    source.unlink()
+    name, times = "rocpd, 500,000 dispatches", pandas["cpu_s"] / ours.cpu_s
+    measured = f"1/{times:.1f} of pandas ({ours.cpu_s:.1f} s against {pandas['cpu_s']:.1f} s)"
+    yield Row(f"{name}: CPU time of the whole ingest", measured, "1/6", times >= 6)
+    yield Row(f"{name}: against the floor", f"{ours.cpu_s / floor_s:.1f} times {floor_s:.1f} s")
+    measured = f"{ours.peak_mib:.0f} MiB (pandas: {pandas['peak_rss_mib']} MiB)"
+    yield Row(f"{name}: peak memory", measured, "1 GiB", ours.peak_mib < 1024)
+    share = parquet / pandas["parquet_bytes"]
+    measured = f"{share:.2f} of pandas' ({parquet / 1e6:.1f} MB)"
+    yield Row(f"{name}: Parquet size", measured, "0.5", share <= 0.5)
+
+
+def growth(work, warm_up):
+    costs = []
+    for dispatches in (USUAL_DISPATCHES, 10 * USUAL_DISPATCHES):
+        source = grown(work, dispatches)
+        costs.append(measure_ingest(source, work / "lake", warm_up_source=warm_up, env=RAISED_CAP))
+        source.unlink()
+    usual, large = costs
+    name, times = "rocpd, ten times the usual size", large.cpu_s / usual.cpu_s
+    yield Row(
+        f"{name}: CPU time", f"{times:.1f} times {usual.cpu_s:.1f} s", "12 times", times <= 12
+    )
+    yield Row(f"{name}: peak memory", f"{large.peak_mib:.0f} MiB", "1 GiB", large.peak_mib < 1024)
+
+
+def writing(work, source):
+    measure_ingest(source, work / "lake")
+    for version in (3, 4):
+        imports = ["pipeline.formats.rocpd.writer"]
+        cost = measure(write, work / "lake", work / f"v{version}.db", version, imports=imports)
+        measured = f"{cost.cpu_s:.1f} s of CPU, {cost.peak_mib:.0f} MiB"
+        yield Row(f"Writing rocpd {version}: 50,000 dispatches with calls and arguments", measured)
+
+
+def write(lake, target, version):
+    from pipeline.formats.rocpd.writer import write_rocpd
+    from pipeline.model.facts import Facts
+
+    def batches(view):
+        for path in (lake / "tables" / view).rglob("*.parquet"):
+            yield from pq.ParquetFile(path).iter_batches()
+
+    write_rocpd(target, version, Facts(), batches)
+
+
+def floor(source, lake, target):
+    """CPU seconds to read, hash and compress the source, and to write its rows as Parquet."""
+    from pipeline.lake.parquet import TableFile, read_batches
+    from pipeline.model.tables import TABLES
+
+    tables = [
+        (table, list(read_batches(path, table, table.file_schema.names)))
+        for table in TABLES.values()
+        for path in (lake / "tables" / table.name).rglob("*.parquet")
+    ]
+    started, digest = time.process_time(), hashlib.sha256()
+    compressor = zstandard.ZstdCompressor(level=1)
+    with source.open("rb") as stream, compressor.stream_writer(target.open("wb")) as packed:
+        while chunk := stream.read(2**20):
+            digest.update(chunk)
+            packed.write(chunk)
+    for table, batches in tables:
+        file = TableFile(table, target)
+        for batch in batches:
+            file.append(batch)
+        file.finish()
+    return time.process_time() - started
+
+
+def grown(work, dispatches):
+    target = work / str(dispatches) / "results.db"
+    if not target.exists():
+        tool("grow_rocpd.py", SEED, target, "--dispatches", dispatches, "--seed", 1)
+    return target
+
+
+def tool(name, *arguments):
+    command = [sys.executable, SHARED / "tools" / name, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
