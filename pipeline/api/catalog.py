@@ -36,6 +36,7 @@ def _rebound(store: Store, catalog: Path, folder: Path) -> Path:
     copy = Path(shutil.copyfile(catalog, folder / "rebound.duckdb"))
     with attach(copy, store, read_only=False) as connection:
         bind_views(connection, store.root)
+        connection.execute("UPDATE _lake SET root = ?", [store.root])
     return copy
 
 

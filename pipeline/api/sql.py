@@ -8,6 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from pipeline.api.catalog import connect
+from pipeline.lake.narrowing import narrow
 from pipeline.lake.query import Parameters, explain, parse_query
 from pipeline.model.settings import Settings
 
@@ -23,7 +24,7 @@ class Result:
 @contextmanager
 def run_query(settings: Settings, query: str, parameters: Parameters = None) -> Iterator[Result]:
     with connect(settings) as connection:
-        parse_query(connection, query)
+        narrow(connection, parse_query(connection, query), parameters)
         try:
             reader = connection.sql(query, params=parameters).to_arrow_reader(_BATCH_ROWS)
         except duckdb.Error as error:

@@ -79,7 +79,7 @@ def captures_where(connection: duckdb.DuckDBPyConnection, predicate: str) -> lis
 
 
 def explain(error: Exception) -> QueryError:
-    if isinstance(error, duckdb.IOException) or "Failed to read file" in str(error):
+    if isinstance(error, duckdb.IOException) or ".parquet" in str(error):
         remedy = "If it is a file of the lake, run `roclake publish`, and then `roclake verify`"
     else:
         remedy = "docs/views.md lists every view and column, as does DESCRIBE <view>"
