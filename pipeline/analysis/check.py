@@ -67,7 +67,8 @@ def check(
         raise AnalysisRefused(workload, cause, "Capture them with --kernel-trace")
     baselines = _baselines(lake, workload, timed, settings)
     accepted = _accepted_levels(lake, workload)
-    judgements, baseline_runs = [], []
+    judgements: list[Judgement] = []
+    baseline_runs = []
     for history in read_histories(trial, timed):
         baseline = baselines[history.context]
         baseline_runs.append(len(baseline.runs))

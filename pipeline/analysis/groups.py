@@ -95,7 +95,7 @@ class Distribution:
         return self._sum(self.values)
 
     def mean(self) -> Floats:
-        return self.total() / np.maximum(self.counts, 1)
+        return self.total().astype(np.float64) / np.maximum(self.counts, 1)
 
     def stddev(self) -> Floats:
         deviations = np.repeat(self.mean(), self.counts)

@@ -1,5 +1,6 @@
 """Listing, checking, comparing and triaging."""
 
+import math
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -61,9 +62,13 @@ def check(
     """The new captures go into a temporary lake, so the real one is only read."""
     if max_slowdown_percent is None:
         max_slowdown_percent = settings.analysis.min_change_percent
+    if not 0 <= max_slowdown_percent < math.inf:
+        raise UsageError("--max-slowdown", "it is no percentage", "Give a number, such as 5")
     with connect(settings) as lake, scratch_folder(settings) as scratch:
         labels = settings.labels | {"workload": workload}
-        aside = settings.model_copy(update={"lake": str(Path(scratch, "lake")), "labels": labels})
+        # A remote cluster could not write to this machine's scratch folder.
+        local = {"lake": str(Path(scratch, "lake")), "labels": labels, "scheduler": None}
+        aside = settings.model_copy(update=local)
         report = ingest(sources, aside)
         if report.problems:
             cause = f"a capture could not be read ({report.problems[0].reason})"

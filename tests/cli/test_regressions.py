@@ -102,6 +102,7 @@ def test_only_a_mute_covers_later_changes(own, inbox, action, still_open):
         ("quiet", USUAL | {"gemm": 100_500}, ["--max-slowdown", 0], 0),
         ("quiet", {"renamed": 150_000, "softmax": 30_000}, [], 3),
         ("train", USUAL | {"gemm": 130_000}, [], 0),
+        ("quiet", USUAL | {"gemm": 200_000}, ["--max-slowdown", "nan"], 2),
         ("absent", USUAL, [], 1),
         ("quiet", USUAL, ["--label", "world_size=8"], 1),
     ],

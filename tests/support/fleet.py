@@ -51,6 +51,7 @@ class Fleet:
             self._pending[view].append({"capture_id": capture_id, **columns})
 
         step_ns, model = facts.pop("step_ns", None), facts.pop("model", "MI300X")
+        sound = {"invalid_calls": 0, "overrun_calls": 0, "vgpr_count": facts.pop("vgpr", None)}
         if facts.pop("counters", False):
             row("evidence", kind="counters", collected=True, rows=1)
         facts = {"run": f"night-{night}", "labels": {}, "synthetic": False} | facts
@@ -63,7 +64,6 @@ class Fleet:
             launches[name] += [ns] * calls
             times = {"calls": calls, "total_ns": ns * calls, "median_ns": ns}
             row("kernel_shapes", kernel_name=name, shape=shape, **times)
-        sound = {"invalid_calls": 0, "overrun_calls": 0}
         for name, times in launches.items():
             kind = "communication" if "nccl" in name else "compute"
             middle = sorted(times)[len(times) // 2]

@@ -39,10 +39,11 @@ class Shift:
         return np.inf if index is None else int(self.series.run[index])
 
     def began_with(self, other: "Shift") -> bool:
-        """A drift has no sharp start, so whatever begins during it began with it."""
+        """A start is uncertain up to its confirmation, and a drift's for as long as it lasts."""
         early, late = sorted((self, other), key=lambda shift: shift.start)
-        until = int(early.series.run[early.change.end - 1]) if early.change.drift else early.start
-        return late.start <= until + NEARBY_RUNS
+        change = early.change
+        last = change.end - 1 if change.drift else (change.confirmed_index or 0) - NEARBY_RUNS
+        return late.start <= int(early.series.run[max(last, change.index)]) + NEARBY_RUNS
 
 
 def changes_of(history: History, series: Series, settings: AnalysisSettings) -> list[Change]:
@@ -134,7 +135,9 @@ def _explained(broad: Shift, narrower: Sequence[Shift]) -> bool:
         for shift in narrower
         if shift.began_with(broad) and (shift.proven < np.inf or broad.proven == np.inf)
     ]
-    return sum(shift.lost_ns for shift in causes) / broad.lost_ns >= 0.5
+    # The slowest rank also moves with the hosts that a run lands on, so its size is no guide.
+    enough = 0.2 if broad.series.subject.kind == "slowest_rank" else 0.5
+    return sum(shift.lost_ns for shift in causes) / broad.lost_ns >= enough
 
 
 def _finding(history: History, shift: Shift, mixes: dict[tuple[int, int], Mix]) -> Finding:

@@ -205,10 +205,12 @@ def group_runs(captures: Iterable[Capture]) -> list[Run]:
     for capture in captures:
         by_run[capture.run].append(capture)
     runs = [Run(name, sorted(members, key=_place)) for name, members in by_run.items()]
-    return sorted(runs, key=lambda run: (run.captured_us, natural_key(run.name)))
+    if len({run.captured_us for run in runs}) < len(runs):
+        runs.sort(key=lambda run: (_natural_key(run.name), run.name))
+    return sorted(runs, key=lambda run: run.captured_us)
 
 
-def natural_key(text: str) -> list[str]:
+def _natural_key(text: str) -> list[str]:
     """Puts `night-9` before `night-10`, for runs that share a time."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", text)]
 

@@ -57,7 +57,7 @@ def measure_peers(history: History) -> Peers | None:
     run, visited = np.divmod(visits, len(hosts) + 1)
     level = median_by(visit_of, len(visits), logs)
     reference, neighbour = _references(level, run, visited - 1, history.times[run])
-    other_hosts = ~np.isnan(reference).all(axis=1)
+    other_hosts = np.isfinite(reference).sum(axis=1) > 0
     gpu = np.array([-1 if capture.gpu is None else capture.gpu for capture in history.captures])
     seats = np.unique(np.c_[visit_of, gpu][gpu >= 0], axis=0)[:, 0]
     among_gpus = ~other_hosts & (np.bincount(seats, minlength=len(visits)) >= 3)

@@ -90,7 +90,8 @@ def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
 def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: AnalysisSettings) -> None:
     captures = read_captures(catalog, workloads, settings)
     rows: dict[str, list[Row]] = defaultdict(list)
-    points, baselines = [], {}
+    points = []
+    baselines: dict[tuple[str, str], Row] = {}
     for history in read_histories(catalog, (c for c in captures if c.measurable and c.in_baseline)):
         series = build_series(history)
         points.append(levels.points(history, series))

@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -176,22 +176,23 @@ def _collapse(
     count = np.diff(first, append=len(point))
     last = first + count - 1
     column, run = np.divmod(point[first], len(history.runs))
-    points = (
-        run,
-        (readings.value[(first + last) // 2] + readings.value[(first + last + 1) // 2]) / 2,
-        readings.value[last],
-        readings.capture[last],
-        np.add.reduceat(readings.calls, first) / count,
-        np.add.reduceat(readings.total, first)
-        / np.add.reduceat(history.total[readings.capture], first),
-    )
+    low, high = readings.value[(first + last) // 2], readings.value[(first + last + 1) // 2]
+    whole_ns = np.add.reduceat(history.total[readings.capture], first)
+    points: dict[str, Any] = {
+        "run": run,
+        "value": (low + high) / 2,
+        "slowest": readings.value[last],
+        "slowest_capture": readings.capture[last],
+        "calls": np.add.reduceat(readings.calls, first) / count,
+        "share": np.add.reduceat(readings.total, first) / whole_ns,
+    }
     bounds = np.flatnonzero(np.diff(column, prepend=-1, append=-1)).tolist()
     series = []
-    for low, high in itertools.pairwise(bounds):
-        subject = subjects[int(column[low])]
-        own = readings.take(slice(first[low], last[high - 1] + 1))
-        mine = (array[low:high] for array in points)
-        series.append(Series(series_id(history, subject), subject, *mine, readings=own))
+    for start, end in itertools.pairwise(bounds):
+        subject = subjects[int(column[start])]
+        own = readings.take(slice(first[start], last[end - 1] + 1))
+        mine = {name: array[start:end] for name, array in points.items()}
+        series.append(Series(series_id(history, subject), subject, readings=own, **mine))
     return series
 
 

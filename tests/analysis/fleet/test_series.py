@@ -159,3 +159,42 @@ def test_a_short_baseline_gives_a_run_no_ratio():
     rows = nights({"gemm": 340_000}, count=7, since=6).rows("FROM runs ORDER BY captured_at")
     assert [(row["baseline_runs"], row["ratio"]) for row in rows[3:5]] == [(3, None), (4, None)]
     assert rows[6]["ratio"] == pytest.approx(2, rel=0.08)
+
+
+def test_what_else_changed_is_named_and_what_always_changes_is_not():
+    fleet = Fleet()
+    for night in range(24):
+        late = night >= 20
+        fleet.add(
+            "train",
+            night,
+            {"gemm": 1300 if late else 1000},
+            vgpr=128 if late else 96,
+            rocm_version="7.2" if late else "7.1",
+            os_kernel="6.8",
+            labels={"date": str(night), "commit": f"c{night}"},
+            environment={"SLURM_JOB_ID": str(night)} | ({"HSA_XNACK": "1"} if late else {}),
+        )
+    [(changed,)] = fleet.publish().found("what_changed")
+    assert [tuple(pair.values()) for pair in changed] == [
+        ("vector registers", "96", "128"),
+        ("commit", "c19", "c20"),
+        ("ROCm version", "7.1", "7.2"),
+        ("$HSA_XNACK", None, "1"),
+    ]
+
+
+def test_a_drift_is_one_finding():
+    fleet = Fleet()
+    for night in range(80):
+        fleet.add("train", night, KERNELS | {"gemm": 100_000 * 1.003 ** max(0, night - 20)})
+    assert fleet.publish().found("name, change") == [("gemm", "drift")]
+
+
+def test_a_slowest_rank_that_falls_behind_is_found_though_it_is_never_the_same():
+    fleet = Fleet()
+    for night in range(25):
+        for rank in range(8):
+            behind = night >= 20 and rank == night % 8
+            fleet.add("train", night, {"gemm": (1000, 15 if behind else 10)}, rank=rank)
+    assert fleet.publish().found("kind, state") == [("slowest_rank", "confirmed")]

@@ -170,3 +170,22 @@ def test_a_stats_file_is_a_second_record(process, query, counted, expected):
     if counted:
         process.stats(["k"] * counted)
     assert query("SELECT verdict, missing_dispatches FROM coverage") == [expected]
+
+
+def test_without_an_api_trace_a_kernel_belongs_to_the_range_whose_id_it_carries(process, query):
+    process.markers([Call("forward", correlation=7)])
+    process.kernels([Kernel("in", correlation=7), Kernel("out", duration=30, correlation=8)])
+    assert query("SELECT name, exclusive_ns FROM marker_time ORDER BY name") == [
+        ("(unmarked)", 30),
+        ("forward", 1000),
+    ]
+
+
+def test_publish_reclasses_earlier_captures_when_the_patterns_change(process, roclake, tmp_path):
+    process.kernels(["gemm", "my_allreduce"])
+    roclake.ingest(process.folder)
+    assert roclake.value("SELECT communication_ns FROM gpu_time") == 0
+    config = tmp_path / "settings.toml"
+    config.write_text('[analysis]\ncommunication_kernels = "allreduce"')
+    roclake("publish", "--config", config)
+    assert roclake.value("SELECT communication_ns FROM gpu_time") == 1000
