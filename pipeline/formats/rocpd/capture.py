@@ -79,7 +79,7 @@ def _open(database: Database, suffix: str, capture: Capture, caps: Caps) -> Tabl
     for table, view in _COUNTED.items():
         detail = TABLES[view].role is Role.DETAIL
         limit = caps.max_records * (DETAIL_FACTOR if detail else 1)
-        if database.most_rows(tables.stored(table)) > limit:
+        if not tables.is_empty(table) and database.most_rows(tables.stored(table)) > limit:
             count = database.count(tables.stored(table))
             caps.require_records(database.origin, view, count, detail=detail)
     return tables

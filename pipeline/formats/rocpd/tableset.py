@@ -41,6 +41,7 @@ class TableSet(ABC):
     def __init__(self, database: Database, suffix: str) -> None:
         self.database, self.suffix = database, suffix
         self.unparsed_json = 0
+        self._empty: dict[str, bool] = {}
 
     @abstractmethod
     def code_places(self) -> Iterator[Rows]:
@@ -53,13 +54,16 @@ class TableSet(ABC):
         return self.database.columns(self.stored(table))
 
     def is_empty(self, table: str) -> bool:
-        return self.database.is_empty(self.stored(table))
+        if table not in self._empty:
+            self._empty[table] = self.database.is_empty(self.stored(table))
+        return self._empty[table]
 
     def records(self, table: str, columns: Columns) -> Iterator[dict[str, Any]]:
-        return self.database.records(self.stored(table), columns)
+        empty = self.is_empty(table)
+        return iter(()) if empty else self.database.records(self.stored(table), columns)
 
     def scan(self, table: str, columns: Columns) -> Iterator[pa.RecordBatch]:
-        return self.database.scan(self.stored(table), columns)
+        return iter(()) if self.is_empty(table) else self.database.scan(self.stored(table), columns)
 
     def lookup(self, table: str, ids: pa.Array, columns: Columns) -> pa.RecordBatch:
         return self.database.lookup(self.stored(table), ids, columns)

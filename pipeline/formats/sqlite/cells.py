@@ -188,7 +188,7 @@ def _read_record(
 @_compiled
 def _last_word(words: Words, start: int, size: int) -> np.uint64:
     """The bytes of a text that follow its whole words."""
-    return words[_at(start + (size & ~7))] & ((_at(1) << _at(8 * (size & 7))) - _at(1))  # type: ignore[no-any-return]
+    return words[_at(start + (size & ~7))] & ((_at(1) << _at(8 * (size & 7))) - _at(1))
 
 
 @_compiled

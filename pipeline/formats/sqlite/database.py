@@ -21,6 +21,7 @@ from pipeline.formats.sqlite.values import Columns, Decoder, Kind
 from pipeline.model.errors import CaptureDeferred, CaptureRefused
 
 PLAIN_BATCH_ROWS = 16_384
+_FEW = 64
 _REAL_AFFINITY = re.compile(rb"(?!.*(INT|CHAR|CLOB|TEXT|BLOB)).*(REAL|FLOA|DOUB)", re.I | re.S)
 _MACHINE_FAULTS = (
     sqlite3.SQLITE_CANTOPEN,
@@ -66,6 +67,7 @@ class Database:
         reader = page_reader_for(header.pages * header.page_bytes)
         self._pages = reader(path, header, self.decoder) if reader else None
         self._layouts: dict[str, Layout] = {}
+        self._remembered: dict[tuple[Any, ...], list[pa.RecordBatch]] = {}
         # `immutable` takes no locks and leaves no -shm file beside the source.
         self._connection = sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
         self._connection.text_factory = bytes
@@ -143,7 +145,7 @@ class Database:
         known = len(wanted) and (
             key in self.columns(table) or (key == ROWID and table in self.tables)
         )
-        batches = list(self._fetch(table, asked, key, wanted)) if known else []
+        batches = self._recall(table, asked, key, wanted) if known else []
         if not batches:
             return pa.record_batch({n: pa.nulls(len(ids), k.value) for n, k in columns.items()})
         found = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
@@ -151,6 +153,17 @@ class Database:
         if not np.array_equal(keys.to_numpy(zero_copy_only=False), wanted):
             found = found.take(pc.index_in(pa.array(wanted), value_set=keys))
         return found if places is None else found.take(places)
+
+    def _recall(self, table: str, columns: Columns, key: str, ids: Ids) -> list[pa.RecordBatch]:
+        """Every batch of every table asks for the same few threads, devices and names."""
+        if len(ids) > _FEW:
+            return list(self._fetch(table, columns, key, ids))
+        question = (table, key, ids.tobytes(), *columns.items())
+        if question not in self._remembered:
+            if len(self._remembered) >= _FEW:
+                self._remembered.clear()
+            self._remembered[question] = list(self._fetch(table, columns, key, ids))
+        return self._remembered[question]
 
     def _fetch(self, table: str, columns: Columns, key: str, ids: Ids) -> Iterator[pa.RecordBatch]:
         layout = self._layout(table)
