@@ -16,6 +16,7 @@ _NEIGHBOURS = np.r_[-6:0, 1:7]
 _SAME_NIGHT_US = 12 * 3600 * 10**6
 _MIN_SAMPLES, _MANY_HOSTS = 6, 5
 _LEAST_NOISE = 0.005
+_DISAGREEMENT = 0.1
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,15 @@ def noise_of(excess: Floats, place: Array, hosts: int) -> Floats:
 
 def nan_median(values: Floats, axis: int) -> Floats:
     """As numpy's, many times faster on short axes and silent about empty ones."""
+    low, high = _middle_pair(values, axis)
+    return (low + high) / 2
+
+
+def _middle_pair(values: Floats, axis: int) -> tuple[Floats, Floats]:
     ordered = np.sort(values, axis=axis)
     count = (~np.isnan(ordered)).sum(axis=axis, keepdims=True)
     low = np.take_along_axis(ordered, np.maximum(count - 1, 0) // 2, axis)
-    return ((low + np.take_along_axis(ordered, count // 2, axis)) / 2).squeeze(axis)
+    return low.squeeze(axis), np.take_along_axis(ordered, count // 2, axis).squeeze(axis)
 
 
 def median_by(groups: Array, count: int, values: Floats) -> Floats:
@@ -138,7 +144,9 @@ def _references(level: Floats, run: Array, host: Array, time: Ints) -> tuple[Flo
     at_once = np.where(same_run.any(axis=1)[:, None], same_run, same_night)
 
     def typical(rows: Flags, chosen: Flags) -> Floats:
-        return nan_median(np.where(chosen[rows, :, None], level[near[rows]], np.nan), 1)
+        low, high = _middle_pair(np.where(chosen[rows, :, None], level[near[rows]], np.nan), 1)
+        # Between two peers that disagree, the mean is like neither, so the visit casts the vote.
+        return np.where(high - low > _DISAGREEMENT, level[rows].clip(low, high), (low + high) / 2)
 
     reference = np.full(level.shape, np.nan)
     rows = at_once.any(axis=1)

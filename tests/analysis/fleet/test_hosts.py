@@ -52,6 +52,15 @@ def test_one_slow_gpu_is_named(hosts):
     ]
 
 
+def test_a_slow_peer_does_not_make_the_others_look_fast():
+    fleet = Fleet(noise=0)
+    for night in range(8):
+        for host in "abc":
+            fleet.add("w", night, {"gemm": 1300 if host == "c" else 1000}, host=host)
+    scores = fleet.publish().rows("FROM host_scores WHERE gpu IS NULL ORDER BY host")
+    assert [score["ratio"] for score in scores] == pytest.approx([1, 1, 1.3])
+
+
 def test_a_repaired_host_recovers():
     fleet = Fleet()
     for night in range(24):
