@@ -89,7 +89,7 @@ class Distribution:
     def quantile(self, fraction: float) -> Floats:
         place = fraction * np.maximum(self.counts - 1, 0)
         low, high = self.nth(place.astype(np.int64)), self.nth(np.ceil(place).astype(np.int64))
-        return low + (high - low) * (place % 1)
+        return low + (high - low).astype(np.float64) * (place % 1)
 
     def total(self) -> Ints:
         return self._sum(self.values)
