@@ -1,5 +1,99 @@
 """The command that shows roclake on a synthetic fleet."""
 
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+from rich.text import Text
+
+from flows import runtime
+from pipeline.cli.common import (
+    FAILED,
+    ConfigOption,
+    WorkersOption,
+    explains_errors,
+    settings_from,
+    stderr,
+    stdout,
+)
+from pipeline.cli.ingest import PANEL
+
+if TYPE_CHECKING:
+    from pipeline.model.settings import Settings
 
 app = typer.Typer()
+
+QUESTIONS = {
+    "What got slower?": """
+SELECT workload, left(name, 34) AS name, coalesce(host, scope) AS "where",
+       round(ratio, 2) AS ratio, started_at::DATE AS since, state
+FROM regressions WHERE ratio > 1 AND synthetic ORDER BY open DESC, lost_ns DESC LIMIT 6""",
+    "Which kernels take the most GPU time?": """
+SELECT left(kernel_name, 50) AS kernel, sum(calls) AS calls, round(sum(total_ns) / 1e6) AS total_ms
+FROM kernel_summary JOIN captures USING (capture_id) WHERE synthetic
+GROUP BY kernel_name ORDER BY total_ms DESC LIMIT 5""",
+    "What was refused?": "SELECT workload, run, cause FROM quarantine LIMIT 5",
+}
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def demo(
+    out: Annotated[
+        Path, typer.Option("--out", metavar="DIR", help="Folder for the captures and the lake.")
+    ] = Path("demo"),
+    workers: WorkersOption = None,
+    lake: Annotated[
+        str | None,
+        typer.Option("--lake", metavar="PATH_OR_URL", help="Or ROCLAKE_LAKE, else DIR/lake."),
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Generate 30 nights of a synthetic fleet, run the nightly flow on it, and show the results.
+
+    It has a regression across the fleet, a slow host, a recovery and a refused capture. It needs
+    no GPU, sends no alert, and can be repeated.
+    """
+    from pipeline.cli.summary import headline
+    from pipeline.demo.captures import write_fleet
+
+    settings = _demo_settings(settings_from(lake, config, workers=workers), out)
+    stderr().print(f"Writing 30 nights of synthetic captures to {out / 'captures'}")
+    write_fleet(out / "captures", datetime.now(UTC))
+    stderr().print("Running the nightly flow on Prefect and Dask")
+    runtime.prepare()
+    from flows.nightly import run_nightly
+
+    night = run_nightly([str(out / "captures")], settings, settle_seconds=0)
+    stdout().print(Text(f"Synthetic fleet: {headline(night.report)}", "bold"))
+    for question, query in QUESTIONS.items():
+        _answer(settings, question, query.strip())
+    for failure in night.failures:
+        stderr().print(failure)
+    stdout().print(f"\nAsk your own: roclake sql --lake {settings.lake} 'FROM captures LIMIT 5'")
+    if night.dashboard:
+        stdout().print(Text.assemble(("Dashboard: ", "bold"), night.dashboard), soft_wrap=True)
+    if night.failures or night.report.deferred:
+        raise typer.Exit(FAILED)
+
+
+def _demo_settings(given: "Settings", out: Path) -> "Settings":
+    """A team's labels, cluster, webhooks and dashboard folder are not for invented data."""
+    from pipeline.model.settings import Settings
+    from pipeline.model.settings.report import ReportSettings
+    from pipeline.model.storage import is_local
+
+    lake = given.lake if "lake" in given.model_fields_set else str(out / "lake")
+    report = ReportSettings(dashboard_dir=None if is_local(lake) else str(out / "dashboard"))
+    kept = {name: getattr(given, name) for name in ("workers", "scratch", "s3", "analysis")}
+    return Settings(lake=lake, report=report, **kept)
+
+
+def _answer(settings: "Settings", question: str, query: str) -> None:
+    from pipeline.api.sql import run_query
+    from pipeline.cli.results import print_as_table
+
+    stdout().print(Text.assemble("\n", (question, "bold"), "\n", (query, "dim"), "\n"))
+    with run_query(settings, query) as result:
+        print_as_table(result)

@@ -1,5 +1,56 @@
 """Commands that write pages and reports."""
 
+from typing import Annotated
+
 import typer
 
+from pipeline.cli.common import ConfigOption, LakeOption, explains_errors, settings_from
+from pipeline.model.errors import UsageError
+
 app = typer.Typer()
+PANEL = "Report"
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def dashboard(
+    out: Annotated[
+        str | None,
+        typer.Option("--out", metavar="DIR", help="By default, `dashboard` in the lake."),
+    ] = None,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Write the fleet dashboard, a static site that works offline, and print its entry page.
+
+    Only what changed since the last time is rewritten, and other files in the folder are left
+    alone. The Prometheus metrics file is refreshed too.
+    """
+    from pipeline.api.report import write_dashboard
+
+    print(write_dashboard(settings_from(lake, config), out))
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def report(
+    since: Annotated[
+        str,
+        typer.Option("--since", metavar="DATE", help="Start of the period: `2026-03-01` or `7d`."),
+    ],
+    by: Annotated[
+        str | None,
+        typer.Option("--by", metavar="LABEL", help="A section for each value, as in `owner`."),
+    ] = None,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Print Markdown on each workload's change, and the regressions opened, fixed and open."""
+    from pipeline.api.report import summary
+    from pipeline.model.dates import parse_instant
+
+    try:
+        start = parse_instant(since)
+    except ValueError as error:
+        raise UsageError("--since", str(error), "Give a date, or a length such as 7d") from None
+    print(summary(settings_from(lake, config), start, by), end="")

@@ -1,0 +1,82 @@
+"""The dashboard, the metrics file, alerts and the report."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pipeline.api.catalog import connect
+from pipeline.lake.layout import open_lake
+from pipeline.lake.records import Records
+from pipeline.model.errors import UsageError
+from pipeline.model.settings import Settings
+from pipeline.model.storage import absolute, is_local
+from pipeline.report.dashboard import write_site
+from pipeline.report.dashboard.folder import SiteFolder
+from pipeline.report.files import write_whole
+from pipeline.report.freshness import freshness
+from pipeline.report.metrics import metrics_text
+from pipeline.report.summary import summary_markdown
+
+
+def refresh_reports(settings: Settings) -> str | None:
+    """Write the dashboard and the metrics file where the settings say. Returns the entry page."""
+    if _dashboard_folder(settings):
+        return write_dashboard(settings)
+    if settings.report.metrics_file:
+        _write_metrics(settings, _local("report.metrics_file", settings.report.metrics_file))
+    return None
+
+
+def write_dashboard(settings: Settings, out: str | None = None) -> str:
+    """Write or refresh the dashboard and the metrics file. Returns the entry page."""
+    lake = open_lake(settings).root
+    if not (location := out or _dashboard_folder(settings)):
+        raise UsageError(lake, "this lake has no local folder", "Name one with --out")
+    path = _local("--out" if out else "report.dashboard_dir", location)
+    # The catalog is opened under the folder's lock, so an older view never replaces a newer one.
+    with SiteFolder(path) as folder, connect(settings) as catalog:
+        now = datetime.now(UTC)
+        entry = write_site(catalog, folder, lake, freshness(catalog, settings.report, now), now)
+    metrics = settings.report.metrics_file
+    _write_metrics(
+        settings, _local("report.metrics_file", metrics) if metrics else path / "metrics.prom"
+    )
+    return str(entry)
+
+
+def notify(settings: Settings, *, now: datetime | None = None) -> int:
+    """Send the alerts that are due. Returns the number of messages, or raises RoclakeError."""
+    if not (settings.report.webhook_url or settings.report.owner_webhooks):
+        return 0
+    from pipeline.report.alerts import send_alerts
+
+    sent = Records(open_lake(settings), "alerts")
+    with connect(settings) as catalog:
+        return send_alerts(catalog, sent, settings.report, now or datetime.now(UTC))
+
+
+def summary(settings: Settings, since: datetime, by: str | None = None) -> str:
+    """Markdown on each workload's change, and the regressions opened, fixed and still open."""
+    now = datetime.now(UTC)
+    if since > now:
+        raise UsageError("--since", f"{since:%Y-%m-%d} is in the future", "Give an earlier date")
+    with connect(settings) as catalog:
+        return summary_markdown(catalog, freshness(catalog, settings.report, now), since, now, by)
+
+
+def _write_metrics(settings: Settings, path: Path) -> None:
+    with connect(settings) as catalog:
+        now = datetime.now(UTC)
+        text = metrics_text(catalog, freshness(catalog, settings.report, now), now)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, text)
+
+
+def _dashboard_folder(settings: Settings) -> str | None:
+    lake = absolute(settings.lake)
+    return settings.report.dashboard_dir or (f"{lake}/dashboard" if is_local(lake) else None)
+
+
+def _local(name: str, location: str) -> Path:
+    if not is_local(path := absolute(location)):
+        raise UsageError(name, "it must be a local path", "Write it locally, then copy it there")
+    return Path(path)

@@ -1,0 +1,1 @@
+"""An invented fleet, written as real capture files and labelled synthetic."""

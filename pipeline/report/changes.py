@@ -1,0 +1,36 @@
+"""Changes that began together, told as one."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pipeline.report.rows import Row
+
+
+@dataclass(frozen=True)
+class Group:
+    members: list[Row]
+    """Rows of `regressions`, the costliest first."""
+
+    @property
+    def lead(self) -> Row:
+        return self.members[0]
+
+    @property
+    def lost_ns(self) -> float:
+        return sum(row["lost_ns"] or 0 for row in self.members)
+
+    @property
+    def place(self) -> str | None:
+        """The host or GPU at fault."""
+        host, gpu = self.lead["host"], self.lead["gpu"]
+        return host if gpu is None or host is None else f"{host} GPU {gpu}"
+
+
+def grouped(changes: Iterable[Row]) -> list[Group]:
+    """One group for each cause and workload, the costliest first."""
+    members = defaultdict(list)
+    for row in sorted(changes, key=lambda row: (-abs(row["lost_ns"] or 0), row["regression_id"])):
+        cause = row["group_id"] or row["regression_id"]
+        members[cause, row["workload"], row["synthetic"], row["ratio"] > 1].append(row)
+    return sorted(map(Group, members.values()), key=lambda group: -abs(group.lost_ns))

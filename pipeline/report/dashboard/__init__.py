@@ -1,0 +1,35 @@
+"""The fleet dashboard: a static site whose pages are drawn in the browser from data scripts."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+import orjson
+
+from pipeline.report.dashboard import assets, shards
+from pipeline.report.dashboard.folder import SiteFolder
+from pipeline.report.freshness import Freshness
+from pipeline.report.rows import Catalog
+
+
+def write_site(
+    catalog: Catalog, folder: SiteFolder, lake: str, arrivals: Sequence[Freshness], now: datetime
+) -> Path:
+    """Bring the site up to date, and return its entry page."""
+    files = shards.write_shards(catalog, folder)
+    shards.write_captures(catalog, folder)
+    [(overview,)] = catalog.execute(shards.query("overview")).fetchall()
+    site = {
+        "lake": lake,
+        "built_at": now,
+        "freshness": list(arrivals),
+        "overview": orjson.Fragment(overview),
+        "files": files,
+        "chart_scripts": [folder.add(script, ".js") for script in assets.chart_library()],
+    }
+    page = assets.entry_page(
+        style=folder.add(assets.style(), ".css"),
+        script=folder.add(assets.script(), ".js"),
+        data=folder.add(shards.data_script(orjson.dumps(site).decode()), ".js"),
+    )
+    return folder.publish(page)

@@ -1,0 +1,119 @@
+-- What the first page shows. Each part is bounded by the workloads and hosts, not by their history.
+WITH nights AS (
+    SELECT DISTINCT captured_at::DATE AS night FROM runs ORDER BY night DESC LIMIT 30
+), cells AS (
+    SELECT workload, synthetic, list(cell ORDER BY night) AS nights
+    FROM (
+        SELECT workload, synthetic, captured_at::DATE AS night, count(*) AS runs,
+            round(median(ratio), 4) AS ratio, round(median(gpu_time_ns)) AS gpu_time_ns,
+            max(baseline_runs) AS baseline_runs,
+            bool_or(NOT complete OR coverage = 'gap') AS incomplete,
+            CASE WHEN count(*) = 1 THEN min(capture_ids[1]) END AS capture_id
+        FROM runs WHERE captured_at::DATE IN (FROM nights) GROUP BY ALL
+    ) AS cell
+    GROUP BY ALL
+), recent_labels AS (
+    SELECT workload, synthetic, list_sort(list(DISTINCT [label.key, label.value]))[:60] AS labels
+    FROM (
+        SELECT workload, synthetic, unnest(map_entries(labels)) AS label
+        FROM captures
+        JOIN (SELECT workload, synthetic, max(captured_at) AS last_at FROM captures GROUP BY ALL)
+            USING (workload, synthetic)
+        WHERE captured_at > last_at - INTERVAL 168 HOUR
+    )
+    WHERE label.key NOT IN (
+        'workload', 'run', 'captured_at', 'date', 'synthetic', 'rank', 'world_size', 'commit', 'host'
+    )
+    GROUP BY ALL
+), baselines AS (
+    SELECT workload, synthetic, arg_max({runs: runs, needed: runs_needed}, (last_at, runs)) AS baseline
+    FROM series WHERE kind = 'gpu_time' GROUP BY ALL
+), open_counts AS (
+    SELECT workload, synthetic, count(DISTINCT group_id) FILTER (state = 'confirmed') AS confirmed,
+        count(DISTINCT group_id) FILTER (state = 'suspect') AS suspect
+    FROM regressions WHERE open GROUP BY ALL
+), workloads AS (
+    FROM (
+        SELECT workload, synthetic, count(*) AS runs, sum(len(capture_ids)) AS captures,
+            arg_max({
+                capture_id: capture_ids[1], gpu_time_ns: gpu_time_ns, ratio: ratio, note: note,
+                complete: complete, coverage: coverage
+            }, (captured_at, run)) AS latest
+        FROM runs GROUP BY ALL
+    )
+    LEFT JOIN cells USING (workload, synthetic) LEFT JOIN recent_labels USING (workload, synthetic)
+    LEFT JOIN baselines USING (workload, synthetic) LEFT JOIN open_counts USING (workload, synthetic)
+), causes AS MATERIALIZED (
+    -- The costliest change of a group speaks for it.
+    SELECT regression_id, workload, synthetic, name, kind, shape, state, open, scope, host, gpu,
+        change, ratio, before_ns, after_ns, series_id, started_at, recovered_at, runs, triage,
+        what_changed[:4] AS what_changed, count(*) OVER cause - 1 AS others,
+        sum(lost_ns) OVER cause AS lost_ns, sum(lost_share) OVER cause AS lost_share
+    FROM regressions
+    WINDOW cause AS (PARTITION BY group_id, workload, synthetic, open, state, ratio > 1)
+    QUALIFY row_number() OVER (cause ORDER BY abs(regressions.lost_ns) DESC, regression_id) = 1
+), shown AS MATERIALIZED (
+    (FROM causes WHERE open ORDER BY state, lost_ns DESC, regression_id LIMIT 200)
+    UNION ALL
+    (FROM causes WHERE NOT open AND state <> 'suspect'
+        ORDER BY coalesce(recovered_at, started_at) DESC, regression_id LIMIT 30)
+), trends AS (
+    SELECT regression_id, list_sort(list([epoch_ms(captured_at), value]))[-30:] AS trend
+    FROM (
+        SELECT regression_id, captured_at, round(value_ns) AS value
+        FROM shown JOIN series_points USING (series_id) WHERE open AND scope <> 'host'
+        UNION ALL
+        SELECT regression_id, min(captured_at), round(max(host_points.ratio), 4)
+        FROM shown JOIN host_points USING (host, workload, synthetic)
+        WHERE open AND scope = 'host' GROUP BY regression_id, run
+    )
+    GROUP BY ALL
+), hosts AS (
+    FROM (
+        SELECT host, synthetic, count(*) AS captures, max(captured_at) AS last_at
+        FROM captures WHERE host IS NOT NULL GROUP BY ALL
+    )
+    LEFT JOIN (
+        SELECT host, synthetic, verdict, ratio, runs, workloads, slow_since
+        FROM host_scores WHERE gpu IS NULL
+    ) USING (host, synthetic)
+    LEFT JOIN (
+        SELECT host, synthetic, list({gpu: gpu, verdict: verdict, ratio: ratio} ORDER BY gpu) AS gpus
+        FROM host_scores WHERE gpu IS NOT NULL AND verdict IN ('slow', 'suspect') GROUP BY ALL
+    ) USING (host, synthetic)
+), formats AS (
+    SELECT format, count(*) AS captures, sum(source_bytes) AS source_bytes,
+        count(*) FILTER (verdict = 'consistent') AS consistent,
+        count(*) FILTER (verdict = 'gap') AS gap, count(*) FILTER (len(warnings) > 0) AS warned,
+        count(*) FILTER (synthetic) AS synthetic, max(ingested_at) AS ingested_at
+    FROM captures LEFT JOIN coverage USING (capture_id) GROUP BY format
+), warned AS (
+    SELECT warning, count(*) AS captures, arg_max(capture_id, captured_at) AS capture_id
+    FROM (SELECT capture_id, captured_at, unnest(warnings) AS warning FROM captures)
+    GROUP BY warning ORDER BY captures DESC, warning LIMIT 20
+), gaps AS (
+    SELECT capture_id, workload, synthetic, captured_at, reason
+    FROM coverage JOIN captures USING (capture_id)
+    WHERE verdict = 'gap' ORDER BY captured_at DESC, capture_id LIMIT 20
+), arrivals AS (
+    SELECT captured_at::DATE AS night, count(*) AS captures
+    FROM captures GROUP BY night ORDER BY night DESC LIMIT 90
+), refused AS (
+    SELECT workload, count(*) AS sources, max(refused_at) AS refused_at,
+        arg_max(cause, (refused_at, source)) AS cause
+    FROM quarantine GROUP BY workload
+)
+SELECT json_object(
+    'workloads', (SELECT list(workloads ORDER BY workload, synthetic) FROM workloads),
+    'causes', (
+        SELECT list(one ORDER BY state, lost_ns DESC, regression_id)
+        FROM (FROM shown LEFT JOIN trends USING (regression_id)) AS one
+    ),
+    'open_causes', (SELECT count(*) FROM causes WHERE open),
+    'hosts', (SELECT list(hosts ORDER BY host, synthetic) FROM hosts),
+    'formats', (SELECT list(formats ORDER BY captures DESC, format) FROM formats),
+    'warnings', (SELECT list(warned ORDER BY captures DESC, warning) FROM warned),
+    'gaps', (SELECT list(gaps ORDER BY captured_at DESC) FROM gaps),
+    'arrivals', (SELECT list(arrivals ORDER BY night) FROM arrivals),
+    'refused', (SELECT list(refused ORDER BY refused_at DESC) FROM refused)
+)

@@ -1,0 +1,172 @@
+"""A period in Markdown, for somebody who does not open the dashboard."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from pipeline.analysis.wording import percent, short_name
+from pipeline.model.display import duration, plural, printable
+from pipeline.model.errors import UsageError
+from pipeline.report.changes import Group, grouped
+from pipeline.report.freshness import Freshness
+from pipeline.report.rows import Catalog, Row, rows
+
+_CAVEAT = (
+    "Times cover only what was profiled: the summed kernel time of a profiled run, as the median "
+    "over its ranks. They are not the length or the cost of whole jobs. *Before* is the median of "
+    "up to 5 runs before the period, or else of the period's first runs; *now* is that of its last "
+    "3. Only runs with the same GPU model, world size and collection mode are compared."
+)
+_WORKLOADS = """
+WITH totals AS (
+    SELECT series_id, series.workload, synthetic, max(captured_at) AS last_at,
+        list(value_ns ORDER BY captured_at, run) FILTER (captured_at < $since) AS earlier,
+        list(value_ns ORDER BY captured_at, run) FILTER (captured_at >= $since) AS within
+    FROM series JOIN series_points USING (series_id) WHERE kind = 'gpu_time'
+    GROUP BY series_id, series.workload, synthetic
+    QUALIFY row_number() OVER (
+        PARTITION BY series.workload, synthetic
+        ORDER BY coalesce(len(within), 0) DESC, last_at DESC, series_id
+    ) = 1
+), levels AS (
+    SELECT workload, synthetic,
+        CASE WHEN earlier IS NULL THEN least(5, len(within) // 2) ELSE 0 END AS spent,
+        list_median(coalesce(earlier[-5:], within[:spent])) AS before_ns,
+        list_median(within[spent + 1:][-3:]) AS now_ns
+    FROM totals
+)
+SELECT workload, synthetic, count(DISTINCT run) FILTER (captured_at >= $since) AS runs,
+    any_value(before_ns) AS before_ns, any_value(now_ns) AS now_ns,
+    arg_max(labels[$label], (captured_at, capture_id)) AS label
+FROM captures LEFT JOIN levels USING (workload, synthetic)
+GROUP BY ALL ORDER BY workload, synthetic
+"""
+_SLOWDOWNS = """
+FROM regressions
+WHERE ratio > 1 AND confirmed_at IS NOT NULL AND triage IS DISTINCT FROM 'false_alarm'
+"""
+_MARKUP = re.compile(r"[\\`*_\[\]|~&<>#$@]")
+
+
+def summary_markdown(
+    catalog: Catalog, arrivals: Sequence[Freshness], since: datetime, now: datetime, by: str | None
+) -> str:
+    workloads = rows(catalog, _WORKLOADS, since=since, label=by or "")
+    if by and workloads and not any(row["label"] for row in workloads):
+        known = rows(catalog, "SELECT DISTINCT unnest(map_keys(labels)) AS key FROM captures")
+        names = ", ".join(sorted(row["key"] for row in known))
+        raise UsageError("--by", f"no capture has the label {by!r}", f"Choose one of {names}")
+    status = {(one.workload, one.synthetic): one for one in arrivals}
+    workloads = [
+        row | {"freshness": status[_key(row)]}
+        for row in workloads
+        if row["runs"] or status[_key(row)].status == "overdue"
+    ]
+    changes = rows(catalog, _SLOWDOWNS)
+    lines = [f"# GPU performance, {since:%Y-%m-%d} to {now:%Y-%m-%d}", ""]
+    lines += [_headline(workloads, changes, since), ""]
+    if any(row["synthetic"] for row in (*workloads, *changes)):
+        lines += ["**Workloads marked synthetic are invented data, not measurements.**", ""]
+    if by:
+        lines += _by_label(catalog, by, workloads, changes, since)
+    else:
+        lines += _sections(workloads, changes, since, "##")
+    return "\n".join([*lines, _CAVEAT, ""])
+
+
+def _key(row: Row) -> tuple[str, bool]:
+    return row["workload"], row["synthetic"]
+
+
+def _by_label(
+    catalog: Catalog, by: str, workloads: list[Row], changes: list[Row], since: datetime
+) -> list[str]:
+    query = """SELECT workload, synthetic, arg_max(labels[$label], (captured_at, capture_id))
+        AS label FROM captures GROUP BY ALL"""
+    label_of = {_key(row): row["label"] for row in rows(catalog, query, label=by)}
+    parts: dict[str | None, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
+    for row in workloads:
+        parts[row["label"]][0].append(row)
+    for row in changes:
+        parts[label_of.get(_key(row))][1].append(row)
+    lines = []
+    for value in sorted(parts, key=lambda value: (value is None, value)):
+        if sections := _sections(*parts[value], since, "###"):
+            title = f"{_text(by)}: {_text(value)}" if value else f"No {_text(by)}"
+            lines += [f"## {title}", "", _headline(*parts[value], since), "", *sections]
+    return lines
+
+
+def _split(changes: list[Row], since: datetime) -> dict[str, list[Group]]:
+    return {
+        "opened": grouped(row for row in changes if row["confirmed_at"] >= since),
+        "fixed": grouped(r for r in changes if r["recovered_at"] and r["recovered_at"] >= since),
+        "still open": grouped(row for row in changes if row["open"]),
+    }
+
+
+def _headline(workloads: list[Row], changes: list[Row], since: datetime) -> str:
+    runs = sum(row["runs"] for row in workloads)
+    active = sum(bool(row["runs"]) for row in workloads)
+    counts = ", ".join(f"{len(some)} {word}" for word, some in _split(changes, since).items())
+    profiled = f"{plural(runs, 'profiled run')} of {plural(active, 'workload')}"
+    return f"{profiled if runs else 'No run was profiled in this period'}. Regressions: {counts}."
+
+
+def _sections(workloads: list[Row], changes: list[Row], since: datetime, level: str) -> list[str]:
+    headers = ("Workload", "Runs:", "GPU time before:", "Now:", "Change:", "Note")
+    lines = _table(f"{level} Workloads", headers, map(_workload_cells, workloads))
+    headers = ("Workload", "What", "Change:", "Lost per run:", "Where", "Since", "State")
+    for word, groups in _split(changes, since).items():
+        lines += _table(f"{level} Regressions {word}", headers, map(_change_cells, groups))
+    return lines
+
+
+def _workload_cells(row: Row) -> Sequence[str]:
+    before, now, arrival = row["before_ns"], row["now_ns"], row["freshness"]
+    ratio = now / before if before and now else None
+    note = "" if ratio else "too few comparable runs" if now else "no kernel times"
+    if arrival.status == "overdue":
+        note = f"no capture since {arrival.last_at:%Y-%m-%d}"
+    change = percent(ratio) if ratio else "–"
+    return _workload(row), f"{row['runs']:,}", duration(before), duration(now), change, note
+
+
+def _change_cells(group: Group) -> Sequence[str]:
+    lead, others = group.lead, len(group.members) - 1
+    state = "open" if lead["open"] else lead["triage"] or lead["state"]
+    return (
+        _workload(lead),
+        _text(short_name(lead["name"])) + (f" and {plural(others, 'other')}" if others else ""),
+        percent(lead["ratio"]),
+        duration(group.lost_ns),
+        _text(group.place or lead["scope"]),
+        f"{lead['started_at']:%Y-%m-%d}",
+        f"fixed {lead['recovered_at']:%Y-%m-%d}" if lead["recovered_at"] else state,
+    )
+
+
+def _workload(row: Row) -> str:
+    return _text(row["workload"]) + (" (synthetic)" if row["synthetic"] else "")
+
+
+def _table(heading: str, headers: Sequence[str], body: Iterable[Sequence[str]]) -> list[str]:
+    """A header that ends in a colon aligns right."""
+    if not (body := list(body)):
+        return []
+    rule = ["---:" if header.endswith(":") else "---" for header in headers]
+    table = ([header.rstrip(":") for header in headers], rule, *body)
+    return [heading, "", *(f"| {' | '.join(cells)} |" for cells in table), ""]
+
+
+def _text(text: str) -> str:
+    """Text from a capture, with nothing that Markdown or HTML would act on."""
+    entities = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+
+    def escape(match: re.Match[str]) -> str:
+        around = match.string[max(match.start() - 1, 0) : match.end() + 1]
+        inside_a_word = re.fullmatch(r"[^\W_]_[^\W_]", around)
+        return match[0] if inside_a_word else entities.get(match[0], f"\\{match[0]}")
+
+    return _MARKUP.sub(escape, printable(" ".join(text.split())))
