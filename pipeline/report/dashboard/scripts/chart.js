@@ -1,0 +1,121 @@
+// A time series, drawn by BokehJS. Text from captures goes only into tooltips, as text nodes.
+
+let liveCharts = [];
+
+function dropCharts() {
+  for (const view of liveCharts) view.remove();
+  liveCharts = [];
+}
+
+/** Points are {time, value, slowest, run, captures}. With `isRatio`, values are against peers. */
+function chart(points, changes = [], { isRatio = false, host } = {}) {
+  if (!points.length) return empty("No run has a value here.");
+  const label = `${plural(points.length, "run")}, from ${day(points[0].time)} to ${day(points.at(-1).time)}`;
+  const canvas = el("div.canvas", { role: "img", "aria-label": label });
+  const ranked = points.some((point) => point.slowest);
+  const key = (style, text) => el("span", el(`i.key-${style}`), text);
+  const legend = el("p.legend",
+    key("line", isRatio ? "Against its peers" : ranked ? "Median rank" : "Each run"),
+    ranked && key("slowest", "Slowest rank"), changes.length > 0 && key("change", "Change began"),
+    changes.length === 1 && !isRatio && key("level", "Levels before and after"),
+    muted("Click a point for its capture. Drag to zoom, double-click to reset."));
+  const draw = async () => {
+    for (const script of site.chart_scripts) await loadScript(script);
+    await new Promise(requestAnimationFrame);
+    if (!canvas.isConnected) return;
+    Bokeh.set_log_level("warn");
+    liveCharts.push(await Bokeh.Plotting.show(figureOf(points, changes, isRatio, host), canvas));
+  };
+  draw().catch((error) => fill(canvas, empty(`The chart could not be drawn. ${error.message}`)));
+  return el("figure.card.chart", canvas, legend);
+}
+
+const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+
+function figureOf(points, changes, isRatio, host) {
+  const values = points.flatMap((point) => [point.value, point.slowest ?? point.value]);
+  if (isRatio) values.push(1);
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const [unit, size] = unitFor(high, TIME_UNITS);
+  const y = (value) => (isRatio ? (value - 1) * 100 : value / size);
+  // Noise alone must not fill the chart, so the axis spans at least a fifth of the value.
+  const margin = Math.max((high - low) * 0.2, (high * 0.2 - (high - low)) / 2, 1e-3);
+  const [first, last] = [points[0].time, points.at(-1).time];
+  const pad = Math.max((last - first) * 0.025, last === first ? 2 * DAY_MS : 60000);
+  const figure = Bokeh.Plotting.figure({
+    height: 300, sizing_mode: "stretch_width", tools: [], toolbar_location: null, x_axis_type: "datetime",
+    x_range: [first - pad, last + pad], y_range: [y(Math.max(low - margin, 0)), y(high + margin)],
+    background_fill_color: null, border_fill_color: null, outline_line_color: null, min_border_right: 20,
+  });
+  styleAxes(figure, isRatio ? "%+.3g%%" : `%.4g ${unit}`);
+  for (const change of changes) markChange(figure, change, changes.length === 1 && !isRatio && y, first, last);
+  const source = new Bokeh.ColumnDataSource({ data: {
+    x: points.map((point) => point.time),
+    y: points.map((point) => y(point.value)),
+    slowest: points.map((point) => (point.slowest ? y(point.slowest) : NaN)),
+  } });
+  const [x, value] = [{ field: "x" }, { field: "y" }];
+  const pen = { source, line_color: themed("accent") };
+  figure.scatter(x, { field: "slowest" }, { source, marker: "triangle", size: 6, color: themed("muted"), alpha: 0.7 });
+  figure.line(x, value, { ...pen, line_width: 1.75 });
+  const dots = figure.scatter(x, value, { ...pen, size: points.length > 90 ? 4 : 7, line_width: 1.5, fill_color: themed("surface") });
+  addTools(figure, dots, points, isRatio, host);
+  return figure;
+}
+
+function styleAxes(figure, format) {
+  const [across, up] = [figure.below[0], figure.left[0]];
+  for (const axis of [across, up]) {
+    axis.setv({
+      axis_line_color: null, major_tick_line_color: null, minor_tick_line_color: null,
+      major_label_text_color: themed("muted"), major_label_text_font: themed("sans"), major_label_text_font_size: "12px",
+    });
+  }
+  up.formatter = new Bokeh.PrintfTickFormatter({ format });
+  across.formatter = new Bokeh.DatetimeTickFormatter({ days: "%d %b", months: "%b %Y", hours: "%d %b %H:%M", context: null });
+  for (const grid of figure.center) grid.grid_line_color = grid.dimension ? themed("line") : null;
+}
+
+/** With `y`, the levels before and after are drawn too. */
+function markChange(figure, change, y, first, last) {
+  const color = themed(change.ratio > 1 ? "bad" : "good");
+  const [began, ended] = [instant(change.started_at), change.recovered_at && instant(change.recovered_at)];
+  figure.add_layout(new Bokeh.Span({ location: began, dimension: "height", line_color: color, line_width: 1.5 }));
+  if (change.ratio > 1) {
+    figure.add_layout(new Bokeh.BoxAnnotation({
+      left: began, right: ended || null, fill_color: color, fill_alpha: 0.06, line_color: null, hatch_alpha: 0,
+    }));
+  }
+  const flipped = began > first + (last - first) * 0.8;
+  figure.add_layout(new Bokeh.Label({
+    x: began, x_offset: flipped ? -8 : 8, y: 252, y_units: "screen", text_align: flipped ? "right" : "left",
+    text: `${signed(change.ratio)} on ${day(began)}`, text_color: color, text_font: themed("sans"),
+    text_font_size: "12px", text_font_style: "bold",
+  }));
+  if (!y) return;
+  const dashed = { line_color: themed("muted"), line_dash: [4, 4] };
+  figure.line([first, began], [y(change.before_ns), y(change.before_ns)], dashed);
+  figure.line([began, ended || last], [y(change.after_ns), y(change.after_ns)], dashed);
+}
+
+function addTools(figure, dots, points, isRatio, host) {
+  const tooltips = (_, { index }) => {
+    const { time, value, slowest, run, commit, captures } = points[index];
+    const hosts = [...new Set(captures.map((capture) => capture.host))].filter(Boolean);
+    const lines = [slowest && `Slowest rank ${duration(slowest)}`, dayAndTime(time), run,
+      hosts.length > 3 ? plural(hosts.length, "host") : hosts.join(", "), commit && `Commit ${commit}`];
+    return el("div", { style: `font:12px/1.5 ${themed("sans")};color:#1a1f29` },
+      el("b", isRatio ? signed(value) : duration(value)), lines.map((line) => line && el("div", line)));
+  };
+  const open = (_, { source }) => {
+    const { captures } = points[source.selected.indices[0]];
+    const capture = captures.find((one) => one.host === host) ?? captures[0];
+    if (capture) location.hash = address("capture", capture.capture_id);
+  };
+  const zoom = new Bokeh.BoxZoomTool({ dimensions: "width" });
+  figure.add_tools(new Bokeh.HoverTool({ renderers: [dots], tooltips, mode: "vline", limit: 3 }),
+    new Bokeh.TapTool({ renderers: [dots], callback: { execute: open } }), zoom);
+  // On a touch screen a drag must scroll the page.
+  figure.toolbar.active_drag = matchMedia("(pointer: coarse)").matches ? null : zoom;
+  figure.js_on_event("doubletap", { execute: () => figure.reset.emit() });
+}

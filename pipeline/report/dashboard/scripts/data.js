@@ -1,0 +1,78 @@
+// Loads data as scripts, which works from a file path where fetch() does not.
+
+const DATA = "roclake-data/";
+const MONTHS_SHOWN = 12;
+const loaded = new Map();
+let site;
+
+class NotFound extends Error {}
+
+window.roclakeData = (data) => (document.currentScript.data = data);
+
+function loadScript(src) {
+  if (!loaded.has(src)) {
+    loaded.set(src, new Promise((resolve, reject) => {
+      const script = el("script", { src });
+      script.onload = () => resolve(script.data);
+      script.onerror = () => {
+        loaded.delete(src);
+        reject(new Error("Its data is not there. The dashboard may have been refreshed since."));
+      };
+      document.head.append(script);
+    }));
+  }
+  return loaded.get(src);
+}
+
+async function shard(family, key = "") {
+  const file = site.files[`${family}/${key}`];
+  return file ? loadScript(DATA + file) : [];
+}
+
+/** The latest months of a family that is cut by month, and any from `since` on. Oldest first. */
+function monthly(family, name, since) {
+  const months = Object.keys(site.files)
+    .filter((key) => key.startsWith(`${family}/`) && key.slice(family.length + 8) === name)
+    .map((key) => key.slice(family.length + 1, family.length + 7))
+    .sort();
+  const first = since ? monthOf(instant(since) - 45 * DAY_MS) : "999999";
+  const wanted = months.filter((month, i) => i >= months.length - MONTHS_SHOWN || month >= first);
+  return Promise.all(wanted.map((month) => shard(family, `${month}/${name}`)));
+}
+
+/** A workload's series and runs. `pointsOf` gives a series' points, each with its run. */
+async function loadWorkload(workload, since) {
+  const [series, runMonths, pointMonths] = await Promise.all(
+    [shard("series", workload), monthly("runs", workload, since), monthly("points", workload, since)]);
+  const runs = runMonths.flat();
+  const byName = new Map(runs.map((run) => [run.run, run]));
+  const pointsOf = (id) => pointMonths.flatMap((month) =>
+    (month.series[id] ?? []).map(([place, value, slowest]) => {
+      const { run, time } = month.runs[place];
+      const captures = byName.get(run)?.captures ?? [];
+      return { time, value, slowest, run, captures, commit: byName.get(run)?.labels.commit };
+    }));
+  return { series, runs, pointsOf };
+}
+
+const captureIds = (prefix) =>
+  shard("ids", prefix[0]).then((ids) => ids.filter(([id]) => id.startsWith(prefix)));
+
+async function loadCapture(prefix) {
+  const found = await captureIds(prefix);
+  if (found.length !== 1) {
+    throw new NotFound(`${found.length ? "Several captures have" : "No capture has"} the id ${prefix}.`);
+  }
+  return loadScript(`${DATA}captures/${found[0][0]}.js?${instant(site.built_at)}`);
+}
+
+const sameWorkload = (a, b) => a.workload === b.workload && a.synthetic === b.synthetic;
+
+function openSite(data) {
+  site = data;
+  for (const [name, part] of Object.entries(data.overview)) site[name] = part ?? [];
+  for (const workload of site.workloads) {
+    Object.assign(workload, site.freshness.find((one) => sameWorkload(one, workload)));
+    workload.refused = site.refused.find((one) => one.workload === workload.workload);
+  }
+}

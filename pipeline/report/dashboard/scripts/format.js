@@ -1,0 +1,71 @@
+// Numbers, times and names as people read them. Every date is in UTC.
+
+const DAY_MS = 86400000;
+const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
+const TIME_UNITS = [["s", 1e9], ["ms", 1e6], ["µs", 1e3], ["ns", 1]];
+const SIZE_UNITS = [["TiB", 2 ** 40], ["GiB", 2 ** 30], ["MiB", 2 ** 20], ["KiB", 1024], ["B", 1]];
+
+const unitFor = (value, units) => units.find(([, size]) => Math.abs(value) >= size * 0.9995) ?? units.at(-1);
+
+function inUnits(value, units) {
+  if (value == null) return null;
+  const [unit, size] = unitFor(value, units);
+  const scaled = Math.abs(value / size);
+  const digits = size === 1 || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2;
+  return `${value < 0 ? "−" : ""}${scaled.toFixed(digits)}\u00a0${unit}`;
+}
+
+const duration = (ns) => inUnits(ns, TIME_UNITS);
+const bytes = (size) => inUnits(size, SIZE_UNITS);
+const count = (n) => n?.toLocaleString("en-US", { maximumFractionDigits: 1 });
+const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+const sum = (rows, value) => rows.reduce((total, row) => total + value(row), 0);
+const percent = (share) =>
+  share == null ? null : share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`;
+
+function signed(ratio, digits = 1) {
+  if (ratio == null) return null;
+  const size = Math.abs((ratio - 1) * 100).toFixed(ratio >= 2 ? 0 : digits);
+  return `${Number(size) === 0 ? "" : ratio > 1 ? "+" : "−"}${size}%`;
+}
+
+const instant = (time) =>
+  typeof time === "number" ? time : Date.parse(time.replace(" ", "T").replace(/\+00$/, "Z"));
+const iso = (time) => new Date(instant(time)).toISOString();
+const monthOf = (time) => iso(time).slice(0, 7).replace("-", "");
+const dayAndTime = (time) => `${day(time)}, ${iso(time).slice(11, 16)} UTC`;
+
+function day(time) {
+  const date = new Date(instant(time));
+  const year = date.getUTCFullYear() === new Date().getUTCFullYear() ? "" : ` ${date.getUTCFullYear()}`;
+  return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]}${year}`.replaceAll(" ", "\u00a0");
+}
+
+function ago(time) {
+  const hours = (Date.now() - instant(time)) / 3600000;
+  if (hours < -1 || hours > 24 * 60) return day(time);
+  if (hours < 1) return "within the hour";
+  return `${hours < 48 ? plural(Math.floor(hours), "hour") : plural(Math.floor(hours / 24), "day")} ago`;
+}
+
+/** A C++ name less its return type and arguments, then what else does not fit. */
+function shortName(name, width = 60) {
+  if (name == null) return "(no symbol)";
+  if (name.length <= width) return name;
+  const drop = (text, pattern, standIn) => {
+    for (let last; last !== text; ) [last, text] = [text, text.replace(pattern, standIn)];
+    return text;
+  };
+  let short = drop(name.replace(/^void /, ""), /\([^()]*\)/g, "").replaceAll("::::", "::").trim() || name;
+  if (short.length <= width) return short;
+  // Many PyTorch kernels differ only in the operation among their template arguments.
+  const operation = short.slice(short.indexOf("<")).match(/\w*(Functor|_kernel_cuda|_kernel_impl|Ops?\b)\w*/);
+  short = drop(short, /<[^<>]*>/g, "\0");
+  short = short.replace("\0", operation ? `<${operation[0]}…>` : "<…>").replaceAll("\0", "<…>");
+  if (short.length > width) short = short.replace(/^(\w*::)+/, "");
+  return short.length <= width ? short : `${short.slice(0, width - 11)}…${short.slice(-10)}`;
+}
+
+const shellWord = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+const sqlText = (text) => `'${text.replaceAll("'", "''")}'`;
+const command = (...words) => ["roclake", ...words, "--lake", site.lake].map(shellWord).join(" ");

@@ -1,0 +1,116 @@
+// One capture: where its GPU time went, and how far to trust it.
+
+const PARTS = [["compute_ns", "Compute"], ["exposed_communication_ns", "Exposed communication"], ["exposed_copy_ns", "Exposed copy"], ["idle_ns", "Idle"]];
+
+async function capturePage(id) {
+  const capture = await loadCapture(id);
+  // A run is filed under its first capture's month.
+  const months = new Set([0, 1].map((back) => monthOf(instant(capture.captured_at) - back * 15 * DAY_MS)));
+  const runs = (await Promise.all([...months].map((month) => shard("runs", `${month}/${capture.workload}`)))).flat();
+  const run = runs.find((one) => one.captures.some((member) => member.capture_id === capture.capture_id));
+  const about = [dayAndTime(capture.captured_at), capture.host && link("host", capture.host),
+    capture.world_size > 1 && `rank ${capture.rank} of ${capture.world_size}`, capture.format];
+  return [
+    heading([link("workloads", null, "Workloads"), link("workload", capture.workload), capture.run],
+      [`Capture ${capture.capture_id.slice(0, 8)}`, syntheticTag(capture)], el("p.lede", joined(about, " · "))),
+    cautions(capture, run),
+    capture.gpus && [captureFigures(capture), section("Where the time went", "From the first kernel or copy to the last", el("div.card.padded", capture.gpus.map((gpu) => breakdown(gpu, capture))))],
+    capture.hotspots && hotspotSections(capture),
+    (capture.kernels || !capture.hotspots) && kernelSection(capture),
+    run?.captures.length > 1 && ranksSection(run, capture),
+    capture.markers?.some((marker) => marker.ranges) && markerSection(capture),
+    columns(evidenceSection(capture), section("About", null, el("div.card.padded", captureFacts(capture)))),
+  ];
+}
+
+function cautions(capture, run) {
+  const all = [capture.verdict === "gap" && notice("bad", el("b", "Kernels are missing, so totals are too low. "), capture.reason),
+    run?.note && notice("warn", run.note), ...capture.warnings.map((warning) => notice("warn", warning))].filter(Boolean);
+  return all.length > 0 && el("div.card.notices", all);
+}
+
+function captureFigures({ gpus, kernel_count: kernels, verdict }) {
+  const timed = gpus.filter((gpu) => gpu.total_ns != null);
+  const total = (name) => (timed.length ? duration(sum(timed, (gpu) => gpu[name])) : null);
+  const each = gpus.length > 1 ? `, added over ${gpus.length} GPUs` : "";
+  return figures(["Kernel time", total("total_ns"), `sum of all launches${each}`], ["Busy", total("union_ns"), `at least one kernel running${each}`],
+    ["Launches", count(sum(gpus, (gpu) => gpu.calls)), `of ${plural(kernels, "kernel")}`], ["Coverage", coverageBadge(verdict)]);
+}
+
+function breakdown(gpu, capture) {
+  const title = el("h3", joined([gpu.gpu == null ? "GPU" : `GPU ${gpu.gpu}`, gpu.gpu_model, duration(gpu.window_ns)], " · "));
+  if (!gpu.window_ns) return [title, missing("No launch has a sound time.")];
+  const copiesTraced = capture.evidence?.some((one) => one.kind === "memory_copies" && one.rows != null);
+  const figure = (name) => (name === "exposed_copy_ns" && !copiesTraced && !gpu[name]) || gpu[name] == null
+    ? missing() : [el("b", percent(gpu[name] / gpu.window_ns)), muted(duration(gpu[name]))];
+  return el("div.breakdown", title,
+    el("div.bar", PARTS.map(([name, label], i) => gpu[name] > 0 && el(`i.part${i}`, { style: `flex-grow:${gpu[name] / gpu.window_ns}`, tip: `${label}: ${duration(gpu[name])}` }))),
+    el("p.legend", PARTS.map(([name, label], i) => el("span", el(`i.swatch.part${i}`), label, figure(name)))));
+}
+
+function kernelSection({ kernels, kernel_count: total, evidence }) {
+  const known = (name) => kernels?.some((kernel) => kernel[name] != null);
+  const traced = evidence?.some((one) => one.kind === "dispatches" && one.rows != null);
+  return section("Top kernels", total > kernels?.length && `The ${kernels.length} longest of ${count(total)}`, table("kernels", kernels, [
+    column("Kernel", (k) => k.name, (k) => [k.left_out > 0 && badge("warn", `${k.left_out} untimed`, "Launches with unsound times are left out"), kernelName(k.name, k.kernel_id)]),
+    column("Share", (k) => k.share, (k) => shareBar(k.share), { right: true, tip: "Of summed kernel time" }),
+    numeric("Total", (k) => k.total_ns, duration), numeric("Calls", (k) => k.calls),
+    numeric("Median", (k) => k.median_ns, duration), numeric("p95", (k) => k.p95_ns, duration),
+    known("vgprs") && numeric("VGPRs", (k) => k.vgprs), known("scratch_bytes") && numeric("Scratch", (k) => k.scratch_bytes, bytes),
+  ], { whenEmpty: traced ? "Kernels were traced, and none ran." : "Kernel launches were not collected.", firstRows: 12 }));
+}
+
+const ranksSection = (run, capture) => section("Ranks", run.captures.find((r) => r.note)?.note ?? "The rank that arrives last at a collective waits least",
+  table("ranks", run.captures, [
+    column("Capture", (r) => r.capture_id, (r) => el("span.badges", captureLink(r.capture_id), r.straggler && badge("bad", "straggler"))),
+    column("Host", (r) => r.host, (r) => hostLinks(r.host && [r.host])), numeric("Rank", (r) => r.rank, count, { absent: "–" }),
+    numeric("Compute", (r) => r.compute_ns, duration, { absent: "–" }), numeric("Against the median", (r) => r.compute_ratio, signed, { absent: "–" }),
+    numeric("Communication", (r) => r.communication_ns, duration, { absent: "–" }), numeric("Waited", (r) => r.wait_ns, duration, { absent: "unknown" }),
+  ], { isCurrent: (r) => r.capture_id === capture.capture_id }));
+
+const markerSection = ({ markers }) => section("Markers", "GPU work by the range that launched it", table("markers", markers, [
+  column("Marker", (m) => m.name, (m) => kernelName(m.name)), numeric("Ranges", (m) => m.ranges, count, { absent: "–" }),
+  numeric("CPU time", (m) => m.cpu_ns, duration, { absent: "–" }), numeric("GPU time", (m) => m.total_ns, duration),
+  numeric("Per step", (m) => m.step_ns, duration, { absent: "–", tip: "The median after warm-up" }),
+]));
+
+function hotspotSections({ hotspots: { refused, trace, instructions, source_lines: lines, notes } }) {
+  if (refused) return section("Hotspots", null, empty(`None, because ${refused}.`));
+  const sampled = "samples" in instructions[0];
+  const costs = [column("Share", (r) => r.share, (r) => shareBar(r.share), { right: true }), ...(sampled
+    ? [numeric("Samples", (r) => r.samples), numeric("Stalled", (r) => r.samples_stalled)]
+    : [numeric("Hits", (r) => r.hits_per_wave), numeric("Cycles", (r) => r.cycles_per_wave), numeric("Stalled", (r) => r.stall_cycles_per_wave)])];
+  const place = (source) => source && el("code", { tip: source }, source.split(" -> ")[0].split("/").at(-1));
+  return [
+    !sampled && figures(["Waves traced", count(trace.waves_traced), trace.waves_seen != null && `of ${count(trace.waves_seen)} seen`],
+      ["Issuing", percent(trace.issue_share), "of traced cycles"], ["Stalled", percent(trace.stall_share)], ["Idle", percent(trace.idle_share)]),
+    section("Hotspots", [trace.kernel_name && kernelName(trace.kernel_name), !sampled && " · per traced wave"], table("hotspots", instructions, [
+      column("Instruction", (r) => r.instruction, (r) => r.instruction && el("code", r.instruction), { wrap: true }),
+      column("Address", (r) => r.address, (r) => r.address && el("code", r.address)),
+      lines.length > 0 && column("Source", (r) => r.source, (r) => place(r.source), { absent: "–" }), ...costs,
+    ]), notes.map((text) => note(text))),
+    lines.length > 0 && section("Hot source lines", null, table("lines", lines, [
+      column("Line", (r) => r.source, (r) => place(r.source)), column("Text", (r) => r.text, (r) => r.text && el("code", r.text), { wrap: true }), ...costs,
+    ], { firstRows: 8 })),
+  ];
+}
+
+const evidenceSection = (capture) => section("Evidence", "What this capture recorded",
+  table("evidence", capture.evidence, [
+    column("Records", (e) => e.kind, (e) => [el("code", e.kind), e.note && note(e.note)], { wrap: true }), numeric("Rows", (e) => e.rows),
+  ]),
+  capture.verdict && note(coverageBadge(capture.verdict), " ", capture.reason),
+  capture.not_collected && note(el("b", "Not collected: "), capture.not_collected.join(", "), "."));
+
+function captureFacts(capture) {
+  const code = (text) => text && el("code", text);
+  const labels = Object.entries(capture.labels).filter(([key]) => !["workload", "captured_at", "synthetic"].includes(key));
+  const environment = Object.entries(capture.environment ?? {}).map(([name, value]) => `${name}=${value}`);
+  return [
+    facts([["Id", code(capture.capture_id)], ["Source", code(capture.source)], ["Size", bytes(capture.source_bytes)],
+      ["Command", code(capture.command)], ["ROCm", capture.rocm_version], ["OS kernel", capture.os_kernel], ...labels,
+      ["Ingested", dayAndTime(capture.ingested_at)], ...(capture.archived_to ? [["Archived to", code(capture.archived_to)]] : [])]),
+    environment.length > 0 && disclosure("Environment", copyable(environment.join("\n"))),
+    disclosure("Open its timeline", copyable(command("timeline", capture.capture_id, "--out", "timeline.json"))),
+  ];
+}

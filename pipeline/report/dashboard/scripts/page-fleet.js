@@ -1,0 +1,135 @@
+// Workloads, kernels and hosts.
+
+const KIND_NAMES = { gpu_time: "GPU time", slowest_rank: "Slowest rank" };
+
+const workloadsTable = (workloads) => table("workloads", workloads, [
+  column("Workload", (w) => w.workload, workloadLink),
+  column("Status", (w) => workloadStatus(w).textContent, workloadStatus),
+  workloads.some((w) => w.owner) && column("Owner", (w) => w.owner, null, { absent: "–" }),
+  numeric("Runs", (w) => w.runs),
+  numeric("GPU time", (w) => w.latest.gpu_time_ns, duration, { tip: "Summed kernel time of the latest run" }),
+  numeric("Change", (w) => w.latest.ratio, signed, { absent: "–", tip: "Against the median of up to 30 earlier runs" }),
+  dated("Latest", (w) => w.last_at, ago),
+  column("Capture", (w) => w.latest.capture_id, (w) => captureLink(w.latest.capture_id)),
+], { whenEmpty: "No workload yet." });
+
+const workloadsPage = () => [
+  el("div.with-filters", heading([], "Workloads", el("p.lede", "Everything that was profiled, with its latest run.")), labelFilters()),
+  section("All workloads", null, workloadsTable(site.workloads.filter(passesFilters))),
+];
+
+/** A chart of one of several series, with a menu that chooses it. */
+function seriesChart(series, changes, nameOf, pointsOf) {
+  const chosen = series.find((one) => one.series_id === parameter("series")) ?? series[0];
+  if (!chosen) return empty("No series. Its captures have no kernel times, or are labelled baseline=false.");
+  const points = pointsOf(chosen);
+  return [
+    el("div.filters", series.length > 1 ? menu("series", "series", series.map((one) => [one.series_id, nameOf(one)])) : muted(nameOf(chosen)),
+      baselineBadge(chosen.runs, chosen.runs_needed), syntheticTag(chosen)),
+    chart(points, changes.filter((change) => change.series_id === chosen.series_id)),
+    disclosure("These points as a table", pointsTable(points)),
+  ];
+}
+
+const seriesColumns = (changes) => [
+  column("Share", (s) => s.share, (s) => shareBar(s.share), { right: true, tip: "Its usual part of a run's GPU time" }),
+  numeric("Latest", (s) => s.last_ns, duration, { tip: "Median duration of a launch" }),
+  numeric("Noise", (s) => s.noise, (noise) => `±${percent(noise)}`, { absent: "–", tip: "Spread from run to run" }),
+  dated("Last run", (s) => s.last_at),
+  column("Status", (s) => s.runs, (s) => {
+    const open = changes.find((c) => c.open && c.kernel_id === s.kernel_id && sameWorkload(c, s));
+    return open ? link("regression", open.regression_id, stateBadge(open)) : baselineBadge(s.runs, s.runs_needed) || muted(plural(s.runs, "run"));
+  }),
+];
+
+const latestFirst = (a, b) => instant(b.last_at) - instant(a.last_at);
+
+async function workloadPage(name) {
+  const found = site.workloads.filter((one) => one.workload === name);
+  if (!found.length) throw new NotFound(`No workload is called ${name}.`);
+  const [{ series, runs, pointsOf }, all] = await Promise.all([loadWorkload(name), shard("changes")]);
+  const [one, changes] = [found[0], byUrgency(all.filter((change) => change.workload === name))];
+  const totals = series.filter((s) => !isKernel(s)).sort((a, b) => (b.kind === "gpu_time") - (a.kind === "gpu_time") || latestFirst(a, b));
+  const nameOf = (s) => joined([KIND_NAMES[s.kind] ?? s.name, seriesContext(s), s.synthetic && !one.synthetic && "synthetic"], " · ").join("");
+  const labels = (one.labels ?? []).slice(0, 12).map(([key, value]) => el("span.clue", `${key} `, el("b", value)));
+  return [
+    heading([link("workloads", null, "Workloads")], name, el("p.badges", workloadStatus(one), syntheticTag(one), labels)),
+    figures(["GPU time, latest run", duration(one.latest.gpu_time_ns), one.latest.ratio && `${signed(one.latest.ratio)} against earlier runs`],
+      ["Runs", count(sum(found, (w) => w.runs)), plural(sum(found, (w) => w.captures), "capture")],
+      ["Latest", ago(one.last_at), rhythmOf(one) && `usually runs ${rhythmOf(one)}`]),
+    section("History", null, seriesChart(totals, changes, nameOf, (s) => pointsOf(s.series_id))),
+    changes.length > 0 && section("Changes", null, changesTable("changes", changes)),
+    section("Kernels", null, table("kernels", series.filter((s) => s.kind === "kernel").sort(latestFirst),
+      [column("Kernel", (s) => s.name, (s) => kernelName(s.name, s.kernel_id)), ...seriesColumns(changes)], { whenEmpty: "No kernel is tracked." })),
+    section("Runs", one.runs > runs.length && `The last ${MONTHS_SHOWN} months with runs`, runsTable(runs)),
+  ];
+}
+
+const runsTable = (runs) => table("runs", runs.toReversed(), [
+  dated("Captured", (r) => r.captured_at, dayAndTime),
+  column("Run", (r) => r.run, (r) => [link("capture", r.captures[0].capture_id, r.run), !allSynthetic() && syntheticTag(r)]),
+  runs.some((r) => r.labels.commit) && column("Commit", (r) => r.labels.commit, (r) => r.labels.commit && el("code", r.labels.commit.slice(0, 12)), { absent: "–" }),
+  column("Hosts", (r) => r.hosts?.join(" "), (r) => hostLinks(r.hosts, 1)),
+  numeric("GPU time", (r) => r.gpu_time_ns, duration),
+  numeric("Change", (r) => r.ratio, signed, { absent: "–", tip: "Against the median of up to 30 earlier runs" }),
+  column("Coverage", (r) => r.coverage, (r) => el("span.badges", coverageBadge(r.coverage), !r.complete && badge("warn", "incomplete", r.note),
+    r.straggler_rank != null && badge("warn", `rank ${r.straggler_rank} lags`))),
+], { firstRows: 10 });
+
+async function kernelPage(id) {
+  const kernel = (await shard("kernels")).find((one) => one.kernel_id === id);
+  if (!kernel) throw new NotFound("This kernel has no history: it has no sound times, or ran only in captures outside the baseline.");
+  const all = (await Promise.all(kernel.workloads.map((name) => shard("series", name)))).flat();
+  const series = all.filter((s) => s.kernel_id === id && s.kind !== "replacement")
+    .sort((a, b) => (b.kind === "kernel") - (a.kind === "kernel") || latestFirst(a, b));
+  const changes = byUrgency((await shard("changes")).filter((change) => change.kernel_id === id));
+  const chosen = series.find((s) => s.series_id === parameter("series")) ?? series[0];
+  const { pointsOf } = await loadWorkload(chosen.workload);
+  const nameOf = (s) => joined([s.workload, seriesContext(s), !s.shape && "all shapes"], " · ").join("");
+  return [
+    heading(["Kernel"], [el("code", shortName(kernel.name)), syntheticTag(kernel)], disclosure("Full name", copyable(kernel.name))),
+    section("History", "Median duration of a launch, in each run", seriesChart(series, changes, nameOf, (s) => pointsOf(s.series_id))),
+    changes.length > 0 && section("Changes", null, changesTable("changes", changes)),
+    section("Where it runs", null, table("where", series, [
+      column("Workload", (s) => s.workload, workloadLink),
+      column("Series", seriesContext, (s) => el("a", { href: `${address("kernel", id)}?series=${s.series_id}` }, seriesContext(s) || "all shapes")),
+      ...seriesColumns(changes),
+    ], { isCurrent: (s) => series.length > 1 && s === chosen })),
+  ];
+}
+
+const gpuBadges = (host) => (host.gpus ?? []).map((gpu) => badge(gpu.verdict === "slow" ? "bad" : "warn", `GPU ${gpu.gpu} ${signed(gpu.ratio)}`));
+
+const hostsPage = () => [
+  heading([], "Hosts", el("p.lede", "Each host against its peers: the same kernels and shapes, at the same time, elsewhere.")),
+  section("All hosts", null, table("hosts", site.hosts.toSorted(comparing((h) => h.ratio, -1)), [
+    column("Host", (h) => h.host, (h) => [link("host", h.host), !allSynthetic() && syntheticTag(h)]),
+    column("Verdict", (h) => h.verdict, (h) => el("span.badges", hostBadge(h), gpuBadges(h))),
+    numeric("Against peers", (h) => h.ratio, signed, { absent: "–", tip: "Compute time; positive is slower" }),
+    dated("Slow since", (h) => h.slow_since), numeric("Captures", (h) => h.captures), dated("Latest", (h) => h.last_at, ago),
+  ], { whenEmpty: "No capture records its host. A host label in roclake.toml supplies one." })),
+];
+
+async function hostPage(name) {
+  const host = site.hosts.find((one) => one.host === name);
+  if (!host) throw new NotFound(`No capture comes from a host called ${name}.`);
+  const captures = (await monthly("hosts", name)).flat();
+  const changes = byUrgency((await shard("changes")).filter((change) => change.host === name));
+  const points = captures.filter((c) => c.ratio != null && c.synthetic === host.synthetic).map((c) =>
+    ({ time: instant(c.captured_at), value: c.ratio, run: `${c.workload}, ${c.run}`, captures: [c] }));
+  const marks = host.slow_since ? [{ started_at: host.slow_since, ratio: host.ratio }] : [];
+  return [
+    heading([link("hosts", null, "Hosts")], name, el("p.badges", hostBadge(host), gpuBadges(host), syntheticTag(host))),
+    figures(["Against its peers", signed(host.ratio) ?? missing("no peers"), host.slow_since && `slow since ${day(host.slow_since)}`],
+      ["Captures", count(host.captures), host.runs > 0 && `${plural(host.runs, "run")} had peers`], ["Latest", ago(host.last_at)]),
+    section("Against its peers", "Compute time of each capture; above zero is slower",
+      points.length ? chart(points, marks, { isRatio: true }) : empty("No other host ran the same kernels at about the same time.")),
+    changes.length > 0 && section("Changes on this host", null, changesTable("changes", changes)),
+    section("Captures", null, table("captures", captures.toReversed(), [
+      dated("Captured", (c) => c.captured_at, dayAndTime), column("Workload", (c) => c.workload, workloadLink),
+      column("Run", (c) => c.run, (c) => link("capture", c.capture_id, c.run)),
+      numeric("Rank", (c) => c.rank, count, { absent: "–" }), numeric("GPU", (c) => c.gpu, count, { absent: "–" }),
+      numeric("Against peers", (c) => c.ratio, signed, { absent: "–" }),
+    ], { firstRows: 10 })),
+  ];
+}

@@ -1,0 +1,104 @@
+// Pieces that several pages share.
+
+const address = (page, name) => `#/${page}${name == null ? "" : `/${encodeURIComponent(name)}`}`;
+const link = (page, name, ...text) => el("a", { href: address(page, name) }, text.length ? text : name);
+const allSynthetic = () => site.workloads.length > 0 && site.workloads.every((one) => one.synthetic);
+const workloadLink = (row) => row.workload == null ? missing("unknown") :
+  [link("workload", row.workload), !allSynthetic() && syntheticTag(row)];
+const captureLink = (id) => link("capture", id, el("code", id.slice(0, 8)));
+const isKernel = (row) => ["kernel", "shape", "replacement"].includes(row.kind);
+const subjectName = (row, width) => (isKernel(row) ? el("code", shortName(row.name, width)) : el("span", row.name));
+
+function hostLinks(hosts, most = 3) {
+  if (!hosts?.length) return missing("not recorded");
+  const more = hosts.length > most && muted(` and ${hosts.length - most} more`);
+  return [joined(hosts.slice(0, most).map((host) => link("host", host)), ", "), more];
+}
+
+/** A short name, with a button that opens the full one. */
+function kernelName(name, kernelId) {
+  const short = el("code", shortName(name, 52));
+  const label = kernelId ? link("kernel", kernelId, short) : short;
+  if (name == null || short.textContent === name) return label;
+  const full = el("code.full-name", { hidden: "" }, name);
+  const toggle = ({ target }) => (target.ariaExpanded = !(full.hidden = !full.hidden));
+  return [label, el("button.expand", { onclick: toggle, "aria-label": "Full name", tip: "Full name" }, "…"), full];
+}
+
+function stateBadge(change) {
+  if (change.triage) return badge("quiet", change.triage.replace("_", " "));
+  if (change.state === "recovered") return badge(change.ratio > 1 ? "good" : "quiet", change.ratio > 1 ? "recovered" : "gain lost");
+  if (change.ratio < 1) return badge(change.state === "suspect" ? "quiet" : "good", change.state === "suspect" ? "may be faster" : "improved");
+  return change.state === "suspect" ? badge("warn", "suspect", "More runs are needed to confirm it") : badge("bad", "confirmed");
+}
+
+function scopeText(change) {
+  if (change.scope === "host") return `only ${change.host}${change.gpu == null ? "" : `, GPU ${change.gpu}`}`;
+  return change.scope === "fleet" ? "fleet-wide" : "scope unknown";
+}
+
+const baselineText = (runs, needed) => `baseline: ${Math.min(runs, needed)} of ${needed} runs`;
+const baselineBadge = (runs, needed) => runs <= needed &&
+  badge("quiet", baselineText(runs, needed), "Changes are judged from the first run after the baseline");
+
+function workloadStatus(one) {
+  const problems = [
+    one.confirmed > 0 && badge("bad", one.confirmed > 1 ? `${one.confirmed} regressions` : "regression"),
+    one.suspect > 0 && badge("warn", "suspect"),
+    one.status === "overdue" && badge("warn", "overdue"),
+    one.refused && badge("warn", "refused"),
+    one.status === "retired" && badge("quiet", "retired"),
+    (!one.latest.complete || one.latest.coverage === "gap") && badge("warn", "incomplete", one.latest.note),
+    one.baseline ? baselineBadge(one.baseline.runs, one.baseline.needed)
+      : badge("quiet", "not tracked", "It has no kernel times, or is labelled baseline=false"),
+  ].filter(Boolean);
+  return el("span.badges", problems.length ? problems : badge("good", "no regression"));
+}
+
+const coverageBadge = (verdict) => verdict &&
+  badge({ gap: "bad", consistent: "good" }[verdict] ?? "quiet", verdict);
+const hostBadge = ({ verdict }) => !verdict || verdict === "unknown"
+  ? badge("quiet", "too few peers", "It needs 3 runs of kernels that other hosts also ran")
+  : badge({ slow: "bad", suspect: "warn" }[verdict] ?? "good", verdict);
+
+const changesTable = (id, changes, whenEmpty) => table(id, changes, [
+  column("What", (c) => c.name, (c) => link("regression", c.regression_id, subjectName(c, 44))),
+  column("Workload", (c) => c.workload, workloadLink),
+  column("State", (c) => c.triage ?? c.state, stateBadge),
+  column("Where", scopeText),
+  numeric("Change", (c) => c.ratio, signed),
+  numeric("Lost per run", (c) => c.lost_ns, duration, { tip: "GPU time; negative is a gain" }),
+  dated("Since", (c) => c.started_at),
+], { whenEmpty });
+
+const byUrgency = (changes) => changes.toSorted((a, b) => b.open - a.open || (a.open ? b.lost_ns - a.lost_ns : instant(b.started_at) - instant(a.started_at)));
+
+/** One menu for each label that tells workloads apart. The choice is `label.KEY` in the address. */
+function labelFilters() {
+  const values = new Map();
+  for (const [key, value] of site.workloads.flatMap((one) => one.labels ?? [])) {
+    values.set(key, (values.get(key) ?? new Set()).add(value));
+  }
+  const menus = [...values].filter(([key, all]) => all.size > 1 || parameter(`label.${key}`));
+  return el("div.filters", menus.slice(0, 8).map(([key, all]) =>
+    menu(`label.${key}`, key, [["", "all"], ...[...all].sort(collator.compare).map((value) => [value, value])])));
+}
+
+function menu(name, title, options) {
+  const choose = ({ target }) => { setParameter(name, target.value); showPage({ focus: name }); };
+  return el("label.menu", title, el("select", { name, onchange: choose }, options.map(([value, text]) =>
+    el("option", { value, selected: value === parameter(name) ? "" : null }, text))));
+}
+
+const chosenLabels = () => [...parameters()].filter(([name]) => name.startsWith("label."));
+
+function passesFilters(row) {
+  const chosen = chosenLabels();
+  if (!chosen.length) return true;
+  return site.workloads.some((one) => one.workload === row.workload && chosen.every(([name, wanted]) =>
+    one.labels?.some(([key, value]) => `label.${key}` === name && value === wanted)));
+}
+
+const seriesContext = (series) => joined([series.gpu_model, series.world_size > 1 && `${series.world_size} ranks`,
+  series.mode !== "trace" && `with ${series.mode}`, series.shape,
+  ...Object.entries(series.labels ?? {}).map(([key, value]) => `${key}=${value}`)], " · ").join("");
