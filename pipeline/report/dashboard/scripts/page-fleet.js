@@ -110,13 +110,15 @@ const hostsPage = () => [
   ], { whenEmpty: "No capture records its host. A host label in roclake.toml supplies one." })),
 ];
 
+const peerPoints = (captures) => captures.filter((c) => c.ratio != null).map((c) =>
+  ({ time: instant(c.captured_at), value: c.ratio, run: `${c.workload}, ${c.run}`, captures: [c] }));
+
 async function hostPage(name) {
   const host = site.hosts.find((one) => one.host === name);
   if (!host) throw new NotFound(`No capture comes from a host called ${name}.`);
   const captures = (await monthly("hosts", name)).flat();
   const changes = byUrgency((await shard("changes")).filter((change) => change.host === name));
-  const points = captures.filter((c) => c.ratio != null && c.synthetic === host.synthetic).map((c) =>
-    ({ time: instant(c.captured_at), value: c.ratio, run: `${c.workload}, ${c.run}`, captures: [c] }));
+  const points = peerPoints(captures.filter((c) => c.synthetic === host.synthetic));
   const marks = host.slow_since ? [{ started_at: host.slow_since, ratio: host.ratio }] : [];
   return [
     heading([link("hosts", null, "Hosts")], name, el("p.badges", hostBadge(host), gpuBadges(host), syntheticTag(host))),

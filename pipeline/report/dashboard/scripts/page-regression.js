@@ -40,11 +40,13 @@ async function regressionPage(id) {
       [change.ratio > 1 ? "Lost per run" : "Saved per run", change.lost_ns == null ? null : duration(Math.abs(change.lost_ns)),
         change.lost_share != null && `${percent(Math.abs(change.lost_share))} of GPU time`],
       ["Began", day(change.started_at), change.recovered_at ? `recovered on ${day(change.recovered_at)}` : `${plural(change.runs, "run")} at the new level`]),
+    onHost && section(`${change.host} against its peers`, "Compute time of each capture; above zero is slower",
+      chart(peerPoints((await monthly("hosts", change.host, change.started_at)).flat().filter((c) => sameWorkload(c, change))), [change], { isRatio: true })),
     section("History", isKernel(change) && change.kind !== "replacement" ? "Median duration of a launch, in each run" : "Time in each run",
       chart(points, [change], { host: change.host }), disclosure("These points as a table", pointsTable(points))),
     columns(whatChanged(change), section("Hosts", "Runs of this series, before and since", hostsOfChange(change, points))),
     together.length > 0 && section("Began together", "Likely the same cause", changesTable("together", together)),
-    nextSteps(change),
+    nextSteps(change, together.length > 0),
   ];
 }
 
@@ -85,15 +87,15 @@ function hostsOfChange(change, points) {
   ], { whenEmpty: "These captures record no host.", firstRows: 6 });
 }
 
-function nextSteps(change) {
-  const id = change.regression_id;
+function nextSteps(change, isGroup) {
+  const id = isGroup ? change.group_id : change.regression_id;
   const step = (title, text) => [el("h3", title), copyable(text)];
   const sql = `SELECT captured_at, run, value_ns, slowest_ns\nFROM series_points\nWHERE series_id = ${sqlText(change.series_id)}\nORDER BY captured_at`;
   return section("Next steps", null,
     change.before_capture_id && change.after_capture_id &&
       step("Compare a capture from each level", command("compare", change.before_capture_id, change.after_capture_id)),
-    step("Triage: accept the new level, mute it, or mark a false alarm",
-      ["--accept", "--mute", "--false-alarm"].map((decision) => command("triage", id, decision)).join("\n")),
+    step(`Triage${isGroup ? " all that began together" : ""}: accept the new level, mute it, or mark a false alarm`,
+      ["accept", "mute", "false-alarm"].map((decision) => command("triage", id, decision)).join("\n")),
     step("The SQL behind the chart", sql),
     change.kernel_id && [el("h3", "Full name · ", link("kernel", change.kernel_id, "this kernel in every workload")), copyable(change.kernel_name)]);
 }
