@@ -22,6 +22,9 @@ def column_key(name: str) -> str:
     return name.lower()
 
 
+_name_key = lru_cache(maxsize=1024)(column_key)
+
+
 @dataclass(frozen=True)
 class Header:
     names: tuple[str, ...]
@@ -42,7 +45,7 @@ class Header:
     def position(self, name: str) -> int | None:
         """The column of that exact name, else the first that differs only in case and spacing."""
         exact = self._by_name.get(name)
-        return self._by_key.get(column_key(name)) if exact is None else exact
+        return self._by_key.get(_name_key(name)) if exact is None else exact
 
     @cached_property
     def _by_name(self) -> dict[str, int]:
@@ -50,18 +53,20 @@ class Header:
 
     @cached_property
     def _by_key(self) -> dict[str, int]:
-        return {column_key(name): at for at, name in reversed(list(enumerate(self.names)))}
+        return {_name_key(name): at for at, name in reversed(list(enumerate(self.names)))}
 
 
 def find_header(text: str, *signatures: Signature) -> Header | None:
     """The first line that has all the names of any one signature. Titles may stand above it."""
-    wanted = [_keys(tuple(signature)) for signature in signatures]
+    wanted = _present([_keys(tuple(signature)) for signature in signatures], _squeezed(text))
+    if not wanted:
+        return None
     start = 0
     for number in range(1, _MOST_LINES_ABOVE + 2):
         end = _LINE_END.search(text, start)
         line = text[start : end.start() if end else None]
         squeezed = column_key(line)
-        possible = [keys for keys in wanted if all(key in squeezed for key in keys)]
+        possible = _present(wanted, squeezed)
         # A line of JSON may well have all the words, and is costly to split.
         if possible and not squeezed.startswith("{"):
             for delimiter in _DELIMITERS:
@@ -81,6 +86,16 @@ def first_cell(text: str, header: Header, name: str) -> str | None:
     cells = _split(lines[header.line], header.delimiter) if len(lines) > header.line + 1 else ()
     at = header.position(name)
     return cells[at] if at is not None and len(cells) == len(header.names) else None
+
+
+def _present(wanted: list[tuple[str, ...]], squeezed: str) -> list[tuple[str, ...]]:
+    return [keys for keys in wanted if all(key in squeezed for key in keys)]
+
+
+@lru_cache(maxsize=1)
+def _squeezed(text: str) -> str:
+    """Every reader asks about the same text in turn, and most can be told no at once."""
+    return column_key(text)
 
 
 @lru_cache(maxsize=256)
