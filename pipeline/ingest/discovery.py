@@ -13,9 +13,11 @@ from pipeline.formats.probe import Probe
 from pipeline.ingest import label_files
 from pipeline.ingest.grouping import Unit, recognize, units_of
 from pipeline.ingest.label_files import GivenLabels, LabelFiles, labels_from_path
+from pipeline.ingest.period import Period
 from pipeline.ingest.reading import folder_of
 from pipeline.ingest.seen import Seen
 from pipeline.ingest.walk import Walker, open_source, stat_source, unreadable
+from pipeline.model.display import plural
 from pipeline.model.errors import CaptureDeferred, RoclakeError, UsageError
 from pipeline.model.settings import Settings
 from pipeline.model.storage import absolute, filesystem, is_local, is_within
@@ -32,6 +34,8 @@ class Found:
     notes: list[str] = field(default_factory=list)
     roots: list[str] = field(default_factory=list)
     """The folders that were listed in full."""
+    passed_over: list[Unit] = field(default_factory=list)
+    """Units outside the period."""
 
 
 def resolve_sources(
@@ -63,7 +67,11 @@ def resolve_sources(
 
 
 def discover(
-    roots: dict[str, set[str] | None], settings: Settings, seen: Seen, settle_seconds: float
+    roots: dict[str, set[str] | None],
+    settings: Settings,
+    seen: Seen,
+    settle_seconds: float,
+    period: Period | None = None,
 ) -> Found:
     found = Found(roots=[root for root, named in roots.items() if named is None])
     walker = Walker([*roots, *map(absolute, settings.extra_roots)], settings)
@@ -83,9 +91,12 @@ def discover(
         files = LabelFiles([*above, *entries], lambda entry: _labels_of(entry, settings))
         for unit in units:
             try:
-                _require_settled(unit, settle_seconds)
                 by_path = labels_from_path(settings.path_template, root, unit.location)
                 by_file = files.labels_in(folder_of(unit.forms[0][1]))
+                if period and not period.holds(unit, by_path | by_file):
+                    found.passed_over.append(unit)
+                    continue
+                _require_settled(unit, settle_seconds)
                 found.units.append((unit, GivenLabels(by_file, by_path)))
             except UsageError:
                 raise
@@ -96,6 +107,8 @@ def discover(
         f"{link}: not followed, since it leads outside the source folder. Name it as a source."
         for link in walker.links_not_followed
     ]
+    if found.passed_over:
+        found.notes.append(f"Passed over {plural(len(found.passed_over), 'source')} not {period}.")
     return found
 
 

@@ -14,6 +14,7 @@ from pipeline.ingest.fanout import run_jobs
 from pipeline.ingest.grouping import Unit
 from pipeline.ingest.label_files import GivenLabels
 from pipeline.ingest.outcome import IngestReport, Outcome, failure
+from pipeline.ingest.period import Period
 from pipeline.ingest.seen import Seen, Visit
 from pipeline.ingest.worker import Job, refusal_of
 from pipeline.lake import quarantine
@@ -57,8 +58,8 @@ class Ingestion:
         self._quarantined = set(self._store.walk(quarantine.FOLDER)) if self._store else set()
         self._conditions = cache(self._current_conditions)
 
-    def discover(self, settle_seconds: float = 0) -> None:
-        found = discover(self._roots, self.settings, self._seen, settle_seconds)
+    def discover(self, settle_seconds: float = 0, period: Period | None = None) -> None:
+        found = discover(self._roots, self.settings, self._seen, settle_seconds, period)
         self.report = IngestReport(ignored=found.ignored, notes=found.notes)
         self.jobs = []
         self._report_problems(found)
@@ -101,8 +102,9 @@ class Ingestion:
 
     def _release_vanished(self, found: Found) -> None:
         """Deleting a refused source is one way to deal with it."""
-        keys = {unit.key for unit, _ in found.units}
-        present = {unit.location for unit, _ in found.units} | dict(found.problems).keys()
+        units = [*(unit for unit, _ in found.units), *found.passed_over]
+        keys = {unit.key for unit in units}
+        present = {unit.location for unit in units} | dict(found.problems).keys()
         for key, source in self._seen.refusals():
             is_listed = any(is_within(source, root) for root in found.roots)
             if is_listed and key not in keys and source not in present:

@@ -1,15 +1,15 @@
 """A period in Markdown, for somebody who does not open the dashboard."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from pipeline.analysis.wording import percent, short_name
-from pipeline.model.display import duration, plural, printable
+from pipeline.model.display import duration, plural
 from pipeline.model.errors import UsageError
 from pipeline.report.changes import Group, grouped
 from pipeline.report.freshness import Freshness
+from pipeline.report.markdown import escaped, table
 from pipeline.report.rows import Catalog, Row, rows
 
 _CAVEAT = (
@@ -46,7 +46,6 @@ _SLOWDOWNS = """
 FROM regressions
 WHERE ratio > 1 AND confirmed_at IS NOT NULL AND triage IS DISTINCT FROM 'false_alarm'
 """
-_MARKUP = re.compile(r"[\\`*_\[\]|~&<>#$@]")
 
 
 def summary_markdown(
@@ -93,7 +92,7 @@ def _by_label(
     lines = []
     for value in sorted(parts, key=lambda value: (value is None, value)):
         if sections := _sections(*parts[value], since, "###"):
-            title = f"{_text(by)}: {_text(value)}" if value else f"No {_text(by)}"
+            title = f"{escaped(by)}: {escaped(value)}" if value else f"No {escaped(by)}"
             lines += [f"## {title}", "", _headline(*parts[value], since), "", *sections]
     return lines
 
@@ -116,10 +115,10 @@ def _headline(workloads: list[Row], changes: list[Row], since: datetime) -> str:
 
 def _sections(workloads: list[Row], changes: list[Row], since: datetime, level: str) -> list[str]:
     headers = ("Workload", "Runs:", "GPU time before:", "Now:", "Change:", "Note")
-    lines = _table(f"{level} Workloads", headers, map(_workload_cells, workloads))
+    lines = table(f"{level} Workloads", headers, map(_workload_cells, workloads))
     headers = ("Workload", "What", "Change:", "Lost per run:", "Where", "Since", "State")
     for word, groups in _split(changes, since).items():
-        lines += _table(f"{level} Regressions {word}", headers, map(_change_cells, groups))
+        lines += table(f"{level} Regressions {word}", headers, map(_change_cells, groups))
     return lines
 
 
@@ -138,35 +137,14 @@ def _change_cells(group: Group) -> Sequence[str]:
     state = "open" if lead["open"] else lead["triage"] or lead["state"]
     return (
         _workload(lead),
-        _text(short_name(lead["name"])) + (f" and {plural(others, 'other')}" if others else ""),
+        escaped(short_name(lead["name"])) + (f" and {plural(others, 'other')}" if others else ""),
         percent(lead["ratio"]),
         duration(group.lost_ns),
-        _text(group.place or lead["scope"]),
+        escaped(group.place or lead["scope"]),
         f"{lead['started_at']:%Y-%m-%d}",
         f"fixed {lead['recovered_at']:%Y-%m-%d}" if lead["recovered_at"] else state,
     )
 
 
 def _workload(row: Row) -> str:
-    return _text(row["workload"]) + (" (synthetic)" if row["synthetic"] else "")
-
-
-def _table(heading: str, headers: Sequence[str], body: Iterable[Sequence[str]]) -> list[str]:
-    """A header that ends in a colon aligns right."""
-    if not (body := list(body)):
-        return []
-    rule = ["---:" if header.endswith(":") else "---" for header in headers]
-    table = ([header.rstrip(":") for header in headers], rule, *body)
-    return [heading, "", *(f"| {' | '.join(cells)} |" for cells in table), ""]
-
-
-def _text(text: str) -> str:
-    """Text from a capture, with nothing that Markdown or HTML would act on."""
-    entities = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
-
-    def escape(match: re.Match[str]) -> str:
-        around = match.string[max(match.start() - 1, 0) : match.end() + 1]
-        inside_a_word = re.fullmatch(r"[^\W_]_[^\W_]", around)
-        return match[0] if inside_a_word else entities.get(match[0], f"\\{match[0]}")
-
-    return _MARKUP.sub(escape, printable(" ".join(text.split())))
+    return escaped(row["workload"]) + (" (synthetic)" if row["synthetic"] else "")

@@ -10,6 +10,7 @@ from pipeline.model.settings.archive import ArchiveSettings
 from pipeline.model.settings.cluster import ClusterSettings
 from pipeline.model.settings.counters import CounterSettings
 from pipeline.model.settings.explore import ExploreSettings
+from pipeline.model.settings.flows import FlowSettings
 from pipeline.model.settings.report import ReportSettings
 from pipeline.model.settings.s3 import S3Settings
 from pipeline.model.settings.section import Section
@@ -51,6 +52,7 @@ class Settings(Section):
     analysis: AnalysisSettings = AnalysisSettings()
     report: ReportSettings = ReportSettings()
     archive: ArchiveSettings = ArchiveSettings()
+    flows: FlowSettings = FlowSettings()
     cluster: ClusterSettings = ClusterSettings()
     s3: S3Settings = S3Settings()
     counters: CounterSettings = CounterSettings()
