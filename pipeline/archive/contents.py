@@ -98,7 +98,8 @@ class Archive:
                 raise ValueError(f"{view!r} is not one of its views")
         if not all(0 <= rows < 2**63 for rows in manifest.counts.values()):
             raise ValueError("it has an impossible row count")
-        capture_row(manifest)
+        if capture_row(manifest)["captured_at"].tzinfo is None:
+            raise ValueError("its date has no time zone")
         for file in manifest.files():
             listed = layout.payload_path(file)
             if self._bag.checksums.get(listed) != file.sha256:
