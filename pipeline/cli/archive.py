@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -141,3 +142,43 @@ def restore(
         say(f"Restored {plural(counts['restored'], 'capture')}{decisions}{present}.")
     if counts["conflict"]:
         raise typer.Exit(NEEDS_ATTENTION)
+
+
+class Format(StrEnum):
+    raw = "raw"
+    viewer = "viewer"
+    rocpd3 = "rocpd3"
+    rocpd4 = "rocpd4"
+    perfetto = "perfetto"
+    csv = "csv"
+    parquet = "parquet"
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def export(
+    capture: Annotated[str, typer.Argument(help="Its id, or a unique start of it.")],
+    format: Annotated[
+        Format,
+        typer.Option("--format", case_sensitive=False, help="raw, csv and parquet make a folder."),
+    ],
+    out: Annotated[str, typer.Option("--out", metavar="PATH", help="A path or a URL.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    as_json: JsonOption = False,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Write one capture for another tool, or get its original files back, byte for byte."""
+    from pipeline.api import export as api
+
+    made = api.export(settings_from(lake, config), capture, format.value, out, force=force)
+    if as_json:
+        print_json(asdict(made))
+        return
+    say(f"Exported {made.capture_id} to {made.path}.")
+    for line in made.left_out:
+        warn(f"Not carried by {format.value}: {line}")
+    if format is Format.raw:
+        warn("These are the original files, which can hold secrets.")
+    if format is Format.viewer and not made.path.lower().endswith(".rocprof-capture"):
+        warn("The viewer opens it only under a name that ends in .rocprof-capture.")

@@ -1,0 +1,1 @@
+"""One capture in the form that another tool reads."""

@@ -1,0 +1,72 @@
+"""A capture's own tables, checked against its manifest, as export writers take them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from pipeline.archive.streams import checked_chunks, measure, save
+from pipeline.lake import engine
+from pipeline.lake.catalog_schema import select_files
+from pipeline.lake.parquet import read_batches
+from pipeline.lake.store import Store
+from pipeline.model.manifest import Manifest
+from pipeline.model.settings import Settings
+from pipeline.model.storage import is_local
+from pipeline.model.tables import TABLES
+from pipeline.model.tables.table import READ_ROLES
+
+_MEMORY_LIMIT = "1GiB"  # past it, DuckDB sorts and joins in scratch space
+_THREADS = 2
+
+
+class Exported:
+    def __init__(self, store: Store, manifest: Manifest, settings: Settings, scratch: Path) -> None:
+        self.store, self.manifest, self.settings, self.scratch = store, manifest, settings, scratch
+        self._files: dict[str, Path] = {}
+
+    @property
+    def name(self) -> str:
+        labels = self.manifest.labels.values()
+        return f"{labels['workload']} {labels['run']} {self.manifest.capture_id}"
+
+    @property
+    def views(self) -> list[str]:
+        """Those that have rows."""
+        return [view for view in TABLES if view in self.manifest.tables]
+
+    def batches(self, view: str) -> Iterator[pa.RecordBatch]:
+        if view in self.manifest.tables:
+            yield from read_batches(self._file(view), TABLES[view], TABLES[view].file_schema.names)
+
+    def connect(self) -> DuckDBPyConnection:
+        """Every stored view, with this capture's rows alone and without `capture_id`."""
+        connection = engine.connect(
+            memory_limit=_MEMORY_LIMIT, threads=_THREADS, temp_directory=str(self.scratch / "spill")
+        )
+        for view, table in TABLES.items():
+            if table.stored:
+                files = [self._file(view)] if view in self.manifest.tables else []
+                select = select_files(table, "", [str(file).lstrip("/") for file in files])
+                connection.execute(f"CREATE VIEW {view} AS SELECT * EXCLUDE capture_id FROM ({select})")
+        return connection
+
+    def all_but(self, carried: frozenset[str]) -> list[str]:
+        """What it recorded beyond some views."""
+        return [
+            f"{self.manifest.counts[view]:,} rows of {view}"
+            for view in self.views
+            if TABLES[view].role in READ_ROLES and view not in carried
+        ]
+
+    def _file(self, view: str) -> Path:
+        if view not in self._files:
+            stored = self.manifest.tables[view]
+            if is_local(self.store.root):
+                measure(checked_chunks(self.store, stored))
+                self._files[view] = Path(self.store.url(stored.path))
+            else:
+                self._files[view] = (self.scratch / f"{view}.parquet").absolute()
+                save(checked_chunks(self.store, stored), self._files[view])
+        return self._files[view]
