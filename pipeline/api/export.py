@@ -26,7 +26,9 @@ class Export:
     """What the format could not carry."""
 
 
-def export(settings: Settings, capture: str, format: str, out: str, *, force: bool = False) -> Export:
+def export(
+    settings: Settings, capture: str, format: str, out: str, *, force: bool = False
+) -> Export:
     if format not in WRITERS:
         raise UsageError(format, "there is no such format", f"Choose from {', '.join(WRITERS)}")
     store, location, writer = open_lake(settings), absolute(out), WRITERS[format]
@@ -40,7 +42,9 @@ def export(settings: Settings, capture: str, format: str, out: str, *, force: bo
                 left_out = writer.write(Exported(store, manifest, settings, scratch), path)
             except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
                 cause = f"it cannot be written ({str(error).splitlines()[0]})"
-                raise RoclakeError(location, cause, "Check the space there and in scratch") from None
+                raise RoclakeError(
+                    location, cause, "Check the space there and in scratch"
+                ) from None
     return Export(manifest.capture_id, location, left_out)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from pipeline.analysis.fleet.triage import Decision
 from pipeline.archive import layout
 from pipeline.archive.bag.checking import Bag, Problem
 from pipeline.archive.bag.reading import open_container
@@ -109,11 +110,9 @@ class Archive:
         self.manifests[manifest.capture_id] = manifest
 
     def _add_decision(self, name: str, record: Any) -> None:
-        if not (layout.PLAIN_NAME.fullmatch(name) and isinstance(record, dict)):
-            raise ValueError("it is not a decision")
-        named = record.get("capture_ids") or []
-        if not (isinstance(named, list) and all(isinstance(id, str) for id in named)):
-            raise ValueError("its captures are not a list of ids")
+        if not layout.PLAIN_NAME.fullmatch(name):
+            raise ValueError("it is not named as a decision is")
+        Decision.model_validate(record)
         self.decisions[name] = record
 
 

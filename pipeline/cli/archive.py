@@ -177,7 +177,7 @@ def export(
         return
     say(f"Exported {made.capture_id} to {made.path}.")
     for line in made.left_out:
-        warn(f"Not carried by {format.value}: {line}")
+        warn(line)
     if format is Format.raw:
         warn("These are the original files, which can hold secrets.")
     if format is Format.viewer and not made.path.lower().endswith(".rocprof-capture"):

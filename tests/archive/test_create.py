@@ -49,7 +49,9 @@ def test_the_note_inside_works_without_roclake(model, monkeypatch):
         (["--where", "time_unit = 'cycles'"], ["t1"]),
     ],
 )
-def test_captures_are_chosen_and_only_their_decisions_go_along(model, roclake, tmp_path, flags, runs):
+def test_captures_are_chosen_and_only_their_decisions_go_along(
+    model, roclake, tmp_path, flags, runs
+):
     result = roclake("archive", "create", "--out", tmp_path / "a", "--lake", model.lake, *flags)
 
     assert result.exit_code == 0, result.output

@@ -87,7 +87,9 @@ def test_retiring_keeps_every_file_in_the_lake_or_in_its_archive(small, tmp_path
 
     def reachable():
         [manifest] = Manifests(open_lake(settings)).live()
-        copies = api.retire.read_back(manifest.archived_to, settings) if manifest.archived_to else []
+        copies = (
+            api.retire.read_back(manifest.archived_to, settings) if manifest.archived_to else []
+        )
         return intact_files(work / "lake") | {f.sha256 for copy in copies for f in copy.files()}
 
     for _ in killed_at_each_call(small, work, retire):

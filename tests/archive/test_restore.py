@@ -62,9 +62,9 @@ def test_the_longer_of_two_copies_wins_either_way(model, other, inbox, roclake, 
     assert restore(other, tmp_path / "longer")["restored"] == 1
 
     assert roclake.value("SELECT count(*) FROM dispatches") == 3
-    assert other.rows("SELECT run, count(*) AS n FROM dispatches NATURAL JOIN captures GROUP BY 1") == [
-        {"run": "n2", "n": 3}
-    ]
+    assert other.rows(
+        "SELECT run, count(*) AS n FROM dispatches NATURAL JOIN captures GROUP BY 1"
+    ) == [{"run": "n2", "n": 3}]
 
 
 def test_other_events_under_the_same_id_are_a_conflict_and_stay(model, inbox, roclake):
@@ -77,7 +77,9 @@ def test_other_events_under_the_same_id_are_a_conflict_and_stay(model, inbox, ro
     assert roclake.column("SELECT kernel_name FROM dispatches") == ["gemm", "edited"]
 
 
-def test_a_capture_keeps_an_id_that_came_from_an_earlier_form_of_it(inbox, roclake, other, tmp_path):
+def test_a_capture_keeps_an_id_that_came_from_an_earlier_form_of_it(
+    inbox, roclake, other, tmp_path
+):
     process = Process(inbox)
     process.api_calls(["hipLaunchKernel"])
     [first] = roclake.ingest(inbox)["captures"]

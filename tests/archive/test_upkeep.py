@@ -74,14 +74,19 @@ def test_reingest_takes_a_new_readers_rows_and_keeps_ids_and_labels(roclake, inb
     before = roclake.rows(f"{query} ORDER BY ALL")
     shutil.rmtree(inbox)
     monkeypatch.setattr("pipeline.ingest.derived._canonical_name", str.upper)
-    monkeypatch.setattr(type(readers()[roclake.column("SELECT format FROM captures")[0]]), "version", 9)
+    monkeypatch.setattr(
+        type(readers()[roclake.column("SELECT format FROM captures")[0]]), "version", 9
+    )
 
     result = roclake("reingest", env={"ROCPROF_MAX_RECORDS": "1"})
 
     assert result.exit_code == 0, result.output
     assert roclake.rows(f"{query} ORDER BY ALL") == before
     assert len({row["capture_id"] for row in before}) == 2
-    assert roclake.column("SELECT kernel_name FROM kernel_summary ORDER BY 1") == ["GEMM", "SOFTMAX"]
+    assert roclake.column("SELECT kernel_name FROM kernel_summary ORDER BY 1") == [
+        "GEMM",
+        "SOFTMAX",
+    ]
 
 
 def test_reingest_keeps_what_each_of_two_sources_added(roclake, inbox):
@@ -94,7 +99,9 @@ def test_reingest_keeps_what_each_of_two_sources_added(roclake, inbox):
 
     assert roclake("reingest").exit_code == 0
 
-    assert roclake.column("SELECT name FROM api_calls UNION SELECT name FROM markers ORDER BY 1") == [
+    assert roclake.column(
+        "SELECT name FROM api_calls UNION SELECT name FROM markers ORDER BY 1"
+    ) == [
         "from a",
         "from b",
     ]

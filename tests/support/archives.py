@@ -45,7 +45,8 @@ def build_lake(sources, path):
     lake = Lake(path)
     assert lake.ingest(write_sources(sources), workers=0).ingested == 3
     ids = {row["run"]: row["capture_id"] for row in lake.sql("FROM captures").to_pylist()}
-    record = {"capture_ids": [ids["n1"]], "note": "a driver update"}
+    record = {"action": "accepted", "regression_id": "0a1b2c3d", "capture_ids": [ids["n1"]]}
+    record |= {"name": "gemm", "host": None, "slower": True, "decided_at": "2025-01-02T00:00:00Z"}
     Records(open_lake(settings_of(path)), "triage").append(record, "0001-a.json")
     return ids
 
@@ -82,7 +83,9 @@ def reseal(bag):
         digests = {name: hashlib.sha256((bag / name).read_bytes()).hexdigest() for name in names}
         return "".join(f"{digest}  {name}\n" for name, digest in digests.items())
 
-    (bag / "manifest-sha256.txt").write_text(listing(f"data/{n}" for n in files_under(bag / "data")))
+    (bag / "manifest-sha256.txt").write_text(
+        listing(f"data/{n}" for n in files_under(bag / "data"))
+    )
     tags = ("bagit.txt", "bag-info.txt", "manifest-sha256.txt")
     (bag / "tagmanifest-sha256.txt").write_text(listing(tags))
 

@@ -49,7 +49,9 @@ class Exported:
             if table.stored:
                 files = [self._file(view)] if view in self.manifest.tables else []
                 select = select_files(table, "", [str(file).lstrip("/") for file in files])
-                connection.execute(f"CREATE VIEW {view} AS SELECT * EXCLUDE capture_id FROM ({select})")
+                connection.execute(
+                    f"CREATE VIEW {view} AS SELECT * EXCLUDE capture_id FROM ({select})"
+                )
         return connection
 
     def all_but(self, carried: frozenset[str]) -> list[str]:

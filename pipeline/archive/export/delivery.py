@@ -30,7 +30,9 @@ def delivered(
         with staged(Path(location), replace=force) as new:
             yield new
         return
-    with TemporaryDirectory(prefix=".roclake-", dir=location if is_local(location) else scratch) as aside:
+    with TemporaryDirectory(
+        prefix=".roclake-", dir=location if is_local(location) else scratch
+    ) as aside:
         yield (new := Path(aside, "new"))
         made = sorted(path for path in new.rglob("*") if path.is_file()) if is_folder else [new]
         targets = {location + str(path)[len(str(new)) :]: path for path in made}

@@ -37,7 +37,9 @@ def _raw(capture: Exported, folder: Path) -> list[str]:
             )
         with capture.store.open(copy.raw.path) as stream:
             # Two forms of one process may have files of one name.
-            raw.unpack(copy, stream, folder if len(set(names)) == len(names) else folder / str(number))
+            raw.unpack(
+                copy, stream, folder if len(set(names)) == len(names) else folder / str(number)
+            )
     return []
 
 
@@ -48,7 +50,7 @@ def _viewer(capture: Exported, path: Path) -> list[str]:
     facts = manifest.facts.model_copy(update={"labels": manifest.labels.values()})
     with capture.connect() as views:
         rows = write_viewer(path, views, capture.name, facts, manifest.warnings, capture.settings)
-    return capture.all_but(CARRIED) + rows
+    return _not_carried(capture.all_but(CARRIED) + rows)
 
 
 def _perfetto(capture: Exported, path: Path) -> list[str]:
@@ -57,13 +59,19 @@ def _perfetto(capture: Exported, path: Path) -> list[str]:
     manifest = capture.manifest
     with capture.connect() as views:
         rows = write_perfetto(path, views, capture.name, manifest.facts, manifest.labels.values())
-    return capture.all_but(CARRIED) + rows
+    return _not_carried(capture.all_but(CARRIED) + rows)
+
+
+def _not_carried(things: list[str]) -> list[str]:
+    return [f"The format cannot carry {thing}." for thing in things]
 
 
 def _rocpd(version: int, capture: Exported, path: Path) -> list[str]:
     from pipeline.formats.rocpd.writer import write_rocpd
 
-    return write_rocpd(path, version, capture.manifest.facts, capture.batches)
+    manifest = capture.manifest
+    facts = manifest.facts.model_copy(update={"wall_clock": manifest.labels.captured_at})
+    return write_rocpd(path, version, facts, capture.batches)
 
 
 def _tables(format: str, capture: Exported, folder: Path) -> list[str]:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
+from pipeline.analysis.fleet.triage import Decision
 from pipeline.archive.streams import fault_of
 from pipeline.archive.upkeep.originals import source_is_unchanged
 from pipeline.archive.upkeep.shown import shown_by_catalog
@@ -94,6 +95,6 @@ def _damaged_decisions(store: Store) -> Iterator[Damage]:
     records = Records(store, "triage")
     for name in records.names():
         try:
-            records.read(name)
-        except LakeError:
+            Decision.model_validate(records.read(name))
+        except (LakeError, ValueError):
             yield Damage(records.key(name), "invalid")

@@ -163,7 +163,7 @@ class _Rereading:
             labels=old.labels,
             raw_copy=lambda: copies[-1],
             unit_location=old.source,
-            file_names=frozenset(),
+            file_paths=frozenset(),
             started=self._started,
         )
         built = build_manifest(self._store, old.capture_id, arrival, settings)

@@ -32,7 +32,9 @@ def write_perfetto(
     views.execute(f"CREATE MACRO micros_from_origin(time) AS micros(time - {origin}::BIGINT)")
     about = {**labels, "origin": str(origin), "time_unit": facts.time_unit}
     with path.open("wb") as stream:
-        stream.write(b'{"displayTimeUnit":"ns","otherData":%b,"traceEvents":[' % orjson.dumps(about))
+        stream.write(
+            b'{"displayTimeUnit":"ns","otherData":%b,"traceEvents":[' % orjson.dumps(about)
+        )
         for number, piece in enumerate(_events(views, name)):
             stream.write(b",\n" * bool(number) + piece)
         stream.write(b"]}\n")
@@ -55,7 +57,9 @@ def _events(views: DuckDBPyConnection, name: str) -> Iterator[bytes]:
         unique, first = np.unique(places, return_index=True)
         used |= zip(unique.tolist(), tids[first].tolist(), strict=True)
         texts = batch[4].cast(pa.string())
-        yield joined(pc.binary_join_element_wise('{"tid":', pa.array(tids).cast(pa.string()), texts, ""))
+        yield joined(
+            pc.binary_join_element_wise('{"tid":', pa.array(tids).cast(pa.string()), texts, "")
+        )
     for place, tid in used.items():
         (pid, _, track_name), number = tracks[place // MOST_LANES], place % MOST_LANES
         yield _naming("thread_name", pid, tid, track_name + f" ({number + 1})" * bool(number))

@@ -47,7 +47,9 @@ def _assign(
             while depth and open_ends[lane, depth - 1] <= starts[row]:
                 depth -= 1
             depths[lane] = depth
-            inside = may_nest[row] and 0 < depth < _DEEPEST and ends[row] <= open_ends[lane, depth - 1]
+            inside = (
+                may_nest[row] and 0 < depth < _DEEPEST and ends[row] <= open_ends[lane, depth - 1]
+            )
             if depth == 0 or inside:
                 open_ends[lane, depth] = ends[row]
                 depths[lane] = depth + 1

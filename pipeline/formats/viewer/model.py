@@ -106,7 +106,10 @@ class Model:
     def table(self, node: Node, fields: records.Fields) -> pa.Table:
         rows = node.table(fields).combine_chunks()
         for name, column in zip(rows.schema.names, rows.columns, strict=True):
-            if column.type == pa.float64() and not pc.all(pc.is_finite(column), min_count=0).as_py():
+            if (
+                column.type == pa.float64()
+                and not pc.all(pc.is_finite(column), min_count=0).as_py()
+            ):
                 raise self.malformed(f"in {node.label}, a value of `{name}` is not finite")
         return rows
 

@@ -30,7 +30,10 @@ class ViewerReader(Reader):
         from pipeline.formats.viewer.container import Container
         from pipeline.formats.viewer.model import Model
 
-        with source.files[0].path.open("rb") as stream, Container(source, stream).opened() as opened:
+        with (
+            source.files[0].path.open("rb") as stream,
+            Container(source, stream).opened() as opened,
+        ):
             model = Model(opened)
             capture = Capture(_facts(model), warnings=list(model.head.warnings))
             capture.rows = _rows(model, capture)

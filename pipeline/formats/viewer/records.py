@@ -45,7 +45,9 @@ OPTIONAL: dict[str, Fields] = {
     | _may(text, "category")
     | _ours("correlationId")
     | _ours("parentId"),
-    "monitorIntervals": _SPAN | _need(text, "id deviceType deviceId name unit") | _may(text, "value"),
+    "monitorIntervals": _SPAN
+    | _need(text, "id deviceType deviceId name unit")
+    | _may(text, "value"),
     "codeObjects": _need(text, "id objectId scope")
     | _may(text, "agent uri loadBase loadSize loadDelta"),
     "markers": _need(unsigned, "id markerId depth se cu simd slot")

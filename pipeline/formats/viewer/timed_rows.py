@@ -53,7 +53,11 @@ def _span(model: Model, rows: pa.Table) -> dict[str, Any]:
 
 def _numbers_unless_any(recorded: Any) -> Any:
     """Rows are numbered from 1 only if none has a number, so that two never share one."""
-    return pa.array(np.arange(1, len(recorded) + 1)) if recorded.null_count == len(recorded) else recorded
+    return (
+        pa.array(np.arange(1, len(recorded) + 1))
+        if recorded.null_count == len(recorded)
+        else recorded
+    )
 
 
 def _calls(model: Model) -> pa.Table:
@@ -108,7 +112,8 @@ def _counters(model: Model, dispatches: pa.Table, warn: Callable[[str], None]) -
     owners = dispatches.take(pc.index_in(ids, model.lists["dispatches"]["id"].combine_chunks()))
     columns = {name: owners[name] for name in ("dispatch_id", "kernel_name", "agent")}
     return pa.table(
-        columns | {"counter_name": rows["name"], "instance": rows["instance"], "value": rows["value"]}
+        columns
+        | {"counter_name": rows["name"], "instance": rows["instance"], "value": rows["value"]}
     )
 
 

@@ -33,7 +33,9 @@ def listing_of(model: Model) -> CodeListing:
     is_heading = pc.starts_with(rows["text"], ";")
     headings = rows.filter(is_heading).select(["text", "source"]).to_pylist()
     symbols = [heading["text"][1:].strip() for heading in headings]
-    names = [canonical_name(h["source"] or s) or None for h, s in zip(headings, symbols, strict=True)]
+    names = [
+        canonical_name(h["source"] or s) or None for h, s in zip(headings, symbols, strict=True)
+    ]
     above = np.cumsum(is_heading.to_numpy(), dtype=np.int64)
     owners = np.append(np.uint64(0), code_object.filter(is_heading).to_numpy())
     kernels = pa.array([None, *names], TEXT).dictionary_encode()
@@ -167,7 +169,12 @@ class ThreadTrace:
         for series, points in self._model.series():
             if scope := _COUNTER_SCOPE.fullmatch(series.scope):
                 engine, cu, bank = map(int, scope.groups())
-                same = {"shader_engine": engine, "cu": cu, "bank": bank, "counter_name": series.name}
+                same = {
+                    "shader_engine": engine,
+                    "cu": cu,
+                    "bank": bank,
+                    "counter_name": series.name,
+                }
                 columns = {name: pa.repeat(value, len(points)) for name, value in same.items()}
                 columns["cycle"] = self._cycles(engine, points["time"])
                 columns["value"] = self._small(points, "value", LATEST_TIME)

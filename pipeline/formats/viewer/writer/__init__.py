@@ -69,7 +69,9 @@ class _Writer:
         self._views, self._name, self._members = views, name, members
         self._files: list[dict[str, Any]] = []
         self.limits = layout.Limits(settings, self._refusal)
-        self.observation_count = self.value("SELECT count(*) FROM pc_samples WHERE timestamp_ns > 0")
+        self.observation_count = self.value(
+            "SELECT count(*) FROM pc_samples WHERE timestamp_ns > 0"
+        )
         self._instruction_count = self.value("SELECT count(*) FROM lines")
         self.limits.require("observations", self.observation_count)
         self.limits.require("instructions", self._instruction_count)
@@ -152,7 +154,13 @@ class _Writer:
         states = JsonArrays(self._views, queries.WAVE_STATES)
         for wave_id, begin, end, cu in self._rows(queries.WAVES):
             opening = b'{"wave":' + _opened({"begin": begin, "end": end, "cu": cu}, "instructions")
-            parts = ([opening], tokens.take(wave_id), [b',"timeline":'], states.take(wave_id), [b"}}"])
+            parts = (
+                [opening],
+                tokens.take(wave_id),
+                [b',"timeline":'],
+                states.take(wave_id),
+                [b"}}"],
+            )
             self._add(f"waves/{wave_id}.json", chain(*parts))
 
     def _add_sources(self) -> dict[str, str]:
