@@ -55,12 +55,18 @@ def chosen(settings: Settings, selection: Selection) -> list[Manifest]:
     if selection.is_everything:
         return sorted(manifests.live(), key=lambda m: (m.labels.captured_at, m.capture_id))
     revisions = manifests.revisions()
-    with connect(settings) as catalog:
-        shown = dict(catalog.execute("SELECT capture_id, revision FROM _manifests").fetchall())
-        if shown == revisions:
-            return list(manifests.read_all((id, revisions[id]) for id in selection.among(catalog)))
-    # The catalog is behind, and would choose by labels that no longer hold.
-    live = {manifest.capture_id: manifest for manifest in manifests.live()}
+    if selection.where is not None:
+        # A condition may ask other views, but a catalog that is behind has labels that are wrong.
+        with connect(settings) as catalog:
+            shown = catalog.execute("SELECT capture_id, revision FROM _manifests").fetchall()
+            if dict(shown) == revisions:
+                ids = selection.among(catalog)
+                return list(manifests.read_all((id, revisions[id]) for id in ids))
+    starts = tuple(prefix.strip().lower() for prefix in selection.ids) or ""
+    candidates = manifests.read_all(
+        pair for pair in revisions.items() if pair[0].startswith(starts)
+    )
+    live = {manifest.capture_id: manifest for manifest in candidates if not manifest.removed}
     return [live[capture_id] for capture_id in selection.among_manifests(live.values())]
 
 

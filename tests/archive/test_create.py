@@ -151,7 +151,9 @@ def test_a_choice_goes_by_the_newest_labels_even_before_they_are_published(fille
     filled("relabel", "--where", "run = 'n2'", "--set", "run=renamed")
     shutil.copy(model.lake / "catalog.duckdb", filled.lake)
 
-    result = filled("archive", "create", "--run", "renamed", "--out", tmp_path / "a", "--json")
+    result = filled(
+        "archive", "create", "--where", "run = 'renamed'", "--out", tmp_path / "a", "--json"
+    )
 
     assert json.loads(result.stdout)["captures"] == 1
     assert ids_in(tmp_path / "a") == {model.ids["n2"]}

@@ -63,7 +63,7 @@ def test_the_longer_of_two_copies_wins_either_way(model, other, inbox, roclake, 
 
     assert roclake.value("SELECT count(*) FROM dispatches") == 3
     assert other.rows(
-        "SELECT run, count(*) AS n FROM dispatches NATURAL JOIN captures GROUP BY 1"
+        "SELECT run, count(*) AS n FROM dispatches JOIN captures USING (capture_id) GROUP BY 1"
     ) == [{"run": "n2", "n": 3}]
 
 

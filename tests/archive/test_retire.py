@@ -42,7 +42,7 @@ def test_archive_drop_relabel_then_restore_one_run(filled, model, tmp_path):
 
     assert filled.rows(
         "SELECT run, labels['owner'] AS owner, archived_to, count(*) AS n "
-        "FROM dispatches NATURAL JOIN captures GROUP BY ALL"
+        "FROM dispatches JOIN captures USING (capture_id) GROUP BY ALL"
     ) == [{"run": "renamed", "owner": "ml", "archived_to": None, "n": 3}]
     assert filled("verify").exit_code == 0
     assert not retire_all(filled.lake, tmp_path / "cold").archives

@@ -70,7 +70,8 @@ def test_reingest_takes_a_new_readers_rows_and_keeps_ids_and_labels(roclake, inb
     as_converted(Process(inbox).kernels(["gemm", "softmax"]), ["a-1", "b-2"])
     roclake.ingest(inbox, "--label", "commit=abc", env={"ROCPROF_MAX_RECORDS": "5"})
     roclake("relabel", "--where", "true", "--set", "owner=ml")
-    query = "SELECT capture_id, labels, ingested_at, start_ns FROM captures NATURAL JOIN dispatches"
+    query = "SELECT capture_id, labels, ingested_at, start_ns "
+    query += "FROM captures JOIN dispatches USING (capture_id)"
     before = roclake.rows(f"{query} ORDER BY ALL")
     shutil.rmtree(inbox)
     monkeypatch.setattr("pipeline.ingest.derived._canonical_name", str.upper)

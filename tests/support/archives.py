@@ -19,6 +19,7 @@ from pipeline.model.tables import TABLES
 from tests.support import traces
 from tests.support.rocprofv3 import ORIGIN_NS, Kernel, Process
 
+FROZEN = Path(__file__).parents[1] / "archive/frozen"
 FORMULA = '=HYPERLINK("x")'
 
 

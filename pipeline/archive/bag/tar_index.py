@@ -46,6 +46,8 @@ def tar_files(location: str, stream: IO[bytes], size: int) -> Iterator[tuple[str
             yield name, start, length
         elif not header.isdir():
             raise unsafe(location, name, "is not a regular file")
+    if size < offset + 2 * _BLOCK:
+        raise BrokenTar(f"it is cut short at byte {size}")
     # Some programs read on past the end mark, and would find files that were never checked.
     while rest := stream.read(2**20):
         if rest.strip(b"\0"):

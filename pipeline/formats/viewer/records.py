@@ -30,7 +30,8 @@ REQUIRED: dict[str, Fields] = {
     "dispatches": _SPAN
     | _need(text, "id kernel agent queue grid workgroup")
     | _may(unsigned, "vgpr sgpr lds scratch shaderEngine")
-    | _ours("correlationId"),
+    | _ours("correlationId")
+    | _ours("tid"),
     "intervals": _SPAN | _need(unsigned, "se cu simd slot") | _need(text, "kernel"),
     "waves": _SPAN | _need(text, "id") | _need(unsigned, "se simd slot wid"),
 }

@@ -83,6 +83,7 @@ def _dispatches(model: Model, calls: pa.Table) -> pa.Table:
     columns = {
         "dispatch_id": _numbers_unless_any(number),
         "pid": pc.coalesce(*(cells.integer_in(ids, p) for p in (_CSV_PID, _ROCPD_PID))),
+        "tid": rows["tid"],
         "kernel_name": rows["kernel"],
         "agent": cells.last_integer(rows["agent"]),
         "queue": cells.last_integer(rows["queue"]),

@@ -78,7 +78,7 @@ LISTS = {
             workgroup: shape(workgroup_x, workgroup_y, workgroup_z, workgroup_size),
             vgpr: natural_or_null(vgpr_count), sgpr: natural_or_null(sgpr_count),
             lds: natural_or_null(lds_bytes), scratch: natural_or_null(scratch_bytes),
-            correlationId: correlation_id})
+            correlationId: correlation_id, tid: tid})
         FROM timed_dispatches""",
     "hostCalls": """
         SELECT record({id: n::TEXT, pid: txt(pid), tid: txt(tid), name: txt(name),
