@@ -174,7 +174,7 @@ def test_a_dispatch_capture_survives_the_viewers_archive(roclake, inbox, other, 
     assert only_capture(other, path) == capture_id
 
     for query in (
-        "SELECT * EXCLUDE (stream, accum_vgpr_count, kernel_id) FROM dispatches",
+        "SELECT * EXCLUDE (accum_vgpr_count, kernel_id) FROM dispatches",
         "SELECT * EXCLUDE (code_object_offset) FROM pc_samples",
         *(f"FROM {view}" for view in ("api_calls", "markers", "counters", "counter_samples")),
     ):

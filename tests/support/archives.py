@@ -60,7 +60,8 @@ def views_of(lake, views=tuple(TABLES)):
     """The rows of every view, as sorted text."""
     with Lake(lake).connect() as connection:
         query = " UNION ALL ".join(
-            f"SELECT '{view}', count(*), md5(string_agg(t::TEXT, '' ORDER BY t::TEXT)) FROM {view} t"
+            f"SELECT '{view}', count(*), md5(string_agg(t::TEXT, '' ORDER BY t::TEXT)) "
+            f"FROM {view} t"
             for view in views
         )
         return {view: rest for view, *rest in connection.execute(query).fetchall()}

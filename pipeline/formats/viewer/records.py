@@ -31,7 +31,10 @@ REQUIRED: dict[str, Fields] = {
     | _need(text, "id kernel agent queue grid workgroup")
     | _may(unsigned, "vgpr sgpr lds scratch shaderEngine")
     | _ours("correlationId")
-    | _ours("tid"),
+    | _ours("tid")
+    | _ours("stream")
+    | _ours("staticLds")
+    | _ours("launchLds"),
     "intervals": _SPAN | _need(unsigned, "se cu simd slot") | _need(text, "kernel"),
     "waves": _SPAN | _need(text, "id") | _need(unsigned, "se simd slot wid"),
 }

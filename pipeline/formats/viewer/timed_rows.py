@@ -24,7 +24,7 @@ from pipeline.model.tables.table import INT, NAME, TEXT, UINT
 _CSV_PID, _CSV_DISPATCH = "^{}(?::[^:]*){3}$", "^(?:[^:]*:){3}{}$"
 _ROCPD_PID, _ROCPD_DISPATCH = "^(?:[^:]*:){3}{}:[^:]*:[^:]*$", "^(?:[^:]*:){4}{}:[^:]*$"
 _AXES = {"x": r"^{} × \d+ × \d+$", "y": r"^\d+ × {} × \d+$", "z": r"^\d+ × \d+ × {}$"}
-_RESOURCES = {"vgpr": "vgpr_count", "sgpr": "sgpr_count", "lds": "lds_bytes"}
+_RESOURCES = {"vgpr": "vgpr_count", "sgpr": "sgpr_count"}
 
 
 def timed_rows(model: Model, warn: Callable[[str], None]) -> Iterator[Rows]:
@@ -88,6 +88,12 @@ def _dispatches(model: Model, calls: pa.Table) -> pa.Table:
         "agent": cells.last_integer(rows["agent"]),
         "queue": cells.last_integer(rows["queue"]),
         "correlation_id": pc.coalesce(rows["correlationId"], launched_by),
+        "stream": rows["stream"],
+        # The viewer has one figure for LDS. An export of ours says which of the two that is.
+        "static_lds_bytes": rows["staticLds"],
+        "lds_bytes": pc.if_else(
+            rows["staticLds"].is_null(), cells.signed(rows["lds"]), rows["launchLds"]
+        ),
         "scratch_bytes": cells.signed(rows["scratch"]),
         **{column: cells.signed(rows[key]) for key, column in _RESOURCES.items()},
     }

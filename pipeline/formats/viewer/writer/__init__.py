@@ -25,7 +25,9 @@ CARRIED = frozenset(
 )
 _LEFT_OUT = {
     "dispatches without a sound time": "(FROM dispatches) - (FROM timed_dispatches)",
-    "calls and markers without a sound time": "(FROM api_calls) + (FROM markers) - (FROM timed_calls)",
+    "calls and markers without a sound time": (
+        "(FROM api_calls) + (FROM markers) - (FROM timed_calls)"
+    ),
     "wave starts or ends without a partner": "(FROM occupancy) - 2 * (FROM residencies)",
     "counter samples without a time or a finite value": (
         "(FROM counter_samples) + (FROM trace_counters) - (FROM points)"

@@ -77,8 +77,10 @@ LISTS = {
             grid: shape(grid_x, grid_y, grid_z, grid_size),
             workgroup: shape(workgroup_x, workgroup_y, workgroup_z, workgroup_size),
             vgpr: natural_or_null(vgpr_count), sgpr: natural_or_null(sgpr_count),
-            lds: natural_or_null(lds_bytes), scratch: natural_or_null(scratch_bytes),
-            correlationId: correlation_id, tid: tid})
+            lds: natural_or_null(coalesce(lds_bytes, static_lds_bytes)),
+            scratch: natural_or_null(scratch_bytes), correlationId: correlation_id, tid: tid,
+            stream: stream, staticLds: static_lds_bytes,
+            launchLds: if(static_lds_bytes IS NULL, NULL, lds_bytes)})
         FROM timed_dispatches""",
     "hostCalls": """
         SELECT record({id: n::TEXT, pid: txt(pid), tid: txt(tid), name: txt(name),
@@ -141,8 +143,8 @@ SELECT wave_id, concat('[', coalesce(list_position({list(STATES)}, state), 0) - 
 FROM wave_states"""
 
 INSTRUCTIONS = f"""
-SELECT (line - 1) // {CHUNK_ROWS}, record({{index: line, text: txt(instruction), source: txt(source),
-    address: printf('0x%x', address), codeObject: txt(code_object_id),
+SELECT (line - 1) // {CHUNK_ROWS}, record({{index: line, text: txt(instruction),
+    source: txt(source), address: printf('0x%x', address), codeObject: txt(code_object_id),
     hits: coalesce(hitcount, 0), latency: coalesce(latency, 0), stall: coalesce(stall, 0),
     idle: coalesce(idle, 0), pcSamples: coalesce(samples_issued, 0) + coalesce(samples_stalled, 0),
     pcIssued: samples_issued, pcStalled: samples_stalled,
