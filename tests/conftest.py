@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from pipeline import Lake
 from tests.support.cli import Roclake
 from tests.support.needs import SHARED, require
+from tests.support.s3 import S3Server, seaweedfs
 
 settings.register_profile(
     "seeded",
@@ -53,3 +54,17 @@ def roclake(tmp_path) -> Roclake:
 def lake(roclake) -> Lake:
     """The same lake as `roclake`'s, from Python."""
     return Lake(roclake.lake)
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with seaweedfs() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch) -> S3Server:
+    """A real S3 server, which the usual variables point to."""
+    for name, value in s3_server.env.items():
+        monkeypatch.setenv(name, value)
+    return s3_server

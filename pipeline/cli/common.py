@@ -40,7 +40,8 @@ WorkersOption = Annotated[
     int | None, typer.Option("--workers", min=0, help="Local Dask workers; 0 works in process.")
 ]
 SchedulerOption = Annotated[
-    str | None, typer.Option("--scheduler", metavar="ADDR", help="Use this Dask scheduler.")
+    str | None,
+    typer.Option("--scheduler", metavar="ADDR", help="Use this Dask scheduler, or `slurm`."),
 ]
 LabelOption = Annotated[
     list[str] | None, typer.Option("--label", metavar="K=V", help="Label the new captures.")

@@ -31,7 +31,7 @@ class Settings(Section):
     workers: NonNegativeInt | None = None
     """Local Dask workers; 0 works in process. Unset, it follows the cores and the work."""
     scheduler: str | None = None
-    """Address of an existing Dask scheduler."""
+    """Address of an existing Dask scheduler, or `slurm` to start workers as Slurm jobs."""
     scratch: str | None = None
     """Folder for a worker's temporary files. Unset, the system's."""
     labels: dict[str, str] = Field(default_factory=dict)
