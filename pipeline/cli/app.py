@@ -12,6 +12,7 @@ from pipeline.cli import (
     query,
     regressions,
     report,
+    timeline,
     traces,
     upkeep,
 )
@@ -25,7 +26,18 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for module in (ingest, query, regressions, report, explore, traces, archive, upkeep, doctor):
+for module in (
+    ingest,
+    query,
+    regressions,
+    report,
+    explore,
+    timeline,
+    traces,
+    archive,
+    upkeep,
+    doctor,
+):
     app.add_typer(module.app)
 
 

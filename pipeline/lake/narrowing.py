@@ -9,7 +9,7 @@ is not certain that no row would be lost, the query is left as it is.
 import copy
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import duckdb
@@ -49,6 +49,12 @@ def narrow(connection: Connection, tree: Node, parameters: Parameters = None) ->
     for view, lists in wanted.items():
         if view in _NARROWABLE and len(lists) == references.count(view):
             _hide(connection, view, [capture_id for ids in lists for capture_id in ids])
+
+
+def narrow_to(connection: Connection, capture_id: str, views: Iterable[str]) -> None:
+    """Until the connection is closed, these stored views show one capture's rows, in order."""
+    for view in views:
+        _hide(connection, view, [capture_id])
 
 
 def _name(table: Node) -> str:

@@ -14,6 +14,7 @@ from pipeline.model.settings.flows import FlowSettings
 from pipeline.model.settings.report import ReportSettings
 from pipeline.model.settings.s3 import S3Settings
 from pipeline.model.settings.section import Section
+from pipeline.model.settings.timeline import TimelineSettings
 from pipeline.model.settings.traces import TraceSettings
 
 
@@ -55,5 +56,6 @@ class Settings(Section):
     flows: FlowSettings = FlowSettings()
     cluster: ClusterSettings = ClusterSettings()
     s3: S3Settings = S3Settings()
+    timeline: TimelineSettings = TimelineSettings()
     counters: CounterSettings = CounterSettings()
     explore: ExploreSettings = ExploreSettings()

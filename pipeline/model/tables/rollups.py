@@ -187,7 +187,11 @@ COVERAGE = Table(
         Column("empty_graph_launches", INT, "Those that own no kernel and no copy."),
         Column("expected_dispatches", INT, "Kernels by the profiler's stats file, if any."),
         Column("missing_dispatches", INT, "Kernels that the profiler counted but did not list."),
-        Column("counters_failed", BOOL, "All are zero, even one such as `SQ_WAVES`; NULL without counters."),
+        Column(
+            "counters_failed",
+            BOOL,
+            "All are zero, even one such as `SQ_WAVES`; NULL without counters.",
+        ),
     ),
 )
 

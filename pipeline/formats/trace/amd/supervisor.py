@@ -54,7 +54,9 @@ class AmdDecoder:
                 case Parsed(Status.SUCCESS):
                     return
                 case Parsed(status):
-                    meaning = {s.value: s.name.lower().replace("_", " ") for s in Status}.get(status)
+                    meaning = {s.value: s.name.lower().replace("_", " ") for s in Status}.get(
+                        status
+                    )
                     cause = f"AMD's decoder gave status {status} ({meaning or 'unknown'})"
                     raise CaptureRefused(trace.origin, cause, _REMEDY)
                 case RoclakeError():

@@ -1,0 +1,78 @@
+"""The command that draws a capture's timeline."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pipeline.cli.common import (
+    ConfigOption,
+    JsonOption,
+    LakeOption,
+    explains_errors,
+    print_json,
+    settings_from,
+    stderr,
+    stdout,
+)
+from pipeline.model.display import plural, printable, size
+from pipeline.model.errors import UsageError
+
+app = typer.Typer()
+
+PANEL = "Inside one capture"
+CaptureArgument = Annotated[str, typer.Argument(help="A capture id, or a unique start of one.")]
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def timeline(
+    capture: CaptureArgument,
+    out: Annotated[
+        Path,
+        typer.Option(metavar="FILE", help="The file to write. Only an .html file is replaced."),
+    ],
+    window: Annotated[
+        str,
+        typer.Option(
+            "--range",
+            metavar="LO:HI",
+            show_default="all",
+            help="As the axis reads, such as 1.5ms:2ms or 40ms: . @N is a start_ns from SQL.",
+        ),
+    ] = ":",
+    pages: Annotated[int, typer.Option(help="Cut the range into this many equal parts.")] = 1,
+    lanes: Annotated[int, typer.Option(help="Lanes on each page.", show_default="12")] = 0,
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--kind",
+            metavar="KIND",
+            help="Draw only these: dispatch, copy, marker, operator, call or residency.",
+        ),
+    ] = None,
+    matches: Annotated[
+        list[str] | None,
+        typer.Option("--match", metavar="TEXT", help="Draw only lanes with this in their name."),
+    ] = None,
+    as_json: JsonOption = False,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Draw a capture's queues, copies, calls and markers, or a thread trace's waves, as HTML."""
+    from pipeline.api.timeline import TimelineOptions, write_timeline
+
+    start, colon, end = window.partition(":")
+    if not colon:
+        raise UsageError("--range", f"{window} is not LO:HI", "Write one such as 1.5ms:2ms")
+    options = TimelineOptions(start or None, end or None, pages, lanes, kinds or (), matches or ())
+    is_html = out.suffix.lower() in (".html", ".htm")
+    drawn = write_timeline(settings_from(lake, config), capture, out, options, overwrite=is_html)
+    if as_json:
+        return print_json(asdict(drawn))
+    contents = f"{plural(drawn.records, 'record')} on {plural(drawn.pages, 'page')}"
+    stdout().print(printable(f"Wrote {out}: {contents}, {size(drawn.bytes)}."), soft_wrap=True)
+    for note in drawn.notes:
+        stderr().print(printable(note), style="dim")
+    return None
