@@ -42,7 +42,7 @@ def _pack(folder, target):
     """As one file, since git keeps no empty folder and some systems no such long name."""
 
     def without_owner(header):
-        return header.replace(uid=0, gid=0, uname="", gname="")
+        return header.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
     with tarfile.open(target, "w:xz") as tar:
         for name in sorted(files_under(folder)):
