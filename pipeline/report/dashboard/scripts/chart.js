@@ -23,7 +23,6 @@ function chart(points, changes = [], { isRatio = false, host } = {}) {
     for (const script of site.chart_scripts) await loadScript(script);
     await new Promise(requestAnimationFrame);
     if (!canvas.isConnected) return;
-    Bokeh.set_log_level("warn");
     liveCharts.push(await Bokeh.Plotting.show(figureOf(points, changes, isRatio, host), canvas));
   };
   draw().catch((error) => fill(canvas, empty(`The chart could not be drawn. ${error.message}`)));
@@ -83,7 +82,7 @@ function markChange(figure, change, y, first, last) {
   figure.add_layout(new Bokeh.Span({ location: began, dimension: "height", line_color: color, line_width: 1.5 }));
   if (change.ratio > 1) {
     figure.add_layout(new Bokeh.BoxAnnotation({
-      left: began, right: ended || null, fill_color: color, fill_alpha: 0.06, line_color: null, hatch_alpha: 0,
+      left: began, ...(ended && { right: ended }), fill_color: color, fill_alpha: 0.06, line_color: null, hatch_alpha: 0,
     }));
   }
   const flipped = began > first + (last - first) * 0.8;
@@ -117,5 +116,5 @@ function addTools(figure, dots, points, isRatio, host) {
     new Bokeh.TapTool({ renderers: [dots], callback: { execute: open } }), zoom);
   // On a touch screen a drag must scroll the page.
   figure.toolbar.active_drag = matchMedia("(pointer: coarse)").matches ? null : zoom;
-  figure.js_on_event("doubletap", { execute: () => figure.reset.emit() });
+  figure.on_event("doubletap", () => figure.reset.emit());
 }
