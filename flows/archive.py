@@ -1,61 +1,60 @@
 """The archive flow: old captures go to cold storage, and their summaries stay in the lake."""
 
-from prefect import flow, get_run_logger, task
-from prefect.cache_policies import NO_CACHE
+from functools import partial
+from typing import Annotated
 
+from prefect import flow, get_run_logger
+from prefect.states import State
+from pydantic import Field
+
+from flows import artifacts
+from flows.stages import Stages, ended
 from pipeline.api import archive as api
+from pipeline.api import upkeep
 from pipeline.api.archive import Retired
-from pipeline.api.ingest import publish as publish_lake
-from pipeline.model.errors import RoclakeError
-from pipeline.model.manifest import Manifest
-from pipeline.model.settings import Settings
+from pipeline.api.ingest import publish
+from pipeline.model.display import plural, size
 from pipeline.model.settings.load import load_settings
 
-
-class _Stages:
-    """Holds what Prefect must not see: settings can hold secrets, and manifests are large."""
-
-    def __init__(self, settings: Settings, cold_storage: str) -> None:
-        self._settings, self._cold_storage = settings, cold_storage
-        self._batches: list[list[Manifest]] = []
-        self.report = Retired()
-
-    @task(cache_policy=NO_CACHE, persist_result=False)
-    def plan(self, older_than_days: float) -> int:
-        self._batches = api.plan_retirement(self._settings, self._cold_storage, older_than_days)
-        get_run_logger().info("%d captures are due", sum(map(len, self._batches)))
-        return len(self._batches)
-
-    @task(cache_policy=NO_CACHE, persist_result=False)
-    def retire(self, batch: int) -> None:
-        api.retire_batch(self._settings, self._cold_storage, self._batches[batch], self.report)
-
-    @task(cache_policy=NO_CACHE, persist_result=False)
-    def publish(self) -> None:
-        publish_lake(self._settings)
+NAME = "roclake-archive"
 
 
-@flow(name="roclake-archive", persist_result=False)
+@flow(name=NAME, persist_result=False)
 def archive(
-    older_than_days: float | None = None,
+    older_than_days: Annotated[float, Field(ge=0)] | None = None,
     cold_storage: str | None = None,
     lake: str | None = None,
     config: str | None = None,
-    fail_on_problems: bool = True,
-) -> Retired:
+    vacuum: bool = False,
+) -> State[Retired]:
     """Archive old captures, verify each archive, and only then drop events and raw copies.
 
     A parameter that is left out comes from the settings.
+
+    Args:
+        older_than_days: Take captures older than this.
+        cold_storage: Folder or URL for the archives.
+        lake: Path or URL of the lake.
+        config: Path of the settings file, on the machine that runs the flow.
+        vacuum: Then delete the files that nothing has listed for the grace period.
     """
     settings = load_settings(config, lake=lake)
     days = settings.archive.older_than_days if older_than_days is None else older_than_days
-    stages = _Stages(settings, api.cold_storage_of(settings, cold_storage))
-    stages.publish()  # a summary that is still to be computed needs the events
-    for batch in range(stages.plan(days)):
-        stages.retire(batch)
-    stages.publish()
-    if stages.report.problems and fail_on_problems:
-        raise RoclakeError(
-            settings.lake, " ".join(stages.report.problems).rstrip("."), "The next run tries again"
-        )
-    return stages.report
+    folder = api.cold_storage_of(settings, cold_storage)
+    stages, report = Stages(settings), Retired()
+
+    # A summary that is still to be computed needs the events.
+    stages.run("publish", partial(publish, settings))
+    batches = stages.run("plan", partial(api.plan_retirement, settings, folder, days))
+    get_run_logger().info("Due: %s", plural(sum(map(len, batches)), "capture"))
+    for batch in batches:
+        stages.run("retire", partial(api.retire_batch, settings, folder, batch, report))
+    stages.run("publish", partial(publish, settings))
+
+    headline = f"Retired {plural(sum(map(len, report.archives.values())), 'capture')}."
+    if vacuum:
+        garbage = stages.run("vacuum", partial(upkeep.vacuum, settings, delete=True))
+        headline += f" Freed {size(sum(garbage.files.values()))}."
+    artifacts.leave_retirement(NAME, report, headline)
+    message = " ".join([headline, *report.problems])
+    return ended(report, message, needs_attention=bool(report.problems))

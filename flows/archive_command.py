@@ -57,10 +57,11 @@ def retire(
             count = plural(sum(map(len, batches)), "capture")
             say(f"Would move {count} to {plural(len(batches), 'archive')} in {folder}.")
         return
-    runtime.prepare()
+    runtime.reach_server()
     from flows.archive import archive
 
-    report = archive(days, folder, settings.lake, str(config) if config else None, False)
+    settings_file = str(config) if config else None
+    report = archive(days, folder, settings.lake, settings_file, return_state=True).result()
     for problem in report.problems:
         warn(problem)
     if as_json:

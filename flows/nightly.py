@@ -1,83 +1,142 @@
 """The nightly flow. Its stages are Prefect tasks; its captures are far cheaper Dask futures."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import date
+from typing import Annotated, TypeVar
 
-from prefect import flow, get_run_logger, task
-from prefect.artifacts import create_markdown_artifact
-from prefect.cache_policies import NO_CACHE
+from prefect import flow, get_run_logger
+from prefect.states import State
+from pydantic import Field
 
+from flows import artifacts
+from flows.night import Night
+from flows.stages import Stages, ended, explanation
 from pipeline.api import ingest as api
 from pipeline.api import report as reports
 from pipeline.cli.common import progress_bar
-from pipeline.cli.summary import headline
 from pipeline.ingest.fanout import default_workers
 from pipeline.ingest.outcome import IngestReport
+from pipeline.ingest.period import Period, period_of
 from pipeline.ingest.run import Ingestion
+from pipeline.model.display import plural
 from pipeline.model.errors import RoclakeError
 from pipeline.model.settings import Settings
+from pipeline.model.settings.load import load_settings
 
-stage = task(cache_policy=NO_CACHE, persist_result=False)
+T = TypeVar("T")
 
-
-@dataclass
-class Night:
-    report: IngestReport
-    dashboard: str | None = None
-    failures: list[str] = field(default_factory=list)
-    """Later stages that failed. What was ingested stays."""
+NAME = "roclake-nightly"
 
 
-@stage
-def discover(sources: list[str], settings: Settings, settle_seconds: float) -> Ingestion:
-    ingestion = Ingestion(sources, settings)
-    ingestion.discover(settle_seconds)
-    get_run_logger().info("%d sources are new or changed", len(ingestion.jobs))
-    return ingestion
+@flow(name=NAME, persist_result=False)
+def nightly(
+    sources: list[str] | None = None,
+    since: date | None = None,
+    before: date | None = None,
+    settle_seconds: Annotated[float, Field(ge=0)] | None = None,
+    lake: str | None = None,
+    config: str | None = None,
+) -> State[Night]:
+    """Ingest new captures on Dask, publish them, write the dashboard and send alerts.
 
+    A parameter that is left out comes from the settings.
 
-@stage
-def ingest(ingestion: Ingestion) -> IngestReport:
-    if ingestion.settings.workers is None:
-        workers = default_workers(ingestion.jobs)
-        ingestion.settings = ingestion.settings.model_copy(update={"workers": workers})
-    with progress_bar("Ingesting") as progress:
-        return ingestion.execute(progress)
-
-
-@stage
-def publish(settings: Settings) -> None:
-    api.publish(settings)
-
-
-@stage
-def report(settings: Settings) -> str | None:
-    return reports.refresh_reports(settings)
-
-
-@stage
-def notify(settings: Settings) -> int:
-    return reports.notify(settings)
+    Args:
+        sources: Folders or URLs of captures.
+        since: For a backfill: only sources dated this day or later.
+        before: For a backfill: only sources dated before this day.
+        settle_seconds: Defer a source that changed this recently.
+        lake: Path or URL of the lake.
+        config: Path of the settings file, on the machine that runs the flow.
+    """
+    period = period_of(*(day and day.isoformat() for day in (since, before)))
+    return _Run(sources or [], load_settings(config, lake=lake), settle_seconds, period).through()
 
 
 def run_nightly(
-    sources: list[str], settings: Settings, settle_seconds: float | None = None
+    sources: Sequence[str],
+    settings: Settings,
+    settle_seconds: float | None = None,
+    period: Period | None = None,
 ) -> Night:
     """Run the flow here and now. The settings can hold secrets, so they are no flow parameter."""
 
-    @flow(name="roclake-nightly", persist_result=False)
-    def nightly(sources: list[str], settle_seconds: float) -> Night:
-        night = Night(ingest(discover(sources, settings, settle_seconds)))
-        publish(settings)
-        try:
-            night.dashboard = report(settings)
-        except (RoclakeError, OSError) as error:
-            night.failures.append(str(error))
-        try:
-            notify(settings)
-        except (RoclakeError, OSError) as error:
-            night.failures.append(str(error))
-        create_markdown_artifact(headline(night.report), key="roclake-nightly")
-        return night
+    @flow(name=NAME, persist_result=False)
+    def here(sources: list[str], lake: str) -> State[Night]:
+        return _Run(sources, settings, settle_seconds, period).through()
 
-    settle = settings.settle_seconds if settle_seconds is None else settle_seconds
-    return nightly(list(sources or settings.sources), settle)
+    return here(list(sources or settings.sources), settings.lake, return_state=True).result()
+
+
+class _Run:
+    def __init__(
+        self,
+        sources: Sequence[str],
+        settings: Settings,
+        settle_seconds: float | None,
+        period: Period | None,
+    ) -> None:
+        self._sources, self._settings, self._period = sources or settings.sources, settings, period
+        self._settle = settings.settle_seconds if settle_seconds is None else settle_seconds
+        self._stages = Stages(settings)
+        self._night = Night(IngestReport())
+        self._ready: Ingestion | None = None
+
+    def through(self) -> State[Night]:
+        night, settings = self._night, self._settings
+        try:
+            self._stages.run("discover", self._discover)
+            self._ingest_and_publish()
+        except Exception as error:
+            with suppress(Exception):  # the first failure is the one to tell
+                artifacts.leave_failure(NAME, explanation(error), night)
+            raise
+        night.dashboard = self._spared("report", lambda: reports.refresh_reports(settings))
+        self._spared("notify", lambda: reports.notify(settings))
+        self._spared("summarize", lambda: artifacts.leave_night(NAME, night, settings))
+        return ended(night, night.headline, needs_attention=night.needs_attention)
+
+    def _discover(self) -> Ingestion:
+        ingestion = Ingestion(self._sources, self._settings)
+        ingestion.discover(self._settle, self._period)
+        get_run_logger().info("New or changed: %s", plural(len(ingestion.jobs), "source"))
+        if ingestion.settings.workers is None:
+            workers = default_workers(ingestion.jobs)
+            ingestion.settings = ingestion.settings.model_copy(update={"workers": workers})
+        self._ready = ingestion
+        return ingestion
+
+    def _ingest_and_publish(self) -> None:
+        try:
+            self._stages.run("ingest", self._ingest)
+        except Exception:
+            if self._night.report.ingested:
+                with suppress(RoclakeError, OSError):
+                    self._stages.run("publish", lambda: api.publish(self._settings), retry=False)
+            raise
+        self._stages.run("publish", lambda: api.publish(self._settings))
+
+    def _ingest(self) -> None:
+        # A new try looks again, so that it leaves out what the last one finished.
+        ingestion = self._ready or self._discover()
+        in_prefect = artifacts.Progress("Sources read")
+        try:
+            with progress_bar("Ingesting") as in_terminal:
+
+                def progress(done: int, total: int) -> None:
+                    in_terminal(done, total)
+                    in_prefect(done, total)
+
+                ingestion.execute(progress)
+        finally:
+            self._ready = None
+            self._night.take(ingestion.report)
+
+    def _spared(self, name: str, work: Callable[[], T]) -> T | None:
+        """A stage whose failure spoils nothing: the captures are published, and the rest go on."""
+        try:
+            return self._stages.run(name, work, retry=False)
+        except Exception as error:
+            self._night.failures.append(f"The {name} stage failed. {explanation(error)}")
+            return None

@@ -47,12 +47,13 @@ def headline(report: "IngestReport", *, preview: bool = False) -> str:
     return f"{', '.join(parts)}{ignored}."
 
 
-def _print_runs(outcomes: list["Outcome"], limit: int | None) -> None:
+def run_rows(outcomes: list["Outcome"]) -> list[tuple[str, ...]]:
+    """The workload, name, date, formats, captures and dispatches of each run."""
     runs = defaultdict(list)
     for outcome in outcomes:
         runs[outcome.labels["workload"], outcome.labels["run"]].append(outcome)
-    rows = []
-    for (workload, run), members in sorted(runs.items())[:limit]:
+    rows: list[tuple[str, ...]] = []
+    for (workload, run), members in sorted(runs.items()):
         counts = [o.rows["dispatches"] for o in members if "dispatches" in o.rows]
         synthetic = any(o.labels.get("synthetic") == "true" for o in members)
         rows.append(
@@ -65,6 +66,12 @@ def _print_runs(outcomes: list["Outcome"], limit: int | None) -> None:
                 f"{sum(counts):,}" if counts else "–",
             )
         )
+    return rows
+
+
+def _print_runs(outcomes: list["Outcome"], limit: int | None) -> None:
+    runs = run_rows(outcomes)
+    rows = runs[:limit]
     headers = ("workload", "run", "date", "format", "captures", "dispatches")
     print_table(headers, rows, numeric=headers[4:])
     if len(runs) > len(rows):
