@@ -9,6 +9,7 @@ import duckdb
 from pipeline.lake.catalog import Draft, attach, stamps
 from pipeline.lake.catalog_schema import bind_views, layout_stamp
 from pipeline.lake.layout import CATALOG, open_lake
+from pipeline.lake.manifests import expand_id
 from pipeline.lake.scratch import scratch_folder
 from pipeline.lake.store import Store
 from pipeline.model.settings import Settings
@@ -30,6 +31,12 @@ def connect(settings: Settings) -> duckdb.DuckDBPyConnection:
             if layout == layout_stamp():
                 return attach(_rebound(store, path, folder), store, read_only=True)
         return attach(_rebuilt(store, settings, folder), store, read_only=True)
+
+
+def find_capture(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
+    """The id of the one capture that starts with `prefix`."""
+    known = connection.sql("SELECT capture_id FROM captures").fetchall()
+    return expand_id(prefix, (capture_id for (capture_id,) in known))
 
 
 def _rebound(store: Store, catalog: Path, folder: Path) -> Path:

@@ -3,7 +3,7 @@
 import math
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -11,12 +11,14 @@ from pipeline.analysis import check as checking
 from pipeline.analysis import compare as comparing
 from pipeline.analysis.fleet.triage import Action, Decision
 from pipeline.api.catalog import connect
-from pipeline.api.ingest import Sources, ingest, publish
 from pipeline.lake.layout import open_lake
 from pipeline.lake.records import Records
 from pipeline.lake.scratch import scratch_folder
 from pipeline.model.errors import AnalysisRefused, UsageError
 from pipeline.model.settings import Settings
+
+if TYPE_CHECKING:
+    from pipeline.api.ingest import Sources
 
 Row = dict[str, Any]
 
@@ -57,9 +59,11 @@ def compare(settings: Settings, a: str, b: str) -> comparing.Comparison:
 
 
 def check(
-    settings: Settings, sources: Sources, workload: str, max_slowdown_percent: float | None = None
+    settings: Settings, sources: "Sources", workload: str, max_slowdown_percent: float | None = None
 ) -> checking.Check:
     """The new captures go into a temporary lake, so the real one is only read."""
+    from pipeline.api.ingest import ingest
+
     if max_slowdown_percent is None:
         max_slowdown_percent = settings.analysis.min_change_percent
     if not 0 <= max_slowdown_percent < math.inf:
@@ -80,6 +84,8 @@ def check(
 
 def triage(settings: Settings, id: str, action: Action, note: str | None = None) -> list[Row]:
     """Record a decision on a regression or on a whole group, and return the rows it is about."""
+    from pipeline.api.ingest import publish
+
     with connect(settings) as catalog:
         chosen = _named(catalog, id)
     records = Records(open_lake(settings), "triage")

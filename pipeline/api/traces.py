@@ -4,17 +4,14 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import duckdb
-
 from pipeline.analysis.traces import comparison, hotspots
 from pipeline.analysis.traces.hotspots import Measure
-from pipeline.api.catalog import connect
+from pipeline.api.catalog import connect, find_capture
 from pipeline.formats.listing import Entry
 from pipeline.formats.reader import Group
 from pipeline.formats.trace import manifest, names
 from pipeline.formats.trace.raw_groups import by_name
 from pipeline.ingest.walk import Walker
-from pipeline.lake.manifests import expand_id
 from pipeline.model.errors import UsageError
 from pipeline.model.settings import Settings
 
@@ -33,14 +30,14 @@ def trace_hotspots(
     settings: Settings, capture: str, *, top: int = 15, by: Measure = "cycles"
 ) -> hotspots.Hotspots:
     with connect(settings) as connection:
-        return hotspots.hotspots(connection, _capture_id(connection, capture), top=top, by=by)
+        return hotspots.hotspots(connection, find_capture(connection, capture), top=top, by=by)
 
 
 def compare_traces(
     settings: Settings, capture: str, other: str, *, top: int = 15, by: Measure = "cycles"
 ) -> comparison.TraceComparison:
     with connect(settings) as connection:
-        ours, theirs = (_capture_id(connection, prefix) for prefix in (capture, other))
+        ours, theirs = (find_capture(connection, prefix) for prefix in (capture, other))
         return comparison.compare_traces(connection, ours, theirs, top=top, by=by)
 
 
@@ -68,11 +65,6 @@ def write_manifest(
     out.write_bytes(text)
     outside = any(path.startswith(os.pardir + os.sep) for path in files)
     return WrittenManifest(out, len(listed.traces), len(listed.codeObjects), outside)
-
-
-def _capture_id(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
-    known = connection.sql("SELECT capture_id FROM captures").fetchall()
-    return expand_id(prefix, (capture_id for (capture_id,) in known))
 
 
 def _one_dispatch(settings: Settings, folder: Path, wanted: str | None) -> Group:

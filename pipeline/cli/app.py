@@ -7,14 +7,15 @@ import typer
 from pipeline.cli import (
     archive,
     doctor,
-    explore,
     ingest,
+    mcp,
     query,
     regressions,
     report,
     timeline,
     traces,
     upkeep,
+    waves,
 )
 
 app = typer.Typer(
@@ -29,11 +30,12 @@ app = typer.Typer(
 for module in (
     ingest,
     query,
+    mcp,
     regressions,
     report,
-    explore,
     timeline,
     traces,
+    waves,
     archive,
     upkeep,
     doctor,

@@ -32,6 +32,7 @@ app = typer.Typer()
 PANEL = "Thread traces"
 _LONGEST_NAME = 160
 
+TraceArgument = Annotated[str, typer.Argument(help="A capture id from `traces`, or its start.")]
 Row = Mapping[str, Any]
 Columns = Mapping[str, tuple[str, Callable[[Any], str]]]
 """By header: the key in a row, and how its value is shown."""
@@ -46,7 +47,7 @@ class Measure(StrEnum):
 @app.command(rich_help_panel=PANEL)
 @explains_errors
 def hotspots(
-    capture: Annotated[str, typer.Argument(help="A capture id from `traces`, or its start.")],
+    capture: TraceArgument,
     against: Annotated[
         str | None,
         typer.Option(metavar="OTHER", help="Show what changed per wave since this other trace."),
@@ -101,7 +102,7 @@ def _change(value: float) -> str:
     return f"{'+' if value > 0 else ''}{_number(value)}"
 
 
-def _place(source: str) -> str:
+def short_source(source: str) -> str:
     return " -> ".join(posixpath.basename(frame) for frame in source.split(" -> "))
 
 
@@ -131,9 +132,9 @@ _INSTRUCTION: Columns = {
     "address": ("address", hex),
     "other address": ("other_address", hex),
     "instruction": ("instruction", str),
-    "source": ("source", _place),
+    "source": ("source", short_source),
 }
-_LINE: Columns = {"source": ("source", _place), "text": ("text", str)}
+_LINE: Columns = {"source": ("source", short_source), "text": ("text", str)}
 
 
 def _show_hotspots(found: "Hotspots", by: Measure) -> None:
@@ -143,7 +144,7 @@ def _show_hotspots(found: "Hotspots", by: Measure) -> None:
         figures, unit = _SAMPLES, "by PC samples"
     _show_rows(f"Instructions {unit}", found.instructions, figures, _INSTRUCTION)
     _show_rows(f"Source lines {unit}", found.source_lines, figures, _LINE)
-    _show_notes([*found.notes, *found.trace["warnings"]])
+    show_notes([*found.notes, *found.trace["warnings"]])
 
 
 def _show_comparison(found: "TraceComparison", by: Measure) -> None:
@@ -157,7 +158,7 @@ def _show_comparison(found: "TraceComparison", by: Measure) -> None:
     warnings = [
         f"{t['capture_id']}: {w}" for t in (found.trace, found.other) for w in t["warnings"]
     ]
-    _show_notes([*found.notes, *warnings])
+    show_notes([*found.notes, *warnings])
 
 
 def _show_trace(trace: Row, label: str = "") -> None:
@@ -189,7 +190,7 @@ def _show_rows(title: str, rows: Sequence[Row], figures: Columns, names: Columns
         print_table(list(columns), cells, numeric=figures, title=title)
 
 
-def _show_notes(notes: Sequence[str]) -> None:
+def show_notes(notes: Sequence[str]) -> None:
     stdout().print()
     for note in notes:
         stdout().print(Text(printable(note), "dim"))

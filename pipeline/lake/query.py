@@ -12,7 +12,7 @@ Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 # Some table functions write, even in a SELECT on a locked, read-only connection: enable_logging
 # makes files, and query() hides a statement in a text. So only those known to be harmless pass.
-_PURE = frozenset({"generate_series", "json_each", "json_tree", "range", "repeat", "unnest"})
+PURE = frozenset({"generate_series", "json_each", "json_tree", "range", "repeat", "unnest"})
 _SCHEMA = frozenset({"duckdb_columns", "duckdb_functions", "duckdb_tables", "pragma_table_info"})
 _FILE_READERS = frozenset(
     {"read_csv", "read_csv_auto", "read_json", "read_json_auto", "read_parquet", "duckdb_views"}
@@ -24,9 +24,11 @@ class QueryError(RoclakeError):
 
 
 def parse_query(
-    connection: duckdb.DuckDBPyConnection, query: str, *, read_files: bool = True
+    connection: duckdb.DuckDBPyConnection,
+    query: str,
+    allowed: frozenset[str] = PURE | _SCHEMA | _FILE_READERS,
 ) -> dict[str, Any]:
-    """The syntax tree of exactly one harmless query; anything else is refused."""
+    """The syntax tree of exactly one query, which calls no table function but those `allowed`."""
     try:
         statements = connection.extract_statements(query)
     except duckdb.Error as error:
@@ -39,7 +41,6 @@ def parse_query(
             "roclake is read-only and runs exactly one query, such as SELECT or DESCRIBE",
             "To save a result, use --format csv; give a PIVOT its values with IN (...)",
         )
-    allowed = _PURE | _SCHEMA | (_FILE_READERS if read_files else frozenset())
     for node in nodes(tree):
         if node.get("type") == "TABLE_FUNCTION":
             name = node["function"].get("function_name", "").lower()

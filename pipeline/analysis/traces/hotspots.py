@@ -137,9 +137,10 @@ def add_source_text(
     places = [_FILE_AND_LINE.fullmatch(line["source"].split(" -> ")[0]) for line in lines]
     query = "SELECT path, text FROM source_files WHERE capture_id = ? AND path IN (FROM unnest(?))"
     paths = [place[1] for place in places if place]
-    files = dict(connection.sql(query, params=[capture_id, paths]).fetchall()) if paths else {}
+    found = connection.sql(query, params=[capture_id, paths]).fetchall() if paths else []
+    files = {path: text.split("\n") for path, text in found if text}
     for line, place in zip(lines, places, strict=True):
-        texts = (files.get(place[1]) or "").split("\n") if place else []
+        texts = files.get(place[1], []) if place else []
         number = int(place[2]) if place else 0
         line["text"] = (texts[number - 1].strip() or None) if 0 < number <= len(texts) else None
 

@@ -21,7 +21,7 @@ def read_snapshots(
     settings: Settings,
     warn: Callable[[str], None],
 ) -> Iterator[Rows]:
-    copies = _copies(load(index, settings.caps))
+    copies = copies_of(load(index, settings.caps))
     if len(copies) > settings.traces.max_snapshots:
         raise CaptureRefused(
             index.origin,
@@ -46,7 +46,7 @@ def read_snapshots(
         )
 
 
-def _copies(document: Document) -> dict[str, str]:
+def copies_of(document: Document) -> dict[str, str]:
     """The name of each copy, by the path that the compiler recorded."""
     copies: dict[str, str] = {}
     folders = [("", document.content)]

@@ -9,8 +9,8 @@ from pipeline.model.settings.analysis import AnalysisSettings
 from pipeline.model.settings.archive import ArchiveSettings
 from pipeline.model.settings.cluster import ClusterSettings
 from pipeline.model.settings.counters import CounterSettings
-from pipeline.model.settings.explore import ExploreSettings
 from pipeline.model.settings.flows import FlowSettings
+from pipeline.model.settings.queries import McpSettings, PagingSettings, SourceCodeSettings
 from pipeline.model.settings.report import ReportSettings
 from pipeline.model.settings.s3 import S3Settings
 from pipeline.model.settings.section import Section
@@ -58,4 +58,6 @@ class Settings(Section):
     s3: S3Settings = S3Settings()
     timeline: TimelineSettings = TimelineSettings()
     counters: CounterSettings = CounterSettings()
-    explore: ExploreSettings = ExploreSettings()
+    paging: PagingSettings = PagingSettings()
+    source_code: SourceCodeSettings = SourceCodeSettings()
+    mcp: McpSettings = McpSettings()

@@ -1,5 +1,0 @@
-"""Commands that look inside one capture."""
-
-import typer
-
-app = typer.Typer()
