@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from pipeline.formats.reader import Capture, Rows
-from pipeline.formats.rocpd import calls, counters, device, host, pc_samples
+from pipeline.formats.rocpd import calls, counters, device, host, loaded, pc_samples
 from pipeline.formats.rocpd.tableset import TableSet, texts
 from pipeline.formats.rocpd.v3 import Version3
 from pipeline.formats.rocpd.v4 import Version4
@@ -103,7 +103,8 @@ def _rows(tables: TableSet, capture: Capture) -> Iterator[Rows]:
     seen: set[str] = set()
     parts = (
         host.agents(tables),
-        host.code_objects(tables),
+        loaded.code_objects(tables),
+        loaded.kernel_symbols(tables),
         device.dispatches(tables),
         calls.regions(tables),
         calls.instants(tables),

@@ -9,9 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline.formats.reader import Rows
-from pipeline.formats.rocpd.arrays import unless_zero
 from pipeline.formats.rocpd.loose import as_object, as_text, signed
-from pipeline.formats.rocpd.tableset import UNSIGNED, TableSet, fields_of, integers, texts
+from pipeline.formats.rocpd.tableset import TableSet, integers, texts
 from pipeline.model.facts import Facts
 from pipeline.model.tables import events
 
@@ -89,16 +88,6 @@ def agents(tables: TableSet) -> Iterator[Rows]:
         "agents",
         pa.RecordBatch.from_pylist(rows, events.AGENTS.schema).drop_columns("capture_id"),
     )
-
-
-def code_objects(tables: TableSet) -> Iterator[Rows]:
-    columns = integers("id", "agent_id", "load_delta") | texts("uri")
-    columns |= {"load_base": UNSIGNED, "load_size": UNSIGNED}
-    for batch in tables.scan("info_code_object", columns):
-        own = {"code_object_id": batch["id"], "agent": tables.agents(batch["agent_id"])}
-        rows = pa.record_batch(fields_of(batch) | own)
-        # Code object 0 stands for an unknown one.
-        yield "code_objects", rows.filter(unless_zero(batch["id"]).is_valid())
 
 
 def _agent(tables: TableSet, row: dict[str, Any]) -> dict[str, Any]:

@@ -248,6 +248,8 @@ LINE_INFO = Table(
     ),
 )
 
+_LOADER_RECORD = Column("loader_record", TEXT, "All that the loader said of it, as JSON.")
+
 CODE_OBJECTS = Table(
     "code_objects",
     Role.EVENT,
@@ -259,6 +261,29 @@ CODE_OBJECTS = Table(
         Column("load_base", UINT, "Load address."),
         Column("load_size", UINT, "Loaded size."),
         Column("load_delta", INT, "Load address less ELF address."),
+        Column("storage_type", NAME, "`FILE` or `MEMORY`."),
+        _LOADER_RECORD,
+    ),
+)
+
+KERNEL_SYMBOLS = Table(
+    "kernel_symbols",
+    Role.DETAIL,
+    "One row per loaded kernel, whether or not it ran. Only rocpd fills it.",
+    (
+        Column("kernel_id", INT, "As in `dispatches`. Each GPU's copy has its own."),
+        Column("code_object_id", INT, "See `code_objects`."),
+        Column("recorded_name", TEXT, "The kernel's name as the profiler wrote it."),
+        Column("mangled_name", TEXT, "Its symbol."),
+        Column("vgpr_count", INT, "Vector registers."),
+        Column("accum_vgpr_count", INT, "Accumulation registers."),
+        Column("sgpr_count", INT, "Scalar registers."),
+        Column("static_lds_bytes", INT, "Its own LDS per workgroup."),
+        Column("static_scratch_bytes", INT, "Its own scratch memory per work-item."),
+        Column("argument_bytes", INT, "Size of its arguments."),
+        Column("argument_alignment", INT, "Their alignment, in bytes."),
+        Column("descriptor_address", UINT, "Where its kernel descriptor was loaded."),
+        _LOADER_RECORD,
     ),
 )
 
@@ -288,5 +313,6 @@ TABLES = (
     CALL_STACKS,
     LINE_INFO,
     CODE_OBJECTS,
+    KERNEL_SYMBOLS,
     PROFILER_STATS,
 )

@@ -1,5 +1,6 @@
 import json
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -115,8 +116,9 @@ def test_a_csv_capture_becomes_a_database_and_unknown_sizes_stay_unknown(inbox, 
         assert before[view] == after[view] != []
 
 
-def test_a_written_file_has_a_real_ones_tables_columns_and_rows(shared, tmp_path):
-    real = shared / "captures/rocpd/gemm-1121/results.db"
+@pytest.mark.parametrize("run", ["1121", "1126", "1211", "1215", "1219", "1223", "1230a"])
+def test_a_written_file_has_a_real_ones_tables_columns_and_rows(shared, tmp_path, run):
+    real = shared / f"captures/rocpd/gemm-{run}/results.db"
     [found] = read_folder(real.parent, READERS)
     for version in (4, 3):
         path = tmp_path / f"{version}.db"
@@ -124,12 +126,10 @@ def test_a_written_file_has_a_real_ones_tables_columns_and_rows(shared, tmp_path
             write_rocpd(path, version, found.capture.facts, lambda v: found.batches.get(v, []))
             == []
         )
-        # The lake holds neither kernels that never ran nor the loader's private fields.
-        for view in names(real, "view") - {"kernel_symbols", "code_objects"}:
-            if not view.startswith("rocpd_"):
-                assert set(query(path, f"SELECT * FROM {view}")) == set(
-                    query(real, f"SELECT * FROM {view}")
-                )
+        # The plain views show row ids, which mean something only within one file.
+        for view in (view for view in names(real, "view") if not view.startswith("rocpd_")):
+            ours, theirs = (Counter(query(db, f"SELECT * FROM {view}")) for db in (path, real))
+            assert ours == theirs, view
     for kind in ("table", "view"):
         assert names(path, kind) == names(real, kind)
         for name in names(real, kind):

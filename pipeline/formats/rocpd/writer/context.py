@@ -9,7 +9,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.formats.rocpd import device, host
+from pipeline.formats.rocpd import device, host, loaded
 from pipeline.formats.rocpd.arrays import constant, per_distinct, per_distinct_row
 from pipeline.formats.rocpd.tableset import Fields
 from pipeline.formats.rocpd.writer.lake_rows import LakeRows
@@ -28,6 +28,7 @@ class Context:
         self._agents: dict[int | None, int] = {}
         self._lanes: dict[str, set[int]] = defaultdict(set)
         self._code_objects: set[int] = set()
+        self._loaded_kernels: dict[int | None, int] = {}
         self.first_gpu: int | None = None
         self._write_metadata()
         self._write_host()
@@ -37,8 +38,11 @@ class Context:
             for agent in batch.to_pylist():
                 self._write_agent(agent)
         for batch in rows.of("code_objects"):
-            for loaded in batch.to_pylist():
-                self._code_object(loaded["code_object_id"], loaded)
+            for code_object in batch.to_pylist():
+                self._code_object(code_object["code_object_id"], code_object)
+        for batch in rows.of("kernel_symbols"):
+            for symbol in batch.to_pylist():
+                self._write_symbol(symbol)
 
     def agents(self, numbers: pa.Array, *, required: bool = False) -> pa.Array:
         ids = per_distinct(numbers, self.agent, INT)
@@ -94,19 +98,27 @@ class Context:
     def kernels(self, dispatches: pa.RecordBatch) -> pa.Array:
         return per_distinct_row({name: dispatches[name] for name in _SYMBOL}, self._kernel, INT)
 
+    def _write_symbol(self, row: Row) -> None:
+        symbol = {stored: row[ours] for stored, ours in loaded.SYMBOL.items()} | _extdata(row)
+        symbol["code_object_id"] = self._code_object(row["code_object_id"], {})
+        row_id = self.output.add("info_kernel_symbol", symbol, row["kernel_id"])
+        self._loaded_kernels.setdefault(row["kernel_id"], row_id)
+
     def _kernel(self, row: Row) -> int:
+        if row["kernel_id"] in self._loaded_kernels:
+            return self._loaded_kernels[row["kernel_id"]]
         symbol = {stored: row[ours] for stored, ours in device.SYMBOL.items()}
         symbol["code_object_id"] = self._code_object(row["code_object_id"], {})
         symbol["kernel_name"] = row["mangled_name"]
         symbol["display_name"] = row["recorded_name"] or row["kernel_name"]
         return self.output.shared("info_kernel_symbol", symbol, row["kernel_id"])
 
-    def _code_object(self, number: int | None, loaded: Row) -> int:
+    def _code_object(self, number: int | None, row: Row) -> int:
         number = _UNKNOWN_CODE_OBJECT if number is None else number
         if number not in self._code_objects:
             self._code_objects.add(number)
-            agent = None if loaded.get("agent") is None else self.agent(loaded["agent"])
-            self.output.add("info_code_object", loaded | {"agent_id": agent}, number)
+            agent = None if row.get("agent") is None else self.agent(row["agent"])
+            self.output.add("info_code_object", row | _extdata(row) | {"agent_id": agent}, number)
         return number
 
     def _lane(self, kind: str, number: int) -> None:
@@ -176,6 +188,15 @@ class Context:
         row_id = self._agents[agent["agent"]] = self.output.add("info_agent", row, agent["node_id"])
         if self.first_gpu is None and agent["type"] == "GPU":
             self.first_gpu = row_id
+
+
+def _extdata(row: Row) -> Row:
+    """The views take fields out of it, and would fail on text that is not JSON."""
+    try:
+        orjson.loads(record := row.get("loader_record") or "")
+    except orjson.JSONDecodeError:
+        return {}
+    return {"extdata": record}
 
 
 def _json(values: Row) -> str:

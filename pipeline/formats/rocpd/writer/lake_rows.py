@@ -16,7 +16,7 @@ _BATCH_ROWS = 32_768
 _CARRIED = (
     *("agents", "code_objects", "dispatches", "api_calls", "api_args", "markers", "memory_copies"),
     *("memory_allocations", "graph_launches", "hip_events", "call_stacks", "line_info"),
-    *("counters", "counter_info", "counter_samples", "pc_samples"),
+    *("counters", "counter_info", "counter_samples", "pc_samples", "kernel_symbols"),
 )
 _NEEDS_ADDITION = {
     "graph_launches": Addition.GRAPHS,
