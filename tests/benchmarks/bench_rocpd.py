@@ -1,4 +1,4 @@
-"""Ingesting rocpd beside pandas and beside the floor; growth with size; writing both versions."""
+"""Ingesting rocpd beside pandas and beside the floor, and growth with size."""
 
 import hashlib
 import json
@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 
-import pyarrow.parquet as pq
 import zstandard
 
 from tests.benchmarks.harness import Row, folder_bytes, measure, measure_ingest
@@ -21,7 +20,6 @@ def run(work):
     # Large enough to load the page reader, which is an import like any other.
     warm_up = grown(work, 50_000)
     yield from against_pandas(work, warm_up)
-    yield from writing(work, warm_up)
     yield from growth(work, warm_up)
 
 
@@ -55,26 +53,6 @@ def growth(work, warm_up):
         f"{name}: CPU time", f"{times:.1f} times {usual.cpu_s:.1f} s", "12 times", times <= 12
     )
     yield Row(f"{name}: peak memory", f"{large.peak_mib:.0f} MiB", "1 GiB", large.peak_mib < 1024)
-
-
-def writing(work, source):
-    measure_ingest(source, work / "lake")
-    for version in (3, 4):
-        imports = ["pipeline.formats.rocpd.writer"]
-        cost = measure(write, work / "lake", work / f"v{version}.db", version, imports=imports)
-        measured = f"{cost.cpu_s:.1f} s of CPU, {cost.peak_mib:.0f} MiB"
-        yield Row(f"Writing rocpd {version}: 50,000 dispatches with calls and arguments", measured)
-
-
-def write(lake, target, version):
-    from pipeline.formats.rocpd.writer import write_rocpd
-    from pipeline.model.facts import Facts
-
-    def batches(view):
-        for path in (lake / "tables" / view).rglob("*.parquet"):
-            yield from pq.ParquetFile(path).iter_batches()
-
-    write_rocpd(target, version, Facts(), batches)
 
 
 def floor(source, lake, target):

@@ -1,0 +1,67 @@
+"""Memory of archiving at the usual size and at ten times that; every export of the usual size."""
+
+import shutil
+from pathlib import Path
+
+from tests.benchmarks.bench_rocpd import RAISED_CAP, USUAL_DISPATCHES, grown
+from tests.benchmarks.harness import Row, folder_bytes, measure, measure_ingest
+
+IMPORTS = ["pipeline.api.archive", "pipeline.api.export", "pipeline.formats.rocpd.writer"]
+# Two runs of the same work differ by a few percent.
+SAME_MEMORY = 1.1
+
+
+def run(work):
+    usual, usual_bytes = archiving(work, USUAL_DISPATCHES)
+    yield from exporting(work, usual["ingest"])
+    large, large_bytes = archiving(work, 10 * USUAL_DISPATCHES)
+    sizes = f"{large_bytes / 1e6:.0f} MB against {usual_bytes / 1e6:.0f} MB"
+    for step in ("create", "verify", "restore"):
+        times = large[step].peak_mib / usual[step].peak_mib
+        yield Row(
+            f"`archive {step}`, ten times the usual size ({sizes}): peak memory",
+            f"{times:.2f} times {usual[step].peak_mib:.0f} MiB, "
+            f"in {large[step].cpu_s:.1f} s of CPU",
+            f"{SAME_MEMORY} times",
+            times <= SAME_MEMORY,
+        )
+
+
+def archiving(work, dispatches):
+    """The cost of each step for one capture, and the size of its archive."""
+    source, lake, tar = grown(work, dispatches), work / "lake", work / f"{dispatches}.tar"
+    costs = {"ingest": measure_ingest(source, lake, env=RAISED_CAP)}
+    source.unlink()
+    costs["create"] = measure(archive, "create", lake, tar, imports=IMPORTS)
+    for step in ("verify", "restore"):
+        costs[step] = measure(archive, step, work / "restored", tar, imports=IMPORTS)
+    shutil.rmtree(work / "restored")
+    return costs, tar.stat().st_size
+
+
+def exporting(work, ingest):
+    for format in ("rocpd3", "rocpd4", "viewer", "perfetto", "csv", "parquet", "raw"):
+        cost = measure(export, work / "lake", format, work / "out" / format, imports=IMPORTS)
+        yield Row(
+            f"`export --format {format}`, the usual size with calls and arguments",
+            f"{cost.cpu_s:.1f} s of CPU ({cost.cpu_s / ingest.cpu_s:.1f} times its ingest), "
+            f"{cost.peak_mib:.0f} MiB, {folder_bytes(work / 'out') / 1e6:.0f} MB written",
+        )
+        shutil.rmtree(work / "out")
+
+
+def archive(step, lake, tar):
+    from pipeline.api import archive as api
+    from pipeline.model.settings import Settings
+
+    result = getattr(api, step)(Settings(lake=str(lake)), str(tar))
+    assert result.captures
+    assert not getattr(result, "problems", None)
+
+
+def export(lake, format, out):
+    from pipeline.api import export as api
+    from pipeline.model.settings import Settings
+
+    capture_id = next(Path(lake, "manifests").iterdir()).name.partition(".")[0]
+    api.export(Settings(lake=str(lake)), capture_id, format, str(out))
