@@ -1,6 +1,7 @@
 """Brings a source's files to a worker as plain local files, within the size caps."""
 
 import posixpath
+import socket
 from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
@@ -118,7 +119,13 @@ class Stage:
 def require_unchanged(entries: tuple[Entry, ...], settings: Settings) -> None:
     for entry in entries:
         now = stat_source(entry.path, settings)
-        if now is None or replace(now, match=entry.match) != entry:
+        if now is None:
+            raise CaptureDeferred(
+                entry.path,
+                f"it was listed, but is not there on {socket.gethostname()}",
+                "Unless it was deleted, mount the sources at the same path on every worker",
+            )
+        if replace(now, match=entry.match) != entry:
             raise CaptureDeferred(
                 entry.path,
                 "it changed while it was being read",

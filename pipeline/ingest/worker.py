@@ -58,6 +58,11 @@ def run_job(job: Job, settings: Settings) -> list[Outcome]:
     return [*done.values(), failure(job.unit.location, problem, job.unit.format)]
 
 
+def deferred(job: Job, cause: str, remedy: str) -> Outcome:
+    problem = CaptureDeferred(job.unit.location, cause, remedy)
+    return failure(job.unit.location, problem, job.unit.format)
+
+
 def _attempt(job: Job, settings: Settings) -> Iterator[Outcome]:
     with scratch_folder(settings) as scratch:
         work = _Work(job, settings, Stage(job.unit.location, settings, Path(scratch)))

@@ -40,7 +40,9 @@ def attach(path: Path, store: Store, *, read_only: bool) -> duckdb.DuckDBPyConne
     connection = engine.connect()
     try:
         if not is_local(store.root):
-            connection.register_filesystem(store.fs)
+            from pipeline.lake.table_files import TableFiles
+
+            connection.register_filesystem(TableFiles(store.fs, store.root))
         mode = "READ_ONLY" if read_only else "BLOCK_SIZE 16384"
         connection.execute(f"ATTACH {engine.literal(str(path))} AS lake ({mode}); USE lake")
     except BaseException:

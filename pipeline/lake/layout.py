@@ -7,14 +7,13 @@ from urllib.parse import quote
 
 from pipeline.lake.local_store import LocalStore
 from pipeline.lake.object_store import ObjectStore
-from pipeline.lake.store import Store
-from pipeline.model.errors import LakeError
+from pipeline.lake.store import MARKER, Store
+from pipeline.model.errors import LakeError, UsageError
 from pipeline.model.labels import Labels
 from pipeline.model.manifest import FORMAT_VERSION
 from pipeline.model.settings import Settings
-from pipeline.model.storage import absolute, filesystem, is_local
+from pipeline.model.storage import absolute, filesystem, is_local, is_s3
 
-MARKER = "lake.json"
 CATALOG = "catalog.duckdb"
 OWN_NAMES = frozenset({MARKER, CATALOG, "tables", "raw", "manifests", "quarantine", "state"})
 _FOLDER_NAME_BYTES = 120
@@ -23,6 +22,8 @@ _FOLDER_NAME_BYTES = 120
 def store_of(settings: Settings) -> Store:
     """The storage at the lake's location, whether or not a lake is there."""
     root = absolute(settings.lake)
+    if not (is_local(root) or is_s3(root)):
+        raise UsageError(root, "a lake cannot be kept there", "Use a path or an s3:// URL")
     return (LocalStore if is_local(root) else ObjectStore)(root, filesystem(root, settings))
 
 
@@ -30,6 +31,8 @@ def open_lake(settings: Settings, *, create: bool = False) -> Store:
     """The storage of a lake that this release can read."""
     store = store_of(settings)
     try:
+        if create:
+            store.require_safe_writes()
         if create and store.stat(MARKER) is None:
             with suppress(FileExistsError):
                 store.create(MARKER, json.dumps({"format_version": FORMAT_VERSION}).encode())
@@ -41,9 +44,8 @@ def open_lake(settings: Settings, *, create: bool = False) -> Store:
             "Name one with --lake or ROCLAKE_LAKE, or make one with `roclake ingest`",
         ) from None
     except OSError as error:
-        raise LakeError(
-            store.root, f"it cannot be opened ({error})", "Check its path and permissions"
-        ) from None
+        what = "path and permissions" if is_local(store.root) else "endpoint and credentials"
+        raise LakeError(store.root, f"it cannot be opened ({error})", f"Check its {what}") from None
     except (ValueError, KeyError, TypeError):
         raise LakeError(
             store.url(MARKER), "it does not name a format version", "Restore it from a backup"

@@ -3,21 +3,44 @@
 fsspec's local filesystem has neither an atomic create nor fsync, so writes use the OS directly.
 """
 
+import errno
 import fcntl
 import os
 import shutil
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from pipeline.lake.store import Stat, Store
+from pipeline.lake.store import MARKER, Stat, Store, temporary_name
+from pipeline.model.errors import LakeError
 
 _OWNER_AND_GROUP = 0o660  # raw copies can hold secrets
+_UNSUPPORTED = (errno.EPERM, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOLCK)
 
 
 class LocalStore(Store):
+    def require_safe_writes(self) -> None:
+        _make_folder(self.root)
+        first, second = (Path(self.root, temporary_name()) for _ in range(2))
+        try:
+            with first.open("xb") as probe:
+                try:
+                    os.link(first, second)
+                    fcntl.flock(probe, fcntl.LOCK_EX)
+                except OSError as error:
+                    if error.errno not in _UNSUPPORTED:
+                        raise
+                    raise LakeError(
+                        self.root,
+                        f"its filesystem lacks hard links or locks ({error.strerror}), "
+                        "so two writers could spoil each other's work",
+                        "Move the lake; for a mounted bucket, give its s3:// URL",
+                    ) from None
+        finally:
+            first.unlink(missing_ok=True)
+            second.unlink(missing_ok=True)
+
     def open(self, key: str) -> BinaryIO:
         return open(self.url(key), "rb")
 
@@ -49,7 +72,7 @@ class LocalStore(Store):
         unsynced = []
         for key, file in files.items():
             target = self.url(key)
-            unsynced += [target, *_make_folder(os.path.dirname(target))]
+            unsynced += [target, *self._make_folder_for(key)]
             mode = _OWNER_AND_GROUP if key.startswith("raw/") else 0o666
             os.close(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
             shutil.copyfile(file, target)
@@ -89,15 +112,20 @@ class LocalStore(Store):
     @contextmanager
     def _aside(self, key: str) -> Iterator[Path]:
         """A temporary name beside the key. The folder is made durable once the block succeeds."""
-        folder = os.path.dirname(self.url(key))
-        changed = _make_folder(folder)
-        temporary = Path(folder, f".{uuid.uuid4().hex}.tmp")
+        changed = self._make_folder_for(key)
+        temporary = Path(self.url(key)).with_name(temporary_name())
         try:
             yield temporary
         finally:
             temporary.unlink(missing_ok=True)
         for path in changed:
             _sync(path)
+
+    def _make_folder_for(self, key: str) -> list[str]:
+        # Where the lake is not mounted, new folders would take commits that nobody ever sees.
+        if key != MARKER and not os.path.exists(self.url(MARKER)):
+            raise OSError(errno.ENODEV, "the lake is not there; is it mounted?", self.root)
+        return _make_folder(os.path.dirname(self.url(key)))
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

@@ -1,10 +1,18 @@
 """The few storage operations that a lake needs. Keys are paths relative to its root."""
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
+
+MARKER = "lake.json"
+
+
+def temporary_name() -> str:
+    """Listings of names skip it, and `vacuum` clears one that was left behind."""
+    return f".{uuid.uuid4().hex}.tmp"
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,10 @@ class Store(ABC):
     def read(self, key: str) -> bytes:
         with self.open(key) as stream:
             return stream.read()
+
+    @abstractmethod
+    def require_safe_writes(self) -> None:
+        """Raise LakeError unless `create` and `swap` really keep two writers apart here."""
 
     @abstractmethod
     def open(self, key: str) -> BinaryIO: ...

@@ -12,6 +12,10 @@ def is_local(location: str) -> bool:
     return "://" not in location
 
 
+def is_s3(location: str) -> bool:
+    return location.startswith("s3://")
+
+
 def absolute(location: str | os.PathLike[str]) -> str:
     """One spelling for a location, which means the same from any working folder."""
     text = os.fspath(location).removeprefix("file://")
@@ -31,6 +35,11 @@ def filesystem(location: str, settings: Settings) -> Any:
 
     protocol = "file" if is_local(location) else location.partition("://")[0]
     try:
+        if is_s3(location):
+            from pipeline.model import s3
+
+            variables = frozenset((k, os.environ[k]) for k in os.environ if k.startswith("AWS_"))
+            return s3.connect(settings.s3, (os.getpid(), variables))
         return fsspec.filesystem(protocol, use_listings_cache=False)
     except ImportError as error:
         remedy = "Install roclake with its s3 extra" if protocol == "s3" else str(error)
