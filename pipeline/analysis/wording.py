@@ -5,6 +5,8 @@ import re
 from pipeline.model.display import duration
 
 _INNERMOST = {"(": re.compile(r"\([^()]*\)"), "<": re.compile(r"<[^<>]*>")}
+# Tensile's GEMMs share a long start and end. Their types and tile tell them apart.
+_TENSILE = re.compile(r"(Cijk_[^_]+_[^_]+_[^_]+)_.*?(MT\d+x\d+x\d+)")
 
 
 def percent(ratio: float | None) -> str:
@@ -25,6 +27,8 @@ def short_name(name: str | None, width: int = 60) -> str:
     if name is None:
         return "(no symbol)"
     short = " ".join(name.split())
+    if len(short) > width and (gemm := _TENSILE.match(short)):
+        short = f"{gemm[1]}…{gemm[2]}…"
     if len(short) > width:
         short = _drop_brackets(short.removeprefix("void "), "(", "").strip() or short
     if len(short) > width:

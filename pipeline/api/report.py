@@ -11,9 +11,8 @@ from pipeline.model.settings import Settings
 from pipeline.model.storage import absolute, is_local
 from pipeline.report.dashboard import write_site
 from pipeline.report.dashboard.folder import SiteFolder
-from pipeline.report.files import write_whole
 from pipeline.report.freshness import freshness
-from pipeline.report.metrics import metrics_text
+from pipeline.report.metrics import write_metrics
 from pipeline.report.summary import summary_markdown
 
 
@@ -21,8 +20,10 @@ def refresh_reports(settings: Settings) -> str | None:
     """Write the dashboard and the metrics file where the settings say. Returns the entry page."""
     if _dashboard_folder(settings):
         return write_dashboard(settings)
-    if settings.report.metrics_file:
-        _write_metrics(settings, _local("report.metrics_file", settings.report.metrics_file))
+    if metrics := _metrics_file(settings):
+        with connect(settings) as catalog:
+            now = datetime.now(UTC)
+            write_metrics(catalog, metrics, freshness(catalog, settings.report, now), now)
     return None
 
 
@@ -32,14 +33,13 @@ def write_dashboard(settings: Settings, out: str | None = None) -> str:
     if not (location := out or _dashboard_folder(settings)):
         raise UsageError(lake, "this lake has no local folder", "Name one with --out")
     path = _local("--out" if out else "report.dashboard_dir", location)
+    metrics = _metrics_file(settings) or path / "metrics.prom"
     # The catalog is opened under the folder's lock, so an older view never replaces a newer one.
     with SiteFolder(path) as folder, connect(settings) as catalog:
         now = datetime.now(UTC)
-        entry = write_site(catalog, folder, lake, freshness(catalog, settings.report, now), now)
-    metrics = settings.report.metrics_file
-    _write_metrics(
-        settings, _local("report.metrics_file", metrics) if metrics else path / "metrics.prom"
-    )
+        arrivals = freshness(catalog, settings.report, now)
+        entry = write_site(catalog, folder, lake, arrivals, now)
+        write_metrics(catalog, metrics, arrivals, now)
     return str(entry)
 
 
@@ -63,12 +63,9 @@ def summary(settings: Settings, since: datetime, by: str | None = None) -> str:
         return summary_markdown(catalog, freshness(catalog, settings.report, now), since, now, by)
 
 
-def _write_metrics(settings: Settings, path: Path) -> None:
-    with connect(settings) as catalog:
-        now = datetime.now(UTC)
-        text = metrics_text(catalog, freshness(catalog, settings.report, now), now)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, text)
+def _metrics_file(settings: Settings) -> Path | None:
+    location = settings.report.metrics_file
+    return _local("report.metrics_file", location) if location else None
 
 
 def _dashboard_folder(settings: Settings) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from prometheus_client import generate_latest
@@ -9,6 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from pipeline.analysis.wording import short_name
+from pipeline.report.files import write_whole
 from pipeline.report.freshness import Freshness
 from pipeline.report.rows import Catalog, Row, rows
 
@@ -53,9 +55,12 @@ class _Snapshot(Collector):
         return self._families
 
 
-def metrics_text(catalog: Catalog, workloads: Sequence[Freshness], now: datetime) -> bytes:
+def write_metrics(
+    catalog: Catalog, path: Path, workloads: Sequence[Freshness], now: datetime
+) -> None:
     families = (*_health(catalog, now), *_arrivals(workloads), *_speed(catalog))
-    return generate_latest(_Snapshot(families))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, generate_latest(_Snapshot(families)))
 
 
 def _health(catalog: Catalog, now: datetime) -> Iterator[GaugeMetricFamily]:

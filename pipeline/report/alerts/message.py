@@ -65,8 +65,9 @@ def _change(group: Group) -> str:
     )
     differences = [
         _code(f"{one['what']} {one['before'] or 'unset'} → {one['after'] or 'unset'}", 80)
-        for one in (lead["what_changed"] or [])[:3]
-    ]
+        for one in lead["what_changed"] or []
+        if one["what"] != "host" or lead["scope"] != "fleet"
+    ][:3]
     if differences:
         text += f" Also changed: {', '.join(differences)}."
     return f"{text} Id {_code(lead['regression_id'])}."

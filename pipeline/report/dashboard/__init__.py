@@ -24,7 +24,7 @@ def write_site(
         "built_at": now,
         "freshness": list(arrivals),
         "overview": orjson.Fragment(overview),
-        "files": files,
+        "shards": folder.add(shards.data_script(orjson.dumps(files).decode()), ".js"),
         "chart_scripts": [folder.add(script, ".js") for script in assets.chart_library()],
     }
     page = assets.entry_page(

@@ -26,7 +26,8 @@ WITH nights AS (
     )
     GROUP BY ALL
 ), baselines AS (
-    SELECT workload, synthetic, arg_max({runs: runs, needed: runs_needed}, (last_at, runs)) AS baseline
+    SELECT workload, synthetic, arg_max({runs: runs, needed: runs_needed}, (last_at::DATE, runs))
+        AS baseline
     FROM series WHERE kind = 'gpu_time' GROUP BY ALL
 ), open_counts AS (
     SELECT workload, synthetic, count(DISTINCT group_id) FILTER (state = 'confirmed') AS confirmed,
@@ -47,7 +48,7 @@ WITH nights AS (
     -- The costliest change of a group speaks for it.
     SELECT regression_id, workload, synthetic, name, kind, shape, state, open, scope, host, gpu,
         change, ratio, before_ns, after_ns, series_id, started_at, recovered_at, runs, triage,
-        what_changed[:4] AS what_changed, count(*) OVER cause - 1 AS others,
+        what_changed[:5] AS what_changed, count(*) OVER cause - 1 AS others,
         sum(lost_ns) OVER cause AS lost_ns, sum(lost_share) OVER cause AS lost_share
     FROM regressions
     WINDOW cause AS (PARTITION BY group_id, workload, synthetic, open, state, ratio > 1)

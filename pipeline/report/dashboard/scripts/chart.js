@@ -1,4 +1,5 @@
-// A time series, drawn by BokehJS. Text from captures goes only into tooltips, as text nodes.
+// A time series, drawn by BokehJS. Text from captures goes only into tooltips, as text nodes:
+// Bokeh would hand a label that looks like TeX or MathML to MathJax, from the network.
 
 let liveCharts = [];
 
@@ -7,9 +8,14 @@ function dropCharts() {
   liveCharts = [];
 }
 
-/** Points are {time, value, slowest, run, captures}. With `isRatio`, values are against peers. */
-function chart(points, changes = [], { isRatio = false, host } = {}) {
+/**
+ * Points are {time, value, slowest, run, captures}. With `isRatio`, values are against peers.
+ * A change with a `caption` was found in another series, so its size and levels are not drawn.
+ */
+function chart(points, allChanges = [], { isRatio = false, host } = {}) {
   if (!points.length) return empty("No run has a value here.");
+  const changes = allChanges.filter((change) => instant(change.started_at) >= points[0].time)
+    .sort((a, b) => instant(a.started_at) - instant(b.started_at));
   const label = `${plural(points.length, "run")}, from ${day(points[0].time)} to ${day(points.at(-1).time)}`;
   const canvas = el("div.canvas", { role: "img", "aria-label": label });
   const ranked = points.some((point) => point.slowest);
@@ -17,18 +23,23 @@ function chart(points, changes = [], { isRatio = false, host } = {}) {
   const legend = el("p.legend",
     key("line", isRatio ? "Against its peers" : ranked ? "Median rank" : "Each run"),
     ranked && key("slowest", "Slowest rank"), changes.length > 0 && key("change", "Change began"),
-    changes.length === 1 && !isRatio && key("level", "Levels before and after"),
+    hasLevels(changes, isRatio) && key("level", "Levels before and after"),
     muted("Click a point for its capture. Drag to zoom, double-click to reset."));
   const draw = async () => {
     for (const script of site.chart_scripts) await loadScript(script);
     await new Promise(requestAnimationFrame);
     if (!canvas.isConnected) return;
+    Bokeh.logger.set_level("warn");
     liveCharts.push(await Bokeh.Plotting.show(figureOf(points, changes, isRatio, host), canvas));
   };
-  draw().catch((error) => fill(canvas, empty(`The chart could not be drawn. ${error.message}`)));
+  draw().catch((error) => {
+    console.error(error);
+    fill(canvas, empty(`The chart could not be drawn. ${error.message}`));
+  });
   return el("figure.card.chart", canvas, legend);
 }
 
+const hasLevels = (changes, isRatio) => changes.length === 1 && !changes[0].caption && !isRatio;
 const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 
 function figureOf(points, changes, isRatio, host) {
@@ -47,7 +58,15 @@ function figureOf(points, changes, isRatio, host) {
     background_fill_color: null, border_fill_color: null, outline_line_color: null, min_border_right: 20,
   });
   styleAxes(figure, isRatio ? "%+.3g%%" : `%.4g ${unit}`);
-  for (const change of changes) markChange(figure, change, changes.length === 1 && !isRatio && y, first, last);
+  changes.forEach((change, i) => markChange(figure, change, i % 3, first, last));
+  const level = (from, to, value) =>
+    figure.line([from, to], [y(value), y(value)], { line_color: themed("muted"), line_dash: [4, 4] });
+  if (isRatio) level(first - pad, last + pad, 1);
+  if (hasLevels(changes, isRatio)) {
+    const [{ started_at: began, recovered_at: ended, before_ns: before, after_ns: after }] = changes;
+    level(first, instant(began), before);
+    level(instant(began), ended ? instant(ended) : last, after);
+  }
   const source = new Bokeh.ColumnDataSource({ data: {
     x: points.map((point) => point.time),
     y: points.map((point) => y(point.value)),
@@ -75,8 +94,8 @@ function styleAxes(figure, format) {
   for (const grid of figure.center) grid.grid_line_color = grid.dimension ? themed("line") : null;
 }
 
-/** With `y`, the levels before and after are drawn too. */
-function markChange(figure, change, y, first, last) {
+/** Neighbours are captioned on different `line`s. */
+function markChange(figure, change, line, first, last) {
   const color = themed(change.ratio > 1 ? "bad" : "good");
   const [began, ended] = [instant(change.started_at), change.recovered_at && instant(change.recovered_at)];
   figure.add_layout(new Bokeh.Span({ location: began, dimension: "height", line_color: color, line_width: 1.5 }));
@@ -85,16 +104,12 @@ function markChange(figure, change, y, first, last) {
       left: began, ...(ended && { right: ended }), fill_color: color, fill_alpha: 0.06, line_color: null, hatch_alpha: 0,
     }));
   }
-  const flipped = began > first + (last - first) * 0.8;
+  const flipped = began > first + (last - first) * (innerWidth > 860 ? 0.8 : 0.5);
   figure.add_layout(new Bokeh.Label({
-    x: began, x_offset: flipped ? -8 : 8, y: 252, y_units: "screen", text_align: flipped ? "right" : "left",
-    text: `${signed(change.ratio)} on ${day(began)}`, text_color: color, text_font: themed("sans"),
+    x: began, x_offset: flipped ? -8 : 8, y: 252 - 16 * line, y_units: "screen", text_align: flipped ? "right" : "left",
+    text: `${day(began)}: ${change.caption ?? signed(change.ratio)}`, text_color: color, text_font: themed("sans"),
     text_font_size: "12px", text_font_style: "bold",
   }));
-  if (!y) return;
-  const dashed = { line_color: themed("muted"), line_dash: [4, 4] };
-  figure.line([first, began], [y(change.before_ns), y(change.before_ns)], dashed);
-  figure.line([began, ended || last], [y(change.after_ns), y(change.after_ns)], dashed);
 }
 
 function addTools(figure, dots, points, isRatio, host) {

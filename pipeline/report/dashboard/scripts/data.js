@@ -25,13 +25,13 @@ function loadScript(src) {
 }
 
 async function shard(family, key = "") {
-  const file = site.files[`${family}/${key}`];
+  const file = (await loadScript(site.shards))[`${family}/${key}`];
   return file ? loadScript(DATA + file) : [];
 }
 
 /** The latest months of a family that is cut by month, and any from `since` on. Oldest first. */
-function monthly(family, name, since) {
-  const months = Object.keys(site.files)
+async function monthly(family, name, since) {
+  const months = Object.keys(await loadScript(site.shards))
     .filter((key) => key.startsWith(`${family}/`) && key.slice(family.length + 8) === name)
     .map((key) => key.slice(family.length + 1, family.length + 7))
     .sort();

@@ -28,6 +28,9 @@ const empty = (...text) => el("p.empty", text);
 const missing = (why = "not collected") => el("span.missing", why);
 const joined = (parts, between) => parts.filter(Boolean).flatMap((p, i) => (i ? [between, p] : [p]));
 
+/** A message written for the terminal, where `this` is code. */
+const prose = (text) => text?.split(/`([^`]+)`/).map((part, i) => (i % 2 ? el("code", part) : part));
+
 const SIGNS = { bad: "▲", warn: "◆", good: "✓", quiet: "○" };
 const badge = (tone, text, tip) =>
   el(`span.badge.${tone}`, { tip }, el("i", { "aria-hidden": "true" }, SIGNS[tone]), text);

@@ -2,7 +2,7 @@
 
 const DAY_MS = 86400000;
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
-const TIME_UNITS = [["s", 1e9], ["ms", 1e6], ["µs", 1e3], ["ns", 1]];
+const TIME_UNITS = [["h", 3600e9], ["min", 60e9], ["s", 1e9], ["ms", 1e6], ["µs", 1e3], ["ns", 1]];
 const SIZE_UNITS = [["TiB", 2 ** 40], ["GiB", 2 ** 30], ["MiB", 2 ** 20], ["KiB", 1024], ["B", 1]];
 
 const unitFor = (value, units) => units.find(([, size]) => Math.abs(value) >= size * 0.9995) ?? units.at(-1);
@@ -18,6 +18,7 @@ function inUnits(value, units) {
 const duration = (ns) => inUnits(ns, TIME_UNITS);
 const bytes = (size) => inUnits(size, SIZE_UNITS);
 const count = (n) => n?.toLocaleString("en-US", { maximumFractionDigits: 1 });
+const rounded = (n) => count(n == null || Math.abs(n) < 10 ? n : Math.round(n));
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const sum = (rows, value) => rows.reduce((total, row) => total + value(row), 0);
 const percent = (share) =>
@@ -48,10 +49,31 @@ function ago(time) {
   return `${hours < 48 ? plural(Math.floor(hours), "hour") : plural(Math.floor(hours / 24), "day")} ago`;
 }
 
+/** The name and first template argument of a symbol that the profiler left mangled. */
+function mangledWords(symbol) {
+  const words = [];
+  let rest = symbol.replace(/^_ZN?L?/, "");
+  const take = () => {
+    const [digits] = rest.match(/^\d+/);
+    const word = rest.substr(digits.length, Number(digits));
+    rest = rest.slice(digits.length + word.length);
+    return word;
+  };
+  while (/^\d/.test(rest)) words.push(take());
+  if (!words.length) return symbol;
+  if (!rest.startsWith("I")) return words.join("::");
+  rest = rest.replace(/^I(L[a-z]n?\d+E)*(NS\d*_)?/, "");
+  return `${words.join("::")}<${/^\d/.test(rest) ? take() : ""}…>`;
+}
+
 /** A C++ name less its return type and arguments, then what else does not fit. */
 function shortName(name, width = 60) {
   if (name == null) return "(no symbol)";
   if (name.length <= width) return name;
+  // Tensile's GEMMs share a long start and end. Their types and tile tell them apart.
+  const gemm = name.match(/^(Cijk_[^_]+_[^_]+_[^_]+)_.*?(MT\d+x\d+x\d+)/);
+  if (gemm) return `${gemm[1]}…${gemm[2]}…`.slice(0, width);
+  if (name.startsWith("_Z")) name = mangledWords(name);
   const drop = (text, pattern, standIn) => {
     for (let last; last !== text; ) [last, text] = [text, text.replace(pattern, standIn)];
     return text;

@@ -2,6 +2,8 @@
 
 const PARTS = [["compute_ns", "Compute"], ["exposed_communication_ns", "Exposed communication"], ["exposed_copy_ns", "Exposed copy"], ["idle_ns", "Idle"]];
 
+const rankOf = ({ rank, world_size: size }) => rank != null && size !== 1 && `rank ${rank}${size ? ` of ${size}` : ""}`;
+
 async function capturePage(id) {
   const capture = await loadCapture(id);
   // A run is filed under its first capture's month.
@@ -9,7 +11,7 @@ async function capturePage(id) {
   const runs = (await Promise.all([...months].map((month) => shard("runs", `${month}/${capture.workload}`)))).flat();
   const run = runs.find((one) => one.captures.some((member) => member.capture_id === capture.capture_id));
   const about = [dayAndTime(capture.captured_at), capture.host && link("host", capture.host),
-    capture.world_size > 1 && `rank ${capture.rank} of ${capture.world_size}`, capture.format];
+    rankOf(capture), capture.format];
   return [
     heading([link("workloads", null, "Workloads"), link("workload", capture.workload), capture.run],
       [`Capture ${capture.capture_id.slice(0, 8)}`, syntheticTag(capture)], el("p.lede", joined(about, " · "))),
@@ -24,8 +26,10 @@ async function capturePage(id) {
 }
 
 function cautions(capture, run) {
-  const all = [capture.verdict === "gap" && notice("bad", el("b", "Kernels are missing, so totals are too low. "), capture.reason),
-    run?.note && notice("warn", run.note), ...capture.warnings.map((warning) => notice("warn", warning))].filter(Boolean);
+  const gap = capture.verdict === "gap";
+  const others = [run?.note, ...(capture.warnings ?? [])].filter((text) => text && !(gap && text.includes(capture.reason)));
+  const all = [gap && notice("bad", el("b", "Kernels are missing, so totals are too low. "), `${capture.reason}.`),
+    ...others.map((text) => notice("warn", prose(text)))].filter(Boolean);
   return all.length > 0 && el("div.card.notices", all);
 }
 
@@ -45,7 +49,8 @@ function breakdown(gpu, capture) {
     ? missing() : [el("b", percent(gpu[name] / gpu.window_ns)), muted(duration(gpu[name]))];
   return el("div.breakdown", title,
     el("div.bar", PARTS.map(([name, label], i) => gpu[name] > 0 && el(`i.part${i}`, { style: `flex-grow:${gpu[name] / gpu.window_ns}`, tip: `${label}: ${duration(gpu[name])}` }))),
-    el("p.legend", PARTS.map(([name, label], i) => el("span", el(`i.swatch.part${i}`), label, figure(name)))));
+    el("p.legend", PARTS.map(([name, label], i) => el("span", el(`i.swatch.part${i}`), label, figure(name))),
+      gpu.host_wait_ns > 0 && muted(`of which ${duration(gpu.host_wait_ns)} waiting for the host to launch`)));
 }
 
 function kernelSection({ kernels, kernel_count: total, evidence }) {
@@ -60,13 +65,18 @@ function kernelSection({ kernels, kernel_count: total, evidence }) {
   ], { whenEmpty: traced ? "Kernels were traced, and none ran." : "Kernel launches were not collected.", firstRows: 12 }));
 }
 
-const ranksSection = (run, capture) => section("Ranks", run.captures.find((r) => r.note)?.note ?? "The rank that arrives last at a collective waits least",
-  table("ranks", run.captures, [
+/** A run's captures may also be counter passes, or processes that are no ranks. */
+function ranksSection({ captures }, capture) {
+  const known = (name) => captures.some((one) => one[name] != null);
+  const figure = (title, name, format) => known(name) && numeric(title, (r) => r[name], format, { absent: "–" });
+  const about = captures.find((r) => r.note)?.note ?? (known("wait_ns") && "The rank that arrives last at a collective waits least");
+  return section(known("rank") && known("compute_ns") ? "Ranks" : "Captures of this run", about, table("ranks", captures, [
     column("Capture", (r) => r.capture_id, (r) => el("span.badges", captureLink(r.capture_id), r.straggler && badge("bad", "straggler"))),
-    column("Host", (r) => r.host, (r) => hostLinks(r.host && [r.host])), numeric("Rank", (r) => r.rank, count, { absent: "–" }),
-    numeric("Compute", (r) => r.compute_ns, duration, { absent: "–" }), numeric("Against the median", (r) => r.compute_ratio, signed, { absent: "–" }),
-    numeric("Communication", (r) => r.communication_ns, duration, { absent: "–" }), numeric("Waited", (r) => r.wait_ns, duration, { absent: "unknown" }),
-  ], { isCurrent: (r) => r.capture_id === capture.capture_id }));
+    known("host") && column("Host", (r) => r.host, (r) => hostLinks(r.host && [r.host])), !known("compute_ns") && column("Format", (r) => r.format),
+    figure("Rank", "rank", count), figure("Compute", "compute_ns", duration), figure("Against the median", "compute_ratio", signed),
+    figure("Communication", "communication_ns", duration), figure("Waited", "wait_ns", duration),
+  ], { isCurrent: (r) => r.capture_id === capture.capture_id, firstRows: 8 }));
+}
 
 const markerSection = ({ markers }) => section("Markers", "GPU work by the range that launched it", table("markers", markers, [
   column("Marker", (m) => m.name, (m) => kernelName(m.name)), numeric("Ranges", (m) => m.ranges, count, { absent: "–" }),
@@ -75,11 +85,12 @@ const markerSection = ({ markers }) => section("Markers", "GPU work by the range
 ]));
 
 function hotspotSections({ hotspots: { refused, trace, instructions, source_lines: lines, notes } }) {
-  if (refused) return section("Hotspots", null, empty(`None, because ${refused}.`));
+  if (refused) return section("Hotspots", null, empty(prose(`None, because ${refused}.`)));
   const sampled = "samples" in instructions[0];
   const costs = [column("Share", (r) => r.share, (r) => shareBar(r.share), { right: true }), ...(sampled
     ? [numeric("Samples", (r) => r.samples), numeric("Stalled", (r) => r.samples_stalled)]
-    : [numeric("Hits", (r) => r.hits_per_wave), numeric("Cycles", (r) => r.cycles_per_wave), numeric("Stalled", (r) => r.stall_cycles_per_wave)])];
+    : [numeric("Hits", (r) => r.hits_per_wave, rounded), numeric("Cycles", (r) => r.cycles_per_wave, rounded),
+      numeric("Stalled", (r) => r.stall_cycles_per_wave, rounded)])];
   const place = (source) => source && el("code", { tip: source }, source.split(" -> ")[0].split("/").at(-1));
   return [
     !sampled && figures(["Waves traced", count(trace.waves_traced), trace.waves_seen != null && `of ${count(trace.waves_seen)} seen`],
@@ -90,21 +101,22 @@ function hotspotSections({ hotspots: { refused, trace, instructions, source_line
       lines.length > 0 && column("Source", (r) => r.source, (r) => place(r.source), { absent: "–" }), ...costs,
     ]), notes.map((text) => note(text))),
     lines.length > 0 && section("Hot source lines", null, table("lines", lines, [
-      column("Line", (r) => r.source, (r) => place(r.source)), column("Text", (r) => r.text, (r) => r.text && el("code", r.text), { wrap: true }), ...costs,
+      column("Line", (r) => r.source, (r) => place(r.source)),
+      lines.some((r) => r.text) && column("Text", (r) => r.text, (r) => r.text && el("code", r.text), { wrap: true }), ...costs,
     ], { firstRows: 8 })),
   ];
 }
 
 const evidenceSection = (capture) => section("Evidence", "What this capture recorded",
   table("evidence", capture.evidence, [
-    column("Records", (e) => e.kind, (e) => [el("code", e.kind), e.note && note(e.note)], { wrap: true }), numeric("Rows", (e) => e.rows),
+    column("Records", (e) => e.kind, (e) => [el("code", e.kind), e.note && note(prose(e.note))], { wrap: true }), numeric("Rows", (e) => e.rows),
   ]),
   capture.verdict && note(coverageBadge(capture.verdict), " ", capture.reason),
   capture.not_collected && note(el("b", "Not collected: "), capture.not_collected.join(", "), "."));
 
 function captureFacts(capture) {
   const code = (text) => text && el("code", text);
-  const labels = Object.entries(capture.labels).filter(([key]) => !["workload", "captured_at", "synthetic"].includes(key));
+  const labels = Object.entries(capture.labels ?? {}).filter(([key]) => !["workload", "captured_at", "synthetic"].includes(key));
   const environment = Object.entries(capture.environment ?? {}).map(([name, value]) => `${name}=${value}`);
   return [
     facts([["Id", code(capture.capture_id)], ["Source", code(capture.source)], ["Size", bytes(capture.source_bytes)],

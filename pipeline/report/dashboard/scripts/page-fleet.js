@@ -2,7 +2,7 @@
 
 const KIND_NAMES = { gpu_time: "GPU time", slowest_rank: "Slowest rank" };
 
-const workloadsTable = (workloads) => table("workloads", workloads, [
+const workloadsTable = (workloads, firstRows) => table("workloads", workloads, [
   column("Workload", (w) => w.workload, workloadLink),
   column("Status", (w) => workloadStatus(w).textContent, workloadStatus),
   workloads.some((w) => w.owner) && column("Owner", (w) => w.owner, null, { absent: "–" }),
@@ -11,22 +11,33 @@ const workloadsTable = (workloads) => table("workloads", workloads, [
   numeric("Change", (w) => w.latest.ratio, signed, { absent: "–", tip: "Against the median of up to 30 earlier runs" }),
   dated("Latest", (w) => w.last_at, ago),
   column("Capture", (w) => w.latest.capture_id, (w) => captureLink(w.latest.capture_id)),
-], { whenEmpty: "No workload yet." });
+], { whenEmpty: "No workload yet.", firstRows });
 
 const workloadsPage = () => [
   el("div.with-filters", heading([], "Workloads", el("p.lede", "Everything that was profiled, with its latest run.")), labelFilters()),
   section("All workloads", null, workloadsTable(site.workloads.filter(passesFilters))),
 ];
 
+/** A total's step is reported under the kernels that explain it. These mark it, one for each cause. */
+function changesWithin(total, changes) {
+  const causes = new Map();
+  for (const change of changes) {
+    const belongs = sameWorkload(change, total) && change.gpu_model === total.gpu_model && change.state !== "suspect";
+    if (belongs && change.triage !== "false_alarm" && !causes.has(change.group_id)) causes.set(change.group_id, change);
+  }
+  const caption = (change) => (change.scope === "host" ? "a slow host" : change.ratio > 1 ? "a regression" : "an improvement");
+  return [...causes.values()].slice(0, 6).map((change) => ({ ...change, caption: caption(change) }));
+}
+
 /** A chart of one of several series, with a menu that chooses it. */
 function seriesChart(series, changes, nameOf, pointsOf) {
   const chosen = series.find((one) => one.series_id === parameter("series")) ?? series[0];
-  if (!chosen) return empty("No series. Its captures have no kernel times, or are labelled baseline=false.");
   const points = pointsOf(chosen);
+  const own = changes.filter((change) => change.series_id === chosen.series_id);
   return [
     el("div.filters", series.length > 1 ? menu("series", "series", series.map((one) => [one.series_id, nameOf(one)])) : muted(nameOf(chosen)),
-      baselineBadge(chosen.runs, chosen.runs_needed), syntheticTag(chosen)),
-    chart(points, changes.filter((change) => change.series_id === chosen.series_id)),
+      baselineBadge(chosen.runs, chosen.runs_needed), !allSynthetic() && syntheticTag(chosen)),
+    chart(points, own.length || isKernel(chosen) ? own : changesWithin(chosen, changes)),
     disclosure("These points as a table", pointsTable(points)),
   ];
 }
@@ -42,14 +53,14 @@ const seriesColumns = (changes) => [
   }),
 ];
 
-const latestFirst = (a, b) => instant(b.last_at) - instant(a.last_at);
+const latestFirst = (a, b) => Math.floor(instant(b.last_at) / DAY_MS) - Math.floor(instant(a.last_at) / DAY_MS);
 
 async function workloadPage(name) {
   const found = site.workloads.filter((one) => one.workload === name);
   if (!found.length) throw new NotFound(`No workload is called ${name}.`);
   const [{ series, runs, pointsOf }, all] = await Promise.all([loadWorkload(name), shard("changes")]);
   const [one, changes] = [found[0], byUrgency(all.filter((change) => change.workload === name))];
-  const totals = series.filter((s) => !isKernel(s)).sort((a, b) => (b.kind === "gpu_time") - (a.kind === "gpu_time") || latestFirst(a, b));
+  const totals = series.filter((s) => !isKernel(s)).sort((a, b) => (b.kind === "gpu_time") - (a.kind === "gpu_time") || latestFirst(a, b) || b.runs - a.runs);
   const nameOf = (s) => joined([KIND_NAMES[s.kind] ?? s.name, seriesContext(s), s.synthetic && !one.synthetic && "synthetic"], " · ").join("");
   const labels = (one.labels ?? []).slice(0, 12).map(([key, value]) => el("span.clue", `${key} `, el("b", value)));
   return [
@@ -57,10 +68,10 @@ async function workloadPage(name) {
     figures(["GPU time, latest run", duration(one.latest.gpu_time_ns), one.latest.ratio && `${signed(one.latest.ratio)} against earlier runs`],
       ["Runs", count(sum(found, (w) => w.runs)), plural(sum(found, (w) => w.captures), "capture")],
       ["Latest", ago(one.last_at), rhythmOf(one) && `usually runs ${rhythmOf(one)}`]),
-    section("History", null, seriesChart(totals, changes, nameOf, (s) => pointsOf(s.series_id))),
+    totals.length > 0 && section("History", null, seriesChart(totals, changes, nameOf, (s) => pointsOf(s.series_id))),
     changes.length > 0 && section("Changes", null, changesTable("changes", changes)),
-    section("Kernels", null, table("kernels", series.filter((s) => s.kind === "kernel").sort(latestFirst),
-      [column("Kernel", (s) => s.name, (s) => kernelName(s.name, s.kernel_id)), ...seriesColumns(changes)], { whenEmpty: "No kernel is tracked." })),
+    series.length > 0 && section("Kernels", null, table("kernels", series.filter((s) => s.kind === "kernel").sort(latestFirst),
+      [column("Kernel", (s) => s.name, (s) => kernelName(s.name, s.kernel_id)), ...seriesColumns(changes)])),
     section("Runs", one.runs > runs.length && `The last ${MONTHS_SHOWN} months with runs`, runsTable(runs)),
   ];
 }
@@ -81,7 +92,7 @@ async function kernelPage(id) {
   if (!kernel) throw new NotFound("This kernel has no history: it has no sound times, or ran only in captures outside the baseline.");
   const all = (await Promise.all(kernel.workloads.map((name) => shard("series", name)))).flat();
   const series = all.filter((s) => s.kernel_id === id && s.kind !== "replacement")
-    .sort((a, b) => (b.kind === "kernel") - (a.kind === "kernel") || latestFirst(a, b));
+    .sort((a, b) => (b.kind === "kernel") - (a.kind === "kernel") || latestFirst(a, b) || b.runs - a.runs);
   const changes = byUrgency((await shard("changes")).filter((change) => change.kernel_id === id));
   const chosen = series.find((s) => s.series_id === parameter("series")) ?? series[0];
   const { pointsOf } = await loadWorkload(chosen.workload);

@@ -1,7 +1,9 @@
 // The first page: what needs attention this morning.
 
 const HEAT_NIGHTS = 30;
+const HEAT_ROWS = 40;
 const FIRST_CARDS = 8;
+const FIRST_NOTICES = 6;
 
 function overviewPage() {
   if (!site.workloads.length) return emptyLakePage();
@@ -10,18 +12,22 @@ function overviewPage() {
   const open = causes.filter((cause) => cause.open);
   const settled = causes.filter((cause) => !cause.open).slice(0, 6);
   const trouble = arrivalTrouble(workloads);
-  const judged = workloads.some((one) => one.baseline?.runs > one.baseline?.needed);
+  const judged = workloads.filter(isJudged).length;
+  const hasHistory = (one) => one.baseline && one.runs > 1 && one.nights;
+  const [mapped, unmapped] = [workloads.filter(hasHistory), workloads.filter((one) => !hasHistory(one))];
   const newest = Math.max(...site.workloads.map((one) => instant(one.last_at)));
-  const totals = [plural(workloads.length, "workload"), plural(sum(workloads, (one) => one.captures), "capture"),
+  const some = judged > 0 && judged < workloads.length ? `, ${count(judged)} with enough runs to judge` : "";
+  const totals = [plural(workloads.length, "workload") + some, plural(sum(workloads, (one) => one.captures), "capture"),
     site.hosts.length > 0 && !chosenLabels().length && plural(site.hosts.length, "host"), `newest capture ${ago(newest)}`];
   return [
     el("div.with-filters", heading([], verdictOf(open, trouble, judged), el("p.lede", joined(totals, " · "))), labelFilters()),
     open.length > 0 && section("Open regressions", "Confirmed first, by GPU time lost in each run",
       el("div.card", open.slice(0, FIRST_CARDS).map(causeCard)),
       open.length > FIRST_CARDS && note(link("regressions", null, "All regressions →"))),
-    trouble.length > 0 && section("Missing data", null, el("div.card.notices", trouble.slice(0, 10))),
-    section("Night by night", "GPU time of each run against the median of up to 30 before it, in percent", heatMap(workloads)),
-    !judged && section("Latest captures", "Each has a breakdown and its top kernels already", workloadsTable(workloads)),
+    freshnessSection(workloads, trouble),
+    mapped.length > 0 && section("Night by night", "GPU time of each run against the median of up to 30 before it, in percent", heatMap(mapped)),
+    unmapped.length > 0 && section(mapped.length ? "Other workloads" : "Latest captures", "No recent history to judge, but each capture has its page",
+      workloadsTable(unmapped.toSorted(comparing((one) => instant(one.last_at), -1)), 10)),
     settled.length > 0 && section("Improved, recovered or triaged", null, changesTable("settled", settled)),
   ];
 }
@@ -36,45 +42,58 @@ function verdictOf(open, trouble, judged) {
   return trouble.length ? "No open regressions, but data is missing" : "No open regressions";
 }
 
+function freshnessSection(workloads, trouble) {
+  const regular = workloads.filter((one) => ["on_time", "overdue"].includes(one.status));
+  if (!regular.length && !trouble.length) return null;
+  const punctual = regular.filter((one) => one.status === "on_time" && !one.refused).length;
+  const notices = trouble.length ? trouble.slice(0, FIRST_NOTICES) : notice("good", "Nothing is overdue, and nothing was refused.");
+  return section("Freshness", regular.length > 0 && `${count(punctual)} of ${plural(regular.length, "regular workload")} arrived whole and on time`,
+    el("div.card.notices", notices),
+    trouble.length > FIRST_NOTICES && note(link("ingestion", null, `${count(trouble.length - FIRST_NOTICES)} more →`)));
+}
+
 function arrivalTrouble(workloads) {
   return [
     ...workloads.filter((one) => one.status === "overdue").map((one) => notice("warn", workloadLink(one),
       ` ran ${rhythmOf(one)}, but nothing has arrived since ${day(one.last_at)}.`)),
     ...site.refused.filter(passesFilters).map((one) => notice("warn", el("b", one.workload ?? "Unknown workload"),
-      ` had ${plural(one.sources, "source")} refused: ${one.cause}. `, link("ingestion", null, "See the remedy"))),
+      ` had ${plural(one.sources, "source")} refused: `, prose(one.cause), ". ", link("ingestion", null, "See the remedy"))),
   ];
 }
 
 const rhythmOf = (one) => (one.every_days === 1 ? "daily" : one.every_days ? `every ${one.every_days} days` : null);
 
 function causeCard(cause) {
-  const clues = (cause.what_changed ?? []).slice(0, 3).map(({ what, before, after }) =>
+  const clues = cluesOf(cause).slice(0, 3).map(({ what, before, after }) =>
     el("span.clue", `${what} `, el("b", `${before ?? "unset"} → ${after ?? "unset"}`)));
-  const where = [el("b", cause.workload), !allSynthetic() && syntheticTag(cause), ` · ${scopeText(cause)} · since ${day(cause.started_at)}`];
+  const subject = [subjectName(cause), cause.others > 0 && muted(` and ${cause.others} more`)];
+  // When a machine is at fault, its name matters more than the kernels that show it.
+  const [title, extent] = cause.scope === "host" ? [`${placeOf(cause)} is slower than its peers`, subject] : [subject, scopeText(cause)];
+  const where = [el("b", cause.workload), !allSynthetic() && syntheticTag(cause), " · ", extent, ` · since ${day(cause.started_at)}`];
   return el(`a.cause.${cause.state}`, { href: address("regression", cause.regression_id) },
     el("div.size", el("strong", signed(cause.ratio, 0)), stateBadge(cause)),
-    el("div.what", el("h3", subjectName(cause), cause.others > 0 && muted(` and ${cause.others} more`)),
-      el("p", where), clues.length > 0 && el("p.clues", clues)),
+    el("div.what", el("h3", title), el("p", where), clues.length > 0 && el("p.clues", clues)),
     sparkline(cause.trend, instant(cause.started_at)),
     el("div.cost", el("strong", duration(cause.lost_ns)), muted("lost per run"),
       cause.lost_share != null && muted(`${percent(cause.lost_share)} of GPU time`)));
 }
 
 /** Calendar nights, so that one without any run shows; or only those with runs, if they are sparse. */
-function nightsShown() {
-  const seen = [...new Set(site.workloads.flatMap((one) => (one.nights ?? []).map((cell) => cell.night)))].sort();
+function nightsShown(workloads) {
+  const seen = [...new Set(workloads.flatMap((one) => one.nights.map((cell) => cell.night)))].sort();
   const [first, newest] = [instant(seen[0]), instant(seen.at(-1))];
   if (newest - first > 2 * HEAT_NIGHTS * DAY_MS) return seen;
   const built = instant(iso(site.built_at).slice(0, 10));
-  const silent = built - newest < 14 * DAY_MS && site.workloads.some((one) => one.status === "overdue");
+  const silent = built - newest < 14 * DAY_MS && workloads.some((one) => one.status === "overdue");
   const last = silent ? Math.max(built, newest) : newest;
   return Array.from({ length: HEAT_NIGHTS }, (_, i) => iso(last - (HEAT_NIGHTS - 1 - i) * DAY_MS).slice(0, 10));
 }
 
 function heatMap(workloads) {
-  const nights = nightsShown();
-  const urgency = (one) => 4 * (one.confirmed > 0) + 2 * (one.suspect > 0) + (one.status === "overdue" || !!one.refused);
-  const rows = workloads.toSorted((a, b) => urgency(b) - urgency(a));
+  const nights = nightsShown(workloads);
+  const urgency = (one) => 4 * (one.confirmed > 0) + 2 * (one.suspect > 0) + isMissing(one);
+  const rows = workloads.toSorted((a, b) => urgency(b) - urgency(a)).slice(0, parameter("rows") ? Infinity : HEAT_ROWS);
+  const showAll = () => { setParameter("rows", "all"); showPage(); };
   const heads = nights.map((night, i) => el("th", { scope: "col", "aria-label": night },
     (nights.length - 1 - i) % 7 === 0 && el("span", day(night))));
   const grid = el("table.heat", { onkeydown: moveInGrid }, el("thead", el("tr", el("th"), heads, el("th"))),
@@ -83,12 +102,13 @@ function heatMap(workloads) {
   const scroller = el("div.scroll", grid);
   requestAnimationFrame(() => (scroller.scrollLeft = scroller.scrollWidth));
   const key = (style, sign, text) => el("span", el(`i.cell.${style}`, sign), text);
-  return el("div.card.heat-card", scroller, el("p.legend", key("up2", "+12", "slower"), key("down2", "−12", "faster"),
+  const more = rows.length < workloads.length && note(el("button", { onclick: showAll }, `Show all ${count(workloads.length)}`));
+  return el("div.card.heat-card", scroller, more, el("p.legend", key("up2", "+12", "slower"), key("down2", "−12", "faster"),
     key("level", "", "within 3%"), key("short", "·", "not judged"), key("gap", "!", "incomplete"), key("none", "", "no run")));
 }
 
 function heatCell(one, night) {
-  const cell = one.nights?.find((found) => found.night === night);
+  const cell = one.nights.find((found) => found.night === night);
   if (!cell) return el("span.cell.none", { tip: `${day(night)}: no run` });
   const size = Math.abs(cell.ratio - 1);
   const strength = size >= 0.2 ? 3 : size >= 0.08 ? 2 : 1;
@@ -117,10 +137,9 @@ function moveInGrid(event) {
 }
 
 function emptyLakePage() {
-  const trouble = arrivalTrouble([]);
   return [
     heading([], "This lake has no captures yet", el("p.lede", "One capture gives a breakdown and its top kernels. After a few runs of a workload, regressions show here.")),
-    trouble.length > 0 && section("Missing data", null, el("div.card.notices", trouble)),
+    freshnessSection([], arrivalTrouble([])),
     section("1. Profile a job", null, copyable("rocprofv3 --runtime-trace -d captures -- ./my_app")),
     section("2. Ingest it, and refresh this page", null, copyable(`${command("ingest", "captures")}\n${command("dashboard")}`)),
     section("Or look at a synthetic fleet first", null, copyable("roclake demo")),

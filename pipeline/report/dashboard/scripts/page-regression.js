@@ -28,11 +28,12 @@ async function regressionPage(id) {
   const onHost = change.scope === "host";
   const [before, after] = onHost ? ["Its peers", "This host"] : ["Before", "After"];
   const opens = (captureId) => captureId && ["capture ", captureLink(captureId)];
-  const title = [subjectName(change, 56), ` ${change.state === "recovered" ? "was" : "is"} ${percent(Math.abs(change.ratio - 1))} ${change.ratio > 1 ? "slower" : "faster"}`];
+  const title = [subjectName(change, 56), ` ${change.state === "recovered" ? "was" : "is"} ${percent(Math.abs(change.ratio - 1))} ${change.ratio > 1 ? "slower" : "faster"}`,
+    onHost && ` on ${placeOf(change)}`];
   return [
     heading([link("regressions", null, "Regressions"), link("workload", change.workload)], title,
       el("p.badges", stateBadge(change), syntheticTag(change), muted(joined([scopeText(change), seriesContext(change)], " · "))),
-      change.summary && el("p.lede", change.summary),
+      change.change !== "speed" && el("p.lede", change.summary),
       change.triage && notice("quiet", `Triaged on ${day(change.triaged_at)}${change.triage_note ? `: ${change.triage_note}` : "."}`)),
     figures(
       [before, duration(change.before_ns), opens(change.before_capture_id)],
@@ -42,7 +43,7 @@ async function regressionPage(id) {
       ["Began", day(change.started_at), change.recovered_at ? `recovered on ${day(change.recovered_at)}` : `${plural(change.runs, "run")} at the new level`]),
     onHost && section(`${change.host} against its peers`, "Compute time of each capture; above zero is slower",
       chart(peerPoints((await monthly("hosts", change.host, change.started_at)).flat().filter((c) => sameWorkload(c, change))), [change], { isRatio: true })),
-    section("History", isKernel(change) && change.kind !== "replacement" ? "Median duration of a launch, in each run" : "Time in each run",
+    section(onHost ? "History, across all hosts" : "History", isKernel(change) && change.kind !== "replacement" ? "Median duration of a launch, in each run" : "Time in each run",
       chart(points, [change], { host: change.host }), disclosure("These points as a table", pointsTable(points))),
     columns(whatChanged(change), section("Hosts", "Runs of this series, before and since", hostsOfChange(change, points))),
     together.length > 0 && section("Began together", "Likely the same cause", changesTable("together", together)),
@@ -62,12 +63,14 @@ function whatChanged(change) {
   const value = (text) => (text == null ? missing("unset") : el("code", text));
   const names = (title, kernels) => kernels?.length > 0 &&
     [el("h3", title), el("ul.names", kernels.slice(0, 10).map((name) => el("li", kernelName(name))))];
+  const spills = cluesOf(change).some(({ what, before }) => what === "scratch bytes" && before === "0");
   return section("What else changed", "Against the run before",
-    table("differences", change.what_changed, [
+    table("differences", cluesOf(change), [
       column("What", (d) => d.what),
       column("Before", (d) => d.before, (d) => value(d.before), { wrap: true }),
       column("After", (d) => d.after, (d) => value(d.after), { wrap: true }),
     ], { whenEmpty: `Nothing that the captures record.${change.scope === "host" ? " Check this host's clocks, cooling and other tenants." : " A commit label would narrow it down."}` }),
+    spills && note("Scratch memory appeared, which usually means that registers now spill."),
     names("Kernels that vanished", change.vanished_kernels), names("New kernels", change.new_kernels));
 }
 
@@ -87,6 +90,16 @@ function hostsOfChange(change, points) {
   ], { whenEmpty: "These captures record no host.", firstRows: 6 });
 }
 
+const DECISIONS = { accept: "accept the new level", "false-alarm": "mark a false alarm", mute: "mute it from now on", reopen: "reopen it" };
+
+/** One command at a time, since a block of all three would be copied whole. */
+function triageStep(id, isGroup, decisions) {
+  const box = el("div", copyable(command("triage", id, decisions[0])));
+  const onchange = ({ target }) => fill(box, copyable(command("triage", id, target.value)));
+  const choice = el("select", { name: "decision", onchange }, decisions.map((value) => el("option", { value }, DECISIONS[value])));
+  return [el("h3", el("label.menu", isGroup ? "Triage all that began together:" : "Triage:", choice)), box];
+}
+
 function nextSteps(change, isGroup) {
   const id = isGroup ? change.group_id : change.regression_id;
   const step = (title, text) => [el("h3", title), copyable(text)];
@@ -94,8 +107,7 @@ function nextSteps(change, isGroup) {
   return section("Next steps", null,
     change.before_capture_id && change.after_capture_id &&
       step("Compare a capture from each level", command("compare", change.before_capture_id, change.after_capture_id)),
-    step(`Triage${isGroup ? " all that began together" : ""}: accept the new level, mute it, or mark a false alarm`,
-      ["accept", "mute", "false-alarm"].map((decision) => command("triage", id, decision)).join("\n")),
+    triageStep(id, isGroup, change.triage ? ["reopen"] : ["accept", "false-alarm", "mute"]),
     step("The SQL behind the chart", sql),
     change.kernel_id && [el("h3", "Full name · ", link("kernel", change.kernel_id, "this kernel in every workload")), copyable(change.kernel_name)]);
 }

@@ -9,6 +9,11 @@ const captureLink = (id) => link("capture", id, el("code", id.slice(0, 8)));
 const isKernel = (row) => ["kernel", "shape", "replacement"].includes(row.kind);
 const subjectName = (row, width) => (isKernel(row) ? el("code", shortName(row.name, width)) : el("span", row.name));
 
+/** Beside a change that the whole fleet shows, another host is no clue. */
+const cluesOf = (change) => (change.what_changed ?? []).filter(({ what }) => what !== "host" || change.scope !== "fleet");
+const isMissing = (workload) => workload.status === "overdue" || !!workload.refused;
+const isJudged = (workload) => workload.baseline?.runs > workload.baseline?.needed;
+
 function hostLinks(hosts, most = 3) {
   if (!hosts?.length) return missing("not recorded");
   const more = hosts.length > most && muted(` and ${hosts.length - most} more`);
@@ -17,7 +22,7 @@ function hostLinks(hosts, most = 3) {
 
 /** A short name, with a button that opens the full one. */
 function kernelName(name, kernelId) {
-  const short = el("code", shortName(name, 52));
+  const short = el("code", shortName(name, 56));
   const label = kernelId ? link("kernel", kernelId, short) : short;
   if (name == null || short.textContent === name) return label;
   const full = el("code.full-name", { hidden: "" }, name);
@@ -32,8 +37,10 @@ function stateBadge(change) {
   return change.state === "suspect" ? badge("warn", "suspect", "More runs are needed to confirm it") : badge("bad", "confirmed");
 }
 
+const placeOf = ({ host, gpu }) => (gpu == null ? host : `${host} GPU ${gpu}`);
+
 function scopeText(change) {
-  if (change.scope === "host") return `only ${change.host}${change.gpu == null ? "" : `, GPU ${change.gpu}`}`;
+  if (change.scope === "host") return `only ${placeOf(change)}`;
   return change.scope === "fleet" ? "fleet-wide" : "scope unknown";
 }
 
@@ -63,11 +70,11 @@ const hostBadge = ({ verdict }) => !verdict || verdict === "unknown"
 
 const changesTable = (id, changes, whenEmpty) => table(id, changes, [
   column("What", (c) => c.name, (c) => link("regression", c.regression_id, subjectName(c, 44))),
-  column("Workload", (c) => c.workload, workloadLink),
-  column("State", (c) => c.triage ?? c.state, stateBadge),
-  column("Where", scopeText),
   numeric("Change", (c) => c.ratio, signed),
   numeric("Lost per run", (c) => c.lost_ns, duration, { tip: "GPU time; negative is a gain" }),
+  column("State", (c) => c.triage ?? c.state, stateBadge),
+  column("Workload", (c) => c.workload, workloadLink),
+  column("Where", scopeText),
   dated("Since", (c) => c.started_at),
 ], { whenEmpty });
 
@@ -100,5 +107,5 @@ function passesFilters(row) {
 }
 
 const seriesContext = (series) => joined([series.gpu_model, series.world_size > 1 && `${series.world_size} ranks`,
-  series.mode !== "trace" && `with ${series.mode}`, series.shape,
+  series.mode !== "trace" && `with ${series.mode}`, series.shape && `shape ${series.shape}`,
   ...Object.entries(series.labels ?? {}).map(([key, value]) => `${key}=${value}`)], " · ").join("");
