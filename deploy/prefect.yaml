@@ -1,0 +1,36 @@
+# The deployments that `roclake serve` makes, for a work pool instead:
+#   prefect work-pool create roclake --type process
+#   prefect deploy --prefect-file deploy/prefect.yaml --all
+#   ROCLAKE_CONFIG=/etc/roclake/settings.toml prefect worker start --pool roclake
+# roclake must be installed where the runs start. For a Docker or Kubernetes pool, give the image
+# and ROCLAKE_CONFIG under job_variables.
+name: roclake
+
+# The flows are installed, so there is no code to fetch.
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: /tmp
+
+deployments:
+  - name: pool
+    entrypoint: flows.nightly.nightly
+    tags: [roclake]
+    schedules:
+      - cron: "0 6 * * *"
+        timezone: UTC
+    concurrency_limit: 1
+    work_pool:
+      name: roclake
+
+  - name: pool
+    entrypoint: flows.archive.archive
+    tags: [roclake]
+    parameters:
+      vacuum: true
+    schedules:
+      - cron: "0 12 * * 0"
+        timezone: UTC
+        active: false # until archive.cold_storage is set
+    concurrency_limit: 1
+    work_pool:
+      name: roclake
