@@ -19,6 +19,7 @@ from pipeline.cli.common import (
     settings_from,
     stderr,
 )
+from pipeline.cli.doctor import show_findings
 from pipeline.cli.ingest import PANEL, finish
 from pipeline.model.display import printable
 from pipeline.model.errors import UsageError
@@ -118,7 +119,7 @@ def serve(
         )
     if not re.fullmatch(r"[\w-]+", name):
         raise UsageError("--name", f"{name!r} is no name", "Use letters, digits, '_' and '-'")
-    runtime.prepare()
+    runtime.prepare(quiet=False)
     from flows import archive, nightly, serving
 
     nights = serving.schedule_of("--cron", cron, timezone)
@@ -144,6 +145,26 @@ def serve(
             archive.archive, name, weeks if retires else None, given | {"vacuum": True}
         ),
     )
+
+
+@app.command(rich_help_panel="Upkeep")
+@explains_errors
+def doctor(
+    sources: Sources = None,
+    scheduler: SchedulerOption = None,
+    as_json: JsonOption = False,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Check the settings, sources, lake, scheduler, Prefect and decoder, and say how to mend each.
+
+    Run it as the user and on the machine of the nightly run. Exits with 1 if a check failed, and
+    with 3 if there are only warnings.
+    """
+    from pipeline.api.doctor import examine
+
+    flags = {"lake": lake, "scheduler": scheduler}
+    show_findings(examine(sources or [], config, flags, {"Prefect": runtime.check}), as_json)
 
 
 def main() -> None:

@@ -16,7 +16,9 @@ _DEFAULTS = {
 }
 
 
-def prepare() -> None:
+def prepare(*, quiet: bool = True) -> None:
+    """With `quiet`, the terminal gets only warnings. The log in Prefect's UI stays whole."""
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "WARNING" if quiet else "INFO")
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
 
@@ -51,3 +53,16 @@ def reach_server() -> str | None:
             "Start it, or correct PREFECT_API_URL; `roclake ingest` works without Prefect",
         ) from None
     return shown
+
+
+def check() -> str:
+    """For `doctor`."""
+    if server := reach_server():
+        return f"{server} answers"
+    from prefect.settings import get_current_settings
+
+    from pipeline.api.doctor import writable_folder
+
+    home = get_current_settings().home
+    writable_folder(str(home), "PREFECT_HOME")
+    return f"no PREFECT_API_URL, so each run starts a temporary server, with its history in {home}"

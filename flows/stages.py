@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from prefect import task
+from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import task_run
 from prefect.states import Completed, State
 
 from pipeline.model.errors import RoclakeError, UsageError
@@ -35,10 +36,15 @@ class Stages:
             persist_result=False,
             retries=len(pauses),
             retry_delay_seconds=pauses or None,
-            retry_condition_fn=_may_pass,
+            retry_condition_fn=lambda task, run, state: _may_pass(state.data),
         )
         def stage() -> T:
-            return work()
+            try:
+                return work()
+            except Exception as error:
+                if _may_pass(error) and (left := pauses[task_run.run_count - 1 :]):
+                    get_run_logger().warning("%s Trying again in %g s.", error, left[0])
+                raise
 
         return stage()
 
@@ -53,20 +59,19 @@ def explanation(error: BaseException) -> str:
     return str(error) if _is_explained(error) else f"{type(error).__name__}: {error}"
 
 
-def _is_explained(error: BaseException | None) -> bool:
+def _is_explained(error: object) -> bool:
     return isinstance(error, RoclakeError | OSError)
 
 
-def _may_pass(task: Any, run: Any, state: State[Any]) -> bool:
+def _may_pass(error: object) -> bool:
     """A wrong setting or a bug would only fail again."""
-    return _is_explained(state.data) and not isinstance(state.data, UsageError)
+    return _is_explained(error) and not isinstance(error, UsageError)
 
 
-def _without_needless_traceback(record: logging.LogRecord) -> bool:
-    if record.exc_info and _is_explained(record.exc_info[1]):
-        record.exc_info = None
-    return True
+def _is_news(record: logging.LogRecord) -> bool:
+    """An error that explains itself is in the run's final state, and needs no traceback."""
+    return not (record.exc_info and _is_explained(record.exc_info[1]))
 
 
 for _logger in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
-    logging.getLogger(_logger).addFilter(_without_needless_traceback)
+    logging.getLogger(_logger).addFilter(_is_news)

@@ -1,6 +1,7 @@
 """Checks all that a nightly run depends on. It makes no lake and leaves no file behind."""
 
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -34,7 +35,7 @@ Check = Callable[[], str]
 
 _LEAST_SCRATCH_BYTES = 2**30
 _SECRETS = {"report": ("webhook_url", "owner_webhooks"), "s3": ("secret_access_key",)}
-_NEWEST_GPU = "gfx950"
+_FIRST_LLVM_WITH_GFX950 = 20
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,9 @@ def _run(name: str, check: Check) -> Finding:
         verdict: Verdict = "warning" if isinstance(error, _Doubt) else "failed"
         return Finding(name, verdict, f"{error.source}: {error.cause}", error.remedy)
     except OSError as error:
-        return Finding(name, "failed", str(error), "Check the path, its permissions and its storage")
+        return Finding(
+            name, "failed", str(error), "Check the path, its permissions and its storage"
+        )
 
 
 def _settings(settings: Settings, file: Path | str | None) -> str:
@@ -105,7 +108,9 @@ def _settings(settings: Settings, file: Path | str | None) -> str:
         return "no file; defaults, flags and the environment"
     path = Path(file).expanduser()
     written = parse_toml(path.read_bytes())
-    secrets = [key for part, keys in _SECRETS.items() for key in keys if key in written.get(part, ())]
+    secrets = [
+        key for part, keys in _SECRETS.items() for key in keys if key in written.get(part, ())
+    ]
     if secrets and path.stat().st_mode & stat.S_IROTH:
         remedy = "Run `chmod o-r` on it, or move the secret to the environment"
         raise _Doubt(str(file), f"it holds {secrets[0]}, and every user can read it", remedy)
@@ -143,18 +148,18 @@ def _lake(settings: Settings) -> str:
     if store.stat(MARKER):
         return f"{store.root}: {plural(len(Manifests(open_lake(settings)).revisions()), 'capture')}"
     if is_local(store.root):
-        _writable_folder(store.root, "lake")
+        writable_folder(store.root, "lake")
     return f"{store.root}: the first run will create it"
 
 
 def _safe_writes(settings: Settings) -> str:
     if is_local(lake := absolute(settings.lake)):
-        settings = settings.model_copy(update={"lake": str(_writable_folder(lake, "lake"))})
+        settings = settings.model_copy(update={"lake": str(writable_folder(lake, "lake"))})
     store_of(settings).require_safe_writes()
     return "the store keeps two writers apart"
 
 
-def _writable_folder(location: str, setting: str) -> Path:
+def writable_folder(location: str, setting: str) -> Path:
     """The folder or, if it is still to be made, the nearest one above it."""
     path = Path(absolute(location))
     folder = next(folder for folder in (path, *path.parents) if folder.exists())
@@ -168,7 +173,7 @@ def _writable_folder(location: str, setting: str) -> Path:
 
 def _scratch(settings: Settings) -> str:
     location = settings.scratch or gettempdir()
-    free = shutil.disk_usage(_writable_folder(location, "scratch")).free
+    free = shutil.disk_usage(writable_folder(location, "scratch")).free
     if free < _LEAST_SCRATCH_BYTES:
         raise _Doubt(location, f"only {size(free)} is free", "Set scratch to a larger local disk")
     return f"{location}: {size(free)} free"
@@ -182,7 +187,7 @@ def _dashboard(settings: Settings) -> str:
         raise _Doubt(settings.lake, "this lake has no local folder, so none is written", remedy)
     if not is_local(folder):
         raise UsageError(folder, "it is a URL", "Set report.dashboard_dir to a local folder")
-    _writable_folder(folder, "report.dashboard_dir")
+    writable_folder(folder, "report.dashboard_dir")
     return folder
 
 
@@ -203,7 +208,9 @@ def _scheduler(settings: Settings, locations: list[str]) -> str:
         if what:
             remedy = "Mount it at the same path there, or give the workers access to the store"
             raise RoclakeError(f"worker {worker}", f"it cannot reach {what}", remedy)
-    return f"{settings.scheduler}: {plural(len(missed), 'worker')}, with the same versions and files"
+    return (
+        f"{settings.scheduler}: {plural(len(missed), 'worker')}, with the same versions and files"
+    )
 
 
 def _out_of_sight(locations: list[str], settings: Settings) -> str | None:
@@ -232,7 +239,9 @@ def _decoder(settings: Settings) -> str:
     except CaptureDeferred as error:
         if required:
             raise
-        raise _Doubt(error.source, f"{error.cause}, so the built-in one is used", error.remedy) from None
+        raise _Doubt(
+            error.source, f"{error.cause}, so the built-in one is used", error.remedy
+        ) from None
 
 
 def _disassembler(settings: Settings) -> str:
@@ -240,12 +249,10 @@ def _disassembler(settings: Settings) -> str:
     if not (program := find_objdump(settings)):
         kind = RoclakeError if settings.traces.objdump else _Doubt
         raise kind(settings.traces.objdump or PROGRAM, "it is not found", remedy)
-    listing = subprocess.run(
-        [program, "--triple=amdgcn-amd-amdhsa", "--mcpu=help"],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        check=False,
-    )
-    if _NEWEST_GPU.encode() not in listing.stdout + listing.stderr:
-        raise _Doubt(program, f"it does not know {_NEWEST_GPU}", remedy)
+    said = subprocess.run([program, "--version"], capture_output=True, check=False).stdout
+    if not (release := re.search(rb"(AMD )?LLVM version (\d+)", said)):
+        raise RoclakeError(program, "it is not LLVM's objdump", remedy)
+    # ROCm's own build knows its GPUs before LLVM does.
+    if not release[1] and int(release[2]) < _FIRST_LLVM_WITH_GFX950:
+        raise _Doubt(program, f"LLVM {int(release[2])} does not know the newest GPUs", remedy)
     return program

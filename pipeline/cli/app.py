@@ -6,7 +6,6 @@ import typer
 
 from pipeline.cli import (
     archive,
-    doctor,
     ingest,
     mcp,
     query,
@@ -38,7 +37,6 @@ for module in (
     waves,
     archive,
     upkeep,
-    doctor,
 ):
     app.add_typer(module.app)
 

@@ -16,12 +16,12 @@ def free_ports(count):
         return [listener.getsockname()[1] for listener in sockets]
 
 
-def wait_until(condition, what, seconds=180):
+def wait_until(condition, what, seconds=180, pause=0.05):
     """Poll until `condition()` is true, and return its value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
