@@ -42,6 +42,8 @@ def headline(report: "IngestReport", *, preview: bool = False) -> str:
     parts = [
         f"{count:,} {word}" for word, count in (counts | {"deferred": report.deferred}).items()
     ]
+    if revised := sum(o.status == "ingested" and bool(o.reason) for o in report.captures):
+        parts[0] += f" ({plural(revised, 'revision')} among them)"
     parts += [f"{report.relabelled:,} relabelled"] * bool(report.relabelled)
     ignored = f"; {plural(report.ignored, 'other file')} ignored" if report.ignored else ""
     return f"{', '.join(parts)}{ignored}."
