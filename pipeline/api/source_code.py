@@ -35,15 +35,15 @@ WITH frames AS (
 ), named AS (
     SELECT DISTINCT regexp_extract(frame, '^(.+?)(:[0-9]+){1,2}$', 1) AS path FROM frames
 )
-SELECT path, text NOTNULL AS snapshot, source_files.path NOTNULL AS listed
+SELECT path, text NOTNULL AS in_view, source_files.path NOTNULL AS listed
 FROM named FULL JOIN source_files USING (path) WHERE path <> '' ORDER BY path
 """
 
 
 def source_files(catalog: Catalog, settings: Settings, capture_id: str) -> list[Row]:
-    """Each recorded path, whether `source_files` has its text, and the file that it maps to."""
+    """Each recorded path, whether the profiler took a snapshot, and the file that it maps to."""
     return [
-        {"path": row["path"], "snapshot": row["snapshot"]}
+        {"path": row["path"], "snapshot": row["listed"]}
         | {"mapped_to": _mapped(row["path"], settings.source_code.map)}
         for row in _named(catalog, capture_id)
     ]
@@ -116,7 +116,7 @@ def _mapped(recorded: str, mappings: Mapping[str, str]) -> str | None:
 def _snapshot(
     catalog: Catalog, settings: Settings, capture_id: str, file: Row
 ) -> Iterator[BinaryIO]:
-    if file["snapshot"]:
+    if file["in_view"]:
         query = "SELECT encode(text) FROM source_files WHERE path = ?"
         yield io.BytesIO(catalog.execute(query, [file["path"]]).fetchall()[0][0])
         return
@@ -125,7 +125,7 @@ def _snapshot(
         if not copy:
             raise AnalysisRefused(
                 file["path"],
-                "the capture has no snapshot of it, and no mapping leads to a file",
+                "the lake holds no snapshot of it, and no mapping leads to a file",
                 "Map it in with --map RECORDED=LOCAL, or source_code.map in the settings",
             )
         with copy.open("rb") as stream:

@@ -16,6 +16,7 @@ from pipeline.cli.common import (
     settings_from,
     stderr,
 )
+from pipeline.cli.timeline import CaptureArgument
 from pipeline.cli.traces import PANEL, TraceArgument, short_source, show_notes
 from pipeline.model.display import printable
 from pipeline.model.errors import UsageError
@@ -94,7 +95,7 @@ def waves(
 @app.command(rich_help_panel=PANEL)
 @explains_errors
 def source(
-    capture: TraceArgument,
+    capture: CaptureArgument,
     path: Annotated[
         str | None, typer.Argument(help="A recorded path or its end. Without it, all are listed.")
     ] = None,

@@ -2,6 +2,7 @@
 
 There are two fences. The syntax tree may name only views, since DuckDB takes any other table name
 for a file. And the engine may open only the lake's tables, should a way round the tree be found.
+The engine cannot allow reading a folder without writing it, so writes rest on `parse_query`.
 """
 
 import re

@@ -17,6 +17,8 @@ _SCHEMA = frozenset({"duckdb_columns", "duckdb_functions", "duckdb_tables", "pra
 _FILE_READERS = frozenset(
     {"read_csv", "read_csv_auto", "read_json", "read_json_auto", "read_parquet", "duckdb_views"}
 )
+# The body of a WITH may also be a COPY, which writes even if the query never selects from it.
+_READING_PARTS = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
 
 
 class QueryError(RoclakeError):
@@ -34,8 +36,13 @@ def parse_query(
     except duckdb.Error as error:
         raise explain(error) from None
     [(text,)] = connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
-    tree = json.loads(text)
-    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT or tree["error"]:
+    try:
+        tree = json.loads(text)
+    except RecursionError:
+        raise QueryError("SQL", "it is nested too deeply", "Shorten its expressions") from None
+    is_select = [statement.type for statement in statements] == [duckdb.StatementType.SELECT]
+    parts = {node.get("type") for node in nodes(tree) if "cte_map" in node}
+    if not is_select or tree["error"] or not parts <= _READING_PARTS:
         raise QueryError(
             "SQL",
             "roclake is read-only and runs exactly one query, such as SELECT or DESCRIBE",

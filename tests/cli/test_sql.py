@@ -32,6 +32,8 @@ def contents(folder):
         "COPY (SELECT 1) TO '{parquet}'",
         "SELECT 1; COPY (SELECT 1) TO '{folder}/new.csv'",
         "EXPLAIN ANALYZE COPY (SELECT 1) TO '{folder}/new.csv'",
+        "WITH a AS (COPY (SELECT 1) TO '{parquet}') SELECT 1",
+        "SELECT (WITH a AS (COPY (SELECT 1) TO '{folder}/new.csv') FROM a)",
         "DELETE FROM captures",
         "CREATE TABLE memory.t AS SELECT 1",
         "ATTACH '{folder}/new.duckdb'",
@@ -70,7 +72,15 @@ def test_json_keeps_big_integers_and_stays_valid(roclake):
     assert roclake.rows("SELECT 1 WHERE false") == []
 
 
-@pytest.mark.parametrize("query", ["SELECT nope FROM dispatches", "SELEC 1", "SELECT error('x')"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT nope FROM dispatches",
+        "SELEC 1",
+        "SELECT error('x')",
+        pytest.param("SELECT nope" + "+1" * 900, id="deep"),
+    ],
+)
 def test_a_faulty_query_gets_one_message(roclake, query):
     result = roclake("sql", query)
     assert (result.exit_code, result.stdout) == (1, "")
