@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from pipeline.formats.rocpd import READERS
+from pipeline.formats.rocpd.writer import write_rocpd
 from pipeline.formats.sqlite import ROWID, Database, Kind, choice
 from pipeline.model.errors import CaptureRefused
 from tests.fuzz.driver import Target, main
@@ -38,7 +39,7 @@ def change_values(rng, data):
         return overwrite(rng, data)
     with closing(sqlite3.connect(":memory:")) as db:
         db.deserialize(data)
-        tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master")]
+        tables = [n for (n,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         for table in rng.choices(tables, k=rng.choice((1, 3, 8))):
             column = rng.choice(db.execute(f"PRAGMA table_info({table})").fetchall())[1]
             with suppress(sqlite3.Error):
@@ -89,10 +90,24 @@ def database_seeds():
             yield {"a.db": process.save(Path(folder) / "a.db", PAGE_BYTES).read_bytes()}
 
 
+def exported_seed():
+    """Schema 4, with the records of schema 3.1 in `extdata`."""
+    with tempfile.TemporaryDirectory() as folder:
+        with_later_records().save(Path(folder) / "a.db")
+        [found], path = read_folder(folder, READERS), Path(folder) / "4.db"
+        write_rocpd(path, 4, found.capture.facts, lambda view: found.batches.get(view, []))
+        with closing(sqlite3.connect(path)) as db:
+            views = db.execute("SELECT name FROM sqlite_master WHERE type = 'view'").fetchall()
+            db.executescript("".join(f"DROP VIEW {name};" for (name,) in views))
+            db.executescript(f"PRAGMA page_size = {PAGE_BYTES}; VACUUM")
+        return {"a.db": path.read_bytes()}
+
+
 if __name__ == "__main__":
     main(
         {
             "pages": Target([table_seed()], compare_paths, overwrite),
             "rocpd": Target(list(database_seeds()), read_database, change_values),
+            "exported": Target([exported_seed()], read_database, change_values),
         }
     )

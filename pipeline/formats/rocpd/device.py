@@ -104,5 +104,5 @@ def _graph_node(batch: pa.RecordBatch) -> Fields:
 
 
 def _size(batch: pa.RecordBatch) -> pa.Array:
-    unknown = where(batch["extdata"], NO_SIZE.__eq__)
+    unknown = where(batch["extdata"], lambda text: NO_SIZE[1:-1] in text)
     return pc.if_else(unknown, pa.scalar(None, pa.int64()), batch["size"])

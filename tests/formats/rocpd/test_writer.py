@@ -3,11 +3,16 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pipeline import Lake
-from pipeline.formats.rocpd import READERS
+from pipeline.formats.rocpd import READERS, overflow
 from pipeline.formats.rocpd.writer import write_rocpd
+from pipeline.formats.sqlite import Kind
+from pipeline.model.errors import RoclakeError
 from pipeline.model.facts import Facts
 from pipeline.model.tables import TABLES
 from pipeline.model.tables.table import READ_ROLES
@@ -16,6 +21,7 @@ from tests.support.reading import read_folder
 from tests.support.rocpd import ORIGIN_NS, training_step, with_later_records
 
 VIEWS = [name for name, table in TABLES.items() if table.role in READ_ROLES]
+TEXTS = st.text() | st.sampled_from([',"n":7,', "\\", '"}', "a,"])
 both_versions = pytest.mark.parametrize("version", [3, 4])
 
 
@@ -65,6 +71,45 @@ def test_version_3_to_4_to_3_keeps_every_event(tmp_path):
         assert rows(events, "capture_id") == rows(original, "capture_id")
 
 
+def test_version_4_keeps_its_own_tables_and_columns_whatever_it_carries(step, tmp_path):
+    later = events_of(with_later_records().save(tmp_path / "a.db"), tmp_path / "lake")
+    write(plain := tmp_path / "plain.db", 4, step)
+
+    notes = write(path := tmp_path / "later.db", 4, later)
+
+    layout = "SELECT c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type='table'"
+    assert (len(names(path, "table")), query(path, layout)) == (27, query(plain, layout))
+    assert any("PC samples" in note for note in notes)
+    assert query(
+        path,
+        "SELECT timestamp, exec_mask, instruction FROM rocpd_gpu_pc_sample "
+        "JOIN rocpd_disassembly_data USING (code_object_id, code_object_offset)",
+    ) == [(ORIGIN_NS + 7_060, str(2**64 - 1), "s_waitcnt")]
+    assert query(path, "SELECT graph_exec_id FROM rocpd_graph_launch") == [(4,)]
+    assert query(path, "SELECT counter_name FROM counters_collection") == [("SQ_WAVES",)]
+
+
+@given(st.lists(st.tuples(st.none() | st.integers(0, 2**64 - 1), st.none() | TEXTS), min_size=1))
+def test_any_number_and_text_comes_back_out_of_extdata(records):
+    numbers, texts = zip(*records, strict=True)
+    columns = {"text": pa.array(texts, pa.string()), "n": pa.array(numbers, pa.uint64())}
+
+    extdata = overflow.packed(columns, pa.array(['{"own":true}'] * len(records)))
+
+    assert [json.loads(text).get("text") for text in extdata.to_pylist()] == list(texts)
+    assert overflow.unpacked(extdata, "text", Kind.TEXT).to_pylist() == list(texts)
+    assert overflow.unpacked(extdata, "n", Kind.UNSIGNED).to_pylist() == list(numbers)
+
+
+@both_versions
+def test_a_capture_without_events_is_refused_and_not_written_empty(step, inbox, version):
+    only_agents = {view: rows if view == "agents" else rows[:0] for view, rows in step.items()}
+
+    with pytest.raises(RoclakeError, match="no event"):
+        write(inbox / "out.db", version, only_agents)
+    assert list(inbox.iterdir()) == []
+
+
 @both_versions
 def test_the_views_answer_in_sqlite_with_the_oss_ids(step, tmp_path, version):
     write(path := tmp_path / "out.db", version, step)
@@ -102,6 +147,7 @@ def test_a_csv_capture_becomes_a_database_and_unknown_sizes_stay_unknown(inbox, 
     process.kernels(kernels)
     process.counters(kernels)
     process.copies(["HOST_TO_DEVICE"])
+    process.streamed_counters({"SQ_WAVES[XCC: 1, SE: 2, Instance: 3]": 4})
     original = events_of(inbox, tmp_path / "lake")
 
     notes = write(path := tmp_path / "out.db", version, original)

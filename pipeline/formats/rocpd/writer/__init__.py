@@ -28,6 +28,10 @@ def write_rocpd(path: Path, version: int, facts: Facts, batches: Batches) -> lis
         known = " or ".join(map(str, VERSIONS))
         raise UsageError(str(path), f"there is no rocpd schema {version}", f"Choose {known}")
     rows = LakeRows(batches)
+    if not rows.has_events:
+        # Readers would take such a file for one whose profiler was killed.
+        cause = "the capture has no event of a kind that rocpd has a table for"
+        raise RoclakeError(f"rocpd{version}", cause, "Use --format raw, viewer, perfetto or csv")
     guid = facts.guid or str(uuid.uuid5(uuid.NAMESPACE_OID, facts.model_dump_json() + rows.sample))
     schema = Schema(version, guid, rows.additions)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")

@@ -13,10 +13,13 @@ from pipeline.model.tables.table import READ_ROLES
 Batches = Callable[[str], Iterable[pa.RecordBatch]]
 
 _BATCH_ROWS = 32_768
+_EVENTS = (
+    *("dispatches", "api_calls", "markers", "memory_copies", "memory_allocations"),
+    *("graph_launches", "hip_events", "counter_samples", "pc_samples"),
+)
 _CARRIED = (
-    *("agents", "code_objects", "dispatches", "api_calls", "api_args", "markers", "memory_copies"),
-    *("memory_allocations", "graph_launches", "hip_events", "call_stacks", "line_info"),
-    *("counters", "counter_info", "counter_samples", "pc_samples", "kernel_symbols"),
+    *("agents", "code_objects", "kernel_symbols", "counters", "counter_info"),
+    *("api_args", "call_stacks", "line_info", *_EVENTS),
 )
 _NEEDS_ADDITION = {
     "graph_launches": Addition.GRAPHS,
@@ -30,6 +33,7 @@ class LakeRows:
     def __init__(self, batches: Batches) -> None:
         self._batches = batches
         self.last_event_id = 0
+        self.has_events = False
         self.additions: set[Addition] = set()
         self.sample = ""
         """Enough of the capture's times to tell it from another."""
@@ -58,6 +62,7 @@ class LakeRows:
 
     def _survey(self, view: str) -> None:
         for number, batch in enumerate(self.of(view)):
+            self.has_events |= view in _EVENTS
             filled = {name for name in batch.schema.names if batch[name].null_count < len(batch)}
             if "event_id" in filled:
                 self.last_event_id = max(self.last_event_id, pc.max(batch["event_id"]).as_py())

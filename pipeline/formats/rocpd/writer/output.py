@@ -57,6 +57,9 @@ class Output(ABC):
         for name, required in stored.items():
             if required and isinstance(column := kept.get(name), pa.Array) and column.null_count:
                 kept[name] = self._filled(table, name, column)
+        self._insert(table, kept, verb)
+
+    def _insert(self, table: str, kept: dict[str, Any], verb: str) -> None:
         arrays = {
             n: c for n, c in kept.items() if isinstance(c, pa.Array) and c.null_count < len(c)
         }
@@ -68,12 +71,19 @@ class Output(ABC):
 
     def add(self, table: str, row: Row, wanted_id: int | None = None) -> int:
         """Insert one row, under the id wanted if that is free."""
+        kept = {
+            name: value - 2**64 if isinstance(value, int) and value >= 2**63 else value
+            for name, value in (self.owner | row).items()
+            if name in self.schema.tables[table]
+        }
+        return self._add(table, kept, wanted_id)
+
+    def _add(self, table: str, row: Row, wanted_id: int | None) -> int:
         stored = self.schema.stored(table)
         taken = self.connection.execute(f"SELECT 1 FROM {stored} WHERE id = ?", (wanted_id,))
-        row = {n: v for n, v in (self.owner | row).items() if n in self.schema.tables[table]}
         row["id"] = None if taken.fetchall() else wanted_id
         names, marks = ", ".join(f'"{name}"' for name in row), ", ".join("?" * len(row))
-        values = [v - 2**64 if isinstance(v, int) and v >= 2**63 else v for v in row.values()]
+        values = list(row.values())
         cursor = self.connection.execute(f"INSERT INTO {stored} ({names}) VALUES ({marks})", values)
         return cursor.lastrowid or 0
 

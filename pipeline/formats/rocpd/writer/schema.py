@@ -4,8 +4,11 @@ import re
 from collections.abc import Iterator, Set
 from enum import Enum
 from importlib.resources import files
+from itertools import filterfalse
 
 import jinja2
+
+from pipeline.formats.rocpd import overflow
 
 _OWNER = "nid* pid*"
 _SPAN = "start* end*"
@@ -156,15 +159,23 @@ class Schema:
         self.additions = [a for a in Addition if a in additions or (additions and major == 3)]
         self.version = "4.0.0" if major == 4 else "3.1.0" if additions else "3"
         tables = dict(_VERSION_4 if major == 4 else _VERSION_3)
+        self.overflow: dict[str, list[str]] = {}
+        """The columns of `tables` that version 4 lacks, and keeps in `extdata`."""
         for addition in self.additions:
             for table, columns in _ADDITIONS[addition].items():
-                tables[table] = f"{tables.get(table, '')} {columns}"
+                if major == 3 or table in overflow.TABLES:
+                    tables[table] = f"{tables.get(table, '')} {columns}"
+                if major == 4 and table in overflow.TABLES:
+                    self.overflow[table] = columns.replace("*", "").split()
         self.tables: dict[str, dict[str, bool]] = {}
         """For each table, its columns after `id` and `guid`, and whether each is required."""
         for table, columns in tables.items():
             self.tables[table] = {name.rstrip("*"): name.endswith("*") for name in columns.split()}
             if table not in _WITHOUT_EXTDATA:
                 self.tables[table]["extdata"] = table != "pmc_event"
+
+    def is_in_events(self, table: str) -> bool:
+        return table in self.overflow and table in overflow.WHOLE_TABLES
 
     def stored(self, table: str) -> str:
         return f"rocpd_{table}{self.suffix}"
@@ -174,7 +185,8 @@ class Schema:
 
     def create_tables(self) -> Iterator[str]:
         guid = "'" + self.guid.replace("'", "''").replace("\0", "") + "'"
-        for table, columns in self.tables.items():
+        for table in filterfalse(self.is_in_events, self.tables):
+            columns = [c for c in self.tables[table] if c not in self.overflow.get(table, ())]
             definitions = ["id INTEGER NOT NULL PRIMARY KEY"]
             definitions += [f"guid TEXT NOT NULL DEFAULT {guid}"] if table != "metadata" else []
             definitions += [self._definition(table, column) for column in columns]
@@ -182,7 +194,8 @@ class Schema:
 
     def create_views(self) -> str:
         template = files(__package__).joinpath("views.sql.jinja").read_text(encoding="utf-8")
-        return jinja2.Template(template, undefined=jinja2.StrictUndefined).render(schema=self)
+        views = jinja2.Template(template, undefined=jinja2.StrictUndefined)
+        return views.render(schema=self, overflow_prefix=overflow.CATEGORY_PREFIX)
 
     def _definition(self, table: str, column: str) -> str:
         kind = self.type_of(table, column)

@@ -1,8 +1,11 @@
 """Schema 4, in the layout with a timestamp table: places, times and stacks have their own rows."""
 
+from typing import Any
+
 import orjson
 import pyarrow as pa
 
+from pipeline.formats.rocpd import overflow
 from pipeline.formats.rocpd.arrays import per_distinct, per_distinct_row
 from pipeline.formats.rocpd.loose import split_lines
 from pipeline.formats.rocpd.tableset import PLACE, Fields, fields_of
@@ -48,10 +51,35 @@ class Version4(Output):
     def finish(self) -> None:
         if self.schema.additions:
             added = ", ".join(addition.value for addition in self.schema.additions)
-            self.note(f"Schema 4 has no place for {added}: they are stored as in schema 3.1.")
+            self.note(f"Schema 4 has no place for {added}: they are kept as JSON in extdata.")
         for table in ("call_stack", "line_info"):  # the views gather each event's rows
             self.index(table, "event_id")
         super().finish()
+
+    def _insert(self, table: str, kept: dict[str, Any], verb: str) -> None:
+        if extra := self._take_overflow(table, kept):
+            kept["extdata"] = overflow.packed(extra, kept.get("extdata"))
+            if self.schema.is_in_events(table):
+                kept |= {"id": self.new_ids("event", len(kept["extdata"]))}
+                table, kept["category_id"] = "event", self._overflow_category(table)
+        super()._insert(table, kept, verb)
+
+    def _add(self, table: str, row: Row, wanted_id: int | None) -> int:
+        if extra := self._take_overflow(table, row):
+            row["extdata"] = orjson.dumps(extra).decode()
+            if self.schema.is_in_events(table):
+                wanted_id = self.new_ids("event", 1)[0].as_py()
+                table, row["category_id"] = "event", self._overflow_category(table)
+        return super()._add(table, row, wanted_id)
+
+    def _take_overflow(self, table: str, columns: dict[str, Any]) -> dict[str, Any]:
+        extra = {n: columns.pop(n) for n in self.schema.overflow.get(table, ()) if n in columns}
+        if extra:
+            self._overflow_category(table)
+        return extra
+
+    def _overflow_category(self, table: str) -> int:
+        return self.shared("info_category", {"name": overflow.CATEGORY_PREFIX + table})
 
     def _addresses(self, row: Row) -> int | None:
         addresses = {name: row[name] for name in ("address_base", "address_low", "address_high")}
