@@ -6,6 +6,7 @@ import typer
 
 from pipeline.cli import (
     archive,
+    counters,
     ingest,
     mcp,
     query,
@@ -33,6 +34,7 @@ for module in (
     regressions,
     report,
     timeline,
+    counters,
     traces,
     waves,
     archive,

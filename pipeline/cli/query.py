@@ -45,14 +45,9 @@ def sql(
     from pipeline.cli import results
     from pipeline.model.text import decode_text
 
-    printers = {
-        Format.table: results.print_as_table,
-        Format.csv: results.print_as_csv,
-        Format.json: results.print_as_json,
-    }
     text = decode_text(sys.stdin.buffer.read()) if query == "-" else query
     with run_query(settings_from(lake, config), text) as result:
-        printers[format](result)
+        results.PRINTERS[format](result)
 
 
 @app.command(rich_help_panel=PANEL)

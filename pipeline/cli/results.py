@@ -52,6 +52,9 @@ def print_as_json(result: Result) -> None:
     print("[]" if opening == "[" else "]")
 
 
+PRINTERS = {"table": print_as_table, "csv": print_as_csv, "json": print_as_json}
+
+
 def _rows(result: Result) -> Iterator[tuple[Any, ...]]:
     for batch in result.batches:
         for start in range(0, batch.num_rows, 2048):

@@ -9,7 +9,7 @@ GROUPS: dict[str, tuple[Table, ...]] = {
     "Counters and samples": samples.TABLES + counters.TABLES,
     "Analysis of one capture": rollups.TABLES,
     "Thread traces": traces.TABLES,
-    "Across the fleet": fleet.TABLES,
+    "Across the fleet": fleet.TABLES + counters.FLEET_TABLES,
 }
 
 TABLES: dict[str, Table] = {table.name: table for group in GROUPS.values() for table in group}

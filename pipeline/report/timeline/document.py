@@ -90,7 +90,7 @@ def _facts(scene: Scene) -> str:
         capture["format"],
         scene.origin and f"0 is {scene.origin} ns on its clock",
     )
-    return escaped(" · ".join(filter(None, facts)))
+    return escaped(" · ".join(str(fact) for fact in facts if fact))
 
 
 def _legend(scene: Scene, marks: Marks, axis: Axis) -> Iterator[str]:
