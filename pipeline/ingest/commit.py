@@ -1,5 +1,6 @@
 """Decides what a capture that was read means for the lake, and commits it."""
 
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -36,6 +37,9 @@ class Arrival:
 
 
 def commit_capture(store: Store, arrival: Arrival, settings: Settings) -> Outcome:
+    if original := _original_of(store, arrival.spooled.facts):
+        why = "it is an export of a capture that the lake has"
+        return Outcome(arrival.source, "duplicate", original, why, arrival.reader.format)
     capture_id = claim_id(store, arrival.spooled.facts, arrival.spooled.fingerprints)
     reason: str | None = None
 
@@ -99,6 +103,14 @@ def require_within_grace(source: str, started: float, settings: Settings) -> Non
             f"it took longer than the grace period of {settings.grace_hours:g} hours",
             "Raise grace_hours",
         )
+
+
+def _original_of(store: Store, facts: Facts) -> str | None:
+    """An export holds less than its original, even in a richer format, and must not replace it."""
+    if not re.fullmatch("[0-9a-f]{16}", facts.exported_from or ""):
+        return None
+    held = Manifests(store).latest(str(facts.exported_from))
+    return held.capture_id if held and not held.facts.exported_from else None
 
 
 def _revise(

@@ -10,6 +10,8 @@ class Facts(BaseModel):
     """The profiler's id for the process. Two guids are two captures."""
     identity: str | None = None
     """A hash of content that stands for the capture, where no timed record can."""
+    exported_from: str | None = None
+    """The id of the capture of which this is one of roclake's own exports."""
     host: str | None = None
     pid: int | None = None
     rank: int | None = None

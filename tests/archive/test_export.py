@@ -105,6 +105,16 @@ def test_a_csv_capture_becomes_a_database_of_either_version(filled, model, tmp_p
             assert db.execute(schema).fetchone()[0].startswith(str(version))
 
 
+@pytest.mark.parametrize("format", ["rocpd3", "rocpd4", "viewer"])
+def test_an_export_that_is_ingested_never_replaces_its_original(filled, model, inbox, format):
+    export(filled, model.ids["n1"], format, inbox / "export")
+
+    [capture] = filled.ingest(inbox)["captures"]
+
+    assert (capture["status"], capture["capture_id"]) == ("duplicate", model.ids["n1"])
+    assert views_of(filled.lake) == model.views
+
+
 def test_perfetto_keeps_nanoseconds_and_overlapping_kernels(roclake, inbox, tmp_path):
     process = Process(inbox)
     overlapping = [Kernel("a", 1001, 1000), Kernel('b"', 1950, 1050), Kernel("c", 2100, 100)]
@@ -127,8 +137,8 @@ def test_perfetto_keeps_nanoseconds_and_overlapping_kernels(roclake, inbox, tmp_
     assert slices["outer"]["tid"] == slices["inner"]["tid"] == process.pid
     assert slices["outer"]["bind_id"] == slices["a"]["bind_id"]
     assert [e["args"]["value"] for e in trace["traceEvents"] if e["ph"] == "C"] == [4]
-    assert "1 rows without a sound time" in result.stderr
-    assert "rows of agents" in result.stderr
+    assert "without a sound time or value (1)" in result.stderr
+    assert "agents (2 rows)" in result.stderr
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 30), st.integers(0, 20)), min_size=2))
@@ -147,7 +157,7 @@ def test_no_two_slices_of_a_lane_overlap_in_part(slices):
 
 def test_a_thread_trace_survives_the_viewers_archive(filled, model, other, tmp_path):
     path = tmp_path / "t.rocprof-capture"
-    assert "1 rows of shader_data" in export(filled, model.ids["t1"], "viewer", path).stderr
+    assert "shader_data (1 row)" in export(filled, model.ids["t1"], "viewer", path).stderr
 
     assert only_capture(other, path) == model.ids["t1"]
 

@@ -64,4 +64,6 @@ def export(lake, format, out):
     from pipeline.model.settings import Settings
 
     capture_id = next(Path(lake, "manifests").iterdir()).name.partition(".")[0]
-    api.export(Settings(lake=str(lake)), capture_id, format, str(out))
+    # With its calls, a capture of the usual size is just over the viewer's cap.
+    settings = Settings(lake=str(lake), archive={"max_manifest_mib": 256})
+    api.export(settings, capture_id, format, str(out))

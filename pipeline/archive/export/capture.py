@@ -11,6 +11,8 @@ from pipeline.lake import engine
 from pipeline.lake.catalog_schema import select_files
 from pipeline.lake.parquet import read_batches
 from pipeline.lake.store import Store
+from pipeline.model.display import plural
+from pipeline.model.facts import Facts
 from pipeline.model.manifest import Manifest
 from pipeline.model.settings import Settings
 from pipeline.model.storage import is_local
@@ -30,6 +32,13 @@ class Exported:
     def name(self) -> str:
         labels = self.manifest.labels.values()
         return f"{labels['workload']} {labels['run']} {self.manifest.capture_id}"
+
+    @property
+    def facts(self) -> Facts:
+        """Marked, so that the lake knows the export if it is ever ingested."""
+        recorded = self.manifest.facts
+        original = recorded.exported_from or self.manifest.capture_id
+        return recorded.model_copy(update={"exported_from": original})
 
     @property
     def views(self) -> list[str]:
@@ -57,7 +66,7 @@ class Exported:
     def all_but(self, carried: frozenset[str]) -> list[str]:
         """What it recorded beyond some views."""
         return [
-            f"{self.manifest.counts[view]:,} rows of {view}"
+            f"{view} ({plural(self.manifest.counts[view], 'row')})"
             for view in self.views
             if TABLES[view].role in READ_ROLES and view not in carried
         ]

@@ -47,7 +47,7 @@ def _viewer(capture: Exported, path: Path) -> list[str]:
     from pipeline.formats.viewer.writer import CARRIED, write_viewer
 
     manifest = capture.manifest
-    facts = manifest.facts.model_copy(update={"labels": manifest.labels.values()})
+    facts = capture.facts.model_copy(update={"labels": manifest.labels.values()})
     with capture.connect() as views:
         rows = write_viewer(path, views, capture.name, facts, manifest.warnings, capture.settings)
     return _not_carried(capture.all_but(CARRIED) + rows)
@@ -63,14 +63,13 @@ def _perfetto(capture: Exported, path: Path) -> list[str]:
 
 
 def _not_carried(things: list[str]) -> list[str]:
-    return [f"The format cannot carry {thing}." for thing in things]
+    return [f"The format cannot carry: {', '.join(things)}."] if things else []
 
 
 def _rocpd(version: int, capture: Exported, path: Path) -> list[str]:
     from pipeline.formats.rocpd.writer import write_rocpd
 
-    manifest = capture.manifest
-    facts = manifest.facts.model_copy(update={"wall_clock": manifest.labels.captured_at})
+    facts = capture.facts.model_copy(update={"wall_clock": capture.manifest.labels.captured_at})
     return write_rocpd(path, version, facts, capture.batches)
 
 

@@ -39,7 +39,7 @@ def write_perfetto(
             stream.write(b",\n" * bool(number) + piece)
         stream.write(b"]}\n")
     [(untimed,)] = views.execute(queries.UNTIMED).fetchall()
-    return [f"{untimed:,} rows without a sound time or value"] if untimed else []
+    return [f"rows without a sound time or value ({untimed:,})"] if untimed else []
 
 
 def _events(views: DuckDBPyConnection, name: str) -> Iterator[bytes]:

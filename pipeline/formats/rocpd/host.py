@@ -14,6 +14,7 @@ from pipeline.formats.rocpd.tableset import TableSet, integers, texts
 from pipeline.model.facts import Facts
 from pipeline.model.tables import events
 
+EXPORTED_FROM = "roclake_exported_from"
 # Column -> its key in `Facts.details`.
 NODE_DETAILS = {
     "machine_id": "machine_id",
@@ -58,6 +59,7 @@ def facts(tables: TableSet, metadata: Mapping[str, str]) -> Facts:
     environment = {name: str(value) for name, value in variables if isinstance(value, str | int)}
     details = {key: node.get(column) for column, key in NODE_DETAILS.items()}
     details |= {key: process[column] for column, key in PROCESS_DETAILS.items()}
+    extras = tables.json_object(process["extdata"])
     return Facts(
         guid=metadata.get("guid") or tables.suffix.lstrip("_").replace("_", "-") or None,
         host=node.get("hostname") or None,
@@ -65,7 +67,8 @@ def facts(tables: TableSet, metadata: Mapping[str, str]) -> Facts:
         command=process["command"] or None,
         environment=environment,
         wall_clock=_creation_time(metadata.get("schema_creation_time", "")),
-        output_path=as_text(tables.json_object(process["extdata"]).get("output_path")),
+        output_path=as_text(extras.get("output_path")),
+        exported_from=as_text(extras.get(EXPORTED_FROM)),
         rocm_version=_rocm_version(environment),
         os_kernel=node.get("release") or None,
         format_version=metadata["schema_version"],

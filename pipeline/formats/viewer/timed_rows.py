@@ -63,7 +63,7 @@ def _numbers_unless_any(recorded: Any) -> Any:
 def _calls(model: Model) -> pa.Table:
     rows = model.lists["hostCalls"]
     columns = {
-        "name": rows["name"],
+        "name": cells.unless(rows["name"]),
         "category": rows["category"],
         "pid": cells.integer_in(rows["pid"]),
         "tid": cells.integer_in(rows["tid"]),
@@ -84,7 +84,7 @@ def _dispatches(model: Model, calls: pa.Table) -> pa.Table:
         "dispatch_id": _numbers_unless_any(number),
         "pid": pc.coalesce(*(cells.integer_in(ids, p) for p in (_CSV_PID, _ROCPD_PID))),
         "tid": rows["tid"],
-        "kernel_name": rows["kernel"],
+        "kernel_name": cells.unless(rows["kernel"]),
         "agent": cells.last_integer(rows["agent"]),
         "queue": cells.last_integer(rows["queue"]),
         "correlation_id": pc.coalesce(rows["correlationId"], launched_by),

@@ -155,10 +155,29 @@ def test_each_of_the_viewers_checks_refuses_with_its_cause(cause):
         read(REFUSED[cause])
 
 
-@pytest.mark.parametrize("path", ["", "/a", "./a", "a/../b", "a\\b", "c:a", "a\0", "a" * 8193])
+@pytest.mark.parametrize(
+    "path", ["", "/a", "./a", "a/../b", "a\\b", "c:a", "a\0", "a" * 8193], ids=lambda p: repr(p[:9])
+)
 def test_a_member_must_have_a_plain_relative_path(path):
     with pytest.raises(CaptureRefused, match="not a plain relative path"):
         read(pack(capture(), {path: b""}))
+
+
+def test_a_path_may_have_8192_bytes_and_an_archive_977_chunks():
+    assert read(pack(capture(dispatches=[dispatch()]), {"a" * 8192: b""})).rows("dispatches")
+    last = [instruction(1)]
+    assert len(read(with_instructions(*[[]] * 976, last)).rows("instruction_listing")) == 1
+
+
+@pytest.mark.parametrize(("cap", "unit"), [("max_manifest_mib", 2**20), ("max_gib", 2**30)])
+def test_the_size_caps_are_inclusive(cap, unit):
+    data = trace_archive()
+    size = len(data) if cap == "max_gib" else int.from_bytes(data[8:16], "little")
+
+    assert getattr(ArchiveSettings(), cap) == 128
+    assert read(data, **{cap: size / unit}).batches
+    with pytest.raises(CaptureRefused, match=f"{size} .* limit of {size - 1} .*archive.{cap}"):
+        read(data, **{cap: (size - 1) / unit})
 
 
 def test_a_chunk_may_have_16_mib_and_no_more():
@@ -209,4 +228,7 @@ def test_any_name_and_time_comes_back_exactly(kernels, origin):
 
     found = read(pack(capture(origin=str(origin), dispatches=rows)))
 
-    assert [(r["kernel_name"], r["start_ns"] - origin) for r in found.rows("dispatches")] == kernels
+    # A name is required there, so an empty one stands for none.
+    assert [(r["kernel_name"], r["start_ns"] - origin) for r in found.rows("dispatches")] == [
+        (name or None, time) for name, time in kernels
+    ]

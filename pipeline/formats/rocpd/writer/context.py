@@ -164,7 +164,9 @@ class Context:
         process: Row = {column: self._number(key) for column, key in host.PROCESS_DETAILS.items()}
         process |= {"init": process["start"], "fini": process["end"], "command": facts.command}
         process |= {"pid": facts.pid or 0, "environment": _json(facts.environment)}
-        process["extdata"] = _json({"output_path": facts.output_path})
+        process["extdata"] = _json(
+            {"output_path": facts.output_path, host.EXPORTED_FROM: facts.exported_from}
+        )
         output.owner["pid"] = output.add("info_process", process)
         if facts.time_unit != "ns":
             output.note(f"Times are in {facts.time_unit}, which rocpd's tools take for ns.")

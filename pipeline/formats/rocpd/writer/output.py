@@ -27,6 +27,7 @@ class Output(ABC):
         self.owner: Row = {}
         """The row ids of the node and the process."""
         self._shared: dict[tuple[Any, ...], int] = {}
+        self._filled_columns: dict[str, dict[str, None]] = {}
         self._last_ids = {"event": last_event_id}
         # The file is renamed into place only when whole, so it needs no journal.
         connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
@@ -120,13 +121,16 @@ class Output(ABC):
         )
 
     def finish(self) -> None:
+        for table, names in self._filled_columns.items():
+            listed = ", ".join(names)
+            self.note(f"rocpd_{table} has 0 or '' where these were not recorded: {listed}.")
         self.connection.commit()
         self.connection.executescript(f"BEGIN; {self.schema.create_views()} COMMIT;")
 
     def _filled(self, table: str, name: str, column: pa.Array) -> pa.Array:
-        filler = "" if self.schema.type_of(table, name) == "TEXT" else 0
-        self.note(f"rocpd_{table}.{name} cannot be NULL, so it is {filler!r} where not recorded.")
-        return pc.fill_null(column.cast(pa.string()) if filler == "" else column, filler)
+        self._filled_columns.setdefault(table, {})[name] = None
+        is_text = self.schema.type_of(table, name) == "TEXT"
+        return column.cast(pa.string()).fill_null("") if is_text else pc.fill_null(column, 0)
 
 
 def bindable(column: pa.Array) -> Any:

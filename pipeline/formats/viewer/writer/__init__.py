@@ -32,6 +32,7 @@ _LEFT_OUT = {
     "counter samples without a time or a finite value": (
         "(FROM counter_samples) + (FROM trace_counters) - (FROM points)"
     ),
+    "source files without a snapshot": "(FROM source_files WHERE text ISNULL)",
     "PC samples without a time": "(FROM pc_samples WHERE (timestamp_ns > 0) IS NOT TRUE)",
 }
 
@@ -61,7 +62,7 @@ def write_viewer(
         what: writer.value(f"SELECT {sum_.replace('(FROM', '(SELECT count(*) FROM')}")
         for what, sum_ in _LEFT_OUT.items()
     }
-    return [f"{count:,} {what}" for what, count in counts.items() if count]
+    return [f"{what} ({count:,})" for what, count in counts.items() if count]
 
 
 class _Writer:
