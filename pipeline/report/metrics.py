@@ -30,7 +30,7 @@ ORDER BY ALL
 _OPEN_COUNTS = """
 SELECT workload, synthetic, state, count(regression_id) AS open,
     coalesce(sum(lost_ns), 0) / 1e9 AS seconds
-FROM (SELECT DISTINCT workload, synthetic FROM series)
+FROM (SELECT DISTINCT workload, synthetic FROM series WHERE runs > runs_needed)
 CROSS JOIN (VALUES ('suspect'), ('confirmed')) AS states(state)
 LEFT JOIN (FROM regressions WHERE open) USING (workload, synthetic, state)
 GROUP BY ALL ORDER BY ALL

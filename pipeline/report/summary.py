@@ -25,22 +25,25 @@ WITH totals AS (
         list(value_ns ORDER BY captured_at, run) FILTER (captured_at >= $since) AS within
     FROM series JOIN series_points USING (series_id) WHERE kind = 'gpu_time'
     GROUP BY series_id, series.workload, synthetic
-    QUALIFY row_number() OVER (
-        PARTITION BY series.workload, synthetic
-        ORDER BY coalesce(len(within), 0) DESC, last_at DESC, series_id
-    ) = 1
 ), levels AS (
     SELECT workload, synthetic,
         CASE WHEN earlier IS NULL THEN least(5, len(within) // 2) ELSE 0 END AS spent,
         list_median(coalesce(earlier[-5:], within[:spent])) AS before_ns,
         list_median(within[spent + 1:][-3:]) AS now_ns
     FROM totals
+    QUALIFY row_number() OVER (
+        PARTITION BY workload, synthetic
+        ORDER BY coalesce(len(within), 0) DESC, last_at DESC, series_id
+    ) = 1
 )
 SELECT workload, synthetic, count(DISTINCT run) FILTER (captured_at >= $since) AS runs,
-    any_value(before_ns) AS before_ns, any_value(now_ns) AS now_ns,
-    arg_max(labels[$label], (captured_at, capture_id)) AS label
+    any_value(before_ns) AS before_ns, any_value(now_ns) AS now_ns
 FROM captures LEFT JOIN levels USING (workload, synthetic)
-GROUP BY ALL ORDER BY workload, synthetic
+GROUP BY workload, synthetic ORDER BY workload, synthetic
+"""
+_LABELS = """
+SELECT workload, synthetic, arg_max(labels[$label], (captured_at, capture_id)) AS label
+FROM captures GROUP BY workload, synthetic
 """
 _SLOWDOWNS = """
 FROM regressions
@@ -51,15 +54,10 @@ WHERE ratio > 1 AND confirmed_at IS NOT NULL AND triage IS DISTINCT FROM 'false_
 def summary_markdown(
     catalog: Catalog, arrivals: Sequence[Freshness], since: datetime, now: datetime, by: str | None
 ) -> str:
-    workloads = rows(catalog, _WORKLOADS, since=since, label=by or "")
-    if by and workloads and not any(row["label"] for row in workloads):
-        known = rows(catalog, "SELECT DISTINCT unnest(map_keys(labels)) AS key FROM captures")
-        names = ", ".join(sorted(row["key"] for row in known))
-        raise UsageError("--by", f"no capture has the label {by!r}", f"Choose one of {names}")
     status = {(one.workload, one.synthetic): one for one in arrivals}
     workloads = [
         row | {"freshness": status[_key(row)]}
-        for row in workloads
+        for row in rows(catalog, _WORKLOADS, since=since)
         if row["runs"] or status[_key(row)].status == "overdue"
     ]
     changes = rows(catalog, _SLOWDOWNS)
@@ -81,12 +79,14 @@ def _key(row: Row) -> tuple[str, bool]:
 def _by_label(
     catalog: Catalog, by: str, workloads: list[Row], changes: list[Row], since: datetime
 ) -> list[str]:
-    query = """SELECT workload, synthetic, arg_max(labels[$label], (captured_at, capture_id))
-        AS label FROM captures GROUP BY ALL"""
-    label_of = {_key(row): row["label"] for row in rows(catalog, query, label=by)}
+    label_of = {_key(row): row["label"] for row in rows(catalog, _LABELS, label=by)}
+    if label_of and not any(label_of.values()):
+        known = rows(catalog, "SELECT DISTINCT unnest(map_keys(labels)) AS key FROM captures")
+        names = ", ".join(sorted(row["key"] for row in known))
+        raise UsageError("--by", f"no capture has the label {by!r}", f"Choose one of {names}")
     parts: dict[str | None, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
     for row in workloads:
-        parts[row["label"]][0].append(row)
+        parts[label_of[_key(row)]][0].append(row)
     for row in changes:
         parts[label_of.get(_key(row))][1].append(row)
     lines = []

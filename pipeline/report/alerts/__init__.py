@@ -27,8 +27,8 @@ def send_alerts(catalog: Catalog, sent: Records, settings: ReportSettings, now: 
             failures.append(error)
             continue
         for alert in alerts:
-            record = {"kind": alert.kind, "about": alert.about, "sent_at": now.isoformat()}
-            sent.append(record, alert.record_name)
+            for name, about in alert.records.items():
+                sent.append({"kind": alert.kind, "about": about, "sent_at": now.isoformat()}, name)
     if failures:
         raise RoclakeError(
             ", ".join(failure.source for failure in failures),

@@ -14,20 +14,30 @@ Kind = Literal["confirmed", "suspect", "overdue", "refused", "recovered", "impro
 
 _GOOD_NEWS = timedelta(days=7)
 """An improvement older than this is history, as in a lake that was just filled."""
-_CHANGES = "FROM regressions WHERE triage IS NULL AND ratio IS NOT NULL"
+_CHANGES = """
+FROM regressions
+LEFT JOIN (
+    SELECT series_id, run, list(run) OVER (
+        PARTITION BY series_id ORDER BY captured_at, run ROWS BETWEEN 2 PRECEDING AND 2 FOLLOWING
+    ) AS nearby_runs
+    FROM series_points SEMI JOIN regressions USING (series_id)
+) USING (series_id, run)
+WHERE triage IS NULL AND ratio IS NOT NULL
+"""
 
 
 @dataclass(frozen=True)
 class Alert:
     kind: Kind
-    about: str
-    """With the kind, what makes it the same alert on another night."""
+    about: tuple[str, ...]
+    """With the kind, each of these makes it the same alert on another night."""
     owner: str | None
     row: Row
 
     @property
-    def record_name(self) -> str:
-        return _record_name(self.kind, self.about)
+    def records(self) -> dict[str, str]:
+        """What it is about, by the name of the record that says that it was sent."""
+        return {_record_name(self.kind, about): about for about in self.about}
 
 
 def due_alerts(
@@ -38,15 +48,28 @@ def due_alerts(
     owners = {(one.workload, one.synthetic): one.owner for one in workloads}
     alerts = [*_silences(workloads), *_refusals(catalog, workloads)]
     for row in rows(catalog, _CHANGES):
-        if kind := _kind_of(row, sent, settings, now):
-            # A suspect's id may still change, but its series and first run tell it apart.
-            about = (
-                f"{row['series_id']} {row['run']} {row['host']}"
-                if kind == "suspect"
-                else row["regression_id"]
-            )
+        kind = _kind_of(row, sent, settings, now)
+        if kind and not _was_told(kind, row, sent):
+            about = (row["regression_id"], _beginning(row, row["run"]))
             alerts.append(Alert(kind, about, owners.get((row["workload"], row["synthetic"])), row))
-    return [alert for alert in alerts if alert.record_name not in sent]
+    return [alert for alert in alerts if not any(name in sent for name in alert.records)]
+
+
+def _was_told(kind: Kind, change: Row, sent: Collection[str]) -> bool:
+    """A late capture can move a confirmed change's start by a run or two, and so change its id.
+
+    Two real changes lie further apart than that, since each takes three runs to confirm.
+    """
+    runs = kind != "suspect" and change["nearby_runs"]
+    known_as = [change["regression_id"], *(_beginning(change, run) for run in runs or ())]
+    return any(_record_name(kind, about) in sent for about in known_as)
+
+
+def _beginning(change: Row, run: str) -> str:
+    """A slow host is one cause, whichever kernels show it as runs accumulate."""
+    if change["scope"] == "host":
+        return f"{change['workload']} {change['synthetic']} {change['host']} {change['gpu']} {run}"
+    return f"{change['series_id']} {run}"
 
 
 def _kind_of(
@@ -56,7 +79,7 @@ def _kind_of(
         is_news = change["state"] == "confirmed" and now - change["confirmed_at"] < _GOOD_NEWS
         return "improved" if is_news else None
     if change["state"] == "recovered":
-        return "recovered" if _record_name("confirmed", change["regression_id"]) in sent else None
+        return "recovered" if _was_told("confirmed", change, sent) else None
     if change["state"] == "confirmed":
         return "confirmed"
     return "suspect" if change["ratio"] > 1 + settings.suspect_percent / 100 else None
@@ -66,7 +89,7 @@ def _silences(workloads: Sequence[Freshness]) -> Iterator[Alert]:
     for one in workloads:
         if one.status == "overdue":
             about = f"{one.workload} {one.synthetic} {one.last_at.isoformat()}"
-            yield Alert("overdue", about, one.owner, vars(one))
+            yield Alert("overdue", (about,), one.owner, vars(one))
 
 
 def _refusals(catalog: Catalog, workloads: Sequence[Freshness]) -> Iterator[Alert]:
@@ -76,7 +99,7 @@ def _refusals(catalog: Catalog, workloads: Sequence[Freshness]) -> Iterator[Aler
         one = known.get(row["workload"])
         about = f"{row['source']} {row['run']} {row['cause']}"
         synthetic = bool(one and one.synthetic)
-        yield Alert("refused", about, one.owner if one else None, row | {"synthetic": synthetic})
+        yield Alert("refused", (about,), one.owner if one else None, row | {"synthetic": synthetic})
 
 
 def _record_name(kind: Kind, about: str) -> str:

@@ -17,7 +17,7 @@ function chart(points, allChanges = [], { isRatio = false, host } = {}) {
   const changes = allChanges.filter((change) => instant(change.started_at) >= points[0].time)
     .sort((a, b) => instant(a.started_at) - instant(b.started_at));
   const label = `${plural(points.length, "run")}, from ${day(points[0].time)} to ${day(points.at(-1).time)}`;
-  const canvas = el("div.canvas", { role: "img", "aria-label": label });
+  const canvas = el("div.canvas", { role: "img", "aria-label": label, "aria-busy": "true" });
   const ranked = points.some((point) => point.slowest);
   const key = (style, text) => el("span", el(`i.key-${style}`), text);
   const legend = el("p.legend",
@@ -35,7 +35,7 @@ function chart(points, allChanges = [], { isRatio = false, host } = {}) {
   draw().catch((error) => {
     console.error(error);
     fill(canvas, empty(`The chart could not be drawn. ${error.message}`));
-  });
+  }).finally(() => canvas.removeAttribute("aria-busy"));
   return el("figure.card.chart", canvas, legend);
 }
 

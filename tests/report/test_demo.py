@@ -1,0 +1,187 @@
+"""`roclake demo`, run once on Prefect and Dask, and its dashboard read in Chromium."""
+
+import re
+import shlex
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect
+
+from pipeline.demo.captures import write_fleet
+from tests.support.browser import Reader
+from tests.support.cli import Roclake
+from tests.support.webhook import chat_server
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    roclake = Roclake(folder / "lake")
+    with chat_server() as chat:
+        env = {"PREFECT_HOME": str(folder / "prefect"), "ROCLAKE_REPORT__WEBHOOK_URL": chat.url()}
+        result = roclake.run("demo", "--out", folder, env=env)
+    assert result.returncode == 0, result.stderr
+    entry = re.search(r"Dashboard: (.+)", result.stdout)[1]
+    return SimpleNamespace(roclake=roclake, output=result.stdout, entry=entry, chat=chat)
+
+
+@pytest.fixture
+def reader(browser, demo):
+    with Reader(browser, demo.entry) as opened:
+        yield opened
+
+
+def open_planted(reader):
+    reader.open()
+    reader.main.get_by_role("link", name="paged_attention_decode_kernel").click()
+    return reader.arrive("regression/")
+
+
+def test_it_finds_what_was_planted_and_nothing_else(demo):
+    query = """SELECT DISTINCT workload, state, coalesce(host, scope) AS place, ratio > 1 AS slower
+        FROM regressions WHERE state <> 'suspect' ORDER BY ALL"""
+    assert [tuple(row.values()) for row in demo.roclake.rows(query)] == [
+        ("diffusion-sample", "recovered", "fleet", True),
+        ("llm-decode", "confirmed", "fleet", True),
+        ("llm-pretrain", "confirmed", "gpu-node-03", True),
+        ("recommender-train", "confirmed", "fleet", False),
+    ]
+    assert demo.roclake.column("SELECT workload FROM quarantine") == ["vision-train"]
+    assert demo.roclake.column("SELECT DISTINCT synthetic FROM captures") == [True]
+    assert demo.roclake.value("SELECT count(DISTINCT captured_at::DATE) FROM captures") == 30
+
+
+def test_it_prints_queries_with_their_answers_and_alerts_nobody(demo):
+    assert demo.output.count("SELECT ") == 3
+    assert re.search(r"llm-decode .*paged_attention.* fleet +1\.2", demo.output)
+    assert re.search(r"vision-train .* cut short", demo.output)
+    assert demo.chat.attempts == 0
+
+
+def test_a_later_day_changes_only_the_labels(tmp_path):
+    def written(now):
+        write_fleet(tmp_path, now)
+        return {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+
+    first, later = (written(datetime.now(UTC) + timedelta(days=days)) for days in (-3, 0))
+    assert {path.name for path in later if first.get(path) != later[path]} == {"roclake.toml"}
+
+
+def test_two_clicks_lead_from_the_overview_to_the_regression_and_its_capture(reader, demo):
+    overview = reader.open()
+    assert overview.startswith("○ Synthetic data. Every figure here is invented. 2 regressions")
+    cards = reader.section("Open regressions").locator("h3").all_inner_texts()
+    assert cards == ["gpu-node-03 is slower than its peers", "paged_attention_decode_kernel<…>"]
+
+    assert re.search(r"is 2[1-4]\.\d% slower", open_planted(reader))
+    expect(reader.main.locator(".canvas canvas").first).to_be_visible()
+    assert ["vector registers", "96", "168"] in reader.rows("What else changed")
+    assert len(reader.rows("Hosts")) == 3
+
+    reader.main.locator(".figures > div", has_text="After").get_by_role("link").click()
+    reader.arrive("capture/")
+    capture_id = reader.page.url.rpartition("/")[2]
+    assert demo.roclake.value(f"SELECT run FROM captures WHERE capture_id = '{capture_id}'") == (
+        demo.roclake.value("SELECT run FROM regressions WHERE workload = 'llm-decode'")
+    )
+    name, _, _, calls, median, _, vgprs, scratch = reader.rows("Top kernels")[0]
+    assert (name[:15], calls, vgprs, scratch) == ("paged_attention", "24", "168", "112 B")
+    assert float(median.removesuffix(" µs")) == pytest.approx(412 * 1.23, rel=0.03)
+
+
+def test_the_commands_and_the_sql_on_a_regressions_page_work(reader, demo):
+    open_planted(reader)
+    compare, triage, sql, _ = reader.section("Next steps").locator("pre").all_inner_texts()
+
+    assert "paged_attention" in demo.roclake(*shlex.split(compare)[1:]).stdout
+    assert len(demo.roclake.rows(sql)) == 30
+    is_open = "SELECT open FROM regressions WHERE workload = 'llm-decode'"
+    for command, expected in ((triage, False), (triage.replace("accept", "reopen"), True)):
+        assert demo.roclake(*shlex.split(command)[1:]).exit_code == 0
+        assert demo.roclake.value(is_open) is expected
+
+
+def test_a_point_of_a_chart_tells_its_run_and_opens_its_capture(reader):
+    reader.open("workload/llm-decode")
+    x, y, run = reader.page.evaluate("""() => {
+        const plot = Bokeh.index.roots[0], box = plot.el.getBoundingClientRect();
+        const { x, y } = plot.model.renderers.at(-1).data_source.data;
+        return [box.x + plot.frame.x_scale.compute(x[3]), box.y + plot.frame.y_scale.compute(y[3]),
+            "job-48311"];
+    }""")
+    reader.page.mouse.move(x, y, steps=3)
+    expect(reader.page.get_by_text(run, exact=True).locator("visible=true")).to_have_count(1)
+    reader.page.mouse.click(x, y)
+    assert run in reader.arrive("capture/")
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
+def test_every_kind_of_page_draws_and_fits_the_screen(browser, demo, width, scheme):
+    size = {"width": width, "height": 800}
+    with Reader(browser, demo.entry, viewport=size, color_scheme=scheme) as reader:
+        kinds = set()
+        for address, text in reader.crawl(most_of_a_kind=2):
+            kinds.add(address.partition("/")[0])
+            assert not re.search(r"Not found|NaN|undefined|null|\[object", text), address
+            assert "Synthetic data" in text
+            assert reader.page.evaluate("document.documentElement.scrollWidth") <= width, address
+        expect(reader.page.locator("html")).to_have_attribute("data-theme", scheme)
+    assert kinds >= {"regression", "workload", "kernel", "host", "capture"}
+
+
+def test_a_short_series_is_never_green_and_a_refusal_has_its_remedy(reader):
+    reader.open()
+    status = reader.main.locator(".heat tr", has_text="moe-prefill").locator(".status")
+    expect(status).to_contain_text("baseline: 3 of 5 runs")
+    expect(status.locator(".good")).to_have_count(0)
+    reader.main.get_by_role("link", name="See the remedy").click()
+    reader.arrive("ingestion")
+    assert re.search(r"vision-train.* cut short .* Copy the file", reader.text("main .table"))
+
+
+def test_filters_and_sorting_live_in_the_address(reader):
+    reader.open("workloads")
+    reader.main.get_by_label("owner").select_option("training")
+    expect(reader.main.locator("tbody tr")).to_have_count(3)
+    reader.main.get_by_role("button", name="GPU time").click()
+
+    reader.page.reload()
+    reader.arrive("workloads")
+
+    names = [row[0] for row in reader.rows("All workloads")]
+    assert names == ["llm-pretrain", "recommender-train", "vision-train"]
+
+
+def test_the_keyboard_reaches_search_pages_the_heat_map_and_the_theme(reader):
+    keys = reader.page.keyboard
+    reader.open()
+    reader.main.locator(".heat a.cell[tabindex='0']").first.focus()
+    keys.press("ArrowDown")
+    expect(reader.page.get_by_role("tooltip")).to_contain_text("llm-pretrain")
+    keys.press("t")
+    expect(reader.page.locator("html")).to_have_attribute("data-theme", "dark")
+    keys.press("4")
+    assert "Against peers" in reader.arrive("hosts")
+
+    keys.press("/")
+    keys.type("fused moe")
+    keys.press("Enter")
+    assert "fused_moe_kernel" in reader.arrive("kernel/")
+
+
+def test_a_shortened_name_opens_in_full(reader):
+    reader.open("workload/llm-pretrain")
+    row = reader.section("Kernels").locator("tr", has_text="Cijk")
+    assert "Cijk_Alik_Bljk_BBS…MT256x256x64…" in row.inner_text()
+    assert "WS64_WG64_4_1" not in row.inner_text()
+    row.get_by_role("button", name="Full name").click()
+    assert "WS64_WG64_4_1" in row.inner_text()
+
+
+def test_the_report_sums_the_fleet_up(demo):
+    result = demo.roclake("report", "--since", "14d", "--by", "owner")
+    assert "Regressions: 2 opened, 1 fixed, 2 still open" in result.stdout
+    assert "## owner: training" in result.stdout

@@ -1,0 +1,204 @@
+"""The dashboard's folder, and its pages for small lakes and real captures."""
+
+import re
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from pipeline.api.report import refresh_reports
+from pipeline.model.settings import Settings
+from pipeline.report.dashboard import folder
+from tests.support.browser import Reader
+from tests.support.fleet import write_capture
+
+
+@pytest.fixture
+def site(tmp_path):
+    return tmp_path / "site"
+
+
+@pytest.fixture
+def refresh(roclake, inbox, site):
+    def ingest_and_write(out=site):
+        roclake.ingest(inbox)
+        result = roclake("dashboard", "--out", out)
+        assert (result.exit_code, result.stdout) == (0, f"{out / 'index.html'}\n"), result.output
+        return out / "index.html"
+
+    return ingest_and_write
+
+
+def add(inbox, workload, night, **labels):
+    kernels = {"gemm": 400_000 + night, "norm": 50_000}
+    write_capture(inbox / f"{workload}{night}", kernels, night, workload=workload, **labels)
+
+
+def reachable(site):
+    """Every file that the entry page leads to, and every capture's, less the time of writing."""
+    found, queue = {}, [site / "index.html"]
+    for path in queue:
+        text = found[path.name] = path.read_text()
+        names = set(re.findall(r"\b[0-9a-f]{20}\.(?:js|css)", text))
+        queue += [site / folder.DATA / name for name in names]
+    captures = {path.name: path.read_text() for path in site.glob("*/captures/*")}
+    timeless = {n: text for n, text in found.items() if not re.search('built_at"|<html', text)}
+    return timeless | captures
+
+
+def test_a_refresh_writes_only_what_changed_and_equals_a_fresh_site(refresh, roclake, inbox, site):
+    for workload, night in (("train", 0), ("train", 40), ("serve", 0), ("serve", 40)):
+        add(inbox, workload, night, host=f"{workload}-node")
+    refresh()
+    before = {path: path.stat().st_ino for path in site.rglob("*.js")}
+
+    add(inbox, "train", 41, host="train-node")
+    refresh()
+
+    written = [p.read_text() for p in site.rglob("*.js") if before.get(p) != p.stat().st_ino]
+    assert sum("night-41" in text for text in written) == 4  # capture, runs, points and host
+    assert not [text for text in written if "night-0" in text or "Bokeh" in text]
+    assert not [text for text in written if '"workload":"serve"' in text and "built_at" not in text]
+
+    removed = roclake.value("SELECT capture_id FROM captures WHERE run = 'night-41'")
+    for number, change in enumerate(
+        [
+            ("relabel", "--where", "run = 'night-0'", "--set", "workload=warm-up"),
+            ("relabel", "--where", "workload = 'serve'", "--set", "commit=abc"),
+            ("remove", removed, "--yes"),
+        ]
+    ):
+        assert roclake(*change).exit_code == 0
+        assert reachable(refresh().parent) == reachable(refresh(site / f"../{number}").parent)
+    assert not list(site.rglob(f"{removed}*"))
+
+
+def test_a_refresh_that_fails_at_any_write_leaves_a_whole_site(
+    refresh, roclake, inbox, site, monkeypatch
+):
+    add(inbox, "train", 0)
+    refresh()
+    add(inbox, "train", 1)
+    roclake.ingest(inbox)
+    write_whole, budget = folder.write_whole, []
+
+    def fill_up(path, data):
+        if not budget:
+            raise OSError(28, "No space left on device")
+        budget.pop()
+        write_whole(path, data)
+
+    monkeypatch.setattr(folder, "write_whole", fill_up)
+    for allowed in range(30):
+        budget[:] = range(allowed)
+        result = roclake("dashboard", "--out", site)
+        assert len(reachable(site)) > 10
+        if result.exit_code == 0:
+            break
+        assert "No space left on device" in result.stderr
+    assert 2 < allowed < 29
+
+
+def test_old_files_go_and_other_peoples_stay(refresh, inbox, site):
+    add(inbox, "train", 0)
+    refresh()
+    (site / "notes.txt").write_text("mine")
+    counts = [len(list(refresh().parent.rglob("*"))) for _ in range(3)]
+    assert counts[0] == counts[2]
+    assert (site / "notes.txt").read_text() == "mine"
+
+
+def test_somebody_elses_page_is_never_overwritten(roclake, inbox, site):
+    roclake.ingest(inbox)
+    site.mkdir()
+    (site / "index.html").write_text("<h1>Our team</h1>")
+    for out, cause in (
+        (site, "not a roclake dashboard"),
+        (site / "index.html", "it is a file"),
+        ("s3://bucket/site", "must be a local path"),
+    ):
+        result = roclake("dashboard", "--out", out)
+        assert (result.exit_code, cause in result.stderr) == (2, True)
+    assert [path.read_text() for path in site.iterdir()] == ["<h1>Our team</h1>"]
+
+
+def test_the_settings_place_the_dashboard_and_the_metrics(roclake, inbox, site, tmp_path):
+    roclake.ingest(inbox)
+    report = {"dashboard_dir": str(site), "metrics_file": str(tmp_path / "node" / "lake.prom")}
+    entry = refresh_reports(Settings(lake=str(roclake.lake), report=report))
+    assert entry == str(site / "index.html")
+    assert "roclake_quarantined_sources 0.0" in (tmp_path / "node" / "lake.prom").read_text()
+
+
+@pytest.mark.slow
+def test_a_lake_with_no_capture_says_how_to_get_one(browser, refresh):
+    with Reader(browser, refresh()) as reader:
+        texts = dict(reader.crawl(most_of_a_kind=1))
+        assert "Not found" in reader.open("workload/absent")
+    assert "This lake has no captures yet" in texts[""]
+    assert "roclake ingest captures" in texts[""]
+
+
+@pytest.mark.slow
+def test_one_capture_gives_a_useful_page_that_claims_nothing(browser, refresh, inbox):
+    add(inbox, "train", 0)
+    with Reader(browser, refresh()) as reader:
+        overview = reader.open()
+        assert "Too few runs to judge yet" in overview
+        assert "baseline: 1 of 5 runs" in overview
+        assert reader.main.locator(".good").count() == 0
+
+        reader.main.locator("a[href^='#/capture']").click()
+        assert "Exposed copy not collected" in reader.arrive("capture/")
+        assert reader.rows("Top kernels")[0][:5] == ["gemm", "88.9%", "1.20 ms", "3", "400 µs"]
+
+
+@pytest.mark.slow
+def test_synthetic_data_is_marked_beside_measurements(browser, refresh, inbox):
+    add(inbox, "real", 0)
+    add(inbox, "invented", 0, synthetic="true")
+    with Reader(browser, refresh()) as reader:
+        assert "Every figure here is invented" not in reader.open("workloads")
+        assert [row[0] for row in reader.rows("All workloads")] == ["inventedsynthetic", "real"]
+
+
+@pytest.mark.slow
+def test_a_page_on_a_web_server_outlives_a_refresh(browser, refresh, inbox, site):
+    add(inbox, "train", 0)
+    refresh()
+    handler = partial(SimpleHTTPRequestHandler, directory=site.parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            with Reader(browser, f"http://127.0.0.1:{server.server_port}/site/index.html") as one:
+                one.open()
+                add(inbox, "train", 1)
+                refresh()
+                one.open("workload/train")
+                assert len(one.rows("Runs")) == 1
+                one.page.reload()
+                one.arrive("workload/train")
+                assert len(one.rows("Runs")) == 2
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.slow
+def test_real_captures_of_each_kind_have_their_pages(browser, roclake, shared, site):
+    folders = ("att-decoded/gfx950-flydsl-hgemm", "att-decoded/gfx9-pc-sampling", "rocprof-v2")
+    folders += ("rocprofv3-csv/docs-markers", "kineto/mi300x-vllm-graph", "rocpd/gemm-1121")
+    roclake.ingest(*(shared / "captures" / name for name in folders))
+    roclake("dashboard", "--out", site)
+    with Reader(browser, site / "index.html") as reader:
+        pages = {
+            row["workload"]: reader.open(f"capture/{row['capture_id']}")
+            for row in roclake.rows("SELECT workload, capture_id FROM captures")
+        }
+    for workload, text in pages.items():
+        assert not re.search(r"Not found|NaN|undefined|\[object", text), workload
+    assert re.search(r"Hotspots .* s_waitcnt vmcnt\(0\) 0x1fd0", pages["gfx950-flydsl-hgemm"])
+    assert "PC samples are statistical" in pages["gfx9-pc-sampling"]
+    assert "Kernel launches were not collected" in pages["docs-markers"]
+    assert "ck_tile::kentry<Rmsnorm2dFwd…>" in pages["mi300x-vllm-graph"]
+    assert "Launches 301" in pages["batched_gemm"]
