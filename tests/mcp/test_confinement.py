@@ -1,5 +1,7 @@
 """The server's SQL reads views and nothing else. Every file here is the test's own."""
 
+import shutil
+
 import duckdb
 import pytest
 
@@ -151,6 +153,15 @@ def test_a_large_sort_spills_to_scratch_and_not_to_the_working_folder(home, tmp_
     )
     ask = asking(home / "lake", mcp={"memory_mib": 64})
     assert ask("sql", sql=query)["rows"] == [{"n": 6_000_000}]
+
+
+@pytest.mark.parametrize("name", ["it's [1]*", "linked"])
+def test_a_lake_is_readable_wherever_it_lies(home, tmp_path, name):
+    lake = shutil.copytree(home / "lake", tmp_path / name)
+    if name == "linked":
+        (lake / "tables").rename(tmp_path / "big disk")
+        (lake / "tables").symlink_to(tmp_path / "big disk")
+    assert asking(lake)("sql", sql="FROM dispatches")["total"] == 2
 
 
 @pytest.mark.slow
