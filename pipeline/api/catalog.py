@@ -7,7 +7,8 @@ from pathlib import Path
 import duckdb
 
 from pipeline.lake.catalog import Draft, attach, stamps
-from pipeline.lake.catalog_schema import bind_views, layout_stamp
+from pipeline.lake.catalog_schema import layout_stamp
+from pipeline.lake.file_views import bind_views
 from pipeline.lake.layout import CATALOG, open_lake
 from pipeline.lake.manifests import expand_id
 from pipeline.lake.scratch import scratch_folder

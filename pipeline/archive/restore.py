@@ -16,7 +16,7 @@ from pipeline.archive.contents import Archive
 from pipeline.archive.streams import fault_of
 from pipeline.ingest.commit import require_within_grace
 from pipeline.lake.identity import claim_id
-from pipeline.lake.layout import new_table_key
+from pipeline.lake.layout import new_table_keys
 from pipeline.lake.manifests import Manifests
 from pipeline.lake.records import Records
 from pipeline.lake.store import Store
@@ -100,7 +100,8 @@ class Restoration:
         return mended, restored(reason or "its missing files are back")
 
     def _adopt(self, manifest: Manifest) -> Manifest:
-        tables = {view: self._put_table(view, manifest, manifest) for view in manifest.tables}
+        keys = new_table_keys(manifest.tables, manifest.capture_id, manifest.labels)
+        tables = {view: self._put_table(view, manifest, key) for view, key in keys.items()}
         sources = tuple(
             copy.model_copy(update={"raw": copy.raw and self._put_raw(copy.raw)})
             for copy in manifest.sources
@@ -112,9 +113,10 @@ class Restoration:
     ) -> Manifest:
         """Fill in what was dropped or is damaged. `same` is an archived twin of its tables."""
         tables, counts, rollups = dict(latest.tables), dict(latest.counts), dict(latest.rollups)
-        for view in same.tables if same else ():
+        keys = new_table_keys(same.tables if same else (), latest.capture_id, latest.labels)
+        for view, key in keys.items():
             if same and counts.get(view) and not (view in tables and self._is_intact(tables[view])):
-                tables[view], counts[view] = self._put_table(view, same, latest), same.counts[view]
+                tables[view], counts[view] = self._put_table(view, same, key), same.counts[view]
                 rollups |= {view: same.rollups[view]} if view in same.rollups else {}
         spares = {copy.files: copy.raw for copy in copies if copy.raw}
         sources = tuple(
@@ -134,7 +136,7 @@ class Restoration:
             archived_to=None if is_back else latest.archived_to,
         )
 
-    def _put_table(self, view: str, archived: Manifest, owner: Manifest) -> StoredFile:
+    def _put_table(self, view: str, archived: Manifest, key: str) -> StoredFile:
         file = archived.tables[view]
         local = self._archive.fetch(file, self._scratch / "member")
         # One unreadable file would stop every query on its view, for all captures.
@@ -145,7 +147,7 @@ class Restoration:
         if not is_sound:
             cause = f"{file.path} is not the Parquet file that its manifest describes"
             raise ArchiveRefused(self._archive.location, cause, "Create the archive again")
-        return self._put(file, new_table_key(view, owner.capture_id, owner.labels), local)
+        return self._put(file, key, local)
 
     def _put_new_raw(self, file: StoredFile) -> StoredFile:
         local = self._archive.fetch(file, self._scratch / "member")

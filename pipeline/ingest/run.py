@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 
 from pipeline.formats.registry import readers
+from pipeline.ingest.collector import collector_paused
 from pipeline.ingest.discovery import Found, discover, resolve_sources
 from pipeline.ingest.fanout import run_jobs
 from pipeline.ingest.grouping import Unit
@@ -35,6 +36,7 @@ _SAVE_EVERY_SECONDS = 60
 class Ingestion:
     """Call `discover`, then `execute`. With `preview`, no lake is touched."""
 
+    @collector_paused()
     def __init__(
         self,
         sources: Sequence[str | os.PathLike[str]],
@@ -58,6 +60,7 @@ class Ingestion:
         self._quarantined = set(self._store.walk(quarantine.FOLDER)) if self._store else set()
         self._conditions = cache(self._current_conditions)
 
+    @collector_paused()
     def discover(self, settle_seconds: float = 0, period: Period | None = None) -> None:
         found = discover(self._roots, self.settings, self._seen, settle_seconds, period)
         self.report = IngestReport(ignored=found.ignored, notes=found.notes)

@@ -13,14 +13,8 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from pipeline.lake import catalog_rows, engine, quarantine
-from pipeline.lake.catalog_schema import (
-    IN_PARQUET,
-    RESIDENT,
-    bind_views,
-    create_schema,
-    layout_stamp,
-    select_files,
-)
+from pipeline.lake.catalog_schema import RESIDENT, create_schema, layout_stamp
+from pipeline.lake.file_views import bind_views, select_files
 from pipeline.lake.layout import CATALOG
 from pipeline.lake.manifests import Manifests
 from pipeline.lake.records import Records
@@ -72,9 +66,8 @@ class Draft:
         self.sql = reopened or self._create()
         self.workloads: set[str] = set()
         """Those whose captures or refusals changed."""
-        self._root, _, self.settings_stamp = stamps(self.sql)
-        self.changed = self.is_new or self._root != store.root
-        self._stale_views: set[str] = set()
+        root, _, self.settings_stamp = stamps(self.sql)
+        self.changed = self.is_new or root != store.root
 
     def add_manifests(self, describe_rollups: Callable[[Manifest], str]) -> int:
         """Bring in the revisions that are new to the catalog, and return how many there were."""
@@ -139,10 +132,7 @@ class Draft:
         return [json.loads(record) for record in listed.values()]
 
     def bind(self) -> None:
-        moved = self._root != self.store.root
-        stale = [table for table in IN_PARQUET if moved or table.name in self._stale_views]
-        bind_views(self.sql, self.store.root, stale)
-        self._root, self._stale_views = self.store.root, set()
+        bind_views(self.sql, self.store.root)
 
     def finish(self, settings_stamp: str) -> Path:
         self.sql.execute(
@@ -183,9 +173,7 @@ class Draft:
         delete = "DELETE FROM {} WHERE capture_id IN (FROM _leaving)"
         gone = self.sql.execute(f"{delete.format('captures')} RETURNING workload").fetchall()
         self.workloads.update(workload for (workload,) in gone)
-        gone = self.sql.execute(f"{delete.format('_files')} RETURNING view_name").fetchall()
-        self._stale_views.update(view for (view,) in gone)
-        for name in ("_manifests", "evidence", *(table.name for table in _ROLLUPS)):
+        for name in ("_manifests", "_files", "evidence", *(table.name for table in _ROLLUPS)):
             self.sql.execute(delete.format(name))
         self.sql.unregister("_leaving")
         self.changed = True
@@ -196,7 +184,6 @@ class Draft:
         self._insert("evidence", (row for m in manifests for row in catalog_rows.evidence_rows(m)))
         self._insert("_files", (row for m in manifests for row in catalog_rows.file_rows(m)))
         self.workloads.update(row["workload"] for row in captures)
-        self._stale_views.update(view for manifest in manifests for view in manifest.tables)
         for table in _ROLLUPS:
             if paths := [m.tables[table.name].path for m in manifests if table.name in m.tables]:
                 select = select_files(table, self.store.root, paths)

@@ -17,7 +17,7 @@ from pipeline.model.tables import TABLES
 
 _PLAIN_NAME = re.compile(r"[\w ]+")
 # Scalar functions that bind a statement given as text, or that show the engine and not the lake.
-_PRYING = re.compile(r"json_serialize_plan|current_setting|write_log|get_block_size|pg_.*")
+_PRYING = re.compile(r"json_serialize_plan|current_setting|write_log|get_block_size|pg_.*|_.*")
 _OBJECTS = "SELECT table_name FROM duckdb_tables() UNION SELECT view_name FROM duckdb_views()"
 
 

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -63,10 +64,14 @@ def require_known_version(location: str, version: int) -> None:
         )
 
 
-def new_table_key(view: str, capture_id: str, labels: Labels) -> str:
-    """The date and workload folders serve outside tools only; views take both from manifests."""
+def new_table_keys(views: Iterable[str], capture_id: str, labels: Labels) -> dict[str, str]:
+    """One new name under each view's folder.
+
+    The date and workload folders serve outside tools only; views take both from manifests.
+    """
     workload = labels.values()["workload"].encode()[:_FOLDER_NAME_BYTES]
     while len(folder := quote(workload.decode(errors="ignore"), safe="")) > _FOLDER_NAME_BYTES:
         workload = workload[:-1]
     partition = f"date={labels.captured_at:%Y-%m-%d}/workload={folder}/capture_id={capture_id}"
-    return f"tables/{view}/{partition}/{uuid.uuid4().hex[:16]}.parquet"
+    name = f"{partition}/{uuid.uuid4().hex[:16]}.parquet"
+    return {view: f"tables/{view}/{name}" for view in views}

@@ -14,8 +14,8 @@ from typing import Any
 
 import duckdb
 
-from pipeline.lake.catalog_schema import IN_PARQUET, select_files
 from pipeline.lake.engine import identifier
+from pipeline.lake.file_views import IN_PARQUET, select_files
 from pipeline.lake.query import Parameters, nodes
 from pipeline.model.tables import TABLES
 from pipeline.model.tables.table import Role

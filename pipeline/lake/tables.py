@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from pipeline.lake.layout import new_table_key
+from pipeline.lake.layout import new_table_keys
 from pipeline.lake.parquet import TableFile
 from pipeline.lake.raw import describe
 from pipeline.lake.store import Store
@@ -16,11 +16,8 @@ def put_tables(
     store: Store, capture_id: str, labels: Labels, files: Mapping[str, TableFile]
 ) -> dict[str, StoredFile]:
     """Store the files that have rows. Nothing shows until a manifest lists them."""
-    stored = {
-        view: describe(file.path, new_table_key(view, capture_id, labels))
-        for view, file in files.items()
-        if file.rows
-    }
+    keys = new_table_keys(files, capture_id, labels)
+    stored = {view: describe(file.path, keys[view]) for view, file in files.items() if file.rows}
     store.put({stored[view].path: files[view].path for view in stored})
     return stored
 

@@ -15,6 +15,7 @@ from pipeline.lake.layout import open_lake
 from pipeline.lake.manifests import Manifests
 from pipeline.model.settings import Settings
 from pipeline.model.tables import TABLES
+from tests.support.rocpd import training_step
 from tests.support.rocprofv3 import Process, write_kernel_trace
 
 COUNT = "SELECT count(*) FROM dispatches"
@@ -171,3 +172,30 @@ def test_a_lake_of_a_newer_format_is_refused(roclake, filled, inbox):
         result = roclake(*command)
         assert result.exit_code == 1
         assert "format version 99" in result.stderr
+
+
+def test_a_captures_files_are_named_once_however_many_views_it_has(roclake, inbox, lake):
+    for pid in (1, 2):
+        training_step(pid=pid, seed=pid).save(inbox / f"{pid}.db")
+    write_kernel_trace(inbox / "csv", ["a", "b", "c"])
+    roclake.ingest(inbox)
+
+    with lake.connect() as catalog:
+        lists = [catalog.sql(f"SELECT {m}()") for (m,) in catalog.sql("FROM _macros").fetchall()]
+        sizes = sorted(len(names.fetchall()[0][0].split("\n")) for names in lists)
+    assert sizes == [1, 2]
+    for view in ("dispatches", "api_calls"):
+        stored = (roclake.lake / "tables" / view).rglob("*.parquet")
+        rows = sum(pq.read_metadata(path).num_rows for path in stored)
+        assert with_plain_duckdb(roclake.lake, f"SELECT count(*) FROM {view}") == rows > 0
+
+
+def test_an_old_file_that_is_lost_does_not_keep_new_captures_out(roclake, inbox, filled):
+    [old] = (roclake.lake / "tables/dispatches").rglob("*.parquet")
+    old.unlink()
+    write_kernel_trace(inbox / "second", ["c"])
+
+    [new] = [c for c in roclake.ingest(inbox)["captures"] if c["status"] == "ingested"]
+
+    assert roclake.value(f"{COUNT} WHERE capture_id = '{new['capture_id']}'") == 1
+    assert "roclake verify" in roclake("sql", COUNT).stderr

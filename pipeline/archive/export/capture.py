@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from pipeline.archive.streams import checked_chunks, measure, save
 from pipeline.lake import engine
-from pipeline.lake.catalog_schema import select_files
+from pipeline.lake.file_views import select_files
 from pipeline.lake.parquet import read_batches
 from pipeline.lake.store import Store
 from pipeline.model.display import plural
