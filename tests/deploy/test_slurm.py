@@ -37,7 +37,7 @@ def test_a_night_on_slurm(roclake, inbox, shared, tmp_path):
     command = tmp_path / "roclake"
     command.write_text(f"#!/bin/sh\nexec '{sys.executable}' -m flows \"$@\"")
     command.chmod(0o755)
-    (inbox / "cut.db").write_bytes(
+    (inbox / "12_results.db").write_bytes(
         (shared / "captures/rocpd/gemm-1121/results.db").read_bytes()[:9999]
     )
     env = {

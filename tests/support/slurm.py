@@ -31,6 +31,7 @@ SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU=1024
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 MessageTimeout=100
+MinJobAge=0
 ReturnToService=2
 SlurmdParameters=config_overrides
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=16 RealMemory=65536
