@@ -1,4 +1,5 @@
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from pipeline import Lake
 from tests.support.cli import Roclake
 from tests.support.needs import SHARED, require
 from tests.support.s3 import S3Server, seaweedfs
+from tests.support.s3_proxy import Proxy, proxy_to
 
 settings.register_profile(
     "seeded",
@@ -68,3 +70,11 @@ def s3(s3_server, monkeypatch) -> S3Server:
     for name, value in s3_server.env.items():
         monkeypatch.setenv(name, value)
     return s3_server
+
+
+@pytest.fixture
+def proxy(s3, monkeypatch) -> Iterator[Proxy]:
+    """The same server behind a proxy that counts requests, and spoils those it is told to."""
+    with proxy_to(s3) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.endpoint)
+        yield proxy

@@ -1,0 +1,97 @@
+"""What a capture costs the submitter and the scheduler, with few workers and with many.
+
+The workers are real Dask workers, all in one process, that answer at once with a typical outcome.
+"""
+
+import asyncio
+import logging
+import multiprocessing
+import sys
+import time
+
+import psutil
+
+from pipeline.ingest import worker
+from pipeline.ingest.outcome import Outcome
+from pipeline.ingest.run import Ingestion
+from pipeline.model.settings import Settings
+from tests.benchmarks.harness import Row
+from tests.support.processes import free_ports, running
+from tests.support.rocprofv3 import Process
+
+CAPTURES = 2000
+FLEETS = (4, 256)
+IDLE_SECONDS = 10
+
+
+def run(work):
+    for number in range(CAPTURES):
+        Process(work / "inbox" / f"job{number}").kernels(["gemm"])
+    for workers in FLEETS:
+        submitter_s, scheduler_s, idle_share = _measure(work, workers)
+        yield Row(
+            f"Handing {CAPTURES:,} captures to {workers} idle workers",
+            f"CPU per capture: submitter {submitter_s / CAPTURES * 1e3:.1f} ms, scheduler "
+            f"{scheduler_s / CAPTURES * 1e3:.1f} ms. With no work, the scheduler takes "
+            f"{idle_share:.1%} of a core",
+        )
+
+
+def _measure(work, workers):
+    from distributed import Client
+
+    [port] = free_ports(1)
+    address = f"tcp://127.0.0.1:{port}"
+    command = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--host", "127.0.0.1"]
+    command += ["--port", port, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    fleet = multiprocessing.get_context("spawn").Process(target=_serve, args=(address, workers))
+    settings = Settings(lake=str(work / f"lake{workers}"), scheduler=address)
+    ingestion = Ingestion([work / "inbox"], settings)
+    ingestion.discover()
+    with running(command, work / "log") as process:
+        scheduler = psutil.Process(process.pid)
+        fleet.start()
+        try:
+            with Client(address, timeout=120) as client:
+                client.wait_for_workers(workers, timeout=600)
+            before = _cpu_s(scheduler)
+            time.sleep(IDLE_SECONDS)
+            idle_share = (_cpu_s(scheduler) - before) / IDLE_SECONDS
+            import pipeline.ingest.dispatch  # noqa: F401
+
+            ours, theirs = time.process_time(), _cpu_s(scheduler)
+            assert ingestion.execute().ingested == CAPTURES
+            return time.process_time() - ours, _cpu_s(scheduler) - theirs, idle_share
+        finally:
+            fleet.kill()
+            fleet.join()
+
+
+def _cpu_s(process):
+    return sum(process.cpu_times()[:2])
+
+
+def _answer(job, settings):
+    labels = {"workload": "llama-70b", "run": "job-4711", "captured_at": "2026-03-14T02:00:00Z"}
+    rows = dict.fromkeys(("agents", "dispatches", "api_calls", "memory_copies"), 200_000)
+    return [Outcome(job.unit.location, "ingested", "0" * 16, labels=labels, rows=rows)]
+
+
+def _serve(address, count):
+    import dask
+    from distributed import Worker
+
+    async def serve():
+        options = {"nthreads": 1, "host": "127.0.0.1", "memory_limit": 0}
+        workers = [
+            await Worker(address, dashboard_address="127.0.0.1:0", **options) for _ in range(count)
+        ]
+        await workers[0].finished()
+
+    worker.run_job = _answer
+    logging.disable(logging.CRITICAL)
+    # These only spare this process, which stands in for many machines.
+    quiet = {"admin.tick.interval": "10s", "admin.system-monitor.interval": "10s"}
+    with dask.config.set({"distributed.worker.profile.enabled": False}):
+        dask.config.set({f"distributed.{key}": value for key, value in quiet.items()})
+        asyncio.run(serve())
