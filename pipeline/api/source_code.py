@@ -67,7 +67,7 @@ def source_page(
         count = limits.max_lines if lines is None else lines
         page = read_lines(name, stream, start_line, count, limits)
         stream.seek(0)
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
     if sha256 and sha256.lower() != digest:
         raise AnalysisRefused(
             name, "it has changed since that page", "Read it from its start again"

@@ -11,7 +11,7 @@ from typing import Any
 
 import duckdb
 
-from pipeline.lake.engine import literal
+from pipeline.lake.engine import literal, no_glob
 from pipeline.lake.query import PURE, QueryError, nodes, parse_query
 from pipeline.model.tables import TABLES
 
@@ -24,10 +24,12 @@ _OBJECTS = "SELECT table_name FROM duckdb_tables() UNION SELECT view_name FROM d
 def confine(connection: duckdb.DuckDBPyConnection, scratch: Path, memory_mib: int) -> None:
     """From now on the connection opens no file but tables, and those it spills to `scratch`."""
     [(root,)] = connection.execute("SELECT root FROM _lake").fetchall()
+    # A path is checked both as the pattern that a view gives and as the file that it matches.
+    folders = ", ".join(literal(f"{spelling}/tables/") for spelling in {root, no_glob(root)})
     connection.execute(
         f"SET temp_directory = {literal(str(scratch / 'spill'))};"
         f"SET memory_limit = '{memory_mib} MiB';"
-        f"SET allowed_directories = [{literal(f'{root}/tables/')}];"
+        f"SET allowed_directories = [{folders}];"
         "SET enable_external_access = false;"
         "SET allowed_configs = ['threads'];"
         "SET lock_configuration = true"

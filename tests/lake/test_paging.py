@@ -104,10 +104,10 @@ def test_a_query_without_an_order_still_gives_each_row_once():
     found = []
     with engine.connect() as connection:
         connection.execute(
-            "CREATE TABLE many AS SELECT hash(range) % 2300 AS n FROM range(1000000)"
+            "CREATE TABLE many AS SELECT (hash(range) % 2300)::VARCHAR AS n FROM range(1000000)"
         )
         for offset in range(0, 2300, 230):
             connection.execute("SET threads = 8")
             pager = Pager(connection, PageRequest(offset, 230), PagingSettings())
             found += pager.of_query(query, is_ordered=False).rows
-    assert sorted(row["n"] for row in found) == list(range(2300))
+    assert sorted(int(row["n"]) for row in found) == list(range(2300))
