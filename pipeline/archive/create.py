@@ -21,8 +21,6 @@ from pipeline.model.manifest import FORMAT_VERSION, Manifest, StoredFile
 from pipeline.model.settings import Settings
 from pipeline.model.storage import is_within
 
-_TAG_BYTES = 1024  # more than all tag files take, apart from the list of checksums
-
 
 @dataclass(frozen=True)
 class Created:
@@ -41,9 +39,14 @@ class _Load:
     """What some members count towards the caps."""
 
     files: int = len(tags.TAGS)
-    bytes: int = _TAG_BYTES
+    payload_bytes: int = 0
     listing_bytes: int = 0
     manifest_bytes: int = 0
+
+    @property
+    def bytes(self) -> int:
+        described = tags.description_bytes(_info(), self.payload_bytes, self.files - len(tags.TAGS))
+        return self.payload_bytes + self.listing_bytes + described
 
     def plus(self, members: Iterable[Member]) -> "_Load":
         load = self
@@ -52,7 +55,7 @@ class _Load:
             is_read_whole = member.path.startswith((layout.MANIFESTS, layout.DECISIONS))
             load = _Load(
                 load.files + 1,
-                load.bytes + member.size + line,
+                load.payload_bytes + member.size,
                 load.listing_bytes + line,
                 max(load.manifest_bytes, member.size * is_read_whole),
             )
@@ -80,15 +83,9 @@ class Packer:
             payload |= self._members(manifest)
         if excess := self._excess(_Load().plus(payload.values())):
             raise ArchiveRefused(location, excess[0], self._how_to_split(manifests, excess[1]))
-        info = {
-            "Bag-Software-Agent": "roclake",
-            "Bagging-Date": f"{datetime.now(UTC):%Y-%m-%d}",
-            "External-Description": "ROCm profiler captures; see data/README.txt",
-            layout.VERSION_FIELD: FORMAT_VERSION,
-        }
         # With the small files together, a reader on slow storage gets them in a few requests.
         ordered = sorted(payload.values(), key=lambda m: m.path.endswith((".parquet", ".zst")))
-        members = tags.with_tags(ordered, info)
+        members = tags.with_tags(ordered, _info())
         write_bag(location, members, self._settings)
         return Created(
             location,
@@ -166,6 +163,15 @@ class Packer:
             f"Split it into {len(batches)} archives or more with --workload, --run, --since and "
             f"--before (the first is full at --before {cut}), or {otherwise}"
         )
+
+
+def _info() -> dict[str, object]:
+    return {
+        "Bag-Software-Agent": "roclake",
+        "Bagging-Date": f"{datetime.now(UTC):%Y-%m-%d}",
+        "External-Description": "ROCm profiler captures; see data/README.txt",
+        layout.VERSION_FIELD: FORMAT_VERSION,
+    }
 
 
 def require_outside(store: Store, location: str) -> None:

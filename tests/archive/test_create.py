@@ -129,17 +129,24 @@ def test_the_file_cap_is_inclusive_on_writing_and_on_reading(model, tmp_path):
             api.verify(short, str(archive))
 
 
-@pytest.mark.parametrize(("cap", "value"), [("max_gib", 1e-5), ("max_manifest_mib", 1e-3)])
-def test_the_size_caps_hold_on_writing_and_on_reading(model, other, tmp_path, cap, value):
-    env = {f"ROCLAKE_ARCHIVE__{cap.upper()}": str(value)}
+@pytest.mark.parametrize(("cap", "unit"), [("max_gib", 2**30), ("max_manifest_mib", 2**20)])
+def test_the_size_caps_are_inclusive_on_writing_and_on_reading(model, tmp_path, cap, unit):
+    sizes = {name: len(data) for name, data in files_under(model.bag).items()}
+    largest_manifest = max(size for name, size in sizes.items() if "manifest" in name)
+    size = sum(sizes.values()) if cap == "max_gib" else largest_manifest
+    enough, short = (
+        settings_of(model.lake, archive=ArchiveSettings(**{cap: n / unit}))
+        for n in (size, size - 1)
+    )
 
-    written = other("archive", "create", "--out", tmp_path / "a", "--lake", model.lake, env=env)
-    read = other("archive", "restore", model.tar, env=env)
-
-    assert (written.exit_code, read.exit_code) == (1, 1)
-    assert f"archive.{cap}" in written.stderr
-    assert f"archive.{cap}" in read.stderr
+    with pytest.raises(ArchiveRefused, match=f"{size} bytes .*Split it .*archive.{cap}"):
+        api.create(short, str(tmp_path / "a"))
     assert not list(tmp_path.iterdir())
+    api.create(enough, str(tmp_path / "a"))
+    for archive in (model.bag, model.tar):
+        assert not api.verify(enough, str(archive)).problems
+        with pytest.raises(ArchiveRefused, match=f"archive.{cap}"):
+            api.verify(short, str(archive))
 
 
 def test_the_caps_are_those_of_the_viewer():

@@ -3,7 +3,8 @@
 import shutil
 from pathlib import Path
 
-from tests.benchmarks.bench_rocpd import RAISED_CAP, USUAL_DISPATCHES, grown
+from tests.benchmarks.bench_rocpd import USUAL_DISPATCHES, grown
+from tests.benchmarks.bench_rocprofv3 import RAISED_CAPS, csv_parts, grow
 from tests.benchmarks.harness import Row, folder_bytes, measure, measure_ingest
 
 IMPORTS = ["pipeline.api.archive", "pipeline.api.export", "pipeline.formats.rocpd.writer"]
@@ -12,8 +13,8 @@ SAME_MEMORY = 1.1
 
 
 def run(work):
+    yield from exporting(work)
     usual, usual_bytes = archiving(work, USUAL_DISPATCHES)
-    yield from exporting(work, usual["ingest"])
     large, large_bytes = archiving(work, 10 * USUAL_DISPATCHES)
     sizes = f"{large_bytes / 1e6:.0f} MB against {usual_bytes / 1e6:.0f} MB"
     for step in ("create", "verify", "restore"):
@@ -29,17 +30,18 @@ def run(work):
 
 def archiving(work, dispatches):
     """The cost of each step for one capture, and the size of its archive."""
-    source, lake, tar = grown(work, dispatches), work / "lake", work / f"{dispatches}.tar"
-    costs = {"ingest": measure_ingest(source, lake, env=RAISED_CAP)}
-    source.unlink()
-    costs["create"] = measure(archive, "create", lake, tar, imports=IMPORTS)
+    source, lake, tar = work / "csv/1_kernel_trace.csv", work / "lake", work / f"{dispatches}.tar"
+    grow(csv_parts(), source, dispatches=dispatches)
+    measure_ingest(source, lake, env=RAISED_CAPS)
+    costs = {"create": measure(archive, "create", lake, tar, imports=IMPORTS)}
     for step in ("verify", "restore"):
         costs[step] = measure(archive, step, work / "restored", tar, imports=IMPORTS)
     shutil.rmtree(work / "restored")
     return costs, tar.stat().st_size
 
 
-def exporting(work, ingest):
+def exporting(work):
+    ingest = measure_ingest(grown(work, USUAL_DISPATCHES), work / "lake")
     for format in ("rocpd3", "rocpd4", "viewer", "perfetto", "csv", "parquet", "raw"):
         cost = measure(export, work / "lake", format, work / "out" / format, imports=IMPORTS)
         yield Row(

@@ -40,11 +40,13 @@ class Member:
 
 def with_tags(payload: list[Member], info: Mapping[str, object]) -> list[Member]:
     """A whole bag. The declaration comes last: until it is written, nothing is a bag."""
-    oxum = f"{sum(member.size for member in payload)}.{len(payload)}"
-    fields = "".join(f"{key}: {value}\n" for key, value in {**info, "Payload-Oxum": oxum}.items())
-    tags = [Member.of(INFO, fields.encode()), Member.of(CHECKSUMS, _listing(payload))]
-    declaration = Member.of(DECLARATION, _DECLARED)
-    return [*payload, *tags, Member.of(TAG_CHECKSUMS, _listing([*tags, declaration])), declaration]
+    size = sum(member.size for member in payload)
+    return [*payload, *_tags(info, size, len(payload), _listing(payload))]
+
+
+def description_bytes(info: Mapping[str, object], payload_bytes: int, payload_files: int) -> int:
+    """What the tag files take, apart from the list of the payload's checksums."""
+    return sum(tag.size for tag in _tags(info, payload_bytes, payload_files, b""))
 
 
 def checksum_line(path: str, sha256: str) -> bytes:
@@ -81,6 +83,14 @@ def unsafe(location: str, path: str, fault: str) -> ArchiveRefused:
         f"the member {path!r} {fault}",
         "roclake writes no such archive, so get another copy of it",
     )
+
+
+def _tags(info: Mapping[str, object], size: int, files: int, listing: bytes) -> list[Member]:
+    fields = {**info, "Payload-Oxum": f"{size}.{files}"}
+    described = "".join(f"{key}: {value}\n" for key, value in fields.items()).encode()
+    tags = [Member.of(INFO, described), Member.of(CHECKSUMS, listing)]
+    declaration = Member.of(DECLARATION, _DECLARED)
+    return [*tags, Member.of(TAG_CHECKSUMS, _listing([*tags, declaration])), declaration]
 
 
 def _listing(members: Iterable[Member]) -> bytes:

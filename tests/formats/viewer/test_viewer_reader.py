@@ -180,6 +180,12 @@ def test_the_size_caps_are_inclusive(cap, unit):
         read(data, **{cap: (size - 1) / unit})
 
 
+def test_a_time_may_be_the_last_that_a_double_holds_exactly():
+    found = read(pack(capture(origin="7", dispatches=[dispatch(end=2**53 - 1)])))
+
+    assert found.column("dispatches", "end_ns") == [2**53 + 6]
+
+
 def test_a_chunk_may_have_16_mib_and_no_more():
     chunk = json.dumps([instruction(1)]).encode()
 
