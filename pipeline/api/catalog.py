@@ -13,6 +13,7 @@ from pipeline.lake.layout import CATALOG, open_lake
 from pipeline.lake.manifests import expand_id
 from pipeline.lake.scratch import scratch_folder
 from pipeline.lake.store import Store
+from pipeline.model.errors import AnalysisRefused
 from pipeline.model.settings import Settings
 
 
@@ -38,6 +39,17 @@ def find_capture(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
     """The id of the one capture that starts with `prefix`."""
     known = connection.sql("SELECT capture_id FROM captures").fetchall()
     return expand_id(prefix, (capture_id for (capture_id,) in known))
+
+
+def find_unarchived(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
+    """Likewise, for work that needs the capture's events."""
+    capture_id = find_capture(connection, prefix)
+    query = "SELECT archived_to FROM captures WHERE capture_id = ?"
+    [(archive,)] = connection.execute(query, [capture_id]).fetchall()
+    if archive:
+        remedy = f"Run `roclake archive restore {archive} {capture_id}` first"
+        raise AnalysisRefused(capture_id, "its events were moved to an archive", remedy)
+    return capture_id
 
 
 def _rebound(store: Store, catalog: Path, folder: Path) -> Path:

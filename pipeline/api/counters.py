@@ -13,8 +13,7 @@ from pipeline.analysis.counters.per_dispatch import DURATION, DispatchCounters, 
 from pipeline.analysis.counters.recorded import PER_DISPATCH, VIEWS, Query, Series, read_series
 from pipeline.analysis.counters.sampled import evaluate_domain
 from pipeline.analysis.counters.scalars import evaluate_scalars
-from pipeline.api.catalog import connect
-from pipeline.lake.manifests import expand_id
+from pipeline.api.catalog import connect, find_unarchived
 from pipeline.lake.narrowing import narrow_to
 from pipeline.lake.query import explain
 from pipeline.model.errors import AnalysisRefused, UsageError
@@ -76,11 +75,7 @@ def _recorded(settings: Settings, capture: str) -> Iterator[tuple[Query, list[Se
             except duckdb.IOException as error:
                 raise explain(error) from None
 
-        archives = dict(catalog.sql("SELECT capture_id, archived_to FROM captures").fetchall())
-        capture_id = expand_id(capture, archives)
-        if archive := archives[capture_id]:
-            cause = f"its events were moved to {archive}"
-            raise AnalysisRefused(capture_id, cause, "Run `roclake archive restore`")
+        capture_id = find_unarchived(catalog, capture)
         narrow_to(catalog, capture_id, VIEWS)
         if not (series := read_series(query)):
             remedy = "Collect some, as with `rocprofv3 --pmc`"

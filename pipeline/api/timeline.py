@@ -9,8 +9,7 @@ from typing import BinaryIO
 
 import duckdb
 
-from pipeline.api.catalog import connect
-from pipeline.lake.manifests import expand_id
+from pipeline.api.catalog import connect, find_unarchived
 from pipeline.lake.query import explain
 from pipeline.model.errors import UsageError
 from pipeline.model.settings import Settings
@@ -80,8 +79,7 @@ def _draw(
 ) -> Timeline:
     options = options.checked(settings.timeline)
     with connect(settings) as catalog:
-        known = catalog.sql("SELECT capture_id FROM captures").fetchall()
-        capture_id = expand_id(capture, (capture_id for (capture_id,) in known))
+        capture_id = find_unarchived(catalog, capture)
         budget = Budget(capture_id, settings.timeline, inline, options.max_bytes)
         try:
             scene = read_scene(catalog, options, budget)

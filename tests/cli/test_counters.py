@@ -4,6 +4,7 @@ import pickle
 
 import pytest
 
+from pipeline.api import archive
 from pipeline.model.settings.load import load_settings
 from tests.support import traces
 from tests.support.cli import Roclake
@@ -223,3 +224,20 @@ def test_a_real_hit_rate_agrees_with_the_profilers_own_file(roclake, shared, tmp
         expected.append((int(row["Dispatch_ID"]), hits / (hits + misses)))
     assert len(expected) == 3
     assert rows(result, "dispatch_id", "value") == expected
+
+
+def test_an_archived_capture_keeps_its_summary_and_says_where_its_events_are(
+    roclake, inbox, tmp_path
+):
+    Process(inbox).counters(KERNELS)
+    [capture] = roclake.ingest(inbox, "--label", "captured_at=2020-01-01")["captures"]
+    settings, cold = load_settings(lake=str(roclake.lake)), str(tmp_path / "cold")
+    archive.retire_batch(
+        settings, cold, *archive.plan_retirement(settings, cold, 90), archive.Retired()
+    )
+
+    for command, *more in (["counters"], ["timeline", "--out", tmp_path / "t.html"]):
+        result = roclake(command, capture["capture_id"], *more)
+        assert result.exit_code == 1
+        assert f"roclake archive restore {cold}" in result.stderr
+    assert roclake.value("SELECT max(max) FROM kernel_counters") == 30

@@ -15,8 +15,8 @@ from pipeline.report.timeline.options import GPU_KINDS, KINDS, Budget, TimelineO
 _VIEWS = ("dispatches", "memory_copies", "markers", "operators", "api_calls", "occupancy")
 
 _CAPTURE = """
-SELECT capture_id, workload, run, host, rank, captured_at, format, synthetic, warnings, archived_to,
-    time_unit, verdict, reason
+SELECT capture_id, workload, run, host, rank, captured_at, format, synthetic, warnings, time_unit,
+    verdict, reason
 FROM captures LEFT JOIN coverage USING (capture_id) WHERE capture_id = $capture_id
 """
 # A point needs room after it, since a range leaves out its own end.
@@ -114,7 +114,8 @@ def read_scene(catalog: Catalog, options: TimelineOptions, budget: Budget) -> Sc
     catalog.execute(f"CREATE OR REPLACE TEMP VIEW _records AS {query}")
     [(first, finish, unsound)] = catalog.execute(_EXTENT).fetchall()
     if first is None:
-        raise _nothing_to_draw(capture)
+        cause = "it has no timed kernel, copy, call, marker or wave"
+        raise AnalysisRefused(budget.capture_id, cause, "The view `evidence` says what it holds")
     # Nanoseconds since boot are unreadable. Cycles are short, and stay as wave queries take them.
     origin = first if capture["time_unit"] == "ns" else 0
     start, end = _range(options, capture["time_unit"], origin, first - origin, finish - origin)
@@ -148,12 +149,3 @@ def _range(
             + "; put @ before a start_ns" * (unit == "ns"),
         )
     return start, end
-
-
-def _nothing_to_draw(capture: Row) -> AnalysisRefused:
-    if archive := capture["archived_to"]:
-        cause, remedy = f"its events were moved to {archive}", "Run `roclake archive restore`"
-    else:
-        cause = "it has no timed kernel, copy, call, marker or wave"
-        remedy = "The view `evidence` says what it holds"
-    return AnalysisRefused(capture["capture_id"], cause, remedy)
