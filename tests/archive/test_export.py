@@ -58,6 +58,14 @@ def test_only_force_overwrites_and_it_spares_other_files(filled, model, tmp_path
     assert (work / f"{victim}.bak").read_bytes() == b"mine too"
 
 
+def test_a_dash_is_not_taken_for_the_name_of_a_folder(filled, model, inbox, monkeypatch):
+    monkeypatch.chdir(inbox)
+
+    for command in (("archive", "create"), ("export", model.ids["n1"], "--format", "csv")):
+        assert filled(*command, "--out", "-").exit_code == 2
+    assert not list(inbox.iterdir())
+
+
 @pytest.mark.parametrize("format", ["raw", "parquet"])
 def test_damage_in_the_lake_is_not_exported(filled, model, tmp_path, format):
     for path in (*filled.lake.glob("raw/*"), *filled.lake.glob("tables/dispatches/*/*/*/*")):
