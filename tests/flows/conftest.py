@@ -1,3 +1,6 @@
+import os
+from unittest.mock import patch
+
 import pytest
 
 from flows import runtime
@@ -8,12 +11,11 @@ from tests.support.prefect import prefect_server
 def _not_the_developers_prefect(tmp_path_factory):
     """Prefect reads its profiles when it is imported, and one may name a real server."""
     home = tmp_path_factory.mktemp("prefect-home")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PREFECT_HOME", str(home))
+    with patch.dict(os.environ, PREFECT_HOME=str(home)):
         runtime.prepare()
         from prefect.settings import PREFECT_API_URL, PREFECT_HOME, temporary_settings
 
-    with temporary_settings({PREFECT_HOME: home, PREFECT_API_URL: None}):
+    with patch.dict(os.environ), temporary_settings({PREFECT_HOME: home, PREFECT_API_URL: None}):
         yield
 
 
