@@ -21,11 +21,19 @@ _STEPS = 6
 _LAUNCH_NS, _HOST_WORK_NS, _COPY_NS = 5_200, 240_000, 85_000
 _SPAN = ("Correlation_Id", "Start_Timestamp", "End_Timestamp")
 _CALL = ("Domain", "Function", "Process_Id", "Thread_Id", *_SPAN)
+_LAUNCH = (
+    *("Agent_Id", "Queue_Id", "Thread_Id", "Dispatch_Id", "Kernel_Name", *_SPAN),
+    *("LDS_Block_Size", "Scratch_Size", "VGPR_Count", "SGPR_Count"),
+)
+_SIZES = tuple(f"{size}_Size_{axis}" for size in ("Workgroup", "Grid") for axis in "XYZ")
 _HEADERS = {
-    "kernel_trace": (
-        *("Kind", "Agent_Id", "Queue_Id", "Thread_Id", "Dispatch_Id", "Kernel_Name", *_SPAN),
-        *("LDS_Block_Size", "Scratch_Size", "VGPR_Count", "SGPR_Count"),
-        *(f"{size}_Size_{axis}" for size in ("Workgroup", "Grid") for axis in "XYZ"),
+    "kernel_trace": ("Kind", *_LAUNCH, *_SIZES),
+    "counter_collection": (
+        *_LAUNCH,
+        "Workgroup_Size",
+        "Grid_Size",
+        "Counter_Name",
+        "Counter_Value",
     ),
     "hip_api_trace": _CALL,
     "marker_api_trace": _CALL,
@@ -51,6 +59,9 @@ def write_fleet(folder: Path, now: datetime) -> None:
             for rank, host in enumerate(_placement(workload, night + number)):
                 for name, text in _process_files(workload, night, rank, host):
                     _write(home / run / host / name, text)
+                if night in workload.counted_on:
+                    for name, text in _process_files(workload, night, rank, host, counting=True):
+                        _write(home / run / "pmc_1" / host / name, text)
 
 
 def _placement(workload: Workload, turn: int) -> list[str]:
@@ -70,11 +81,15 @@ def _commit(workload: Workload, night: int) -> str:
 
 
 def _process_files(
-    workload: Workload, night: int, rank: int, host: str
+    workload: Workload, night: int, rank: int, host: str, *, counting: bool = False
 ) -> Iterator[tuple[str, str]]:
-    random = Random(f"{workload.name} {night} {rank}")
+    random = Random(f"{workload.name} {night} {rank}{' counters' * counting}")
     pid = random.randrange(20_000, 900_000)
-    for kind, rows in _records(workload, night, host, pid, random).items():
+    records = _records(workload, night, host, pid, random)
+    if counting:
+        counters = _counters(workload, records["kernel_trace"], random)
+        records = {"agent_info": records["agent_info"], "counter_collection": counters}
+    for kind, rows in records.items():
         text = _csv([_HEADERS[kind], *rows])
         if kind == "kernel_trace" and night == workload.cut_short_on:
             text = text[: text.rindex("Cijk", 0, len(text) * 2 // 3) - 2]
@@ -110,7 +125,7 @@ def _records(
         copy = call("hipMemcpyAsync", _LAUNCH_NS)
         direction = ("MEMORY_COPY", "MEMORY_COPY_HOST_TO_DEVICE", "Agent 0", "Agent 1")
         records["memory_copy_trace"].append((*direction, copy, cpu, gpu := cpu + _COPY_NS))
-        for kernel in (kernel for kernel in workload.kernels for _ in range(kernel.calls)):
+        for kernel in (one for one in workload.kernels for _ in range(one.calls)):
             launch = call("hipLaunchKernel", _LAUNCH_NS)
             start = max(gpu, cpu) + 2_000
             gpu = start + round(tonight[kernel] * random.gauss(1, 0.015))
@@ -123,6 +138,27 @@ def _records(
         marker = ("MARKER_CORE_RANGE_API", f"step {step}", pid, pid, 10_000 + step, began, cpu)
         records["marker_api_trace"].append(marker)
     return records
+
+
+def _counters(workload: Workload, launches: Rows, random: Random) -> Rows:
+    """A kernel that spills its registers does the same arithmetic with far more memory traffic."""
+    kernels = {kernel.name: kernel for kernel in workload.kernels}
+    rows: Rows = []
+    for launch in launches:
+        fields = dict(zip(_HEADERS["kernel_trace"], launch, strict=True))
+        kernel, spills = kernels[str(fields["Kernel_Name"])], bool(fields["Scratch_Size"])
+        per_us = {
+            "SQ_INSTS_VALU": 61_000,
+            "SQ_INSTS_VMEM_RD": 7_300 if spills else 4_100,
+            "SQ_INSTS_VMEM_WR": 2_900 if spills else 350,
+            "TCC_MISS_sum": 12_400 if spills else 9_200,
+        }
+        values = {name: n * kernel.duration_us for name, n in per_us.items()}
+        values["TCC_MISS_sum"] *= random.gauss(1, 0.01)
+        values["SQ_WAVES"] = 4 * kernel.workgroups
+        shared = (*(fields[name] for name in _LAUNCH), 256, 256 * kernel.workgroups)
+        rows += ((*shared, name, float(round(value))) for name, value in values.items())
+    return rows
 
 
 def _tonight_ns(workload: Workload, kernel: Kernel, night: int, host: str, random: Random) -> float:

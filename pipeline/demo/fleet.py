@@ -40,6 +40,8 @@ class Workload:
     ranks: int = 1
     nights: range = range(NIGHTS)
     change: Change | None = None
+    counted_on: range = range(0)
+    """The nights on which its job also makes a pass that collects counters."""
     cut_short_on: int | None = None
     """The night on which its job is killed while the profiler writes."""
 
@@ -78,6 +80,7 @@ WORKLOADS = (
         "python3 -m serve --batch-size 64",
         (_RMS_NORM, _gemm("128x64x128", 236, 4), PAGED_ATTENTION, _GELU, _ADD),
         change=Change(PAGED_ATTENTION, 1.23, range(21, NIGHTS), vgprs=168, scratch_bytes=112),
+        counted_on=range(4, NIGHTS, 6),
     ),
     Workload(
         "llm-pretrain",

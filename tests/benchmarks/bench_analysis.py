@@ -131,7 +131,8 @@ def roll_up(folder, rows):
     assert not [state.refusal for state in states.values() if state.refusal]
 
 
-def detect(workloads):
+def wide_fleet(workloads):
+    """Each workload has 200 kernels and 90 nights, and one regression."""
     fleet = Fleet()
     for workload in range(workloads):
         for night in range(90):
@@ -139,6 +140,11 @@ def detect(workloads):
             kernels["kernel7"] = (400_000 if night < 60 else 500_000, 1)
             fleet.add(f"w{workload}", night, kernels, host=f"n{(workload + night) % 16}")
         fleet.flush()
+    return fleet
+
+
+def detect(workloads):
+    fleet = wide_fleet(workloads)
     find_changes([1] * 9 + [2] * 3)
     started = time.process_time()
     fleet.publish(afresh=True)

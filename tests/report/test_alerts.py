@@ -23,7 +23,7 @@ class Nights:
         self.settings = {"webhook_url": chat.url()}
 
     def add(self, night, gemm_us, workload="train", **facts):
-        facts = {"host": "ab"[night % 2], "ingested_at": night_of(night, 4)} | facts
+        facts = {"host": "ab"[night % 2]} | facts
         self.fleet.add(workload, night, {"gemm": gemm_us * 1000, "norm": 50_000}, **facts)
 
     def history(self, *levels, **facts):
@@ -111,8 +111,7 @@ def test_a_slow_host_is_one_line_on_one_night(nights):
         for rank, host in enumerate("abcd"):
             slow = 1.15 if host == "c" and nights.night >= 10 else 1
             kernels = {f"kernel{n}": 100_000 * n * slow for n in range(1, 5)}
-            facts = {"rank": rank, "world_size": 4, "ingested_at": night_of(nights.night, 4)}
-            nights.fleet.add("train", nights.night, kernels, host=host, **facts)
+            nights.fleet.add("train", nights.night, kernels, host=host, rank=rank, world_size=4)
         if nights.night >= 10:
             nights.send()
             told += nights.chat.take()

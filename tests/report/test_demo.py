@@ -80,6 +80,9 @@ def test_two_clicks_lead_from_the_overview_to_the_regression_and_its_capture(rea
     expect(reader.main.locator(".canvas canvas").first).to_be_visible()
     assert ["vector registers", "96", "168"] in reader.rows("What else changed")
     assert len(reader.rows("Hosts")) == 3
+    moved = reader.rows("Counters that moved")[0]
+    assert moved[:4] == ["SQ_INSTS_VMEM_WR", "+729%", f"{350 * 412:,}", f"{2900 * 412:,}"]
+    assert "2 counters did not move" in reader.text()
 
     reader.main.locator(".figures > div", has_text="After").get_by_role("link").click()
     reader.arrive("capture/")
@@ -106,11 +109,11 @@ def test_the_commands_and_the_sql_on_a_regressions_page_work(reader, demo):
 
 def test_a_point_of_a_chart_tells_its_run_and_opens_its_capture(reader):
     reader.open("workload/llm-decode")
-    x, y, run = reader.page.evaluate("""() => {
+    run = "job-48311"  # the fourth night's
+    x, y = reader.page.evaluate("""() => {
         const plot = Bokeh.index.roots[0], box = plot.el.getBoundingClientRect();
         const { x, y } = plot.model.renderers.at(-1).data_source.data;
-        return [box.x + plot.frame.x_scale.compute(x[3]), box.y + plot.frame.y_scale.compute(y[3]),
-            "job-48311"];
+        return [box.x + plot.frame.x_scale.compute(x[3]), box.y + plot.frame.y_scale.compute(y[3])];
     }""")
     reader.page.mouse.move(x, y, steps=3)
     expect(reader.page.get_by_text(run, exact=True).locator("visible=true")).to_have_count(1)

@@ -25,7 +25,7 @@ WEEKDAYS = [night for night in range(19) if night % 7 < 5]
 def test_a_workload_is_overdue_by_its_own_rhythm(nights, today, expected):
     fleet = Fleet()
     for night in nights:
-        fleet.add("train", night, {"gemm": 1000}, ingested_at=night_of(night, 4))
+        fleet.add("train", night, {"gemm": 1000})
     fleet.flush()
 
     [found] = freshness(fleet.catalog, ReportSettings(), night_of(today, 4))

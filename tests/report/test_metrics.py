@@ -16,13 +16,12 @@ from tests.support.needs import ROOT, program
 def metrics(tmp_path_factory):
     fleet = Fleet(noise=0)
     for night in range(20):
-        facts = {"ingested_at": night_of(night, 4), "source_bytes": 1000}
         gemm_ns = 500_000 if night >= 14 else 400_000
-        fleet.add("serve", night, {"gemm": gemm_ns}, host="ab"[night % 2], **facts)
+        fleet.add("serve", night, {"gemm": gemm_ns}, host="ab"[night % 2])
         for rank, host in enumerate("cdef" * (night < 17)):
             kernels = {"conv": 120_000 if host == "f" and night >= 8 else 100_000}
-            fleet.add("train", night, kernels, host=host, rank=rank, world_size=4, **facts)
-    fleet.add("new", 19, {"gemm": 1000}, host="g", **facts)
+            fleet.add("train", night, kernels, host=host, rank=rank, world_size=4)
+    fleet.add("new", 19, {"gemm": 1000}, host="g")
     catalog, now = fleet.publish().catalog, night_of(19, 4)
     path = tmp_path_factory.mktemp("metrics") / "textfiles" / "roclake.prom"
     write_metrics(catalog, path, freshness(catalog, ReportSettings(), now), now)

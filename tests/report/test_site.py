@@ -70,7 +70,7 @@ def test_a_refresh_writes_only_what_changed_and_equals_a_fresh_site(refresh, roc
         ]
     ):
         assert roclake(*change).exit_code == 0
-        assert reachable(refresh().parent) == reachable(refresh(site / f"../{number}").parent)
+        assert reachable(refresh().parent) == reachable(refresh(site.parent / str(number)).parent)
     assert not list(site.rglob(f"{removed}*"))
 
 
@@ -145,6 +145,7 @@ def test_one_capture_gives_a_useful_page_that_claims_nothing(browser, refresh, i
     add(inbox, "train", 0)
     with Reader(browser, refresh()) as reader:
         overview = reader.open()
+        assert len(reader.requests) == 4, "the page, its style, its script and its data"
         assert "Too few runs to judge yet" in overview
         assert "baseline: 1 of 5 runs" in overview
         assert reader.main.locator(".good").count() == 0

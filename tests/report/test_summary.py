@@ -27,9 +27,8 @@ def report():
     fleet = Fleet(noise=0)
     for workload, (owner, levels) in HISTORIES.items():
         for night, level in ((night, level) for night, level in enumerate(levels) if level):
-            facts = {"ingested_at": night_of(night, 4), "host": "ab"[night % 2]}
-            facts |= {"labels": {"owner": owner} if owner else {}, "synthetic": workload == "new"}
-            fleet.add(workload, night, {"gemm": level * 1000}, **facts)
+            facts = {"labels": {"owner": owner} if owner else {}, "synthetic": workload == "new"}
+            fleet.add(workload, night, {"gemm": level * 1000}, host="ab"[night % 2], **facts)
     catalog, now = fleet.publish().catalog, night_of(29, 4)
     arrivals = freshness(catalog, ReportSettings(), now)
     return lambda since, by=None: summary_markdown(catalog, arrivals, night_of(since, -2), now, by)

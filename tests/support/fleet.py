@@ -55,6 +55,7 @@ class Fleet:
         if facts.pop("counters", False):
             row("evidence", kind="counters", collected=True, rows=1)
         facts = {"run": f"night-{night}", "labels": {}, "synthetic": False} | facts
+        facts.setdefault("ingested_at", night_of(night, hours + 4))
         row("captures", workload=workload, host=host, captured_at=night_of(night, hours), **facts)
         launches = defaultdict(list)
         for key, value in kernels.items():

@@ -77,15 +77,17 @@ class SiteFolder:
     def shard_files(self) -> dict[str, str]:
         return {key: name for key, (_, name) in sorted(self._next.shards.items())}
 
-    def keep_capture(self, capture_id: str, stamp: str) -> bool:
-        present = f"{capture_id}.js" in self._present_captures
-        if kept := present and self._last.captures.get(capture_id) == stamp:
-            self._next.captures[capture_id] = stamp
-        return kept
+    def stale_captures(self, stamps: dict[str, str]) -> list[str]:
+        """Take the stamp of every capture, and return those whose file must be added."""
+        self._next.captures, known, present = stamps, self._last.captures, self._present_captures
+        return [
+            id
+            for id, stamp in stamps.items()
+            if known.get(id) != stamp or f"{id}.js" not in present
+        ]
 
-    def add_capture(self, capture_id: str, stamp: str, content: bytes) -> None:
+    def add_capture(self, capture_id: str, content: bytes) -> None:
         write_whole(self._captures / f"{capture_id}.js", content)
-        self._next.captures[capture_id] = stamp
 
     def publish(self, page: bytes) -> Path:
         write_whole(self._entry, page)

@@ -20,30 +20,34 @@ from pipeline.model.errors import AnalysisRefused
 from pipeline.report.dashboard.folder import SiteFolder
 from pipeline.report.rows import Catalog
 
-_AT_ONCE = {"captures": 2000, "points": 64}
+_AT_ONCE = {"captures": 2000, "counters": 2000, "points": 64}
 """Shards to a query, which bounds its memory."""
-_MONTH = "(year(captured_at::TIMESTAMP) * 100 + month(captured_at::TIMESTAMP))"
+# A cast from TIMESTAMPTZ would consult the calendar of the time zone for every row.
+_NIGHT = "make_timestamp(epoch_us(captured_at))::DATE"
+_MONTH = f"(year({_NIGHT}) * 100 + month({_NIGHT}))"
+# A capture that was removed and ingested again, or is another lake's, may have the same revision,
+# so its stamp includes `ingested_at`.
 _STAMPS = {
     "changes": "SELECT '', sum(hash(t)) FROM regressions t",
+    "counters": "SELECT regression_id, sum(hash(t)) FROM regression_counters t GROUP BY ALL",
     "kernels": """SELECT '', sum(hash(workload, kernel_name, synthetic)) FROM series
         WHERE kind = 'kernel'""",
     "refusals": "SELECT '', sum(hash(t)) FROM quarantine t",
-    "ids": "SELECT capture_id[1], sum(hash(capture_id, revision)) FROM captures GROUP BY ALL",
+    "ids": "SELECT capture_id[1], sum(hash(capture_id, workload)) FROM captures GROUP BY ALL",
     "series": "SELECT workload, sum(hash(t)) FROM series t GROUP BY ALL",
     "points": """SELECT month || '/' || workload, stamp FROM (
         SELECT {month} AS month, workload, sum(hash(t)) AS stamp FROM series_points t GROUP BY ALL
     )""",
     "runs": """SELECT {month} || '/' || workload, sum(hash(t, members, ranks)) FROM runs t
-        LEFT JOIN (SELECT workload, run, sum(hash(capture_id, revision)) AS members
+        LEFT JOIN (SELECT workload, run, sum(hash(capture_id, revision, ingested_at)) AS members
             FROM captures GROUP BY ALL) USING (workload, run)
         LEFT JOIN (SELECT workload, run, sum(hash(s)) AS ranks FROM stragglers s GROUP BY ALL)
             USING (workload, run)
         GROUP BY ALL""",
-    "hosts": """SELECT {month} || '/' || host, sum(hash(capture_id, revision, ratio))
+    "hosts": """SELECT {month} || '/' || host, sum(hash(capture_id, revision, ingested_at, ratio))
         FROM captures LEFT JOIN (SELECT capture_id, ratio FROM host_points) USING (capture_id)
         WHERE host IS NOT NULL GROUP BY ALL""",
 }
-# A capture that was removed and ingested again, or is another lake's, may have the same revision.
 _CAPTURE_STAMPS = "SELECT capture_id, hash(revision, ingested_at) FROM captures"
 
 
@@ -58,14 +62,13 @@ def write_shards(catalog: Catalog, folder: SiteFolder) -> dict[str, str]:
 
 
 def write_captures(catalog: Catalog, folder: SiteFolder) -> None:
-    stamps = _stamps(catalog, _CAPTURE_STAMPS)
-    stale = [id for id, stamp in stamps.items() if not folder.keep_capture(id, stamp)]
+    stale = folder.stale_captures(_stamps(catalog, _CAPTURE_STAMPS))
     traced = {id for (id,) in catalog.execute("SELECT capture_id FROM trace_summary").fetchall()}
     for capture_id, data in _render(catalog, "captures", stale):
         if capture_id in traced:
             extra = orjson.dumps(_hotspots(catalog, capture_id)).decode()
             data = f'{data[:-1]},"hotspots":{extra}}}'
-        folder.add_capture(capture_id, stamps[capture_id], data_script(data))
+        folder.add_capture(capture_id, data_script(data))
 
 
 def data_script(json_text: str) -> bytes:
@@ -76,12 +79,12 @@ def data_script(json_text: str) -> bytes:
 @cache
 def query(name: str) -> str:
     text = (files("pipeline.report.dashboard") / "queries" / f"{name}.sql").read_text("utf-8")
-    return text.replace("{month}", _MONTH)
+    return text.replace("{month}", _MONTH).replace("{night}", _NIGHT)
 
 
 def _stamps(catalog: Catalog, stamp_query: str) -> dict[str, str]:
-    release = _release()
-    return {key: f"{release}{stamp or 0:x}" for key, stamp in catalog.sql(stamp_query).fetchall()}
+    stamped = f"SELECT key, hex(hash(?, stamp)) FROM ({stamp_query}) AS shards(key, stamp)"
+    return dict(catalog.execute(stamped, [_release()]).fetchall())
 
 
 @cache

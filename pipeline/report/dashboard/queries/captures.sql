@@ -12,6 +12,17 @@ WITH kernels AS (
         name: name, ranges: ranges, cpu_ns: cpu_ns, total_ns: total_ns, step_ns: step_ns
     }, coalesce(total_ns, cpu_ns, -1), 15) AS markers
     FROM marker_time WHERE capture_id IN (FROM wanted) GROUP BY capture_id
+), counted AS (
+    SELECT capture_id, arg_max({name: kernel_name, counters: counters}, coalesce(total_ns, -1), 10)
+        AS counted
+    FROM (
+        SELECT capture_id, kernel_name,
+            list({name: counter_name, derived: derived, median: median, min: min, max: max}
+                ORDER BY counter_name) AS counters
+        FROM kernel_counters WHERE capture_id IN (FROM wanted) GROUP BY capture_id, kernel_name
+    )
+    LEFT JOIN (FROM kernel_summary WHERE capture_id IN (FROM wanted)) USING (capture_id, kernel_name)
+    GROUP BY capture_id
 ), gpus AS (
     SELECT capture_id, list(gpu_time ORDER BY agent) AS gpus
     FROM gpu_time WHERE capture_id IN (FROM wanted) GROUP BY capture_id
@@ -29,5 +40,6 @@ FROM (
     LEFT JOIN (SELECT capture_id, verdict, reason FROM coverage) USING (capture_id)
     LEFT JOIN kernels USING (capture_id) LEFT JOIN markers USING (capture_id)
     LEFT JOIN gpus USING (capture_id) LEFT JOIN kinds USING (capture_id)
+    LEFT JOIN counted USING (capture_id)
     WHERE capture_id IN (FROM wanted)
 ) AS page

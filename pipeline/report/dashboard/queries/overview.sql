@@ -1,15 +1,15 @@
 -- What the first page shows. Each part is bounded by the workloads and hosts, not by their history.
 WITH nights AS (
-    SELECT DISTINCT captured_at::DATE AS night FROM runs ORDER BY night DESC LIMIT 30
+    SELECT DISTINCT {night} AS night FROM runs ORDER BY night DESC LIMIT 30
 ), cells AS (
     SELECT workload, synthetic, list(cell ORDER BY night) AS nights
     FROM (
-        SELECT workload, synthetic, captured_at::DATE AS night, count(*) AS runs,
+        SELECT workload, synthetic, {night} AS night, count(*) AS runs,
             round(median(ratio), 4) AS ratio, round(median(gpu_time_ns)) AS gpu_time_ns,
             max(baseline_runs) AS baseline_runs,
             bool_or(NOT complete OR coverage = 'gap') AS incomplete,
             CASE WHEN count(*) = 1 THEN min(capture_ids[1]) END AS capture_id
-        FROM runs WHERE captured_at::DATE IN (FROM nights) GROUP BY ALL
+        FROM runs WHERE {night} IN (FROM nights) GROUP BY ALL
     ) AS cell
     GROUP BY ALL
 ), recent_labels AS (
@@ -97,7 +97,7 @@ WITH nights AS (
     FROM coverage JOIN captures USING (capture_id)
     WHERE verdict = 'gap' ORDER BY captured_at DESC, capture_id LIMIT 20
 ), arrivals AS (
-    SELECT captured_at::DATE AS night, count(*) AS captures
+    SELECT {night} AS night, count(*) AS captures
     FROM captures GROUP BY night ORDER BY night DESC LIMIT 90
 ), refused AS (
     SELECT workload, count(*) AS sources, max(refused_at) AS refused_at,

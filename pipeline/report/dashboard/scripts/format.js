@@ -18,7 +18,7 @@ function inUnits(value, units) {
 const duration = (ns) => inUnits(ns, TIME_UNITS);
 const bytes = (size) => inUnits(size, SIZE_UNITS);
 const count = (n) => n?.toLocaleString("en-US", { maximumFractionDigits: 1 });
-const rounded = (n) => count(n == null || Math.abs(n) < 10 ? n : Math.round(n));
+const rounded = (n) => n?.toLocaleString("en-US", Math.abs(n) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const sum = (rows, value) => rows.reduce((total, row) => total + value(row), 0);
 const percent = (share) =>
@@ -26,6 +26,7 @@ const percent = (share) =>
 
 function signed(ratio, digits = 1) {
   if (ratio == null) return null;
+  if (ratio >= 10) return `${rounded(ratio)}×`;
   const size = Math.abs((ratio - 1) * 100).toFixed(ratio >= 2 ? 0 : digits);
   return `${Number(size) === 0 ? "" : ratio > 1 ? "+" : "−"}${size}%`;
 }

@@ -19,6 +19,7 @@ async function capturePage(id) {
     capture.gpus && [captureFigures(capture), section("Where the time went", "From the first kernel or copy to the last", el("div.card.padded", capture.gpus.map((gpu) => breakdown(gpu, capture))))],
     capture.hotspots && hotspotSections(capture),
     (capture.kernels || !capture.hotspots) && kernelSection(capture),
+    capture.counted && counterSection(capture),
     run?.captures.length > 1 && ranksSection(run, capture),
     capture.markers?.some((marker) => marker.ranges) && markerSection(capture),
     columns(evidenceSection(capture), section("About", null, el("div.card.padded", captureFacts(capture)))),
@@ -63,6 +64,15 @@ function kernelSection({ kernels, kernel_count: total, evidence }) {
     numeric("Median", (k) => k.median_ns, duration), numeric("p95", (k) => k.p95_ns, duration),
     known("vgprs") && numeric("VGPRs", (k) => k.vgprs), known("scratch_bytes") && numeric("Scratch", (k) => k.scratch_bytes, bytes),
   ], { whenEmpty: traced ? "Kernels were traced, and none ran." : "Kernel launches were not collected.", firstRows: 12 }));
+}
+
+function counterSection({ counted, kernel_count: total }) {
+  const rows = counted.flatMap((kernel) => kernel.counters.map((counter) => ({ ...counter, kernel: kernel.name })));
+  const which = total > counted.length ? `, for ${counted.length} of ${count(total)} kernels` : "";
+  return section("Counters", `Per launch${which}`, table("counters", rows, [
+    column("Counter", (r) => r.name, (r) => counterName(r.name, r.derived)), numeric("Median", (r) => r.median, rounded),
+    numeric("Least", (r) => r.min, rounded), numeric("Most", (r) => r.max, rounded), column("Kernel", (r) => r.kernel, (r) => kernelName(r.kernel)),
+  ], { firstRows: 8 }));
 }
 
 /** A run's captures may also be counter passes, or processes that are no ranks. */

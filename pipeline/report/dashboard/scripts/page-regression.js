@@ -46,6 +46,7 @@ async function regressionPage(id) {
     section(onHost ? "History, across all hosts" : "History", isKernel(change) && change.kind !== "replacement" ? "Median duration of a launch, in each run" : "Time in each run",
       chart(points, [change], { host: change.host }), disclosure("These points as a table", pointsTable(points))),
     columns(whatChanged(change), section("Hosts", "Runs of this series, before and since", hostsOfChange(change, points))),
+    change.kernel_id && countersOfChange(await shard("counters", id), before, after),
     together.length > 0 && section("Began together", "Likely the same cause", changesTable("together", together)),
     nextSteps(change, together.length > 0),
   ];
@@ -72,6 +73,20 @@ function whatChanged(change) {
     ], { whenEmpty: `Nothing that the captures record.${change.scope === "host" ? " Check this host's clocks, cooling and other tenants." : " A commit label would narrow it down."}` }),
     spills && note("Scratch memory appeared, which usually means that registers now spill."),
     names("Kernels that vanished", change.vanished_kernels), names("New kernels", change.new_kernels));
+}
+
+function countersOfChange(counters, before, after) {
+  const listed = (id, some, whenEmpty) => table(id, some, [
+    column("Counter", (c) => c.counter_name, (c) => counterName(c.counter_name, c.derived)),
+    numeric("Change", (c) => c.ratio, signed, { absent: "–" }),
+    numeric(before, (c) => c.before, rounded), numeric(after, (c) => c.after, rounded),
+    column("Runs", (c) => `${c.runs_before} and ${c.runs_after}`, null, { right: true, tip: "The runs behind each side" }),
+  ], { whenEmpty, firstRows: 8 });
+  const still = counters.filter((counter) => !counter.moved);
+  return section("Counters that moved", counters.length > 0 && "Median per launch; by at least 5%, and beyond their noise",
+    listed("moved", counters.filter((counter) => counter.moved),
+      counters.length ? "None moved." : prose("Not collected on both sides. A pass with `rocprofv3 --pmc` in the same workload would show them.")),
+    still.length > 0 && disclosure(`${plural(still.length, "counter")} did not move`, listed("still", still)));
 }
 
 function hostsOfChange(change, points) {

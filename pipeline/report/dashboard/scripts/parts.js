@@ -30,6 +30,9 @@ function kernelName(name, kernelId) {
   return [label, el("button.expand", { onclick: toggle, "aria-label": "Full name", tip: "Full name" }, "…"), full];
 }
 
+const counterName = (name, derived) =>
+  [el("code", name), derived && el("span.tag", { tip: "From a definition in the settings" }, "derived")];
+
 function stateBadge(change) {
   if (change.triage) return badge("quiet", change.triage.replace("_", " "));
   if (change.state === "recovered") return badge(change.ratio > 1 ? "good" : "quiet", change.ratio > 1 ? "recovered" : "gain lost");
