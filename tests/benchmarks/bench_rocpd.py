@@ -1,13 +1,10 @@
 """Ingesting rocpd beside pandas and beside the floor, and growth with size."""
 
-import hashlib
 import json
 import subprocess
 import sys
-import time
 
-import zstandard
-
+from tests.benchmarks.floor import floor
 from tests.benchmarks.harness import Row, folder_bytes, measure, measure_ingest
 from tests.support.needs import SHARED
 
@@ -53,30 +50,6 @@ def growth(work, warm_up):
         f"{name}: CPU time", f"{times:.1f} times {usual.cpu_s:.1f} s", "12 times", times <= 12
     )
     yield Row(f"{name}: peak memory", f"{large.peak_mib:.0f} MiB", "1 GiB", large.peak_mib < 1024)
-
-
-def floor(source, lake, target):
-    """CPU seconds to read, hash and compress the source, and to write its rows as Parquet."""
-    from pipeline.lake.parquet import TableFile, read_batches
-    from pipeline.model.tables import TABLES
-
-    tables = [
-        (table, list(read_batches(path, table, table.file_schema.names)))
-        for table in TABLES.values()
-        for path in (lake / "tables" / table.name).rglob("*.parquet")
-    ]
-    started, digest = time.process_time(), hashlib.sha256()
-    compressor = zstandard.ZstdCompressor(level=1)
-    with source.open("rb") as stream, compressor.stream_writer(target.open("wb")) as packed:
-        while chunk := stream.read(2**20):
-            digest.update(chunk)
-            packed.write(chunk)
-    for table, batches in tables:
-        file = TableFile(table, target)
-        for batch in batches:
-            file.append(batch)
-        file.finish()
-    return time.process_time() - started
 
 
 def grown(work, dispatches):

@@ -12,6 +12,7 @@ from itertools import count, cycle
 import zstandard
 
 from pipeline.model.caps import MIB, Caps
+from tests.benchmarks.floor import floor
 from tests.benchmarks.harness import Row, measure, measure_ingest
 from tests.support.needs import SHARED
 
@@ -148,6 +149,8 @@ class Bench:
             f"at most 1/{self.factor}",
             ratio <= 1 / self.factor,
         )
+        floor_s = measure(floor, self.path, self.work / "lake", self.work / "floor").result
+        yield Row(f"{work}: against the floor", f"{ours.cpu_s / floor_s:.1f} times {floor_s:.2f} s")
         name, other = OTHER_BASELINES[self.form]
         other_s = measure(other, self.path, out, imports=imports).cpu_s
         yield Row(
