@@ -235,6 +235,7 @@ def test_an_archived_capture_keeps_its_summary_and_says_where_its_events_are(
     archive.retire_batch(
         settings, cold, *archive.plan_retirement(settings, cold, 90), archive.Retired()
     )
+    assert roclake("publish").exit_code == 0
 
     for command, *more in (["counters"], ["timeline", "--out", tmp_path / "t.html"]):
         result = roclake(command, capture["capture_id"], *more)
