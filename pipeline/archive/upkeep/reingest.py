@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from pipeline.archive.streams import fault_of
 from pipeline.archive.upkeep.originals import source_is_unchanged, unpack_raw_copy
@@ -93,7 +94,7 @@ class _Rereading:
         for file in copy.files:
             # Under their old paths, since one file may name another by its full path.
             path, local = f"{copy.folder}/{file.name}", folder / file.name
-            match = recognize(Probe(path, file.size, partial(local.open, "rb")))
+            match = recognize(Probe(path, file.size, partial(_open, local)))
             entries.append(Entry(path, file.size, 0, match=match))
             self._stage.provide(entries[-1], local)
         forms = []
@@ -176,6 +177,10 @@ class _Rereading:
             return built.revised("reingest", sources=copies, **kept)
 
         Manifests(self._store).commit(old.capture_id, decide)
+
+
+def _open(path: Path) -> BinaryIO:
+    return path.open("rb")
 
 
 def _is_same_process(old: Manifest, new: Spooled) -> bool:

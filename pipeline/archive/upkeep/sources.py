@@ -120,7 +120,7 @@ def check_sources(
     copies: Copies, roots: Sequence[str], settings: Settings, progress: Callable[[int, int], None]
 ) -> list[Verdict]:
     paths = sorted({path for root in roots for path in _everything_under(root, settings)})
-    verdicts = []
+    verdicts: list[Verdict] = []
     for path in paths:
         progress(len(verdicts), len(paths))
         verdicts.append(copies.judge(path))
