@@ -10,6 +10,7 @@ from functools import cache
 from pipeline.formats.listing import Entry
 from pipeline.model.errors import CaptureRefused, UsageError
 from pipeline.model.labels import clean_labels
+from pipeline.model.settings import Settings
 from pipeline.model.settings.load import parse_toml
 
 LABEL_FILE = "roclake.toml"
@@ -56,6 +57,8 @@ def parse_label_file(path: str, data: bytes) -> dict[str, str]:
         document = parse_toml(data)
         tables = [key for key, value in document.items() if key.lower() == "labels"]
         labels = {key: value for key, value in document.items() if key not in tables}
+        if _are_settings(labels):
+            labels = {}
         for table in tables:
             if not isinstance(document[table], Mapping):
                 raise ValueError("labels must be a table, headed [labels]")
@@ -65,9 +68,14 @@ def parse_label_file(path: str, data: bytes) -> dict[str, str]:
         raise CaptureRefused(
             path,
             str(error),
-            'Correct it: this file holds only labels, as in workload = "name"; '
-            "settings belong in a file of another name",
+            'Correct it: this file gives labels, as in workload = "name"',
         ) from None
+
+
+def _are_settings(keys: Mapping[str, object]) -> bool:
+    """People give their settings file this name too. A label may well be called `workers`."""
+    telling = (key == "lake" or isinstance(value, dict | list) for key, value in keys.items())
+    return keys.keys() <= Settings.model_fields.keys() and any(telling)
 
 
 def labels_from_path(template: str | None, root: str, path: str) -> dict[str, str]:

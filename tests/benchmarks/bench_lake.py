@@ -1,6 +1,7 @@
 """A lake of 20,000 captures beside one of 200: a quiet night, a usual night, and two queries."""
 
 import time
+import timeit
 from contextlib import redirect_stdout
 from functools import partial
 from statistics import median
@@ -76,13 +77,11 @@ def query_seconds(path):
         "One capture's dispatches": DISPATCHES.format(found[0][0]),
     }
     return {
-        f"{name}, through `{way}`": median(timed(ask, query) for _ in range(REPEATS))
+        f"{name}, through `{way}`": median_seconds(partial(ask, query), REPEATS)
         for name, query in queries.items()
         for way, ask in (("Lake", by_python), ("sql", by_command))
     }
 
 
-def timed(function, *args):
-    started = time.perf_counter()
-    function(*args)
-    return time.perf_counter() - started
+def median_seconds(function, repeats):
+    return median(timeit.repeat(function, "import gc; gc.enable()", number=1, repeat=repeats))

@@ -163,3 +163,23 @@ def test_the_seven_gemm_captures_are_seven_dated_runs(roclake, shared):
         "SELECT count(DISTINCT run), min(captured_at)::DATE, max(captured_at)::DATE FROM captures"
     )
     assert list(roclake.rows(query)[0].values()) == [7, "2025-11-21", "2025-12-30"]
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ('lake = "elsewhere"\nworkers = 0\n[labels]\nteam = "a"', {"team": "a"}),
+        ("[caps]\nmax_records = 5", {}),
+        ("workers = 8", {"workers": "8"}),
+    ],
+)
+def test_a_settings_file_named_like_a_label_file_gives_only_its_labels(
+    roclake, inbox, text, labels
+):
+    write_kernel_trace(inbox / "job")
+    (inbox.parent / "roclake.toml").write_text(text)
+
+    assert roclake.ingest(inbox)["ingested"] == 1
+
+    [found] = roclake.column("SELECT labels FROM captures")
+    assert {k: v for k, v in found.items() if k not in ("workload", "run", "captured_at")} == labels
