@@ -26,7 +26,7 @@ for _ in {1..600}; do
     [[ $(squeue --noheader) ]] || break
     sleep 0.2
 done
-squeue --noheader --states all --sort i --format '%j %T' > jobs
+squeue --noheader > queue
 """
 
 
@@ -50,14 +50,13 @@ def test_a_night_on_slurm(roclake, inbox, shared, tmp_path):
         "HOME": tmp_path,
     }
 
-    under_slurm(NIGHT, tmp_path, env)
+    jobs = under_slurm(NIGHT, tmp_path, env)
 
     findings = json.loads((tmp_path / "doctor.json").read_text())
     assert [found["verdict"] for found in findings if found["check"] == "scheduler"] == ["ok"]
-    _, night, *workers = (tmp_path / "jobs").read_text().splitlines()
-    assert night == "roclake-nightly COMPLETED"  # although a capture was refused
-    assert 1 <= len(workers) <= 2
-    assert {job.split()[-1] for job in workers} <= {"COMPLETED", "CANCELLED"}
+    assert ("roclake-nightly", "COMPLETED") in jobs  # although a capture was refused
+    assert [end for name, end in jobs if name == "roclake-worker"] == ["CANCELLED"] * 2
+    assert (tmp_path / "queue").read_text() == ""
     [log] = tmp_path.glob("roclake-nightly-*.log")
     assert "9 ingested, 0 duplicate, 1 quarantined, 0 deferred" in log.read_text()
     assert roclake.value("SELECT count(*) FROM dispatches") == 7 * 301 + 2 * 2

@@ -4,6 +4,7 @@ srun listens on every interface, and job steps outlive their daemon. The namespa
 """
 
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -31,7 +32,8 @@ SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU=1024
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 MessageTimeout=100
-MinJobAge=0
+JobCompType=jobcomp/filetxt
+JobCompLoc={cwd}/finished-jobs
 ReturnToService=2
 SlurmdParameters=config_overrides
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=16 RealMemory=65536
@@ -59,13 +61,13 @@ done
 
 
 def under_slurm(script, cwd, env):
-    """Start Slurm, run a Bash script, and stop everything. Returns what the script printed."""
+    """Start Slurm, run a Bash script, and stop everything. Returns each job's name and end."""
     for name in ("unshare", "ip", "munged", "slurmctld", "slurmd", "sbatch"):
         program(name)
     isolated = subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode == 0
     require(isolated, "the right to make namespaces, which root has")
     with tempfile.TemporaryDirectory(prefix="slurm-") as folder:
-        Path(folder, "slurm.conf").write_text(_CONFIG.format(folder=folder))
+        Path(folder, "slurm.conf").write_text(_CONFIG.format(folder=folder, cwd=cwd))
         outer = {name: value for name, value in os.environ.items() if not name.startswith("SLURM")}
         done = subprocess.run(
             [*_UNSHARE, "bash", "-c", _START + script],
@@ -77,4 +79,4 @@ def under_slurm(script, cwd, env):
         logs = [*Path(folder).glob("slurm*.log"), *Path(cwd).rglob("*.log")]
         said = "\n".join(log.read_text()[-3000:] for log in logs)
         assert done.returncode == 0, f"{done.stdout}\n{done.stderr}\n{said}"
-    return done.stdout
+    return re.findall(r" Name=(\S+) JobState=(\S+)", Path(cwd, "finished-jobs").read_text())
