@@ -4,6 +4,7 @@ const HEAT_NIGHTS = 30;
 const HEAT_ROWS = 40;
 const FIRST_CARDS = 8;
 const FIRST_NOTICES = 6;
+const CHANGE_WORDS = { drift: "a slow drift", calls: "call counts changed", kernels: "other kernels run" };
 
 function overviewPage() {
   if (!site.workloads.length) return emptyLakePage();
@@ -69,13 +70,14 @@ function causeCard(cause) {
   const subject = [subjectName(cause), cause.others > 0 && muted(` and ${cause.others} more`)];
   // When a machine is at fault, its name matters more than the kernels that show it.
   const [title, extent] = cause.scope === "host" ? [`${placeOf(cause)} is slower than its peers`, subject] : [subject, scopeText(cause)];
-  const where = [el("b", cause.workload), !allSynthetic() && syntheticTag(cause), " · ", extent, ` · since ${day(cause.started_at)}`];
+  const where = [el("b", cause.workload), !allSynthetic() && syntheticTag(cause), " · ", extent, ` · since ${day(cause.started_at)}`,
+    CHANGE_WORDS[cause.change] && ` · ${CHANGE_WORDS[cause.change]}`];
   return el(`a.cause.${cause.state}`, { href: address("regression", cause.regression_id) },
     el("div.size", el("strong", signed(cause.ratio, 0)), stateBadge(cause)),
     el("div.what", el("h3", title), el("p", where), clues.length > 0 && el("p.clues", clues)),
     sparkline(cause.trend, instant(cause.started_at)),
     el("div.cost", el("strong", duration(cause.lost_ns)), muted("lost per run"),
-      cause.lost_share != null && muted(`${percent(cause.lost_share)} of GPU time`)));
+      muted(lostShare(cause))));
 }
 
 /** Calendar nights, so that one without any run shows; or only those with runs, if they are sparse. */

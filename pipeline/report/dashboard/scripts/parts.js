@@ -7,7 +7,10 @@ const workloadLink = (row) => row.workload == null ? missing("unknown") :
   [link("workload", row.workload), !allSynthetic() && syntheticTag(row)];
 const captureLink = (id) => link("capture", id, el("code", id.slice(0, 8)));
 const isKernel = (row) => ["kernel", "shape", "replacement"].includes(row.kind);
-const subjectName = (row, width) => (isKernel(row) ? el("code", shortName(row.name, width)) : el("span", row.name));
+const subjectName = (row, width) => isKernel(row) ? el("code", shortName(row.name, width))
+  : el("span", { step: `Time per “${row.name}”`, class: `Time in ${row.name}` }[row.kind] ?? row.name);
+/** Past the whole of a run's GPU time, as when the host stalls, it is no share. */
+const lostShare = ({ lost_share: share }) => share != null && Math.abs(share) <= 1 && `${percent(Math.abs(share))} of GPU time`;
 
 /** Beside a change that the whole fleet shows, another host is no clue. */
 const cluesOf = (change) => (change.what_changed ?? []).filter(({ what }) => what !== "host" || change.scope !== "fleet");

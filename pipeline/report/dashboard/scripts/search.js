@@ -43,10 +43,16 @@ function openSearch() {
 
 function startSearch() {
   byId("search-open").onclick = openSearch;
-  byId("search").onclick = ({ target }) => target === byId("search") && target.close();
-  byId("search-input").oninput = showResults;
+  byId("search").addEventListener("click", ({ target }) => target === byId("search") && target.close());
+  let searching;
+  byId("search-input").oninput = () => (searching = showResults());
+  // Enter may come before the results of the last letter typed.
+  const openSelected = async () => {
+    await searching;
+    byId("search-results").querySelector("[aria-selected=true]")?.click();
+  };
   byId("search-input").onkeydown = (event) => {
-    if (event.key === "Enter") byId("search-results").querySelector("[aria-selected=true]")?.click();
+    if (event.key === "Enter") openSelected();
     else if (event.key === "Escape") byId("search").close();
     else if (event.key === "ArrowDown" || event.key === "ArrowUp") selectResult(event.key === "ArrowUp" ? -1 : 1);
     else return;
