@@ -1,9 +1,7 @@
 """One capture's tables, for a rollup to query."""
 
 import re
-import tempfile
 import threading
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -13,6 +11,7 @@ import pyarrow as pa
 
 from pipeline.lake import engine
 from pipeline.lake.parquet import TableFile
+from pipeline.lake.scratch import spill_folder
 from pipeline.model.facts import Facts
 from pipeline.model.settings import Settings
 from pipeline.model.tables import TABLES
@@ -110,8 +109,7 @@ def _define(cursor: duckdb.DuckDBPyConnection, view: str, file: TableFile | None
 def _database(settings: Settings) -> duckdb.DuckDBPyConnection:
     """Starting DuckDB costs more than a small capture does, so each thread keeps one."""
     if not hasattr(_per_thread, "database"):
-        spill = Path(settings.scratch or tempfile.gettempdir(), f"roclake-spill-{uuid.uuid4().hex}")
         _per_thread.database = engine.connect(
-            threads=1, memory_limit=_MEMORY_LIMIT, temp_directory=str(spill)
+            threads=1, memory_limit=_MEMORY_LIMIT, temp_directory=spill_folder(settings)
         )
     return cast(duckdb.DuckDBPyConnection, _per_thread.database)

@@ -180,11 +180,12 @@ def _require_same_versions(cluster: Cluster) -> None:
 @contextmanager
 def _quiet_dask() -> Iterator[None]:
     """Dask logs a traceback for each failure that the run's report explains anyway."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    if not os.environ.get("ROCLAKE_DEBUG"):
+    loggers = map(logging.getLogger, ("distributed", "distributed.client"))
+    levels = {} if os.environ.get("ROCLAKE_DEBUG") else {logger: logger.level for logger in loggers}
+    for logger in levels:
         logger.setLevel(logging.CRITICAL + 1)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)

@@ -149,21 +149,25 @@ class Dispatch:
         """None if the job is to be tried again, alone."""
         try:
             result = future.result(timeout=self._settings.cluster.connect_seconds)
-        except (KilledWorker, TimeoutError) as error:
-            if not self._is_isolating:
-                return None
-            died = isinstance(error, KilledWorker)
-            cause = "it killed its worker, even with no other capture in flight"
-            remedy = "Give workers more memory, or see their logs; the next run tries again"
-            return [deferred(job, cause if died else "its worker was lost", remedy)]
-        except (CancelledError, OSError):
-            raise self._lost() from None
         except Exception as error:
-            cause = f"its worker failed ({type(error).__name__}: {error})"
-            return [deferred(job, cause, "See the worker's log; the next run tries again")]
+            return self._failed(future, job, error)
         if isinstance(result, str):
             raise mismatch(self._cluster.name, "a worker", result)
         return list(pickle.loads(result))
+
+    def _failed(self, future: Future, job: Job, error: Exception) -> list[Outcome] | None:
+        if future.cancelled() or self._cluster.client.status != "running":
+            raise self._lost() from None
+        if isinstance(error, KilledWorker):
+            cause = "it killed its worker, even with no other capture in flight"
+            remedy = "Give workers more memory, or see their logs; the next run tries again"
+        else:
+            cause = f"its worker failed ({type(error).__name__}: {error})"
+            remedy = "See the worker's log; the next run tries again"
+        may_be_a_bystander = isinstance(error, KilledWorker) or future.status != "error"
+        if may_be_a_bystander and not self._is_isolating:
+            return None
+        return [deferred(job, cause, remedy)]
 
     def _clear_scratch(self) -> None:
         """A worker that takes a dead one's place clears up at its first job, if it gets one."""

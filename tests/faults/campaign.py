@@ -85,6 +85,7 @@ class Trial:
         ending = self._run(decide)
         try:
             assert struck, "the night ended before the fault's turn"
+            assert self.has_met == (fault is second_run)
             if errors:
                 raise errors[0]
             assert not ending.traceback, ending.traceback

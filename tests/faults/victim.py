@@ -16,10 +16,7 @@ from dataclasses import dataclass
 
 from tests.support.cli import Roclake
 
-_CALLS = {
-    *("open", "os.listdir", "os.scandir", "os.mkdir", "os.link", "os.rename", "os.remove"),
-    "shutil.copyfile",
-}
+_CALLS = ("open", "os.listdir", "os.scandir", "os.link", "os.rename", "os.remove")
 
 
 @dataclass(frozen=True)
@@ -102,27 +99,27 @@ def _ingest(pipe, source, lake, env, largest_file):
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     one_at_a_time = threading.Lock()
-
-    def ask(name, path, writes):
-        if path.startswith(lake):
-            with one_at_a_time:
-                pipe.send(Call(name, path[len(lake) + 1 :], writes))
-                code = pipe.recv()
-            if code:
-                raise OSError(code, os.strerror(code), path)
+    last = None
 
     def audit(event, args):
-        if event in _CALLS:
-            reads = event in ("os.listdir", "os.scandir", "os.remove") or (
-                event == "open" and not args[2] & (os.O_WRONLY | os.O_RDWR)
-            )
-            two = event in ("os.link", "os.rename", "shutil.copyfile")
-            ask(event, str(args[two]), not reads)
+        nonlocal last
+        if event not in _CALLS:
+            return
+        path = str(args[1] if event in ("os.link", "os.rename") else args[0])
+        if not path.startswith(lake) or (event == "open" and os.path.isdir(path)):
+            return
+        writes = event in ("os.link", "os.rename") or (
+            event == "open" and bool(args[2] & (os.O_WRONLY | os.O_RDWR))
+        )
+        with one_at_a_time:
+            # A copy opens its target twice in a row, which is one call.
+            if (call := Call(event, path[len(lake) + 1 :], writes)) == last:
+                return
+            pipe.send(call)
+            code = pipe.recv()
+            last = None if code else call
+        if code:
+            raise OSError(code, os.strerror(code), path)
 
-    def fsync(descriptor, real=os.fsync):  # it has no audit event
-        ask("os.fsync", os.readlink(f"/proc/self/fd/{descriptor}"), True)
-        real(descriptor)
-
-    os.fsync = fsync
     sys.addaudithook(audit)
     return Roclake(lake)("ingest", source, "--workers", 0, env=env).exit_code

@@ -3,6 +3,7 @@
 import json
 import pickle
 from importlib import metadata
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,6 +20,14 @@ from tests.support.rocprofv3 import Process
 from tests.support.s3 import KEY, SECRET
 
 pytestmark = pytest.mark.slow
+
+ONE_THREAD = {
+    "n_workers": 1,
+    "threads_per_worker": 1,
+    "processes": False,
+    "protocol": "tcp",
+    "host": "127.0.0.1",
+}
 
 
 @pytest.fixture(scope="module")
@@ -152,7 +161,7 @@ def test_a_worker_that_does_not_see_the_lake_or_a_source_defers_and_makes_nothin
 def test_the_largest_go_first_and_few_are_in_flight(night, tmp_path, monkeypatch):
     settings = Settings(lake=str(tmp_path / "lake"))
     jobs, sizes, in_flight = jobs_of(night, settings), [], []
-    with own_scheduler(n_workers=1, threads_per_worker=1, processes=False, host="127.0.0.1") as own:
+    with own_scheduler(**ONE_THREAD) as own:
 
         def note(job, settings):
             sizes.append(job.unit.size)
@@ -174,3 +183,33 @@ def test_with_no_worker_everything_is_deferred_in_the_end(roclake, night):
     assert report["deferred"] == 8
     [reason] = reasons(report)
     assert "no worker for 0.5 s" in reason
+
+
+def test_an_error_on_a_worker_defers_that_capture_alone(night, tmp_path, monkeypatch):
+    settings = Settings(lake=str(tmp_path / "lake"))
+    jobs = jobs_of(night, settings)
+
+    def fail_once(job, settings):
+        if job == jobs[3]:
+            raise OSError("stale file handle")
+        return []
+
+    monkeypatch.setattr(worker, "run_job", fail_once)
+    with own_scheduler(**ONE_THREAD) as own:
+        finished = list(dispatch.Dispatch(Cluster(own, "test"), jobs, settings).run())
+
+    [outcome] = [outcome for _, outcomes in finished for outcome in outcomes]
+    assert (len(finished), outcome.source) == (8, jobs[3].unit.location)
+    assert "OSError: stale file handle" in outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("address", "warned"),
+    [("tcp://dask:8786", True), ("tls://dask:8786", False), ("tcp://127.0.0.1:8786", False)],
+)
+def test_credentials_over_an_open_network_draw_a_warning(address, warned, caplog):
+    unconnected = SimpleNamespace(scheduler=SimpleNamespace(address=address))
+
+    list(dispatch.Dispatch(Cluster(unconnected, address), [], Settings(lake="s3://b/l")).run())
+
+    assert ("unencrypted" in caplog.text) == warned

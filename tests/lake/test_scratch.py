@@ -1,6 +1,8 @@
+import os
+import subprocess
 from pathlib import Path
 
-from pipeline.lake.scratch import clear_abandoned, scratch_folder
+from pipeline.lake.scratch import clear_abandoned, scratch_folder, spill_folder
 from pipeline.model.settings import Settings
 
 
@@ -17,3 +19,15 @@ def test_only_folders_that_a_dead_process_of_this_host_left_are_cleared(tmp_path
         assert set(tmp_path.iterdir()) == {Path(in_use), link, *others}
         assert (others[1] / "inner").exists()
     assert not Path(in_use).exists()
+
+
+def test_what_a_dead_process_spilled_is_cleared(tmp_path):
+    with subprocess.Popen(["true"]) as ended:
+        ours = Path(spill_folder(Settings(scratch=str(tmp_path))))
+    theirs = ours.with_name(ours.name.replace(f"+{os.getpid()}-", f"+{ended.pid}-"))
+    ours.mkdir()
+    theirs.mkdir()
+
+    clear_abandoned(str(tmp_path))
+
+    assert list(tmp_path.iterdir()) == [ours]
