@@ -23,6 +23,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+
 from pipeline.model.errors import CaptureRefused
 
 CPU_SECONDS_PER_INPUT = 20
@@ -151,6 +153,7 @@ def main(targets):
     parser.add_argument("--first", type=int, default=0, help="number of the first input")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="CPU time to stop at")
     options = parser.parse_args()
+    pa.enable_signal_handlers(False)  # they cost a thread for each CSV file
     resource.setrlimit(resource.RLIMIT_DATA, (_DATA_LIMIT_BYTES, _DATA_LIMIT_BYTES))
     keep = Path(tempfile.gettempdir()) / "roclake-fuzz" / options.target
     numbers = range(options.first, options.first + options.count)

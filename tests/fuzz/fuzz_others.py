@@ -10,8 +10,6 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
-import pyarrow as pa
-
 from pipeline.formats import json_stream, kineto, rocprof, rpd
 from pipeline.formats.json_stream import compiling
 from pipeline.formats.kernel_names import canonical_name
@@ -175,5 +173,4 @@ def targets():
 
 if __name__ == "__main__":
     compiling.interpreted_bytes_left = -1
-    pa.enable_signal_handlers(False)  # they cost a thread for each CSV file
     main(targets())
