@@ -1,5 +1,6 @@
 """The command that shows roclake on a synthetic fleet."""
 
+import shlex
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -61,7 +62,7 @@ def demo(
     settings = _demo_settings(settings_from(lake, config, workers=workers), out)
     stderr().print(f"Writing 30 nights of synthetic captures to {out / 'captures'}")
     write_fleet(out / "captures", datetime.now(UTC))
-    stderr().print("Running the nightly flow on Prefect and Dask")
+    stderr().print("Running the nightly flow on Prefect and Dask; its first start is the slowest")
     runtime.prepare()
     from flows.nightly import run_nightly
 
@@ -71,7 +72,8 @@ def demo(
         _answer(settings, question, query.strip())
     for failure in night.failures:
         stderr().print(failure)
-    stdout().print(f"\nAsk your own: roclake sql --lake {settings.lake} 'FROM captures LIMIT 5'")
+    own = shlex.join(["roclake", "sql", "--lake", settings.lake, "FROM captures LIMIT 5"])
+    stdout().print(f"\nAsk your own: {own}", soft_wrap=True)
     if night.dashboard:
         stdout().print(Text.assemble(("Dashboard: ", "bold"), night.dashboard), soft_wrap=True)
     if night.failures or night.report.deferred:

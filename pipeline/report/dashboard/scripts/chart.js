@@ -76,8 +76,10 @@ function figureOf(points, changes, isRatio, host) {
   const pen = { source, line_color: themed("accent") };
   figure.scatter(x, { field: "slowest" }, { source, marker: "triangle", size: 6, color: themed("muted"), alpha: 0.7 });
   figure.line(x, value, { ...pen, line_width: 1.75 });
-  const dots = figure.scatter(x, value, { ...pen, size: points.length > 90 ? 4 : 7, line_width: 1.5, fill_color: themed("surface") });
-  addTools(figure, dots, points, isRatio, host);
+  figure.scatter(x, value, { ...pen, size: points.length > 90 ? 4 : 7, line_width: 1.5, fill_color: themed("surface") });
+  // Unseen and nearly touching, so that the pointer need not hit a dot exactly.
+  const reach = Math.min(Math.max((Math.min(innerWidth, 1240) * 0.7) / points.length, 6), 30);
+  addTools(figure, figure.scatter(x, value, { source, size: reach, alpha: 0 }), points, isRatio, host);
   return figure;
 }
 

@@ -1,6 +1,7 @@
 // Workloads, kernels and hosts.
 
 const KIND_NAMES = { gpu_time: "GPU time", slowest_rank: "Slowest rank" };
+const sameSetting = (a, b) => sameWorkload(a, b) && ["gpu_model", "world_size", "mode"].every((name) => a[name] === b[name]);
 
 const workloadsTable = (workloads, firstRows) => table("workloads", workloads, [
   column("Workload", (w) => w.workload, workloadLink),
@@ -22,7 +23,7 @@ const workloadsPage = () => [
 function changesWithin(total, changes) {
   const causes = new Map();
   for (const change of changes) {
-    const belongs = sameWorkload(change, total) && change.gpu_model === total.gpu_model && change.state !== "suspect";
+    const belongs = sameSetting(change, total) && change.state !== "suspect";
     if (belongs && change.triage !== "false_alarm" && !causes.has(change.group_id)) causes.set(change.group_id, change);
   }
   const caption = (change) => (change.scope === "host" ? "a slow host" : change.ratio > 1 ? "a regression" : "an improvement");
@@ -48,7 +49,7 @@ const seriesColumns = (changes) => [
   numeric("Noise", (s) => s.noise, (noise) => `±${percent(noise)}`, { absent: "–", tip: "Spread from run to run" }),
   dated("Last run", (s) => s.last_at),
   column("Status", (s) => s.runs, (s) => {
-    const open = changes.find((c) => c.open && c.kernel_id === s.kernel_id && sameWorkload(c, s));
+    const open = changes.find((c) => c.open && c.kernel_id === s.kernel_id && sameSetting(c, s));
     return open ? link("regression", open.regression_id, stateBadge(open)) : baselineBadge(s.runs, s.runs_needed) || muted(plural(s.runs, "run"));
   }),
 ];
@@ -62,6 +63,7 @@ async function workloadPage(name) {
   const [one, changes] = [found[0], byUrgency(all.filter((change) => change.workload === name))];
   const totals = series.filter((s) => !isKernel(s)).sort((a, b) => (b.kind === "gpu_time") - (a.kind === "gpu_time") || latestFirst(a, b) || b.runs - a.runs);
   const nameOf = (s) => joined([KIND_NAMES[s.kind] ?? s.name, seriesContext(s), s.synthetic && !one.synthetic && "synthetic"], " · ").join("");
+  const otherSetting = (s) => totals.length > 0 && !sameSetting(s, totals[0]) && note(seriesContext({ ...s, shape: null }));
   const labels = (one.labels ?? []).slice(0, 12).map(([key, value]) => el("span.clue", `${key} `, el("b", value)));
   return [
     heading([link("workloads", null, "Workloads")], name, el("p.badges", workloadStatus(one), syntheticTag(one), labels)),
@@ -71,7 +73,7 @@ async function workloadPage(name) {
     totals.length > 0 && section("History", null, seriesChart(totals, changes, nameOf, (s) => pointsOf(s.series_id))),
     changes.length > 0 && section("Changes", null, changesTable("changes", changes)),
     series.length > 0 && section("Kernels", null, table("kernels", series.filter((s) => s.kind === "kernel").sort(latestFirst),
-      [column("Kernel", (s) => s.name, (s) => kernelName(s.name, s.kernel_id)), ...seriesColumns(changes)])),
+      [column("Kernel", (s) => s.name, (s) => [kernelName(s.name, s.kernel_id), otherSetting(s)]), ...seriesColumns(changes)])),
     section("Runs", one.runs > runs.length && `The last ${MONTHS_SHOWN} months with runs`, runsTable(runs)),
   ];
 }
