@@ -4,7 +4,6 @@ from functools import partial
 from typing import Annotated
 
 from prefect import flow, get_run_logger
-from prefect.states import State
 from pydantic import Field
 
 from flows import artifacts
@@ -26,7 +25,7 @@ def archive(
     lake: str | None = None,
     config: str | None = None,
     vacuum: bool = False,
-) -> State[Retired]:
+) -> Retired:
     """Archive old captures, verify each archive, and only then drop events and raw copies.
 
     A parameter that is left out comes from the settings.

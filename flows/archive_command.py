@@ -60,8 +60,7 @@ def retire(
     runtime.reach_server()
     from flows.archive import archive
 
-    settings_file = str(config) if config else None
-    report = archive(days, folder, settings.lake, settings_file, return_state=True).result()
+    report = archive(days, folder, settings.lake, str(config) if config else None)
     for problem in report.problems:
         warn(problem)
     if as_json:

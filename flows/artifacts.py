@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import cast
 from uuid import UUID
 
 import httpx
@@ -47,7 +48,7 @@ class Progress:
             if self._id:
                 update_progress_artifact(self._id, 100 * done / total)
             else:
-                self._id = create_progress_artifact(0, description=self._description)
+                self._id = cast(UUID, create_progress_artifact(0, description=self._description))
         self._sent = time.monotonic()
 
 

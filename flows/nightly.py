@@ -6,7 +6,6 @@ from datetime import date
 from typing import Annotated, TypeVar
 
 from prefect import flow, get_run_logger
-from prefect.states import State
 from pydantic import Field
 
 from flows import artifacts
@@ -37,7 +36,7 @@ def nightly(
     settle_seconds: Annotated[float, Field(ge=0)] | None = None,
     lake: str | None = None,
     config: str | None = None,
-) -> State[Night]:
+) -> Night:
     """Ingest new captures on Dask, publish them, write the dashboard and send alerts.
 
     A parameter that is left out comes from the settings.
@@ -50,7 +49,7 @@ def nightly(
         lake: Path or URL of the lake.
         config: Path of the settings file, on the machine that runs the flow.
     """
-    period = period_of(*(day and day.isoformat() for day in (since, before)))
+    period = period_of(*(day.isoformat() if day else None for day in (since, before)))
     return _Run(sources or [], load_settings(config, lake=lake), settle_seconds, period).through()
 
 
@@ -63,10 +62,10 @@ def run_nightly(
     """Run the flow here and now. The settings can hold secrets, so they are no flow parameter."""
 
     @flow(name=NAME, persist_result=False)
-    def here(sources: list[str], lake: str) -> State[Night]:
+    def here(sources: list[str], lake: str) -> Night:
         return _Run(sources, settings, settle_seconds, period).through()
 
-    return here(list(sources or settings.sources), settings.lake, return_state=True).result()
+    return here(list(sources or settings.sources), settings.lake)
 
 
 class _Run:
@@ -83,7 +82,7 @@ class _Run:
         self._night = Night(IngestReport())
         self._ready: Ingestion | None = None
 
-    def through(self) -> State[Night]:
+    def through(self) -> Night:
         night, settings = self._night, self._settings
         try:
             self._stages.run("discover", self._discover)

@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import task_run
-from prefect.states import Completed, State
+from prefect.states import Completed
 
 from pipeline.model.errors import RoclakeError, UsageError
 from pipeline.model.settings import Settings
@@ -49,10 +49,10 @@ class Stages:
         return stage()
 
 
-def ended(result: T, message: str, *, needs_attention: bool) -> State[T]:
-    """Whoever calls the flow gets `result`, and Prefect gets the rest."""
+def ended(result: T, message: str, *, needs_attention: bool) -> T:
+    """For a flow to return. Prefect keeps the state, and hands the flow's caller `result`."""
     name = NEEDS_ATTENTION if needs_attention else "Completed"
-    return Completed(name=name, message=message, data=result)
+    return cast(T, Completed(name=name, message=message, data=result))
 
 
 def explanation(error: BaseException) -> str:

@@ -128,7 +128,8 @@ def test_on_s3(doctor, s3, inbox, tmp_path):
     no_bucket = doctor(source=source, cli=Roclake("s3://no-such-bucket/lake"))[1]
 
     assert trouble(sound) == {"dashboard": "warning"}
-    assert not s3.fs.glob(f"{cli.lake}/*")
+    left = s3.fs.find(cli.lake, detail=True).values()  # SeaweedFS keeps empty folders for a while
+    assert [found for found in left if found["type"] == "file"] == []
     assert (wrong_key["source"]["verdict"], wrong_key["lake"]["verdict"]) == ("failed", "failed")
     assert "AWS_" in wrong_key["lake"]["remedy"]
     assert "failed" in trouble(no_bucket).values()
