@@ -7,12 +7,13 @@ import stat
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Literal
+from urllib.parse import urlsplit
 
 from pipeline.formats.trace.amd.locate import HOW_TO_GET, LIBRARY, find_library, named_library
 from pipeline.formats.trace.objdump import PROGRAM, find_objdump
@@ -27,7 +28,7 @@ from pipeline.model.labels import clean_labels
 from pipeline.model.settings import Settings
 from pipeline.model.settings.cluster import SLURM
 from pipeline.model.settings.load import load_settings, parse_toml
-from pipeline.model.storage import absolute, filesystem, is_local
+from pipeline.model.storage import absolute, filesystem, is_local, is_s3
 
 Verdict = Literal["ok", "warning", "failed", "skipped"]
 Check = Callable[[], str]
@@ -145,11 +146,31 @@ def _source(source: str, settings: Settings) -> str:
 
 def _lake(settings: Settings) -> str:
     store = store_of(settings)
-    if store.stat(MARKER):
+    try:
+        exists = store.stat(MARKER)
+    except OSError as error:
+        if is_local(store.root):
+            raise
+        remedy = "Check the endpoint and the keys, in AWS_* or under [s3], and the bucket's policy"
+        raise RoclakeError(store.root, f"it cannot be opened ({error})", remedy) from None
+    if exists:
         return f"{store.root}: {plural(len(Manifests(open_lake(settings)).revisions()), 'capture')}"
     if is_local(store.root):
         writable_folder(store.root, "lake")
+    elif is_s3(store.root):
+        _require_bucket(store.root, settings)
     return f"{store.root}: the first run will create it"
+
+
+def _require_bucket(url: str, settings: Settings) -> None:
+    """Some stores make a bucket at the first write, which would hide a mistyped name."""
+    bucket = urlsplit(url).netloc
+    try:
+        with suppress(PermissionError):  # a policy may cover only the lake's folder
+            filesystem(url, settings).call_s3("head_bucket", Bucket=bucket)
+    except FileNotFoundError:
+        remedy = "Create it, or correct the lake's URL"
+        raise RoclakeError(url, f"there is no bucket {bucket}", remedy) from None
 
 
 def _safe_writes(settings: Settings) -> str:

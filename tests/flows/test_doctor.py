@@ -132,7 +132,8 @@ def test_on_s3(doctor, s3, inbox, tmp_path):
     assert [found for found in left if found["type"] == "file"] == []
     assert (wrong_key["source"]["verdict"], wrong_key["lake"]["verdict"]) == ("failed", "failed")
     assert "AWS_" in wrong_key["lake"]["remedy"]
-    assert "failed" in trouble(no_bucket).values()
+    assert "there is no bucket" in no_bucket["lake"]["detail"]
+    assert not s3.fs.exists("no-such-bucket")
 
 
 def test_a_scheduler_that_is_down_fails(doctor):
