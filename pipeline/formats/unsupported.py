@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from pipeline.formats.listing import Entry, Listing, Match
-from pipeline.formats.probe import Probe
+from pipeline.formats.probe import HEAD_BYTES, Probe
 from pipeline.formats.reader import Capture, Group, Reader, Source, process_key
 from pipeline.formats.text import find_header
 from pipeline.model.errors import CaptureRefused
 
 _USE_ROCPROFV3 = "Profile with `rocprofv3 --output-format rocpd` (or csv, or json)"
+_COPY_AGAIN = "Copy the file again, or rerun the job and let the profiler finish writing"
 _ADD_A_FORM = (
     "Ingest the .db, .json or .csv files of the same run; rocprofv3 writes several formats at "
     "once with `--output-format rocpd {}`"
@@ -23,6 +24,7 @@ _ROCPROFV3_NAME = re.compile(r"(?is)(?:(.*)_)?results\.(pftrace|otf2)")
 _CAPTURE_STEM = r"(kernel_trace|api_trace|counter_collection|copy_trace|pmc_perf)"
 _CAPTURE_NAME = rf"({_CAPTURE_STEM}\.csv|results\.(db|json)|\.(rpd|rgp|att|pftrace))$"
 _PACKETS_TO_BE_SURE = 4
+_SMALLEST_PAGE_BYTES = 512
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,13 @@ def _is_nvidia(probe: Probe) -> bool:
     tables = ("CUPTI_ACTIVITY_KIND", "TARGET_INFO_GPU", "ENUM_CUDA_")
     named = probe.name.lower().endswith((".nsys-rep", ".qdrep", ".qdstrm", ".ncu-rep", ".nvvp"))
     return named or any(table.startswith(tables) for table in probe.sqlite_tables)
+
+
+def _is_cut_sqlite(probe: Probe) -> bool:
+    """So early that its schema no longer tells whose it is."""
+    head = probe.head
+    declared = int.from_bytes(head[16:18]) * int.from_bytes(head[28:32])
+    return probe.is_sqlite and len(head) < min(HEAD_BYTES, max(declared, _SMALLEST_PAGE_BYTES))
 
 
 # The first that fits is the one reported.
@@ -112,9 +121,10 @@ KINDS = {
     ),
     "not-sqlite": Unsupported(
         "named like a profiler's database but empty, or without SQLite's header",
-        "Copy the file again, or rerun the job and let the profiler finish writing",
+        _COPY_AGAIN,
         lambda p: _named(r"(\.rpd|_results\.db)$")(p) and not p.is_sqlite,
     ),
+    "cut-sqlite": Unsupported("a database that is cut short", _COPY_AGAIN, _is_cut_sqlite),
 }
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.other_profilers import write_tables
+from tests.support.rocpd import training_step
 from tests.support.rocprofv3 import Process
 
 PACKETS = b"\n\x03\x40\x01\x02" * 5
@@ -55,3 +56,15 @@ def test_ordinary_files_are_no_look_alikes(roclake, inbox):
     (inbox / "run.log").write_text('wrote "traceEvents": [ to trace.json\n')
     (inbox / "config.json").write_text('{"schemaVersion": 2, "name": "job"}')
     assert roclake.ingest(inbox)["captures"] == []
+
+
+def test_a_renamed_database_is_refused_wherever_it_was_cut(roclake, inbox, tmp_path):
+    whole = training_step().save(tmp_path / "whole").read_bytes()
+    sizes = (16, 99, 100, 4096, 9999, 70_000, len(whole) - 1)
+    for size in sizes:
+        (inbox / f"cut{size}").write_bytes(whole[:size])
+    write_tables(inbox / "notes.db", {"notes": (["text"], [])})
+
+    report = roclake.ingest(inbox)
+
+    assert (report["quarantined"], report["ingested"], report["ignored"]) == (len(sizes), 0, 1)
