@@ -116,9 +116,9 @@ def _headline(workloads: list[Row], changes: list[Row], since: datetime) -> str:
 def _sections(workloads: list[Row], changes: list[Row], since: datetime, level: str) -> list[str]:
     headers = ("Workload", "Runs:", "GPU time before:", "Now:", "Change:", "Note")
     lines = table(f"{level} Workloads", headers, map(_workload_cells, workloads))
-    headers = ("Workload", "What", "Change:", "Lost per run:", "Where", "Since", "State")
+    columns = ("Workload", "What", "Change:", "Lost per run:", "Where", "Since", "State")
     for word, groups in _split(changes, since).items():
-        lines += table(f"{level} Regressions {word}", headers, map(_change_cells, groups))
+        lines += table(f"{level} Regressions {word}", columns, map(_change_cells, groups))
     return lines
 
 
