@@ -27,6 +27,7 @@ from pipeline.model.storage import is_s3
 
 log = logging.getLogger(__name__)
 
+Task = Future[bytes | str]
 Finished = tuple[Job, list[Outcome]]
 
 IN_FLIGHT_PER_THREAD = 3
@@ -39,8 +40,8 @@ class Dispatch:
         self._cluster, self._settings = cluster, settings
         self._waiting = deque(sorted(jobs, key=lambda job: -job.unit.size))
         self._suspects: deque[Job] = deque()
-        self._running: dict[Future, Job] = {}
-        self._done: SimpleQueue[Future] = SimpleQueue()
+        self._running: dict[Task, Job] = {}
+        self._done: SimpleQueue[Task] = SimpleQueue()
         self._remote_source = next((j.unit.location for j in jobs if is_s3(j.unit.location)), "")
         self._is_isolating = False
         self._name, self._submitted = uuid.uuid4().hex, 0
@@ -145,7 +146,7 @@ class Dispatch:
             else:
                 yield job, outcomes
 
-    def _outcomes(self, future: Future, job: Job) -> list[Outcome] | None:
+    def _outcomes(self, future: Task, job: Job) -> list[Outcome] | None:
         """None if the job is to be tried again, alone."""
         try:
             result = future.result(timeout=self._settings.cluster.connect_seconds)
@@ -155,7 +156,7 @@ class Dispatch:
             raise mismatch(self._cluster.name, "a worker", result)
         return list(pickle.loads(result))
 
-    def _failed(self, future: Future, job: Job, error: Exception) -> list[Outcome] | None:
+    def _failed(self, future: Task, job: Job, error: Exception) -> list[Outcome] | None:
         if future.cancelled() or self._cluster.client.status != "running":
             raise self._lost() from None
         if isinstance(error, KilledWorker):

@@ -63,11 +63,8 @@ def job_script(settings: Settings, name: str, scheduler: str, security: Security
         remedy = "Install roclake with its slurm extra"
         raise UsageError(SLURM, "dask-jobqueue is not installed", remedy) from None
     slurm = settings.cluster.slurm
-    tls = {
-        "CA_FILE": security.tls_ca_file,
-        "WORKER__CERT": security.tls_worker_cert,
-        "WORKER__KEY": security.tls_worker_key,
-    }
+    pem = security.get_tls_config_for_role("worker")
+    tls = {"CA_FILE": pem["ca_file"], "WORKER__CERT": pem["cert"], "WORKER__KEY": pem["key"]}
     variables = {f"COMM__TLS__{key}": value or "" for key, value in tls.items()}
     variables |= {f"WORKER__MEMORY__{key}": "False" for key in ("TARGET", "SPILL", "PAUSE")}
     logs = slurm.log_dir and os.path.abspath(os.path.expanduser(slurm.log_dir))
