@@ -5,7 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
@@ -14,7 +14,8 @@ from rich.text import Text
 
 from pipeline.api.sql import Result
 from pipeline.cli.common import as_json, print_table, stderr
-from pipeline.model.display import spreadsheet_safe
+from pipeline.model.display import plural, spreadsheet_safe
+from pipeline.model.errors import RoclakeError
 
 _TABLE_ROWS = 1000
 
@@ -59,7 +60,28 @@ def _rows(result: Result) -> Iterator[tuple[Any, ...]]:
     for batch in result.batches:
         for start in range(0, batch.num_rows, 2048):
             columns = batch.slice(start, 2048).columns
-            yield from zip(*(c.to_pylist(maps_as_pydicts="lossy") for c in columns), strict=True)
+            yield from zip(*map(_values, result.schema.names, columns), strict=True)
+
+
+def _values(name: str, column: pa.Array) -> list[Any]:
+    try:
+        values = column.to_pylist(maps_as_pydicts="lossy")
+    except (OverflowError, TypeError, ValueError) as error:  # as for a date past the year 9999
+        cause = f"the column {name} cannot be printed ({error})"
+        raise RoclakeError("SQL", cause, "Cast it to VARCHAR") from None
+    is_plain = not (pa.types.is_nested(column.type) or pa.types.is_interval(column.type))
+    return values if is_plain else [_plain(value) for value in values]
+
+
+def _plain(value: Any) -> Any:
+    """With intervals as text, and with keys that JSON takes."""
+    if isinstance(value, pa.MonthDayNano):
+        rest = timedelta(days=value.days, microseconds=value.nanoseconds // 1000)
+        months = f"{plural(value.months, 'month')}, " * bool(value.months)
+        return months + "-" * (rest.days < 0) + str(abs(rest))
+    if isinstance(value, dict):
+        return {_text(key): _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list) else value
 
 
 def _distinct(names: list[str]) -> list[str]:

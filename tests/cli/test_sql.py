@@ -72,12 +72,26 @@ def test_json_keeps_big_integers_and_stays_valid(roclake):
     assert roclake.rows("SELECT 1 WHERE false") == []
 
 
+def test_intervals_and_maps_by_date_are_readable(roclake):
+    query = """SELECT TIMESTAMP '2026-03-02 01:30' - TIMESTAMP '2026-03-01' AS age,
+        [INTERVAL '-90 seconds', INTERVAL 2 MONTH] AS more, histogram(DATE '2026-03-01') AS days"""
+    assert roclake.rows(query) == [
+        {
+            "age": "1 day, 1:30:00",
+            "more": ["-0:01:30", "2 months, 0:00:00"],
+            "days": {"2026-03-01": 1},
+        }
+    ]
+    assert "1 day, 1:30:00" in roclake("sql", query).stdout
+
+
 @pytest.mark.parametrize(
     "query",
     [
         "SELECT nope FROM dispatches",
         "SELEC 1",
         "SELECT error('x')",
+        "SELECT 'infinity'::TIMESTAMP",
         pytest.param("SELECT nope" + "+1" * 900, id="deep"),
     ],
 )
