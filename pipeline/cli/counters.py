@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pipeline.cli.common import ConfigOption, LakeOption, explains_errors, settings_from, stderr
-from pipeline.cli.query import Format
+from pipeline.cli.query import Format, FormatOption, JsonFormatOption
 from pipeline.cli.timeline import PANEL, CaptureArgument
 from pipeline.model.display import printable
 from pipeline.model.errors import UsageError
@@ -36,9 +36,8 @@ def counters(
         str | None,
         typer.Option(metavar="NAME", help="Where to evaluate --define, if several domains fit."),
     ] = None,
-    format: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="json is an array of objects.")
-    ] = Format.table,
+    format: FormatOption = Format.table,
+    as_json: JsonFormatOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -58,6 +57,7 @@ def counters(
         rows = api.evaluate_expressions(settings, capture, expressions)
     else:
         rows, notes = api.list_series(settings, capture)
+    format = Format.json if as_json else format
     if format is Format.table:
         rows = _for_a_terminal(rows, derived=bool(define or expressions))
     results.PRINTERS[format](Result(rows.schema, iter(rows.to_batches())))

@@ -30,13 +30,18 @@ class Format(StrEnum):
     json = "json"
 
 
+FormatOption = Annotated[
+    Format, typer.Option("--format", case_sensitive=False, help="json is an array of objects.")
+]
+JsonFormatOption = Annotated[bool, typer.Option("--json", help="The same as --format json.")]
+
+
 @app.command(rich_help_panel=PANEL)
 @explains_errors
 def sql(
     query: Annotated[str, typer.Argument(help="One query, or - to read it from standard input.")],
-    format: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="json is an array of objects.")
-    ] = Format.table,
+    format: FormatOption = Format.table,
+    as_json: JsonFormatOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -47,7 +52,7 @@ def sql(
 
     text = decode_text(sys.stdin.buffer.read()) if query == "-" else query
     with run_query(settings_from(lake, config), text) as result:
-        results.PRINTERS[format](result)
+        results.PRINTERS[Format.json if as_json else format](result)
 
 
 @app.command(rich_help_panel=PANEL)

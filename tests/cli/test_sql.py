@@ -101,6 +101,10 @@ def test_a_faulty_query_gets_one_message(roclake, query):
     assert result.stderr.startswith("Error: SQL: ")
 
 
+def test_json_is_asked_for_as_in_every_other_command(roclake):
+    assert roclake("sql", "SELECT 7 AS n", "--json").stdout == '[{"n": 7}]\n'
+
+
 def test_a_query_can_come_from_standard_input(roclake):
     assert roclake("sql", "-", "--format", "csv", input="SELECT 7 AS n").stdout == "n\n7\n"
 
