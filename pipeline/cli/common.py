@@ -1,6 +1,7 @@
 """What every command shares: options, exit statuses, errors and the terminal."""
 
 import functools
+import io
 import json
 import os
 import sys
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
+from typing import IO, TYPE_CHECKING, Annotated, Any, ParamSpec
 
 import typer
 from rich import box
@@ -59,19 +60,48 @@ def explains_errors(command: Callable[P, None]) -> Callable[P, None]:
 
     @functools.wraps(command)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+            sys.stdout.reconfigure(errors="backslashreplace")  # not every locale has µ and …
         try:
             command(*args, **kwargs)
+            sys.stdout.flush()
         except BrokenPipeError:
-            # The reader of a pipe, such as `head`, has all that it wants.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _discard(sys.stdout)
         except (RoclakeError, OSError) as error:
             if os.environ.get("ROCLAKE_DEBUG"):
                 raise
-            remedy = "" if isinstance(error, RoclakeError) else ". Check the path and its storage."
-            stderr().print(Text.assemble(("Error: ", "bold red"), printable(f"{error}{remedy}")))
+            stderr().print(Text.assemble(("Error: ", "bold red"), printable(_message(error))))
             raise typer.Exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED) from None
 
     return run
+
+
+def _message(error: RoclakeError | OSError) -> str:
+    if isinstance(error, RoclakeError):
+        return str(error)
+    what = "permissions" if isinstance(error, PermissionError) else "storage"
+    cause = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else error
+    return f"{cause}. Check the path and its {what}."
+
+
+def _discard(stream: IO[str]) -> None:
+    """The reader of a pipe, such as `head`, has all that it wants."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, in place of the status that the command has yet to give."""
+        self.quiet = True
+        _discard(self.file)
+
+
+def print_line(text: str = "") -> None:
+    """`print`, for a command whose exit status must outlast the reader of its output."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        _discard(sys.stdout)
 
 
 def stdout() -> Console:
@@ -86,11 +116,11 @@ def stderr() -> Console:
 
 def _console(stream: Any) -> Console:
     width = None if stream.isatty() else _UNWRAPPED_WIDTH
-    return Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
+    return _Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, default=as_json))
+    print_line(json.dumps(value, indent=2, default=as_json))
 
 
 def as_json(value: Any) -> Any:

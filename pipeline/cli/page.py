@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rich.text import Text
 
-from pipeline.cli.common import print_table, stdout
+from pipeline.cli.common import print_line, print_table, stdout
 from pipeline.model.display import printable
 
 _MARKUP = re.compile(r"[\\`*_\[\]|~#$!]")
@@ -18,14 +18,14 @@ class Page:
 
     def heading(self, text: str) -> None:
         if self._markdown:
-            print(f"### {_escaped(text)}\n")
+            print_line(f"### {_escaped(text)}\n")
         else:
             stdout().print(Text(printable(text), "bold"))
 
     def lines(self, lines: Iterable[str]) -> None:
         for line in lines:
             if self._markdown:
-                print(f"{_escaped(line)}\n")
+                print_line(f"{_escaped(line)}\n")
             else:
                 stdout().print(printable(line))
 
@@ -39,8 +39,8 @@ class Page:
             return
         rule = ["---"] * texts + ["--:"] * (len(headers) - texts)
         for row in (map(_escaped, headers), rule, *(map(_escaped, row) for row in rows)):
-            print(f"| {' | '.join(row)} |")
-        print()
+            print_line(f"| {' | '.join(row)} |")
+        print_line()
 
 
 def _escaped(text: str) -> str:

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import numpy as np
@@ -184,3 +185,18 @@ def test_a_real_replaced_kernel_comes_with_its_net_gain(gemm):
 def test_a_real_change_of_shape_is_not_called_an_improvement(gemm):
     result = gemm("gemm-1215", "gemm-1230a")
     assert (result["verdict"], result["kernels"][0]["change"]) == ("shape", "shape")
+
+
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_the_verdict_outlasts_a_reader_that_leaves_early(fleet, flags):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as closed_pipe:
+        result = fleet.run("regressions", *flags, stdout=closed_pipe)
+    assert (result.returncode, result.stderr) == (3, "")
+
+
+def test_a_locale_that_lacks_a_character_gets_an_escape(fleet):
+    result = fleet.run("regressions", env={"PYTHONIOENCODING": "latin-1"}, encoding="latin-1")
+    assert (result.returncode, result.stderr) == (3, "")
+    assert r"commit: old \u2192 new" in result.stdout
