@@ -72,7 +72,8 @@ def _examine_with(settings: Settings, sources: Sequence[str]) -> Iterator[Findin
         yield Finding("source", "warning", "none is set", "Set sources in the settings")
     for source in sources:
         yield (finding := _run("source", partial(_source, source, settings)))
-        reachable += [absolute(source)] * (finding.verdict != "failed")
+        if finding.verdict != "failed":
+            reachable.append(absolute(source))
     yield (lake := _run("lake", partial(_lake, settings)))
     if lake.verdict == "failed":
         yield Finding("create-if-absent", "skipped", "the lake is out of reach")

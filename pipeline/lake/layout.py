@@ -44,6 +44,8 @@ def open_lake(settings: Settings, *, create: bool = False) -> Store:
             "there is no lake here",
             "Name one with --lake or ROCLAKE_LAKE, or make one with `roclake ingest`",
         ) from None
+    except NotADirectoryError:
+        raise LakeError(store.root, "it is not a folder", "Name the lake's folder") from None
     except OSError as error:
         what = "path and permissions" if is_local(store.root) else "endpoint and credentials"
         raise LakeError(store.root, f"it cannot be opened ({error})", f"Check its {what}") from None

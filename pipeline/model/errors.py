@@ -10,7 +10,7 @@ class RoclakeError(Exception):
         self.source, self.cause, self.remedy = source, cause, remedy
 
     def __str__(self) -> str:
-        return f"{self.source}: {self.cause}. {self.remedy}."
+        return f"{self.source or repr('')}: {self.cause}. {self.remedy}."
 
 
 class UsageError(RoclakeError):

@@ -19,6 +19,8 @@ def is_s3(location: str) -> bool:
 def absolute(location: str | os.PathLike[str]) -> str:
     """One spelling for a location, which means the same from any working folder."""
     text = os.fspath(location).removeprefix("file://")
+    if not text:  # most often an unset shell variable, which must not mean the working folder
+        raise UsageError(text, "the path is empty", "Name one; . is the working folder")
     if is_local(text):
         return os.path.realpath(os.path.expanduser(text))
     protocol, _, path = text.partition("://")

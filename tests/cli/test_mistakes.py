@@ -1,0 +1,32 @@
+"""What a newcomer, or a script with an unset variable, gets wrong."""
+
+import pytest
+
+from tests.support.rocprofv3 import write_kernel_trace
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("ingest", ""),
+        ("ingest", "inbox", "--lake", ""),
+        ("verify", "--sources", ""),
+        ("archive", "create", "--out", ""),
+    ],
+)
+def test_an_empty_path_is_not_the_working_folder(roclake, inbox, tmp_path, monkeypatch, command):
+    write_kernel_trace(inbox, ["gemm"])
+    roclake.ingest(inbox)
+    monkeypatch.chdir(tmp_path)
+
+    result = roclake(*command)
+
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert result.stderr.startswith("Error: '': the path is empty")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["inbox", "lake"]
+
+
+def test_the_catalog_is_not_the_lake(roclake, inbox):
+    roclake.ingest(inbox)
+    result = roclake("status", "--lake", roclake.lake / "catalog.duckdb")
+    assert "catalog.duckdb: it is not a folder" in result.stderr
