@@ -54,6 +54,8 @@ def ingest(
     settings = settings_from(lake, config, workers=workers, scheduler=scheduler, labels=labels)
     with progress_bar("Ingesting") as progress:
         report = api.ingest(sources, settings, progress)
+    if labels and report.duplicate and not report.ingested:
+        report.notes.append("--label is for new captures; `roclake relabel` changes the others.")
     finish(report, as_json)
 
 

@@ -30,3 +30,14 @@ def test_the_catalog_is_not_the_lake(roclake, inbox):
     roclake.ingest(inbox)
     result = roclake("status", "--lake", roclake.lake / "catalog.duckdb")
     assert "catalog.duckdb: it is not a folder" in result.stderr
+
+
+def test_a_label_that_comes_too_late_points_to_relabel(roclake, inbox):
+    write_kernel_trace(inbox, ["gemm"])
+    assert roclake.ingest(inbox, "--label", "commit=a")["notes"] == []
+    assert roclake.ingest(inbox)["notes"] == []
+
+    [note] = roclake.ingest(inbox, "--label", "commit=b")["notes"]
+
+    assert "roclake relabel" in note
+    assert roclake.value("SELECT labels['commit'] FROM captures") == "a"
