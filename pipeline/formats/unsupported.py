@@ -5,7 +5,7 @@ A timeline that rocprofv3 wrote beside a form that is read is not refused, only 
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from pipeline.formats.listing import Entry, Listing, Match
@@ -32,6 +32,7 @@ class Unsupported:
     what: str
     remedy: str
     test: Callable[[Probe], object]
+    trouble: str = "which roclake cannot read"
 
 
 def _named(pattern: str) -> Callable[[Probe], object]:
@@ -76,6 +77,12 @@ KINDS = {
         "a Git LFS pointer to a capture, not the capture",
         "Run `git lfs pull`, then ingest again",
         lambda p: _named(_CAPTURE_NAME)(p) and p.head.startswith(b"version https://git-lfs"),
+    ),
+    "archive": Unsupported(
+        "part of a roclake archive",
+        "Load the archive with `roclake archive restore`",
+        lambda p: p.name == "bag-info.txt" and "Roclake-Format-Version:" in p.text,
+        trouble="whose captures would lose their labels and dates if they were ingested",
     ),
     "perfetto": Unsupported("a Perfetto timeline", _ADD_A_FORM.format("pftrace"), _is_perfetto),
     "otf2": Unsupported(
@@ -150,9 +157,16 @@ class UnsupportedReader(Reader):
         raise _refusal(file.origin, file.match)
 
 
+def without_archived(entries: Collection[Entry]) -> list[Entry]:
+    """An archive's raw copies look like any compressed capture."""
+    description = Match(UnsupportedReader.format, "archive")
+    payloads = tuple(f"{entry.folder}/data/" for entry in entries if entry.match == description)
+    return [entry for entry in entries if not entry.path.startswith(payloads)]
+
+
 def _refusal(path: str, match: Match) -> CaptureRefused:
     kind = KINDS[match.kind]
-    return CaptureRefused(path, f"it is {kind.what}, which roclake cannot read", kind.remedy)
+    return CaptureRefused(path, f"it is {kind.what}, {kind.trouble}", kind.remedy)
 
 
 def _otf2_parts(anchor: Entry, listing: Listing) -> list[Entry]:

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +12,7 @@ from pipeline.formats.listing import Entry, Listing, Match
 from pipeline.formats.probe import Probe
 from pipeline.formats.reader import Group
 from pipeline.formats.registry import readers
+from pipeline.formats.unsupported import without_archived
 
 log = logging.getLogger(__name__)
 
@@ -69,12 +70,12 @@ def recognize(probe: Probe) -> Match | None:
 
 
 def units_of(
-    entries: Iterable[Entry],
+    entries: Collection[Entry],
     look_up: Callable[[str], Entry | None],
     only: Collection[str] | None = None,
 ) -> tuple[list[Unit], list[Entry]]:
     """Units, and the files that are in none. `only` keeps the forms that hold one of its paths."""
-    listing = Listing(entries, look_up)
+    listing = Listing(without_archived(entries), look_up)
     forms: dict[str, list[tuple[str, Group]]] = defaultdict(list)
     for format, reader in readers().items():
         for group in list(reader.group(listing)):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.cli import Roclake
 from tests.support.rocprofv3 import write_kernel_trace
 
 
@@ -41,3 +42,17 @@ def test_a_label_that_comes_too_late_points_to_relabel(roclake, inbox):
 
     assert "roclake relabel" in note
     assert roclake.value("SELECT labels['commit'] FROM captures") == "a"
+
+
+@pytest.mark.parametrize("name", ["handed-over", "handed-over.tar"])
+def test_an_archive_is_restored_and_not_ingested(roclake, inbox, tmp_path, name):
+    write_kernel_trace(inbox, ["gemm"])
+    roclake.ingest(inbox)
+    write_kernel_trace(tmp_path / "downloads/data", ["softmax"])
+    roclake("archive", "create", "--out", tmp_path / "downloads" / name)
+    colleague = Roclake(tmp_path / "other")
+
+    colleague.ingest(tmp_path / "downloads")
+
+    assert colleague.column("SELECT kernel_name FROM dispatches") == ["softmax"]
+    assert "roclake archive restore" in colleague.value("SELECT remedy FROM quarantine")
