@@ -35,15 +35,15 @@ WITH frames AS (
 ), named AS (
     SELECT DISTINCT regexp_extract(frame, '^(.+?)(:[0-9]+){1,2}$', 1) AS path FROM frames
 )
-SELECT path, text NOTNULL AS in_view, source_files.path NOTNULL AS listed
+SELECT path, text NOTNULL AS in_view, text NOTNULL OR bytes NOTNULL AS kept
 FROM named FULL JOIN source_files USING (path) WHERE path <> '' ORDER BY path
 """
 
 
 def source_files(catalog: Catalog, settings: Settings, capture_id: str) -> list[Row]:
-    """Each recorded path, whether the profiler took a snapshot, and the file that it maps to."""
+    """Each recorded path, whether the lake has a snapshot, and the file that it maps to."""
     return [
-        {"path": row["path"], "snapshot": row["listed"]}
+        {"path": row["path"], "snapshot": row["kept"]}
         | {"mapped_to": _mapped(row["path"], settings.source_code.map)}
         for row in _named(catalog, capture_id)
     ]
@@ -121,7 +121,7 @@ def _snapshot(
         yield io.BytesIO(catalog.execute(query, [file["path"]]).fetchall()[0][0])
         return
     with scratch_folder(settings) as scratch:
-        copy = file["listed"] and _from_raw_copy(settings, capture_id, file["path"], Path(scratch))
+        copy = file["kept"] and _from_raw_copy(settings, capture_id, file["path"], Path(scratch))
         if not copy:
             raise AnalysisRefused(
                 file["path"],

@@ -23,6 +23,7 @@ def trace(tmp_path_factory):
     home = tmp_path_factory.mktemp("source")
     folder = write_folder(home / "inbox", None, [("v_nop", VALU, frame) for frame in FRAMES])
     index = {"/": {"src": {"a": {"k.hip": "source_0_k.hip"}, "big.h": "source_1_big.h"}}}
+    index["/"]["src"]["lost.h"] = "source_2_lost.h"
     write_json(folder / "snapshots.json", index)
     (folder / "source_0_k.hip").write_text("one\n\ttwo \x1b[2J\n")
     (folder / "source_1_big.h").write_text(LARGE, newline="")
@@ -49,6 +50,7 @@ def test_the_list_has_every_file_that_a_frame_or_a_snapshot_names(source):
         ("/src/a/k.hip", True),
         ("/src/b/k.hip", False),
         ("/src/big.h", True),
+        ("/src/lost.h", False),
     ]
 
 

@@ -11,7 +11,7 @@ from pipeline.model.errors import CaptureRefused
 from pipeline.model.settings import Settings
 from pipeline.model.text import decode_text
 
-_SCHEMA = pa.schema([("path", pa.string()), ("text", pa.string())])
+_SCHEMA = pa.schema([("path", pa.string()), ("text", pa.string()), ("bytes", pa.int64())])
 _BATCH_BYTES = 16 * MIB
 
 
@@ -28,11 +28,12 @@ def read_snapshots(
             f"{len(copies)} source snapshots are over the {settings.traces.max_snapshots} limit",
             "Raise traces.max_snapshots in the settings",
         )
-    rows: list[dict[str, str | None]] = []
+    rows: list[dict[str, object]] = []
     size = left_out = 0
     for path, name in copies.items():
-        text = _text_of(files.get(name), settings.traces.max_snapshot_mib * MIB)
-        rows.append({"path": path, "text": text})
+        copy = files.get(name)
+        text = _text_of(copy, settings.traces.max_snapshot_mib * MIB)
+        rows.append({"path": path, "text": text, "bytes": copy and copy.path.stat().st_size})
         size += len(text or "")
         left_out += text is None
         if size >= _BATCH_BYTES:
