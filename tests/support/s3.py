@@ -3,7 +3,7 @@
 import json
 import tempfile
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,7 +63,10 @@ def seaweedfs():
         "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
         "actions": ["Admin", "Read", "Write", "List"],
     }
-    with tempfile.TemporaryDirectory(prefix="seaweedfs-") as folder:
+    with tempfile.TemporaryDirectory(prefix="seaweedfs-") as folder, ExitStack() as stack:
+        for name in ("s3", "master", "volume", "filer"):  # no option moves these sockets
+            socket = Path(f"/tmp/seaweedfs-{name}-grpc-{ports[f'-{name}.port.grpc']}.sock")
+            stack.callback(socket.unlink, missing_ok=True)
         Path(folder, "s3.json").write_text(json.dumps({"identities": [identity]}))
         options = {
             **ports,
