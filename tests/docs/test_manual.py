@@ -1,7 +1,6 @@
 """The manual against the product: generated pages, links, and the commands that it shows."""
 
 import re
-import shlex
 
 import pytest
 import typer.main
@@ -70,7 +69,7 @@ def test_pages_that_messages_name_exist():
 def test_commands_that_are_shown_exist_with_their_flags(page):
     blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), flags=re.S)
     for line in re.findall(r"^roclake (.*)", "\n".join(blocks).replace("\\\n", " "), flags=re.M):
-        words = shlex.split(line.partition(" | ")[0], comments=True)
+        words = re.sub(r'"[^"]*"?| [|#] .*', "", line).split()
         command = COMMANDS.get(words[0]) or COMMANDS[" ".join(words[:2])]
         known = {flag for p in command.params for flag in (*p.opts, *p.secondary_opts)}
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
