@@ -79,6 +79,10 @@ def check(
     if doubts and not slower:
         raise AnalysisRefused(workload, *doubts[0])
     warnings = [f"{cause[0].upper()}{cause[1:]}." for cause, _ in doubts]
+    if blind := sum(
+        one.verdict == "same" and one.limit > max(2, 1 + allowed) for one in judgements
+    ):
+        warnings.append(f"The baseline is so noisy that {blind:,} of these could double and pass.")
     verdict = "slower" if slower else "passed"
     return Check(workload, verdict, len(timed), min(baseline_runs), judgements, warnings)
 
@@ -98,14 +102,20 @@ def _baselines(
     if unmatched := contexts - {capture.context for capture in usable}:
         wanted, held = min(unmatched, key=repr)._asdict(), usable[-1].context._asdict()
         unlike = "; ".join(
-            f"{name} is {wanted[name]}, not {held[name]}"
+            f"{name} is {_shown(wanted[name])}, against {_shown(held[name])}"
             for name in wanted
             if wanted[name] != held[name]
         )
         cause = f"the lake has no baseline like the new captures, whose {unlike}"
-        raise AnalysisRefused(workload, cause, "Capture them as the baseline was, or label them")
+        raise AnalysisRefused(workload, cause, "Capture and label them as the baseline was")
     histories = read_histories(lake, (c for c in usable if c.context in contexts))
     return {history.context: history for history in histories}
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_shown, value))
+    return "not recorded" if value is None else str(value)
 
 
 def _accepted_levels(lake: Catalog, workload: str) -> dict[str, int]:

@@ -265,7 +265,7 @@ def _summary(comparison: Comparison, floor: float) -> list[str]:
     totals = f"{duration(comparison.total_a_ns)} to {duration(comparison.total_b_ns)}"
     lines = [f"{lead} Kernel time went from {totals}."]
     if replaced := comparison.replaced:
-        new, vanished = (", ".join(map(short_name, replaced[k][:3])) for k in ("new", "vanished"))
+        new, vanished = _listed(replaced["new"]), _listed(replaced["vanished"])
         net = f"a net {'gain' if replaced['net_ns'] < 0 else 'loss'}"
         lines.append(f"{new} replaced {vanished}: {net}, {signed(replaced['net_ns'])}.")
     for kernel in comparison.kernels[:3]:
@@ -273,3 +273,8 @@ def _summary(comparison: Comparison, floor: float) -> list[str]:
             changes = "; ".join(f"{what} {a} to {b}" for what, a, b in kernel.what_changed)
             lines.append(f"{short_name(kernel.kernel_name)}: {changes}.")
     return lines
+
+
+def _listed(names: Sequence[str | None], most: int = 3) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(short_name, names[:most])) + rest

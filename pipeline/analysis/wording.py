@@ -30,7 +30,8 @@ def short_name(name: str | None, width: int = 60) -> str:
     if len(short) > width and (gemm := _TENSILE.match(short)):
         short = f"{gemm[1]}…{gemm[2]}…"
     if len(short) > width:
-        short = _drop_brackets(short.removeprefix("void "), "(", "").strip() or short
+        bare = short.removeprefix("void ").replace("(anonymous namespace)::", "")
+        short = _drop_brackets(bare, "(", "").strip() or short
     if len(short) > width:
         short = _drop_brackets(short, "<", "\0").replace("\0", "<…>")
     return short if len(short) <= width else f"{short[: width - 16]}…{short[-15:]}"

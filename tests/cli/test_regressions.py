@@ -142,6 +142,28 @@ def test_a_short_baseline_can_fail_a_change_but_pass_none(roclake, inbox):
     assert "baseline: 1 of 5 runs" in roclake("regressions").stdout
 
 
+def test_check_says_when_noise_would_hide_a_doubling(fleet, roclake, inbox):
+    for night, gemm_ns in enumerate([100_000, 300_000, 60_000, 200_000]):
+        write_capture(inbox / f"main/{night}", {"gemm": gemm_ns}, night, workload="quiet")
+    roclake.ingest(inbox / "main")
+    write_capture(inbox / "pr", USUAL)
+    noisy, steady = (
+        lake("check", inbox / "pr", "--workload", "quiet") for lake in (roclake, fleet)
+    )
+    assert (noisy.exit_code, steady.exit_code) == (0, 0)
+    assert "could double and pass" in noisy.stdout
+    assert "could double" not in steady.stdout
+
+
+def test_compare_counts_the_replaced_kernels_that_it_does_not_name(roclake, inbox):
+    hidden = "void at::native::(anonymous namespace)::fill<float>(float*, long, long, long)"
+    write_capture(inbox / "a", {"a": 500, "b": 400, "c": 300, "d": 200, "e": 100}, 1)
+    write_capture(inbox / "b", {hidden: 100}, 2)
+    roclake.ingest(inbox)
+    shown = roclake("compare", "night-1", "night-2").stdout
+    assert "at::native::fill<float> replaced a, b, c and 2 more: a net gain" in shown
+
+
 def test_compare_splits_a_change_into_count_and_speed_and_keeps_names_as_text(roclake, inbox):
     name = "a|b<img src=x>"
     write_capture(inbox / "a", [Kernel(name, duration=100)] * 10, 1, workload="w")

@@ -64,9 +64,10 @@ def notes_on(scene: Scene) -> Iterator[str]:
         yield f"Not drawn: {plural(scene.unsound, 'wave')} with only a start or only an end."
     if scene.unit != "ns" and len({lane.split()[0] for lane in scene.lanes}) > 1:
         yield "Each shader engine has its own clock, and they are not aligned."
-    if scene.capture["verdict"] == "gap":
-        yield f"Coverage has a gap: {scene.capture['reason']}"
-    yield from scene.capture["warnings"] or ()
+    reason, warnings = scene.capture["reason"], scene.capture["warnings"] or ()
+    if scene.capture["verdict"] == "gap" and not any(reason in line for line in warnings):
+        yield f"Coverage has a gap: {reason}."
+    yield from warnings
     # Start-up often takes most of a capture, and squeezes its kernels into a sliver.
     if len(kernels := scene.marks_of(("dispatch",))):
         first, last = int(kernels.start.min()), int(kernels.end.max())
