@@ -54,7 +54,7 @@ def parse_label_file(path: str, data: bytes) -> dict[str, str]:
     try:
         if len(data) > MOST_BYTES:
             raise ValueError("it is over 1 MiB")
-        document = parse_toml(data)
+        document = parse_toml(data, parse_float=str)
         tables = [key for key, value in document.items() if key.lower() == "labels"]
         labels = {key: value for key, value in document.items() if key not in tables}
         if _are_settings(labels):

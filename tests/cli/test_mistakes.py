@@ -56,3 +56,22 @@ def test_an_archive_is_restored_and_not_ingested(roclake, inbox, tmp_path, name)
 
     assert colleague.column("SELECT kernel_name FROM dispatches") == ["softmax"]
     assert "roclake archive restore" in colleague.value("SELECT remedy FROM quarantine")
+
+
+@pytest.mark.parametrize("name", ["inbox/roclake.toml", "settings.toml"])
+def test_labels_without_quotes_keep_their_spelling(roclake, inbox, tmp_path, name):
+    write_kernel_trace(inbox)
+    (tmp_path / "settings.toml").touch()
+    (tmp_path / name).write_text("[labels]\nrocm = 6.10\ncommit = 1234e56\nbaseline = false")
+
+    roclake.ingest(inbox, "--config", tmp_path / "settings.toml")
+
+    labels = roclake.value("SELECT labels FROM captures")
+    assert [labels[key] for key in ("rocm", "commit", "baseline")] == ["6.10", "1234e56", "false"]
+
+
+def test_one_source_in_the_settings_is_still_a_list(roclake, tmp_path):
+    (tmp_path / "settings.toml").write_text('sources = "/data"')
+    assert (
+        "sources must be a list" in roclake("status", "--config", tmp_path / "settings.toml").stderr
+    )

@@ -3,6 +3,7 @@
 import difflib
 import os
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from pipeline.model.caps import caps_from_environment
 from pipeline.model.errors import UsageError
+from pipeline.model.labels import clean_labels
 from pipeline.model.settings import Settings
 from pipeline.model.text import decode_text
 
@@ -38,23 +40,29 @@ def load_settings(config: str | os.PathLike[str] | None = None, **flags: Any) ->
         raise _explain(error, layers) from None
 
 
-def parse_toml(data: bytes) -> dict[str, Any]:
-    """Parse TOML however it was saved, or raise ValueError with the line at fault."""
+def parse_toml(data: bytes, parse_float: Callable[[str], Any] = float) -> dict[str, Any]:
+    """Parse TOML however it was saved, or raise ValueError with the line at fault.
+
+    Labels need `parse_float=str`: the version 6.10 is not 6.1, nor is the commit 1234e56 a number.
+    """
     text = decode_text(data)
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text, parse_float=parse_float)
     except tomllib.TOMLDecodeError as error:
         # Word processors and chat tools curl quotes and harden spaces.
         straightened = text.translate(str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' "))
         try:
-            return tomllib.loads(straightened)
+            return tomllib.loads(straightened, parse_float=parse_float)
         except tomllib.TOMLDecodeError:
             raise ValueError(f"it is not valid TOML: {error}") from None
 
 
 def _from_file(path: Path) -> dict[str, Any]:
     try:
-        return parse_toml(path.expanduser().read_bytes())
+        found = parse_toml(data := path.expanduser().read_bytes())
+        if isinstance(found.get("labels"), dict):
+            found["labels"] = clean_labels(parse_toml(data, str)["labels"])
+        return found
     except OSError as error:
         raise UsageError(
             str(path), f"it cannot be read ({error.strerror})", "Check the path of the settings"
@@ -88,6 +96,8 @@ def _explain(error: ValidationError, layers: dict[str, dict[str, Any]]) -> Usage
     place = [str(part) for part in problem["loc"]]
     origins = [name for name, layer in layers.items() if _holds(layer, place[:2])]
     origin, key = origins[-1] if origins else "settings", ".".join(place)
+    if problem["type"] == "tuple_type":
+        return UsageError(origin, f"{key} must be a list", 'Write it in brackets: ["a", "b"]')
     if problem["type"] != "extra_forbidden":
         return UsageError(origin, f"{key}: {problem['msg']}", "See docs/settings.md")
     close = difflib.get_close_matches(key.lower(), _all_keys(Settings), n=1)
