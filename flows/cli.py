@@ -29,7 +29,7 @@ archive_command.register()
 
 Sources = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[SOURCE]...", help="By default, the sources in the settings."),
+    typer.Argument(metavar="SOURCE", help="By default, the sources in the settings."),
 ]
 
 

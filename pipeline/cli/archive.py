@@ -164,7 +164,9 @@ class Format(StrEnum):
 @app.command(rich_help_panel=PANEL)
 @explains_errors
 def export(
-    capture: Annotated[str, typer.Argument(help="Its id, or a unique start of it.")],
+    capture: Annotated[
+        str, typer.Argument(metavar="CAPTURE", help="Its id, or a unique start of it.")
+    ],
     format: Annotated[
         Format,
         typer.Option("--format", case_sensitive=False, help="raw, csv and parquet make a folder."),

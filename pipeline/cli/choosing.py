@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 _PANEL = "Choosing captures"
 
 Captures = Annotated[
-    list[str] | None, typer.Argument(metavar="[CAPTURE]...", help="Ids, or unique starts of them.")
+    list[str] | None, typer.Argument(metavar="CAPTURE", help="Ids, or unique starts of them.")
 ]
 Workloads = Annotated[
     list[str] | None,

@@ -28,7 +28,7 @@ app = typer.Typer()
 
 PANEL = "Ingest"
 Sources = Annotated[
-    list[str], typer.Argument(metavar="SOURCE...", help="Folders, files or URLs of captures.")
+    list[str], typer.Argument(metavar="SOURCE", help="Folders, files or URLs of captures.")
 ]
 
 

@@ -39,7 +39,9 @@ JsonFormatOption = Annotated[bool, typer.Option("--json", help="The same as --fo
 @app.command(rich_help_panel=PANEL)
 @explains_errors
 def sql(
-    query: Annotated[str, typer.Argument(help="One query, or - to read it from standard input.")],
+    query: Annotated[
+        str, typer.Argument(metavar="QUERY", help="One query, or - to read it from standard input.")
+    ],
     format: FormatOption = Format.table,
     as_json: JsonFormatOption = False,
     lake: LakeOption = None,

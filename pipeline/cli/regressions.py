@@ -78,7 +78,7 @@ def regressions(
 @app.command(rich_help_panel=PANEL)
 @explains_errors
 def check(
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="The new captures.")],
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE", help="The new captures.")],
     workload: Annotated[
         str, typer.Option("--workload", help="Whose recent runs are the baseline.")
     ],
@@ -144,6 +144,7 @@ def triage(
     action: Annotated[
         Verb,
         typer.Argument(
+            metavar="ACTION",
             case_sensitive=False,
             help="accept the new level; mute this and the kernel's later changes in the workload; "
             "call it a false-alarm; or reopen it.",

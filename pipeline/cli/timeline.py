@@ -22,7 +22,9 @@ from pipeline.model.errors import UsageError
 app = typer.Typer()
 
 PANEL = "Inside one capture"
-CaptureArgument = Annotated[str, typer.Argument(help="A capture id, or a unique start of one.")]
+CaptureArgument = Annotated[
+    str, typer.Argument(metavar="CAPTURE", help="A capture id, or a unique start of one.")
+]
 
 
 @app.command(rich_help_panel=PANEL)

@@ -32,7 +32,9 @@ app = typer.Typer()
 PANEL = "Thread traces"
 _LONGEST_NAME = 160
 
-TraceArgument = Annotated[str, typer.Argument(help="A capture id from `traces`, or its start.")]
+TraceArgument = Annotated[
+    str, typer.Argument(metavar="CAPTURE", help="A capture id from `traces`, or its start.")
+]
 Row = Mapping[str, Any]
 Columns = Mapping[str, tuple[str, Callable[[Any], str]]]
 """By header: the key in a row, and how its value is shown."""

@@ -97,7 +97,10 @@ def waves(
 def source(
     capture: CaptureArgument,
     path: Annotated[
-        str | None, typer.Argument(help="A recorded path or its end. Without it, all are listed.")
+        str | None,
+        typer.Argument(
+            metavar="PATH", help="A recorded path or its end. Without it, all are listed."
+        ),
     ] = None,
     start_line: Annotated[int, typer.Option(help="First line, counted from 1.")] = 1,
     lines: Annotated[int | None, typer.Option(help="How many; 200 unless configured.")] = None,

@@ -1,5 +1,6 @@
 """Writes the pages of the manual that are made from the code: `make docs`."""
 
+import enum
 import inspect
 import json
 
@@ -106,7 +107,9 @@ def commands():
         yield f"    {' '.join(['roclake', name, *needed])}"
         yield inspect.cleandoc(command.help)
         if shown:
-            rows = ((f"`{spelled(p)}`", (p.help or "") + default_of(p)) for p in shown)
+            rows = (
+                (f"`{spelled(p)}`", (p.help or "") + choices_of(p) + default_of(p)) for p in shown
+            )
             yield table(("Argument", "Meaning"), rows)
 
 
@@ -125,9 +128,16 @@ def is_argument(parameter):
 def spelled(parameter):
     value = parameter.metavar or parameter.name.upper()
     if is_argument(parameter):
-        return value
+        return (value if parameter.required else f"[{value}]") + "..." * (parameter.nargs < 0)
     names = ", ".join([*parameter.opts, *parameter.secondary_opts])
     return names if parameter.is_flag else f"{names} {value}"
+
+
+def choices_of(parameter):
+    kind = parameter.type_descriptor.annotation
+    if is_argument(parameter) or not isinstance(kind, enum.EnumType):
+        return ""
+    return f" One of {', '.join(f'`{choice.value}`' for choice in kind)}."
 
 
 def default_of(parameter):
