@@ -218,13 +218,17 @@ def _idle(
     since_begin: NDArray[Any], duration: NDArray[Any], unplaced: NDArray[Any], counts: NDArray[Any]
 ) -> NDArray[Any]:
     """The gap since the latest end of any earlier placed instruction, or since the wave began."""
-    ends = np.maximum(since_begin + duration, 0)
+    ends = since_begin + duration
+    np.maximum(ends, 0, out=ends)
     ends[unplaced] = 0
     # Each wave is lifted above all before it, so that one running maximum serves the whole batch.
     floor = np.repeat(np.arange(len(counts)) * ends.max(initial=0), counts)
-    latest = np.concatenate(([0], np.maximum.accumulate(ends + floor)))[:-1]
-    idle: NDArray[Any] = np.maximum(since_begin - np.maximum(latest - floor, 0), 0)
-    return idle
+    ends += floor
+    latest = np.zeros(len(ends), np.int64)
+    np.maximum.accumulate(ends[:-1], out=latest[1:])
+    latest -= floor
+    np.subtract(since_begin, np.maximum(latest, 0, out=latest), out=latest)
+    return np.maximum(latest, 0, out=latest)
 
 
 def _states(ids: NDArray[Any], waves: Array, states: Array) -> pa.Table:
@@ -243,6 +247,7 @@ def _states(ids: NDArray[Any], waves: Array, states: Array) -> pa.Table:
 
 def _named(codes: NDArray[Any], names: Sequence[str]) -> pa.Array:
     """NULL for a code that has no name."""
+    codes = np.ascontiguousarray(codes)  # a field of a record is slow to pass over
     unnamed = (codes < 0) | (codes >= len(names))
     indices = pa.array(codes.astype(np.int32), mask=unnamed if unnamed.any() else None)
     return pa.DictionaryArray.from_arrays(indices, pa.array(names, pa.string()), safe=False)
