@@ -24,6 +24,8 @@ _ROCPROFV3_NAME = re.compile(r"(?is)(?:(.*)_)?results\.(pftrace|otf2)")
 _CAPTURE_STEM = r"(kernel_trace|api_trace|counter_collection|copy_trace|pmc_perf)"
 _CAPTURE_NAME = rf"({_CAPTURE_STEM}\.csv|results\.(db|json)|\.(rpd|rgp|att|pftrace))$"
 _PACKETS_TO_BE_SURE = 4
+_LOSES_LABELS = "whose captures would lose their labels and dates if they were ingested"
+_RAW_COPIES = {Match("unsupported", "archive"): "data", Match("unsupported", "lake"): "raw"}
 _SMALLEST_PAGE_BYTES = 512
 
 
@@ -82,7 +84,14 @@ KINDS = {
         "part of a roclake archive",
         "Load the archive with `roclake archive restore`",
         lambda p: p.name == "bag-info.txt" and "Roclake-Format-Version:" in p.text,
-        trouble="whose captures would lose their labels and dates if they were ingested",
+        trouble=_LOSES_LABELS,
+    ),
+    # Only a packed lake gets here: the listing of a folder leaves a lake's files out.
+    "lake": Unsupported(
+        "part of a packed lake",
+        "Unpack it, and name it with --lake",
+        lambda p: p.name == "lake.json" and '"format_version"' in p.text,
+        trouble=_LOSES_LABELS,
     ),
     "perfetto": Unsupported("a Perfetto timeline", _ADD_A_FORM.format("pftrace"), _is_perfetto),
     "otf2": Unsupported(
@@ -157,11 +166,12 @@ class UnsupportedReader(Reader):
         raise _refusal(file.origin, file.match)
 
 
-def without_archived(entries: Collection[Entry]) -> list[Entry]:
-    """An archive's raw copies look like any compressed capture."""
-    description = Match(UnsupportedReader.format, "archive")
-    payloads = tuple(f"{entry.folder}/data/" for entry in entries if entry.match == description)
-    return [entry for entry in entries if not entry.path.startswith(payloads)]
+def without_raw_copies(entries: Collection[Entry]) -> list[Entry]:
+    """The raw copies in an archive or a lake look like any compressed capture."""
+    folders = tuple(
+        f"{e.folder}/{_RAW_COPIES[e.match]}/" for e in entries if e.match in _RAW_COPIES
+    )
+    return [entry for entry in entries if not entry.path.startswith(folders)]
 
 
 def _refusal(path: str, match: Match) -> CaptureRefused:

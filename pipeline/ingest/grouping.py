@@ -12,7 +12,7 @@ from pipeline.formats.listing import Entry, Listing, Match
 from pipeline.formats.probe import Probe
 from pipeline.formats.reader import Group
 from pipeline.formats.registry import readers
-from pipeline.formats.unsupported import without_archived
+from pipeline.formats.unsupported import without_raw_copies
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ def units_of(
     only: Collection[str] | None = None,
 ) -> tuple[list[Unit], list[Entry]]:
     """Units, and the files that are in none. `only` keeps the forms that hold one of its paths."""
-    listing = Listing(without_archived(entries), look_up)
+    listing = Listing(without_raw_copies(entries), look_up)
     forms: dict[str, list[tuple[str, Group]]] = defaultdict(list)
     for format, reader in readers().items():
         for group in list(reader.group(listing)):

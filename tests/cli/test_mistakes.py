@@ -1,5 +1,7 @@
 """What a newcomer, or a script with an unset variable, gets wrong."""
 
+import shutil
+
 import pytest
 
 from tests.support.cli import Roclake
@@ -56,6 +58,17 @@ def test_an_archive_is_restored_and_not_ingested(roclake, inbox, tmp_path, name)
 
     assert colleague.column("SELECT kernel_name FROM dispatches") == ["softmax"]
     assert "roclake archive restore" in colleague.value("SELECT remedy FROM quarantine")
+
+
+def test_a_packed_lake_is_not_ingested(roclake, inbox, tmp_path):
+    write_kernel_trace(inbox)
+    roclake.ingest(inbox)
+    backup = shutil.make_archive(tmp_path / "backup", "zip", roclake.lake)
+
+    [outcome] = Roclake(tmp_path / "other").ingest(backup)["captures"]
+
+    assert outcome["status"] == "quarantined"
+    assert "packed lake" in outcome["reason"]
 
 
 @pytest.mark.parametrize("name", ["inbox/roclake.toml", "settings.toml"])
