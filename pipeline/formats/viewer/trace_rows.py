@@ -77,10 +77,15 @@ def source_rows(model: Model) -> Iterator[Rows]:
             text = model.inline_sources[path].load()
             if not isinstance(text, str):
                 raise model.malformed(f"the source {path!r:.80} is not text")
-        elif model.container.members[model.snapshots[path]].size <= limit:
+            size = len(text.encode(errors="replace"))
+        elif (size := model.container.members[model.snapshots[path]].size) <= limit:
             data = model.container.extract(model.snapshots[path]).path.read_bytes()
             text = None if b"\0" in data else data.decode(errors="replace")
-        yield "source_files", pa.table({"path": [path], "text": pa.array([text], TEXT)})
+        sizes = pa.array([None if text is None else size], pa.int64())
+        yield (
+            "source_files",
+            pa.table({"path": [path], "text": pa.array([text], TEXT), "bytes": sizes}),
+        )
 
 
 class ThreadTrace:

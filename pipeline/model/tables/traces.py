@@ -149,7 +149,7 @@ SOURCE_FILES = Table(
     (
         Column("path", TEXT, "As in `instruction_stats.source`."),
         Column("text", TEXT, "Its content; NULL if the copy is missing, too large or not text."),
-        Column("bytes", INT, "Size of the copy in a decoded folder; NULL if it has none."),
+        Column("bytes", INT, "Size of the copy; NULL if `roclake source` has none to show."),
     ),
 )
 

@@ -85,7 +85,7 @@ def test_a_trace_is_put_back_on_each_shader_engines_own_clock(version):
         ("trace_clocks", 1),
     ):
         assert found.column(view, "cycle") == [cycle]
-    assert found.rows("source_files") == [{"path": "/src/a.hip", "text": "x = 0;\n"}]
+    assert found.rows("source_files") == [{"path": "/src/a.hip", "text": "x = 0;\n", "bytes": 7}]
     assert found.capture.warnings == ["Its 1 decoderEvents are in the raw copy only."]
 
 
