@@ -69,8 +69,9 @@ def test_one_night_loads_every_folder_of_real_captures_together(everything, shar
     shown = set(lake.sql("SELECT capture_id FROM captures")["capture_id"].to_pylist())
     assert {capture["capture_id"] for capture in report["captures"]} <= shown
     root = shared.resolve() / "captures"
-    loaded = {Path(c["source"]).relative_to(root).parts[:2] for c in report["captures"]}
-    assert loaded == {folder.relative_to(root).parts for folder in root.glob("*/*/")}
+    sources = (Path(capture["source"].partition("#")[0]) for capture in report["captures"])
+    expected = [*root.glob("*/*/"), *root.glob("*/*.db")]
+    assert {root.joinpath(*s.relative_to(root).parts[:2]) for s in sources} == set(expected)
 
 
 @pytest.mark.parametrize(
