@@ -104,9 +104,7 @@ def compare(catalog: Catalog, a: str, b: str, settings: AnalysisSettings) -> Com
     gaps = [_gap(catalog, side) for side in sides]
     floor = settings.min_change_percent / 100
     kernels = [
-        _kernel_change(
-            name, old.get(name, _Kernel()), new.get(name, _Kernel()), floor, bool(gaps[1])
-        )
+        _kernel_change(name, old.get(name, _Kernel()), new.get(name, _Kernel()), floor, any(gaps))
         for name in old | new
     ]
     kernels.sort(key=lambda kernel: -abs(kernel.difference_ns))
@@ -119,7 +117,7 @@ def compare(catalog: Catalog, a: str, b: str, settings: AnalysisSettings) -> Com
         total_b_ns=total_b,
         ratio=total_b / total_a,
         kernels=kernels,
-        replaced=None if gaps[1] else _replaced(kernels, old, new),
+        replaced=None if any(gaps) else _replaced(kernels, old, new),
         breakdown=dict(
             zip(_PARTS, zip(*(_breakdown(catalog, s) for s in sides), strict=True), strict=True)
         ),
@@ -200,7 +198,7 @@ def _kernel_change(
 def _verdict(
     kernels: Sequence[KernelChange], ratio: float, floor: float, gaps: Sequence[str | None]
 ) -> str:
-    if (gaps[1] and ratio < 1 + floor) or (gaps[0] and ratio > 1 - floor):
+    if gaps[0] or (gaps[1] and ratio < 1 + floor):
         return "unknown"
     if abs(ratio - 1) < floor:
         return "unchanged"

@@ -187,6 +187,11 @@ def test_r16_compare_calls_missing_kernels_no_improvement(roclake, inbox):
     assert (result["verdict"], result["kernels"][0]["change"]) == ("unknown", "unknown")
     assert "no kernel times" in roclake("compare", "night-1", "night-3").stderr
 
+    write_capture(inbox / "fast", {"k": 10}, 4)
+    roclake.ingest(inbox)
+    result = json.loads(roclake("compare", "night-2", "night-4", "--json").stdout)
+    assert (result["verdict"], result["kernels"][0]["change"]) == ("unknown", "unknown")
+
 
 def test_a_real_improvement_comes_with_fewer_registers(gemm):
     result = gemm("gemm-1121", "gemm-1126")
