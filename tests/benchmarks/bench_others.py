@@ -16,8 +16,8 @@ def _written(folder, form, dispatches):
 
 
 def scaling(work, form):
-    # Large enough that any compiled loop is loaded before the clock starts.
-    warm_up = _written(work / "warm-up", form, 20_000)
+    # As large as the first run, so that any compiled loop is loaded before the clock starts.
+    warm_up = _written(work / "warm-up", form, USUAL_DISPATCHES)
     costs = []
     for dispatches in (USUAL_DISPATCHES, 10 * USUAL_DISPATCHES):
         source = _written(work / "source", form, dispatches)
