@@ -36,10 +36,10 @@ def run(work):
         assert usual[size].result == fleets.WORKLOADS
         queries[size] = measure(query_seconds, work / size / "lake").result
 
-    share = quiet.wall_s / first["large"].wall_s
-    measured = f"{share:.1%} of the first ({quiet.wall_s:.1f} s of {first['large'].wall_s:.0f} s)"
+    share = quiet.cpu_s / first["large"].cpu_s
+    measured = f"{share:.1%} of the first ({quiet.cpu_s:.1f} s of {first['large'].cpu_s:.0f} s)"
     yield Row("A night with nothing new", measured, "2%", share <= 0.02)
-    yield ratio("100 new captures, through to the dashboard", *(c.wall_s for c in usual.values()))
+    yield ratio("100 new captures, through to the dashboard", *(c.cpu_s for c in usual.values()))
     for name in queries["small"]:
         yield ratio(name, queries["small"][name], queries["large"][name])
 
@@ -84,4 +84,5 @@ def query_seconds(path):
 
 
 def median_seconds(function, repeats):
-    return median(timeit.repeat(function, "import gc; gc.enable()", number=1, repeat=repeats))
+    """Of CPU time, so that other work on the machine hardly moves it."""
+    return median(timeit.repeat(function, "import gc; gc.enable()", time.process_time, repeats, 1))
