@@ -87,7 +87,8 @@ def test_2300_rows_come_in_three_pages_each_row_once(assistant, demo):
     )
     assert len(starts) > 2300
     query = """SELECT start_ns FROM dispatches JOIN captures USING (capture_id)
-        WHERE workload = 'llm-decode' ORDER BY start_ns LIMIT 2300"""
+        WHERE workload = 'llm-decode' AND capture_id NOT IN (SELECT capture_id FROM counters)
+        ORDER BY start_ns LIMIT 2300"""
 
     found = pages(assistant, "sql", sql=query, limit=5000)
 

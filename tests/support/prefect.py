@@ -33,7 +33,14 @@ class PrefectServer:
         }
 
     def request(self, method, path, body=None):
-        return httpx.request(method, self.url + path, json=body, auth=(USER, PASSWORD), timeout=120)
+        """The server answers 503 while its SQLite is locked, and its own client asks again too."""
+
+        def answered():
+            url, auth = self.url + path, (USER, PASSWORD)
+            response = httpx.request(method, url, json=body, auth=auth, timeout=120)
+            return response.status_code != 503 and response
+
+        return wait_until(answered, "Prefect's database", 120, pause=0.5)
 
     def get(self, path):
         return self.request("GET", path).raise_for_status().json()

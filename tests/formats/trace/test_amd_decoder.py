@@ -206,6 +206,7 @@ def test_interrupting_a_run_without_a_cluster_ends_its_child(roclake, inbox, han
         run.send_signal(signal.SIGINT)
         run.communicate()
     assert not is_running(child)
+    assert run.returncode == 128 + signal.SIGINT
 
 
 def test_a_child_that_the_system_kills_defers_its_trace(roclake, inbox, hanging):
