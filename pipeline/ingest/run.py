@@ -84,16 +84,16 @@ class Ingestion:
                 self._remember(job, outcomes)
                 progress(done, len(self.jobs))
                 if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
-                    self._save()
+                    self._save(interim=True)
                     saved = time.monotonic()
         finally:
             self._save()
         self.report.captures.sort(key=lambda outcome: outcome.source)
         return self.report
 
-    def _save(self) -> None:
+    def _save(self, *, interim: bool = False) -> None:
         with suppress(OSError):  # without it, the next run merely reads more
-            self._seen.save()
+            self._seen.save(interim=interim)
 
     def _report_problems(self, found: Found) -> None:
         for source, error in found.problems:

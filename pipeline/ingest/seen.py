@@ -39,6 +39,8 @@ class Seen:
         self._readers = " ".join(f"{name}:{reader.version}" for name, reader in readers().items())
         self._known: dict[str, dict[str, Any]] = {"files": {}, "units": {}}
         self._new: dict[str, dict[str, Any]] = {"files": {}, "units": {}}
+        self._of_this_run: dict[str, dict[str, Any]] = {"files": {}, "units": {}}
+        self._interim: list[str] = []
         self._segments = store.names(_FOLDER) if store else []
         for name in self._segments:
             self._load(name)
@@ -81,20 +83,26 @@ class Seen:
                 if path in present or not any(is_within(path, folder) for folder in folders)
             }
 
-    def save(self) -> None:
-        if self._store is None or not any(self._new.values()):
+    def save(self, *, interim: bool = False) -> None:
+        """A run's last segment takes the place of its interim ones, however long it ran."""
+        merged = [] if interim else self._interim
+        if self._store is None or not (merged or any(self._new.values())):
             return
-        merged = self._segments if len(self._segments) >= _MOST_SEGMENTS else []
-        segment = {"readers": self._readers, **(self._known if merged else self._new)}
+        content = self._new if interim else self._of_this_run
+        if is_full := len(self._segments) >= _MOST_SEGMENTS:
+            merged, content = self._segments, self._known
         name = f"{new_record_name()}.json.zst"
-        self._store.replace(f"{_FOLDER}/{name}", zstandard.compress(orjson.dumps(segment), 1))
+        segment = orjson.dumps({"readers": self._readers, **content})
+        self._store.replace(f"{_FOLDER}/{name}", zstandard.compress(segment, 1))
         for old in merged:
             self._store.delete(f"{_FOLDER}/{old}")
-        self._segments = [name] if merged else [*self._segments, name]
+        self._segments = [*(kept for kept in self._segments if kept not in merged), name]
+        self._interim = [*self._interim, name] if interim and not is_full else []
         self._new = {"files": {}, "units": {}}
 
     def _note(self, section: str, key: str, value: list[Any]) -> None:
-        self._known[section][key] = self._new[section][key] = value
+        for notes in (self._known, self._new, self._of_this_run):
+            notes[section][key] = value
 
     def _load(self, name: str) -> None:
         assert self._store is not None

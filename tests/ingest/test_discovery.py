@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from tests.support.rocprofv3 import Process, write_kernel_trace
 
 
@@ -69,3 +71,17 @@ def test_a_missing_source_is_a_usage_error_and_makes_no_lake(roclake, inbox):
     assert result.exit_code == 2
     assert "typo: there is no such file or folder" in result.stderr
     assert not roclake.lake.exists()
+
+
+@pytest.mark.parametrize(("captures", "segments"), [(3, 1), (20, 2)])
+def test_a_long_run_leaves_few_notes_and_forgets_no_source(
+    roclake, inbox, monkeypatch, captures, segments
+):
+    for number in range(captures):
+        write_kernel_trace(inbox / f"job{number}")
+    monkeypatch.setattr("pipeline.ingest.run._SAVE_EVERY_SECONDS", -1)
+    roclake.ingest(inbox)
+
+    assert len(list((roclake.lake / "state/sources").iterdir())) == segments
+    reasons = [capture["reason"] for capture in roclake.ingest(inbox)["captures"]]
+    assert reasons == ["unchanged since it was read"] * captures
