@@ -12,10 +12,9 @@ from pipeline.formats.listing import Entry, Listing, Match
 from pipeline.formats.probe import HEAD_BYTES, Probe
 from pipeline.formats.reader import Capture, Group, Reader, Source, process_key
 from pipeline.formats.text import find_header
-from pipeline.model.errors import CaptureRefused
+from pipeline.model.errors import COPY_AGAIN, CaptureRefused
 
 _USE_ROCPROFV3 = "Profile with `rocprofv3 --output-format rocpd` (or csv, or json)"
-_COPY_AGAIN = "Copy the file again, or rerun the job and let the profiler finish writing"
 _ADD_A_FORM = (
     "Ingest the .db, .json or .csv files of the same run; rocprofv3 writes several formats at "
     "once with `--output-format rocpd {}`"
@@ -137,10 +136,10 @@ KINDS = {
     ),
     "not-sqlite": Unsupported(
         "named like a profiler's database but empty, or without SQLite's header",
-        _COPY_AGAIN,
+        COPY_AGAIN,
         lambda p: _named(r"(\.rpd|_results\.db)$")(p) and not p.is_sqlite,
     ),
-    "cut-sqlite": Unsupported("a database that is cut short", _COPY_AGAIN, _is_cut_sqlite),
+    "cut-sqlite": Unsupported("a database that is cut short", COPY_AGAIN, _is_cut_sqlite),
 }
 
 

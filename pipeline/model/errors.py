@@ -1,5 +1,8 @@
 """Errors that a user can act on. The type says whether trying again can help."""
 
+COPY_AGAIN = "Copy the file again, or rerun the job and let the profiler finish writing"
+"""The remedy for a capture that is cut short."""
+
 
 class RoclakeError(Exception):
     """Names what is wrong, why, and what to do about it."""

@@ -19,7 +19,7 @@ from pipeline.formats.json_stream.columns import Malformed, Shredder
 from pipeline.formats.json_stream.fields import Field
 from pipeline.formats.json_stream.outline import SPACE, Outline, Piece
 from pipeline.model.caps import MIB
-from pipeline.model.errors import CaptureRefused
+from pipeline.model.errors import COPY_AGAIN, CaptureRefused
 from pipeline.model.text import encoding_of
 
 PIECE_BYTES = 4 * MIB
@@ -28,7 +28,6 @@ MAX_MEMBERS = 100_000
 _HEAD_BYTES = 64 * 1024
 _KEY = re.compile(rb'[\x01- ]*("(?:[^"\\]|\\.)*+")[\x01- ]*:', re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_COPY_AGAIN = "Copy the file again, or rerun the job and let the profiler finish writing"
 
 
 @contextmanager
@@ -47,7 +46,7 @@ def open_json(
                 for part in codecs.iterdecode(chunks, encoding, errors="replace"):
                     recoded.write(part.encode())
             except UnicodeError:
-                raise CaptureRefused(origin, f"it is not valid {encoding}", _COPY_AGAIN) from None
+                raise CaptureRefused(origin, f"it is not valid {encoding}", COPY_AGAIN) from None
             recoded.seek(0)
             stream = recoded
         yield Document(stream, origin, piece_bytes)
@@ -69,7 +68,7 @@ class Document:
                 self.replaced_bytes += _SURROGATE.subn("", decoder.decode(chunk))[1]
         if outline.root is None or outline.end is None:
             cause = f"the JSON is cut short at byte {stream.tell()}"
-            raise CaptureRefused(origin, cause, _COPY_AGAIN)
+            raise CaptureRefused(origin, cause, COPY_AGAIN)
         self.pieces = dict(outline.pieces)
         self.root = Node(self, outline.root, outline.end, "the document")
 
@@ -91,7 +90,7 @@ class Document:
         return os.pread(self._descriptor, end - start, start)
 
     def refusal(self, what: str, position: int) -> CaptureRefused:
-        return CaptureRefused(self.origin, f"at byte {position}, {what}", _COPY_AGAIN)
+        return CaptureRefused(self.origin, f"at byte {position}, {what}", COPY_AGAIN)
 
     @contextmanager
     def refusing(self, base: int = 0) -> Iterator[None]:

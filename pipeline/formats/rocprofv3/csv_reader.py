@@ -14,7 +14,7 @@ from pipeline.formats.rocprofv3 import file_names, metadata
 from pipeline.formats.rocprofv3.csv_processes import Process, find_processes
 from pipeline.formats.rocprofv3.csv_rows import ProcessRows
 from pipeline.formats.text import find_header, first_cell
-from pipeline.model.errors import CaptureRefused
+from pipeline.model.errors import COPY_AGAIN, CaptureRefused
 from pipeline.model.facts import Facts
 
 CONFIG = "config"
@@ -60,7 +60,7 @@ class CsvReader(Reader):
             raise CaptureRefused(
                 file.origin,
                 "it is empty or stops in line 1, or its header lacks columns that rocprofv3 writes",
-                "Copy the file again, or rerun the job and let the profiler finish writing",
+                COPY_AGAIN,
             )
         if not source.of_kind(*_EVENT_KINDS, layouts.STATS.kind):
             raise CaptureRefused(

@@ -18,7 +18,7 @@ from pipeline.formats.sqlite.header import read_header
 from pipeline.formats.sqlite.layout import ALL_ROWS, ROWID, Ids, Layout, ascending
 from pipeline.formats.sqlite.sidecars import self_contained
 from pipeline.formats.sqlite.values import Columns, Decoder, Kind
-from pipeline.model.errors import CaptureDeferred, CaptureRefused
+from pipeline.model.errors import COPY_AGAIN, CaptureDeferred, CaptureRefused
 
 PLAIN_BATCH_ROWS = 16_384
 _FEW = 64
@@ -53,7 +53,7 @@ def refusing_damage(origin: str) -> Iterator[None]:
         raise CaptureRefused(
             origin,
             f"the database is damaged ({detail})",
-            "Copy the file again, or rerun the job and let the profiler finish writing",
+            COPY_AGAIN,
         ) from None
 
 

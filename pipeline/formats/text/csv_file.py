@@ -20,14 +20,13 @@ from pipeline.formats.text.header import Header, Signature, find_header
 from pipeline.formats.text.numbers import CLOCK, BadValue, NumberParser
 from pipeline.formats.text.rows import BadRow, RowSplitter
 from pipeline.model.caps import MIB
-from pipeline.model.errors import CaptureRefused
+from pipeline.model.errors import COPY_AGAIN, CaptureRefused
 from pipeline.model.text import encoding_of
 
 _HEAD_BYTES = 2 * MIB
 _TAIL_BYTES = 256 * 1024
 _TOTALS = re.compile(rb"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _SHOWN_CHARACTERS = 40
-_COPY_AGAIN = "Copy the file again, or rerun the job and let the profiler finish writing"
 _REPLACEMENT = "\ufffd"
 
 
@@ -48,7 +47,7 @@ class CsvFile:
                 "Restore the header line, or ingest the profiler's own file",
             )
         if not header.line_end:
-            raise CaptureRefused(origin, f"it stops in its header, line {header.line}", _COPY_AGAIN)
+            raise CaptureRefused(origin, f"it stops in its header, line {header.line}", COPY_AGAIN)
         self.header: Header = header
 
     def batches(
@@ -228,7 +227,7 @@ class _Pass:
         longest_clock = max((len(cells[clock]) for clock in self._clocks), default=0)
         if not last or (at in self._clocks and last != "0" and len(last) < longest_clock):
             cause = f"line {line} is cut short in its last field, {self._header.names[at]}"
-            raise CaptureRefused(self._file.origin, cause, _COPY_AGAIN)
+            raise CaptureRefused(self._file.origin, cause, COPY_AGAIN)
         if at not in self._clocks:
             self._file.warn(f"line {line} has no line end, so its last value may be cut short")
 
@@ -236,7 +235,7 @@ class _Pass:
         line, width = self._line + bad.line, self._splitter.width
         if bad.fields < width and bad.last:
             cause = f"line {line} is cut short after {bad.fields} of {width} fields"
-            return CaptureRefused(self._file.origin, cause, _COPY_AGAIN)
+            return CaptureRefused(self._file.origin, cause, COPY_AGAIN)
         return CaptureRefused(
             self._file.origin,
             f"line {line} has {bad.fields} readable fields where the header has {width}",
