@@ -20,14 +20,12 @@ class Published:
     backfilled: int
 
 
-def publish(
-    store: Store, settings: Settings, *, rebuild: bool = False, fill_in: bool = True
-) -> Published:
+def publish(store: Store, settings: Settings, *, rebuild: bool = False) -> Published:
     """Each attempt starts from the catalog that it replaces, so an older view never wins."""
     while True:
         with scratch_folder(settings) as scratch:
             draft = Draft(store, Path(scratch), rebuild=rebuild)
-            published = update(draft, settings, fill_in=fill_in)
+            published = update(draft, settings, fill_in=True)
             if not draft.changed or draft.swap_in():
                 return published
 
