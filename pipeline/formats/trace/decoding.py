@@ -12,7 +12,7 @@ from pipeline.formats.reader import Capture, LocalFile, Rows
 from pipeline.formats.trace.amd.locate import HOW_TO_GET, LIBRARY, find_library, named_library
 from pipeline.formats.trace.decoder import Code, Decoder, Disassembly, Limits, RawTrace, Remark
 from pipeline.formats.trace.disassembly import CodeObjects, find_objdump
-from pipeline.formats.trace.rows import TraceRows
+from pipeline.formats.trace.rows import TraceRows, kernel_column
 from pipeline.model.caps import MIB
 from pipeline.model.errors import CaptureDeferred
 from pipeline.model.settings import Settings
@@ -57,14 +57,14 @@ class _UsedCode:
     def listing(self) -> Iterator[Rows]:
         listed: dict[int, NDArray[np.uint64]] = {}
         for (code_object_id, _), code in sorted(self._used.items()):
-            names = {name: name and canonical_name(name) for name in set(code.function)}
-            position = {name: index for index, name in enumerate(names)}
-            kernels = pa.array(list(names.values()), pa.string()).dictionary_encode()
+            position = {name: index for index, name in enumerate(dict.fromkeys(code.function))}
+            names = [name and canonical_name(name) for name in position]
+            kernels = kernel_column(names, np.array([position[name] for name in code.function]))
             columns = {
                 "code_object_id": np.full(len(code.address), code_object_id, np.uint64),
                 "address": code.address,
                 "instruction": pa.array(list(code.text), pa.string()),
-                "kernel_name": kernels.take(np.array([position[name] for name in code.function])),
+                "kernel_name": kernels,
                 "source": pa.array(list(code.source), pa.string()),
             }
             rows, addresses = pa.table(columns), code.address

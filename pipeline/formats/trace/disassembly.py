@@ -6,11 +6,17 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from pipeline.formats.kernel_names import canonical_name
 from pipeline.formats.reader import LocalFile
 from pipeline.formats.text.csv_file import CsvFile
-from pipeline.formats.trace.code_listing import CodeListing, listing_of, read_code_json
+from pipeline.formats.trace.code_json import (
+    ListedLines,
+    in_address_order,
+    lines_of,
+    read_code_json,
+)
 from pipeline.formats.trace.decoder import Code, Limits
 from pipeline.formats.trace.objdump import (
     PROGRAM,
@@ -29,6 +35,8 @@ __all__ = ["STATISTICS_COLUMNS", "CodeObjects", "find_objdump", "read_listing"]
 STATISTICS_COLUMNS = ("CodeObj", "Vaddr", "Instruction")
 """What marks rocprofv3's statistics CSV."""
 
+_SHORTEST_INSTRUCTION = 4
+_LONGEST_INSTRUCTION = 20
 _NEWER = f"If it is sound, set traces.objdump to ROCm's {PROGRAM}, or one that knows this GPU."
 
 
@@ -113,11 +121,37 @@ def read_listing(file: LocalFile, caps: Caps) -> dict[int, Code]:
     with file.path.open("rb") as stream:
         head = stream.read(1024)
     if head.decode(encoding_of(head), errors="replace").lstrip().startswith("{"):
-        return read_code_json(file, caps).by_code_object()
-    return _read_statistics(file, caps).by_code_object()
+        return _by_code_object(read_code_json(file, caps))
+    return _by_code_object(_read_statistics(file, caps))
 
 
-def _read_statistics(file: LocalFile, caps: Caps) -> CodeListing:
+def _by_code_object(lines: ListedLines) -> dict[int, Code]:
+    order = in_address_order(lines.code_object_id, lines.address)
+    ids = lines.code_object_id[order]
+    changes = np.flatnonzero(ids[1:] != ids[:-1]) + 1
+    return {
+        int(ids[first]): _listed_code(lines, order[first:stop])
+        for first, stop in pairwise([0, *changes.tolist(), len(order)])
+        if first < stop
+    }
+
+
+def _listed_code(lines: ListedLines, rows: NDArray[np.intp]) -> Code:
+    address, size = lines.address[rows], np.full(len(rows), _SHORTEST_INSTRUCTION, np.int64)
+    gaps = address[1:] - address[:-1]
+    # A longer gap is code that the listing leaves out.
+    size[:-1] = np.where(gaps <= _LONGEST_INSTRUCTION, gaps, _SHORTEST_INSTRUCTION)
+    chosen = rows.tolist()
+    return Code(
+        address,
+        size,
+        [lines.text[row] for row in chosen],
+        [lines.source[row] for row in chosen],
+        [lines.kernel[row] for row in chosen],
+    )
+
+
+def _read_statistics(file: LocalFile, caps: Caps) -> ListedLines:
     caps.require_file_size(file.origin, file.path.stat().st_size)
     types = {"CodeObj": pa.uint64(), "Vaddr": pa.uint64()}
     types |= {"Instruction": pa.string(), "Source": pa.string()}
@@ -133,7 +167,7 @@ def _read_statistics(file: LocalFile, caps: Caps) -> CodeListing:
     rows = [_as_json_row(number, row) for number, row in enumerate(table.to_pylist())]
     # A spreadsheet may have sorted the rows by cost. A heading goes before its first instruction.
     rows.sort(key=lambda row: (row[4], row[5], not str(row[0]).startswith(";")))
-    return listing_of(rows)
+    return lines_of(rows)
 
 
 def _as_json_row(number: int, row: Mapping[str, object]) -> list[object]:

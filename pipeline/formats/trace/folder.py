@@ -10,7 +10,8 @@ import orjson
 
 from pipeline.formats.reader import Capture, LocalFile, Rows, Source
 from pipeline.formats.trace import names, sidecars
-from pipeline.formats.trace.code_listing import CodeListing, read_code_json
+from pipeline.formats.trace.code_json import read_code_json
+from pipeline.formats.trace.code_listing import CodeListing
 from pipeline.formats.trace.decoder import Record, Waves
 from pipeline.formats.trace.documents import load, malformed
 from pipeline.formats.trace.rows import TraceRows
@@ -34,7 +35,7 @@ class _Folder:
         self._files = {file.name: file for file in source.files}
         self._named: set[str] = set()
         self._index = load(self._required(names.INDEX), self._caps)
-        self._listing: CodeListing = read_code_json(self._required(names.CODE), self._caps)
+        self._listing = CodeListing.of(read_code_json(self._required(names.CODE), self._caps))
 
     def describe(self, capture: Capture) -> None:
         index, facts = self._index.content, capture.facts

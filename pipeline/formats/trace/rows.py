@@ -22,6 +22,8 @@ _LATEST_CYCLE = 2**53
 _LONGEST_WAVE_CYCLES = 2**40
 _MESSAGE = decoder.CATEGORIES.index("message")
 _COUNTERS_PER_BANK = 4
+_CATEGORIES = pa.array(decoder.CATEGORIES, pa.string())
+_STATES = pa.array(decoder.STATES, pa.string())
 
 KernelAt = Callable[[int, int], str | None]
 
@@ -136,17 +138,16 @@ class TraceRows:
         ends = np.cumsum(counts)
         last_categories = issued["category"][ends[counts > 0] - 1]
         self._counts["unfinished"] += int(np.count_nonzero(last_categories != _MESSAGE))
-        mask = unplaced if unplaced_count else None
         columns = {
             "wave_id": np.repeat(ids, counts),
             "position": np.arange(len(issued)) - np.repeat(ends - counts, counts),
             "start_cycle": start,
-            "category": _named(issued["category"], decoder.CATEGORIES),
+            "category": _named(issued["category"], _CATEGORIES),
             "stall_cycles": stall,
             "duration_cycles": duration,
-            "idle_cycles": pa.array(_idle(since_begin, duration, unplaced, counts), mask=mask),
-            "code_object_id": pa.array(code_object, mask=mask),
-            "address": pa.array(address, mask=mask),
+            "idle_cycles": _null_where(unplaced, _idle(since_begin, duration, unplaced, counts)),
+            "code_object_id": _null_where(unplaced, code_object),
+            "address": _null_where(unplaced, address),
         }
         return pa.table(columns)
 
@@ -161,7 +162,7 @@ class TraceRows:
             if self._counts["clock pairs"] <= self._settings.traces.max_clock_pairs:
                 self._clock_pairs.append((engine, rows))
         elif rows.dtype == decoder.OTHER_SIMD:
-            category = _named(rows["category"], decoder.CATEGORIES)
+            category = _named(rows["category"], _CATEGORIES)
             columns = {"duration_cycles": rows["duration"], "category": category}
             yield "other_simd_instructions", pa.table(_located(engine, rows) | columns)
         else:
@@ -178,7 +179,7 @@ class TraceRows:
             )
             for place in places
         ]
-        return pa.array(names, pa.string()).dictionary_encode().take(index)
+        return kernel_column(names, index)
 
     def _counters(self, engine: int, rows: Array) -> pa.Table:
         each = np.repeat(rows, _COUNTERS_PER_BANK)
@@ -186,7 +187,7 @@ class TraceRows:
         number = bank * _COUNTERS_PER_BANK + np.arange(len(each)) % _COUNTERS_PER_BANK
         names = self.counter_names or [f"counter_{n}" for n in range(number.max(initial=0) + 1)]
         columns = {
-            "counter_name": _named(number, names),
+            "counter_name": _named(number, pa.array(names, pa.string())),
             "bank": bank,
             "value": rows["values"].reshape(-1),
         }
@@ -218,17 +219,17 @@ def _idle(
     since_begin: NDArray[Any], duration: NDArray[Any], unplaced: NDArray[Any], counts: NDArray[Any]
 ) -> NDArray[Any]:
     """The gap since the latest end of any earlier placed instruction, or since the wave began."""
-    ends = since_begin + duration
-    np.maximum(ends, 0, out=ends)
-    ends[unplaced] = 0
     # Each wave is lifted above all before it, so that one running maximum serves the whole batch.
-    floor = np.repeat(np.arange(len(counts)) * ends.max(initial=0), counts)
-    ends += floor
-    latest = np.zeros(len(ends), np.int64)
-    np.maximum.accumulate(ends[:-1], out=latest[1:])
-    latest -= floor
-    np.subtract(since_begin, np.maximum(latest, 0, out=latest), out=latest)
-    return np.maximum(latest, 0, out=latest)
+    counts = counts[counts > 0]
+    floors = np.arange(len(counts)) * (2 * _LONGEST_WAVE_CYCLES)
+    starts = np.repeat(floors, counts)
+    starts += since_begin
+    latest = np.empty_like(starts)
+    np.add(starts[:-1], duration[:-1], out=latest[1:])
+    latest[1:][unplaced[:-1]] = 0
+    latest[np.cumsum(counts) - counts] = floors
+    starts -= np.maximum.accumulate(latest, out=latest)
+    return np.maximum(starts, 0, out=starts)
 
 
 def _states(ids: NDArray[Any], waves: Array, states: Array) -> pa.Table:
@@ -240,24 +241,35 @@ def _states(ids: NDArray[Any], waves: Array, states: Array) -> pa.Table:
         "wave_id": np.repeat(ids, counts),
         "start_cycle": elapsed[:-1] + np.repeat(origin, counts),
         "duration_cycles": duration,
-        "state": _named(states["state"], decoder.STATES),
+        "state": _named(states["state"], _STATES),
     }
     return pa.table(columns)
 
 
-def _named(codes: NDArray[Any], names: Sequence[str]) -> pa.Array:
+def kernel_column(names: Sequence[str | None], index: NDArray[np.intp]) -> pa.Array:
+    """`names[index]`, with each name held once: a template's runs to kilobytes."""
+    codes = {name: code for code, name in enumerate(dict.fromkeys(filter(None, names)))}
+    by_position = np.array([codes.get(name or "", -1) for name in names], np.int32)
+    return _named(by_position[index], pa.array(list(codes), pa.string()))
+
+
+def _named(codes: NDArray[Any], names: pa.Array) -> pa.Array:
     """NULL for a code that has no name."""
-    codes = np.ascontiguousarray(codes)  # a field of a record is slow to pass over
-    unnamed = (codes < 0) | (codes >= len(names))
-    indices = pa.array(codes.astype(np.int32), mask=unnamed if unnamed.any() else None)
-    return pa.DictionaryArray.from_arrays(indices, pa.array(names, pa.string()), safe=False)
+    codes = codes.astype(np.int32)
+    indices = _null_where(codes.view(np.uint32) >= len(names), codes)
+    return pa.DictionaryArray.from_arrays(indices, names, safe=False)
+
+
+def _null_where(unknown: NDArray[np.bool_], values: NDArray[Any]) -> pa.Array:
+    """Arrow is slow to take a mask, and a field of a record."""
+    return pa.array(np.ascontiguousarray(values), mask=unknown if unknown.any() else None)
 
 
 def _slots(engine: int, rows: Array) -> dict[str, Any]:
     fields = rows.dtype.names or ()
     columns = {"shader_engine": np.full(len(rows), engine)}
     if "cu" in fields:
-        columns["cu"] = pa.array(rows["cu"], mask=rows["cu"] == UNKNOWN_CU)
+        columns["cu"] = _null_where(rows["cu"] == UNKNOWN_CU, rows["cu"])
     return columns | {name: rows[name] for name in ("simd", "slot") if name in fields}
 
 

@@ -19,7 +19,7 @@ from pipeline.formats.trace.documents import (
     parse_rows,
     rows_under,
 )
-from pipeline.formats.trace.rows import UNKNOWN_CU
+from pipeline.formats.trace.rows import UNKNOWN_CU, kernel_column
 from pipeline.model.caps import Caps
 
 MAX_ENGINES = 2**16
@@ -47,7 +47,7 @@ def read_occupancy(
         rows = parse_rows([listed], _OCCUPANCY_ROW)
         ids, index = np.unique(rows["kernel"], return_inverse=True)
         names = [_kernel_name(recorded.get(str(kernel)), listing) for kernel in ids]
-        kernels = pa.array(names, pa.string()).dictionary_encode().take(index)
+        kernels = kernel_column(names, index)
         yield engine_number(document, key), copy_fields(rows, decoder.OCCUPANCY), kernels
 
 

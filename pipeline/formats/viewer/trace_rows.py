@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from pipeline.formats.kernel_names import canonical_name
 from pipeline.formats.reader import Capture, Rows
 from pipeline.formats.trace import decoder
-from pipeline.formats.trace.code_listing import MAX_STALL_REASONS, STALL_REASONS, CodeListing
+from pipeline.formats.trace.code_json import MAX_STALL_REASONS, STALL_REASONS
+from pipeline.formats.trace.code_listing import CodeListing
 from pipeline.formats.trace.rows import UNKNOWN_CU, TraceRows
 from pipeline.formats.trace.sidecars import MAX_ENGINES
 from pipeline.formats.trace.wave_files import WaveFile, read_waves

@@ -90,7 +90,9 @@ def advance(unit: Unit, tokens: Tokens, entries: NDArray[np.int64], first: int) 
     """Apply tokens from `first` until they run out or a buffer is full. Returns the next one."""
     for index in range(first, len(tokens.kind)):
         kind, time, bits = tokens.kind[index], tokens.time[index], tokens.bits[index]
-        if kind == Kind.INSTRUCTION:
+        if kind < Kind.ISSUE:
+            _apply_rare(unit, kind, time, bits, entries[index])
+        elif kind == Kind.INSTRUCTION:
             _classify(unit, _slot_of(bits), time, read(bits, at.INSTRUCTION_CLASS))
         elif kind == Kind.ISSUE:
             first_slot, news = read(bits, at.ISSUE_SIMD) * SLOTS, read(bits, at.ISSUE_SLOTS)
@@ -98,19 +100,23 @@ def advance(unit: Unit, tokens: Tokens, entries: NDArray[np.int64], first: int) 
                 low = trailing_zeros(news) & 30
                 _issue(unit, first_slot + low // 2, time, news >> low & 3)
                 news &= ~(3 << low)
-        elif kind == Kind.NEW_ADDRESS:
+        else:
             _resume_at(unit, _slot_of(bits), read(bits, at.NEW_ADDRESS_WORDS) * 4)
-        elif kind == Kind.WAVE_START or kind == Kind.WAVE_END:
-            _start_or_end(unit, kind, time, bits, entries[index])
-        elif kind == Kind.LOST:
-            _lose_track(unit)
-        elif kind == Kind.SAVE_CONTEXT:
-            for slot in unit.slots:
-                if slot.mode == Mode.RUNNING:
-                    slot.mode = Mode.ASKED_TO_SAVE
         if unit.tally.needs_room:
             return index + 1
     return len(tokens.kind)
+
+
+@compiled
+def _apply_rare(unit: Unit, kind: int, time: int, bits: int, entry: int) -> None:
+    if kind == Kind.WAVE_START or kind == Kind.WAVE_END:
+        _start_or_end(unit, kind, time, bits, entry)
+    elif kind == Kind.LOST:
+        _lose_track(unit)
+    elif kind == Kind.SAVE_CONTEXT:
+        for slot in unit.slots:
+            if slot.mode == Mode.RUNNING:
+                slot.mode = Mode.ASKED_TO_SAVE
 
 
 @compiled

@@ -60,10 +60,10 @@ class Markers:
     ) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
         """Turn absolute addresses into code object ids and ELF addresses, as of given times."""
         ids, offsets = np.zeros(len(addresses), np.uint64), addresses.astype(np.uint64)
-        distinct = np.unique(addresses)
+        ordered = np.sort(addresses)
         for load in self.loads:
             end = load.address + load.size
-            if distinct.searchsorted(load.address) < distinct.searchsorted(end):
+            if ordered.searchsorted(load.address) < ordered.searchsorted(end):
                 inside = (addresses >= load.address) & (addresses < end)
                 inside &= (times >= load.since) & (times < load.until)
                 ids[inside], offsets[inside] = load.code_object_id, addresses[inside] - load.address

@@ -89,7 +89,8 @@ class Program:
 
     def _link(self, code_object_id: int, code: Code) -> Array:
         """Lines for code that is about to be appended."""
-        traits = np.array([_traits(text.partition(" ")[0]) for text in code.text], _TRAITS)
+        packed = b"".join([_traits(text.partition(" ")[0]) for text in code.text])
+        traits = np.frombuffer(packed, _TRAITS)
         lines = np.empty(len(traits), LINE)
         lines["code_object_id"], lines["address"] = code_object_id, code.address
         for name in ("categories", "is_barrier", "is_call"):
@@ -124,19 +125,20 @@ def _lines_at(code: Code, first_line: int, addresses: NDArray[np.uint64]) -> NDA
 
 
 @lru_cache(maxsize=4096)
-def _traits(mnemonic: str) -> tuple[int, bool, bool, bool, bool]:
-    """A row of _TRAITS."""
+def _traits(mnemonic: str) -> bytes:
+    """A row of _TRAITS, packed."""
     names = next(
         (names for starts, names in _CATEGORIES_BY_PREFIX.items() if mnemonic.startswith(starts)),
         (),
     )
-    return (
+    row = (
         sum(1 << CATEGORIES.index(name) for name in names),
         mnemonic == "s_barrier",
         mnemonic.startswith(_CALL),
         mnemonic.startswith(_DEAD_ENDS),
         mnemonic.startswith((*_BRANCHES, _CALL)),
     )
+    return np.array(row, _TRAITS).tobytes()
 
 
 def _target(address: int, text: str) -> int:

@@ -1,6 +1,6 @@
 """The viewer's records, as SQL over the views of one capture."""
 
-from pipeline.formats.trace.code_listing import STALL_REASONS
+from pipeline.formats.trace.code_json import STALL_REASONS
 from pipeline.formats.trace.decoder import CATEGORIES, STATES
 from pipeline.formats.viewer.layout import CHUNK_ROWS, UNKNOWN_KERNEL
 
