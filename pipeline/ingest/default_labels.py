@@ -26,6 +26,7 @@ _WORD_OPTIONS = re.compile(
     r"|partition|account|job.name|mpi|gres|log.dir|role|mixed.precision|[gc]pu.bind)"
 )
 _PART_OF_A_RUN = re.compile(r"(pmc|pass)_\d+|rank[-_]?\d+|ui_output_.*", re.IGNORECASE)
+_PACKED_ENDING = re.compile(r"(?i)(?<=.)\.(zip|tar|tgz|tzst|txz|tbz2?)(\.(gz|zst|xz|bz2))?$")
 _SCHEDULERS = (
     ("slurm", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"),
     ("pbs", "PBS_JOBID", "", ""),
@@ -79,12 +80,17 @@ def program_of(command: str) -> str | None:
 def _workload(facts: Facts, output: str) -> Default:
     if program := program_of(facts.command or ""):
         return Default(value=program, origin="command")
-    return Default(value=posixpath.basename(output) or "unnamed", origin="folder")
+    return Default(value=_folder_name(output) or "unnamed", origin="folder")
+
+
+def _folder_name(path: str) -> str:
+    """A zip or tar is named as the folder that it was made from."""
+    return _PACKED_ENDING.sub("", posixpath.basename(path))
 
 
 def _output_folder(folder: str, host: str | None) -> str:
     host_name = (host or "").split(".")[0]
-    while name := posixpath.basename(folder):
+    while name := _folder_name(folder):
         if not _PART_OF_A_RUN.fullmatch(name) and (not host or name.split(".")[0] != host_name):
             break
         folder = posixpath.dirname(folder)
@@ -100,7 +106,7 @@ def _run(facts: Facts, output: str, captured_at: datetime) -> Default:
             return Default(value=name, origin="scheduler")
     # The hash keeps `job1/out` and `job2/out` apart.
     tag = hashlib.sha256(output.encode()).hexdigest()[:6]
-    name = f"{posixpath.basename(output)}@{captured_at:%Y-%m-%d}.{tag}"
+    name = f"{_folder_name(output)}@{captured_at:%Y-%m-%d}.{tag}"
     return Default(value=name, origin="folder")
 
 

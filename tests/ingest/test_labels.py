@@ -6,6 +6,7 @@ import pytest
 from pipeline.ingest.default_labels import Place, labels_for, program_of
 from pipeline.ingest.label_files import GivenLabels
 from pipeline.model.facts import Facts
+from tests.support.att_tokens import launched
 from tests.support.rocprofv3 import write_kernel_trace
 
 
@@ -47,6 +48,25 @@ def test_ranks_and_passes_share_a_run_and_other_jobs_do_not():
     assert len(set(runs[:3])) == 1
     assert runs[0].startswith("out@2001-09-09")
     assert runs[3] != runs[0]
+
+
+@pytest.mark.parametrize("packed", ["train.zip", "train.tar.gz", "train.TGZ", "train/rank0.tar"])
+def test_a_zip_or_tar_is_named_as_its_folder(packed):
+    labels, _ = defaults(f"/d/{packed}/x.db")
+    assert (labels["workload"], labels["run"].partition("@")[0]) == ("train", "train")
+
+
+def test_a_raw_trace_in_the_default_layout_has_its_host(roclake, inbox):
+    for job, steps in (("gemm", 3), ("attn", 5)):
+        trace = launched().wave(4, ["valu"] * steps)
+        folder = inbox / job / "node-a"
+        folder.mkdir(parents=True)
+        (folder / "382_7_shader_engine_0_1.att").write_bytes(bytes(trace))
+    roclake.ingest(inbox)
+    assert roclake.rows("SELECT workload, host FROM captures ORDER BY ALL") == [
+        {"workload": "attn", "host": "node-a"},
+        {"workload": "gemm", "host": "node-a"},
+    ]
 
 
 def test_the_date_comes_from_the_best_evidence():
