@@ -12,6 +12,7 @@ from pipeline.analysis.changes.limits import BASELINE_RUNS
 from pipeline.analysis.fleet.detection import changes_of
 from pipeline.analysis.fleet.history import Capture, History, read_captures, read_histories
 from pipeline.analysis.fleet.levels import level_start, run_to_run_noise
+from pipeline.analysis.fleet.models import settle_models
 from pipeline.analysis.fleet.series import Series, build_series
 from pipeline.model.display import plural
 from pipeline.model.errors import AnalysisRefused
@@ -65,7 +66,11 @@ def check(
     if not timed:
         cause = "the new captures hold no usable kernel times"
         raise AnalysisRefused(workload, cause, "Capture them with --kernel-trace")
-    baselines = _baselines(lake, workload, timed, settings)
+    ids = {capture.capture_id for capture in timed}
+    held = [c for c in read_captures(lake, [workload], settings) if c.capture_id not in ids]
+    settled = settle_models([*held, *timed])
+    held, timed = settled[: len(held)], settled[len(held) :]
+    baselines = _baselines(lake, workload, held, timed)
     accepted = _accepted_levels(lake, workload)
     judgements: list[Judgement] = []
     baseline_runs = []
@@ -88,23 +93,19 @@ def check(
 
 
 def _baselines(
-    lake: Catalog, workload: str, new: Sequence[Capture], settings: AnalysisSettings
+    lake: Catalog, workload: str, held: Sequence[Capture], new: Sequence[Capture]
 ) -> dict[object, History]:
-    ids, contexts = {capture.capture_id for capture in new}, {capture.context for capture in new}
-    usable = [
-        capture
-        for capture in read_captures(lake, [workload], settings)
-        if capture.measurable and capture.in_baseline and capture.capture_id not in ids
-    ]
+    contexts = {capture.context for capture in new}
+    usable = [capture for capture in held if capture.measurable and capture.in_baseline]
     if not usable:
         remedy = "Ingest some of its runs first; `roclake status` lists the workloads"
         raise AnalysisRefused(workload, "the lake has no baseline for this workload", remedy)
     if unmatched := contexts - {capture.context for capture in usable}:
-        wanted, held = min(unmatched, key=repr)._asdict(), usable[-1].context._asdict()
+        wanted, last = min(unmatched, key=repr)._asdict(), usable[-1].context._asdict()
         unlike = "; ".join(
-            f"{name} is {_shown(wanted[name])}, against {_shown(held[name])}"
+            f"{name} is {_shown(wanted[name])}, against {_shown(last[name])}"
             for name in wanted
-            if wanted[name] != held[name]
+            if wanted[name] != last[name]
         )
         cause = f"the lake has no baseline like the new captures, whose {unlike}"
         raise AnalysisRefused(workload, cause, "Capture and label them as the baseline was")

@@ -10,7 +10,7 @@ from pipeline.model.dates import format_instant, parse_instant
 from pipeline.model.errors import UsageError
 
 _KEY = re.compile(r"[A-Za-z_][\w.-]*")
-_BUILT_IN = ("workload", "run", "commit", "captured_at", "host", "owner", "date")
+_BUILT_IN = ("workload", "run", "commit", "captured_at", "host", "owner", "date", "gpu_model")
 _WHOLE_NUMBERS = ("rank", "world_size")
 _SWITCHES = ("synthetic", "baseline")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

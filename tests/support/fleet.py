@@ -51,6 +51,7 @@ class Fleet:
             self._pending[view].append({"capture_id": capture_id, **columns})
 
         step_ns, model = facts.pop("step_ns", None), facts.pop("model", "MI300X")
+        arch = facts.pop("arch", None)
         sound = {"invalid_calls": 0, "overrun_calls": 0, "vgpr_count": facts.pop("vgpr", None)}
         if facts.pop("counters", False):
             row("evidence", kind="counters", collected=True, rows=1)
@@ -73,7 +74,7 @@ class Fleet:
         total = sum(map(sum, launches.values()))
         compute = sum(sum(times) for name, times in launches.items() if "nccl" not in name)
         times = {"total_ns": total, "union_ns": total, "compute_ns": compute}
-        row("gpu_time", gpu=gpu, gpu_model=model, calls=len(kernels), **times, **sound)
+        row("gpu_time", gpu=gpu, gpu_model=model, arch=arch, calls=len(kernels), **times, **sound)
         row("coverage", verdict=verdict or "unproven")
         if step_ns:
             row("marker_time", name="step #", ranges=10, cpu_ns=10 * step_ns, step_ns=step_ns)

@@ -21,6 +21,7 @@ _CAPTURES = """
 WITH gpus AS (
     SELECT capture_id,
         nullif(array_to_string(list_sort(list_distinct(list(gpu_model))), ' + '), '') AS model,
+        nullif(array_to_string(list_sort(list_distinct(list(arch))), ' + '), '') AS gpu_arch,
         CASE WHEN count(*) = 1 THEN min(gpu) END AS gpu,
         sum(total_ns)::BIGINT AS total_ns, sum(union_ns)::BIGINT AS union_ns,
         sum(compute_ns)::BIGINT AS compute_ns, sum(communication_ns)::BIGINT AS communication_ns,
@@ -32,7 +33,8 @@ WITH gpus AS (
 )
 SELECT capture_id, workload, run, coalesce(synthetic, false), host,
     coalesce(epoch_us(captured_at), 0), coalesce(epoch_us(ingested_at), 0), rank, world_size,
-    model, gpu, coalesce(mode, 'trace'), total_ns, union_ns, compute_ns, communication_ns,
+    model, labels['gpu_model'], gpu_arch, gpu,
+    coalesce(mode, 'trace'), total_ns, union_ns, compute_ns, communication_ns,
     coalesce(verdict, 'unproven'), coalesce(verdict = 'gap' OR untimed, false),
     coalesce(counters_failed, false),
     lower(coalesce(labels['baseline'], '')) NOT IN ('false', 'no', '0'), [{labels}]::VARCHAR[]
@@ -66,6 +68,9 @@ class Capture(NamedTuple):
     rank: int | None
     world_size: int | None
     gpu_model: str | None
+    """As recorded, until `settle_models` has had it."""
+    labelled_model: str | None
+    arch: str | None
     gpu: int | None
     mode: str
     total_ns: int | None

@@ -23,6 +23,7 @@ from pipeline.analysis.fleet.history import (
     read_captures,
     read_histories,
 )
+from pipeline.analysis.fleet.models import settle_models
 from pipeline.analysis.fleet.peers import measure_peers
 from pipeline.analysis.fleet.runs import compare_ranks, describe_run, read_collectives
 from pipeline.analysis.fleet.scope import settle_scopes
@@ -88,7 +89,7 @@ def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
 
 
 def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: AnalysisSettings) -> None:
-    captures = read_captures(catalog, workloads, settings)
+    captures = settle_models(read_captures(catalog, workloads, settings))
     rows: dict[str, list[Row]] = defaultdict(list)
     points = []
     baselines: dict[tuple[str, str], Row] = {}

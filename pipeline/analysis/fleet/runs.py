@@ -65,6 +65,7 @@ def describe_run(run: Run, refused: int) -> Row:
         "captured_at": run.captured_us,
         "capture_ids": [capture.capture_id for capture in captures],
         "hosts": run.hosts,
+        "gpu_models": sorted({capture.gpu_model for capture in captures if capture.gpu_model}),
         "world_size": size,
         "missing_ranks": missing,
         "refused": refused,

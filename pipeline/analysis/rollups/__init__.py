@@ -18,7 +18,7 @@ ROLLUPS: tuple[Rollup, ...] = (
     Rollup(views.KERNEL_SUMMARY, ("dispatches",), kernels.kernel_summary, varies_with=_classes),
     Rollup(views.KERNEL_SHAPES, ("dispatches",), kernels.kernel_shapes),
     Rollup(views.COLLECTIVES, ("dispatches",), kernels.collectives, varies_with=_classes),
-    Rollup(views.GPU_TIME, ("dispatches",), gpu_time.gpu_time, varies_with=_classes),
+    Rollup(views.GPU_TIME, ("dispatches",), gpu_time.gpu_time, version=2, varies_with=_classes),
     Rollup(views.IDLE_GAPS, ("dispatches",), gpu_time.idle_gaps),
     Rollup(views.LAUNCH_LATENCY, ("api_calls",), latency.launch_latency),
     Rollup(views.MARKER_RANGES, ("markers",), markers.marker_ranges),

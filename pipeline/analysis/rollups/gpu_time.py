@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.analysis.events import Events
+from pipeline.analysis.gpu_models import model_name
 from pipeline.analysis.groups import Array, Ints, factorize, max_by, min_by, sum_by
 from pipeline.analysis.rollups.calls import read_calls
 from pipeline.analysis.rollups.columns import MISSING, Names, build
@@ -19,7 +20,6 @@ KERNEL_WAIT_NS = 30_000
 CAUSES = ("host_wait", "kernel_wait", "other", "unknown")
 HOST_WAIT, KERNEL_WAIT, OTHER, UNKNOWN = range(4)
 COPY_NAME = "(memory copy)"
-_GENERIC_PRODUCTS = ("", "unknown", "amd radeon graphics")
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,15 @@ def _breakdowns(events: Events) -> list[Breakdown]:
 def _devices(events: Events) -> dict[int, dict[str, Any]]:
     if not events.has("agents"):
         return {}
-    devices = {}
-    for agent in events.columns("agents", ["agent", "type_index", "arch", "product"]).to_pylist():
-        generic = (agent["product"] or "").strip().lower() in _GENERIC_PRODUCTS
-        model = agent["arch"] if generic else agent["product"]
-        devices[agent["agent"]] = {"gpu": agent["type_index"], "gpu_model": model}
-    return devices
+    agents = events.columns("agents", ["agent", "type_index", "arch", "product"]).to_pylist()
+    return {
+        agent["agent"]: {
+            "gpu": agent["type_index"],
+            "gpu_model": model_name(agent["product"], agent["arch"]),
+            "arch": agent["arch"],
+        }
+        for agent in agents
+    }
 
 
 def _kernel_time(kernels: Kernels, mine: Array | slice, agent: int) -> dict[str, int]:

@@ -12,12 +12,22 @@ WITH changes AS (
     WINDOW in_series AS (PARTITION BY series_id, host, gpu ORDER BY started_at)
 ),
 
+run_models AS (
+    SELECT unnest(capture_ids) AS capture_id, gpu_models[1] AS run_model
+    FROM runs
+    WHERE len(gpu_models) = 1
+),
+
 gpus AS (
     SELECT
         capture_id,
-        nullif(array_to_string(list_sort(list_distinct(list(gpu_model))), ' + '), '') AS gpu_model,
+        coalesce(
+            any_value(run_model),
+            nullif(array_to_string(list_sort(list_distinct(list(gpu_model))), ' + '), '')
+        ) AS gpu_model,
         CASE WHEN count(*) = 1 THEN min(gpu) END AS gpu
     FROM gpu_time
+    LEFT JOIN run_models USING (capture_id)
     GROUP BY capture_id
 ),
 

@@ -30,7 +30,7 @@ SUBJECT = (
     Column("name", TEXT, "What to call it: the kernel, the class, the step marker or the total."),
     Column("kernel_name", TEXT, "The kernel; NULL for a class, a step or a total."),
     Column("shape", TEXT, "As in `kernel_shapes`; NULL across shapes."),
-    Column("gpu_model", TEXT, "As in `gpu_time`."),
+    Column("gpu_model", TEXT, "As in `runs.gpu_models`."),
     Column("world_size", INT, "Ranks in the job; 1 if none is recorded."),
     Column("mode", TEXT, "How it was collected: `trace`, `counters` or `sampling`."),
 )
@@ -47,6 +47,7 @@ RUNS = Table(
         CAPTURED_AT,
         Column("capture_ids", TEXTS, "Its captures, by rank."),
         Column("hosts", TEXTS, "The machines that it ran on."),
+        Column("gpu_models", TEXTS, "Its GPUs, as labelled, recorded or taken from other runs."),
         Column("world_size", INT, "Ranks in the job, if known."),
         Column("missing_ranks", pa.list_(INT), "Ranks with no capture; NULL if that is unknown."),
         Column("refused", INT, "Its sources in `quarantine`."),

@@ -70,7 +70,8 @@ GPU_TIME = Table(
     (
         AGENT,
         Column("gpu", INT, "Its number among the host's GPUs, if known."),
-        Column("gpu_model", NAME, "Its product name, or its architecture if that name is generic."),
+        Column("gpu_model", NAME, "Its product, spelt one way; `arch` if that is not recorded."),
+        Column("arch", NAME, "Its architecture, such as `gfx942`."),
         Column("calls", INT, "Kernel launches, those left out of the times included."),
         Column("total_ns", INT, "Summed kernel duration."),
         Column("union_ns", INT, "Time during which at least one kernel ran."),

@@ -62,6 +62,14 @@ def test_only_comparable_passes_between_a_changes_start_and_end_count():
     ]
 
 
+def test_a_pass_that_records_only_the_architecture_counts():
+    fleet = Fleet(noise=0)
+    for night in range(12):
+        fleet.add("train", night, {"gemm": 150_000 if night > 7 else 100_000}, arch="gfx942")
+        count(fleet, night, {"Miss": 300 if night > 7 else 100}, model="gfx942", arch="gfx942")
+    assert found(fleet) == [("Miss", 100, 300, True, 8, 4)]
+
+
 def test_a_slow_host_is_set_against_its_peers():
     fleet = Fleet(noise=0)
     for night in range(8):
