@@ -4,12 +4,10 @@ import hashlib
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from pipeline.model.hashing import Hashes, mix
 from pipeline.model.manifest import Fingerprint
 from pipeline.model.tables.table import Table
-
-Hashes = NDArray[np.uint64]
 
 _TIME_COLUMNS = ("start_ns", "timestamp_ns")
 _NULL = np.uint64(0x9E3779B97F4A7C15)
@@ -51,11 +49,7 @@ def row_hashes(batch: pa.RecordBatch, names: tuple[str, ...]) -> Hashes:
     hashes = np.zeros(batch.num_rows, np.uint64)
     for name in names:
         hashes += _as_words(batch[name])
-        hashes ^= hashes >> np.uint64(30)  # SplitMix64's finalizer
-        hashes *= np.uint64(0xBF58476D1CE4E5B9)
-        hashes ^= hashes >> np.uint64(27)
-        hashes *= np.uint64(0x94D049BB133111EB)
-        hashes ^= hashes >> np.uint64(31)
+        mix(hashes)
     return hashes
 
 

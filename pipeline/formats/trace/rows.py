@@ -13,6 +13,7 @@ from pipeline.formats.reader import Capture, Rows
 from pipeline.formats.trace import decoder
 from pipeline.formats.trace.decoder import Array, RealtimeFrequency, Record, Remark, Samples, Waves
 from pipeline.model.errors import CaptureRefused
+from pipeline.model.hashing import mix
 from pipeline.model.settings import Settings
 
 UNKNOWN_CU = 255
@@ -282,11 +283,4 @@ def _unordered_digest(engine: int, rows: Array) -> int:
     place = np.full(len(rows), engine, np.uint64)
     for name in ("cu", "simd", "slot", "start"):
         place = place << np.uint64(8) | rows[name].astype(np.uint64)
-    return int(_mix(_mix(place) ^ rows["time"].astype(np.uint64)).sum())
-
-
-def _mix(values: NDArray[Any]) -> NDArray[Any]:
-    """The finalizer of SplitMix64."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        values = (values ^ values >> np.uint64(shift)) * np.uint64(factor)
-    return values
+    return int(mix(mix(place) ^ rows["time"].astype(np.uint64)).sum())
