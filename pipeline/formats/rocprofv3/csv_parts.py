@@ -21,8 +21,6 @@ from pipeline.model.tables.table import NAME
 
 MOST_PROCESSES = 4096
 _GLIMPSE_BYTES = 64 * 1024
-_SPREADSHEET_DIGITS = 15
-_ENOUGH_TO_TELL = 12
 
 
 @dataclass
@@ -93,7 +91,7 @@ def open_part(local: LocalFile) -> Part:
     assert local.match is not None
     layout = layouts.LAYOUTS[local.match.kind]
     name = split_name(local.name)
-    file = CsvFile(local.path, local.origin, *layout.signatures)
+    file = CsvFile(local.path, local.origin, *layout.signatures, written_quoted=True)
     if missing := [name for name in layout.signature if name not in file.header]:
         raise CaptureRefused(
             local.origin,
@@ -173,27 +171,4 @@ def _bound(file: CsvFile, layout: Layout, block_bytes: int | None = None) -> Ite
             binding["LDS_Block_Size"] = ("lds_bytes", binding["LDS_Block_Size"][1])
     types = {name: type for name, (_, type) in binding.items()}
     for batch in file.batches(types, free_text=layout.free_text, block_bytes=block_bytes):
-        columns = {binding[name][0]: column for name, column in columns_of(batch).items()}
-        if not file.header.quoted:
-            _require_every_digit(file.origin, columns)
-        yield columns
-
-
-def _require_every_digit(origin: str, columns: Columns) -> None:
-    """A spreadsheet keeps 15 digits of a number, and may write zeros for the rest."""
-    clocks = [columns[name] for name in columns.keys() & {"start_ns", "end_ns", "timestamp_ns"}]
-    if not clocks:
-        return
-    times = pa.concat_arrays(clocks).drop_null().to_numpy()
-    times = times[times >= 10**_SPREADSHEET_DIGITS]
-    if not len(times) or (times % 10).any():
-        return
-    # Times that were round to begin with have zeros in the last kept digit too.
-    step = 10 ** (len(str(times.min())) - _SPREADSHEET_DIGITS)
-    kept = np.unique(times) // step
-    if len(kept) >= _ENOUGH_TO_TELL and not (times % step).any() and (kept % 10).any():
-        raise CaptureRefused(
-            origin,
-            f"a spreadsheet cut its timestamps to {_SPREADSHEET_DIGITS} digits, as in {times[0]}",
-            "Ingest the profiler's own file, or import it into the spreadsheet as text",
-        )
+        yield {binding[name][0]: column for name, column in columns_of(batch).items()}

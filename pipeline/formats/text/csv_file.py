@@ -16,8 +16,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from pipeline.formats.text.blocks import BLOCK_BYTES, line_blocks
+from pipeline.formats.text.digits import KEPT_DIGITS, LastDigits
 from pipeline.formats.text.header import Header, Signature, find_header
-from pipeline.formats.text.numbers import CLOCK, BadValue, NumberParser
+from pipeline.formats.text.numbers import CLOCK, RESTORE, BadValue, NumberParser
 from pipeline.formats.text.rows import BadRow, RowSplitter
 from pipeline.model.caps import MIB
 from pipeline.model.errors import COPY_AGAIN, CaptureRefused
@@ -32,9 +33,17 @@ _REPLACEMENT = "\ufffd"
 
 class CsvFile:
     def __init__(
-        self, path: Path, origin: str, *signatures: Signature, warnings: list[str] | None = None
+        self,
+        path: Path,
+        origin: str,
+        *signatures: Signature,
+        warnings: list[str] | None = None,
+        written_quoted: bool = False,
     ) -> None:
-        """Find the header that has any one signature. `origin` is the name that errors give."""
+        """Find the header that has any one signature. `origin` is the name that errors give.
+
+        `written_quoted` says that every version of the profiler puts quotes in the header.
+        """
         self.path, self.origin = path, origin
         self.warnings = [] if warnings is None else warnings
         with path.open("rb") as stream:
@@ -49,6 +58,7 @@ class CsvFile:
         if not header.line_end:
             raise CaptureRefused(origin, f"it stops in its header, line {header.line}", COPY_AGAIN)
         self.header: Header = header
+        self.resaved = written_quoted and not header.quoted
 
     def batches(
         self,
@@ -93,6 +103,7 @@ class _Pass:
         self._free_text = self._header.position(free_text) if free_text else None
         self._line = self._header.line + 1
         self._numbers = NumberParser(self._header.delimiter)
+        self._digits = LastDigits(resaved=file.resaved)
         self._bad_bytes = 0
 
     def batches(self, blocks: Iterator[bytes]) -> Iterator[pa.RecordBatch]:
@@ -102,12 +113,21 @@ class _Pass:
         while block:
             following = next(blocks, b"")
             batch, unfinished = self._parse(block, final=not following)
+            self._digits.see(batch[n] for n, at in self._positions.items() if at in self._clocks)
             yield batch
             self._line += _count_lines(block) - _count_lines(unfinished)
             block = unfinished + following
         if self._bad_bytes:
             reading = "were read as Windows-1252" if self._saved_on_windows else "became U+FFFD"
             self._file.warn(f"{self._bad_bytes} bytes that are not UTF-8 {reading}")
+        self._require_every_digit()
+
+    def _require_every_digit(self) -> None:
+        loss = f"its timestamps to {KEPT_DIGITS} digits, as in {self._digits.example}"
+        if self._digits.are_cut:
+            raise CaptureRefused(self._file.origin, f"a spreadsheet cut {loss}", RESTORE)
+        if self._digits.may_be_cut:
+            self._file.warn(f"either the clock is coarse or a spreadsheet cut {loss}")
 
     def _parse(self, block: bytes, *, final: bool) -> tuple[pa.RecordBatch, bytes]:
         if final:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 CLOCK = pa.duration("ns")
-"""Asks for a timestamp column. It arrives as int64, and helps to show a cut in the last row."""
+"""Asks for a timestamp column. It arrives as int64, and is checked for digits that were lost."""
 
 _MISSING = ("", "-", "na", "n/a", "#n/a", "none", "null", "nan")
 _EXACT_IN_A_DOUBLE = 2**53
@@ -16,7 +16,7 @@ _SCIENTIFIC = r"^-?\d{1,20}([.,]\d{1,20})?e\+?\d{1,2}$"
 _DECIMAL = r"^-?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _WHOLE = r"^(-?\d{1,20}|0x[0-9a-f]{1,16})$"
 
-_RESTORE = "Ingest the profiler's own file, or import it into the spreadsheet as text"
+RESTORE = "Ingest the profiler's own file, or import it into the spreadsheet as text"
 _CORRECT = "Correct that value, or ingest the profiler's own file"
 
 
@@ -113,7 +113,7 @@ def _integers(cells: pa.Array, type: pa.DataType, delimiter: str) -> pa.Array:
         _refuse_first(
             pc.and_(was_float, pc.greater(numbers, pa.scalar(_EXACT_IN_A_DOUBLE, type))),
             "went through floating point, which lost its last digits",
-            _RESTORE,
+            RESTORE,
         )
         return numbers
     return pa.array(
@@ -128,7 +128,7 @@ def _written_out(cells: pa.Array) -> pa.Array:
     for row in pc.indices_nonzero(scientific).to_pylist():
         number = Decimal(cells[row].as_py().replace(",", "."))
         if int(number.as_tuple().exponent) > 0 or abs(number) > _EXACT_IN_A_DOUBLE:
-            raise BadValue(row, "was rounded by a spreadsheet, so its digits are lost", _RESTORE)
+            raise BadValue(row, "was rounded by a spreadsheet, so its digits are lost", RESTORE)
         expanded.append(f"{number.normalize():f}")
     return pc.replace_with_mask(cells, scientific, pa.array(expanded, pa.string()))
 
