@@ -1,6 +1,7 @@
 """Zip and tar files that hold captures."""
 
 import posixpath
+import re
 import stat
 import tarfile
 import zipfile
@@ -11,29 +12,48 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
-from pipeline.formats.compression import DAMAGE, decompressing, is_compressed
+from pipeline.formats import zipped
+from pipeline.formats.compression import decompressing, is_compressed
 from pipeline.formats.listing import Match
 from pipeline.formats.probe import Probe
 from pipeline.model.caps import GIB, Caps, how_to_raise
 from pipeline.model.errors import CaptureRefused
 
 FORMAT = "bundle"
-BUNDLE_DAMAGE = (*DAMAGE, tarfile.TarError, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+BUNDLE_DAMAGE = (*zipped.ZIP_DAMAGE, tarfile.TarError)
 
 # Zip files that are something else: checkpoints, documents and packages.
 _NOT_BUNDLES = (".pt", ".pth", ".ckpt", ".bin", ".npz", ".xlsx", ".ods", ".docx", ".whl", ".jar")
+_TAR_CHECKSUM = re.compile(rb" *[0-7]{3,7}[ \0]+")
 
 
 def recognize_bundle(probe: Probe) -> Match | None:
-    if probe.head.startswith(b"PK\x03\x04") and not probe.name.lower().endswith(_NOT_BUNDLES):
+    if probe.head.startswith(zipped.MAGIC) and not probe.name.lower().endswith(_NOT_BUNDLES):
         return Match(FORMAT, "zip")
-    return Match(FORMAT, "tar") if probe.head[257:262] == b"ustar" else None
+    return _outermost(probe) if _is_tar(probe.head) else None
 
 
 def recognize_damage(probe: Probe) -> Match | None:
     """Compression that breaks before its content can be told may well hold a capture."""
     is_log = probe.name.lower().endswith((".log", ".txt", ".out", ".err"))
-    return Match(FORMAT, "tar") if probe.damage and not is_log else None
+    return _outermost(probe) if probe.damage and not is_log else None
+
+
+def _outermost(probe: Probe) -> Match:
+    return Match(FORMAT, "zip" if probe.member else "tar")
+
+
+def _is_tar(head: bytes) -> bool:
+    """The oldest kind has no magic, only a checksum in each header."""
+    if head[257:262] == b"ustar":
+        return True
+    if not _TAR_CHECKSUM.fullmatch(head[148:156]):
+        return False
+    try:
+        tarfile.TarInfo.frombuf(head[: tarfile.BLOCKSIZE], "utf-8", "replace")
+    except tarfile.HeaderError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -43,6 +63,15 @@ class Member:
     modified: float
     content: IO[bytes]
     """Readable until the next member is taken."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """A hard or symbolic link."""
+
+    name: str
+    target: str
+    """From the top of the bundle."""
 
 
 @dataclass
@@ -75,30 +104,33 @@ class Budget:
         )
 
 
-def members(location: str, path: Path, kind: str, budget: Budget) -> Iterator[Member]:
-    """The regular files of a bundle, in stored order. Links are left out."""
+def members(location: str, path: Path, kind: str, budget: Budget) -> Iterator[Member | Link]:
+    """The regular files and links of a bundle, in stored order."""
     names: set[str] = set()
     for member in (_zip_members if kind == "zip" else _tar_members)(location, path, budget):
+        if isinstance(member, Link) and member.target == member.name:
+            continue  # how tar stores a file that it was given twice
         if member.name in names:
             raise CaptureRefused(location, f"it holds {member.name!r} twice", "Pack it again")
         names.add(member.name)
-        budget.spend(size=member.size)
+        if isinstance(member, Member):
+            budget.spend(size=member.size)
         yield member
 
 
-def _zip_members(location: str, path: Path, budget: Budget) -> Iterator[Member]:
+def _zip_members(location: str, path: Path, budget: Budget) -> Iterator[Member | Link]:
     with zipfile.ZipFile(path) as bundle:
         budget.spend(files=sum(not info.is_dir() for info in bundle.infolist()))
         names = [_safe_name(location, info.filename) for info in bundle.infolist()]
         for name, info in zip(names, bundle.infolist(), strict=True):
             with bundle.open(info) as content:
                 if stat.S_ISLNK(info.external_attr >> 16):
-                    _check_link(location, name, content.read(4096).decode(errors="replace"))
+                    yield _symlink(name, content.read(4096).decode(errors="replace"))
                 elif not info.is_dir():
                     yield Member(name, info.file_size, _zip_time(info), content)
 
 
-def _tar_members(location: str, path: Path, budget: Budget) -> Iterator[Member]:
+def _tar_members(location: str, path: Path, budget: Budget) -> Iterator[Member | Link]:
     with ExitStack() as stack:
         stream = stack.enter_context(path.open("rb"))
         if is_compressed(head := stream.peek(8)):
@@ -109,7 +141,9 @@ def _tar_members(location: str, path: Path, budget: Budget) -> Iterator[Member]:
             # Folders are free, but only so many: a flood of them must end too.
             budget.spend(files=not info.isdir() or count > 2 * budget.caps.max_source_files)
             if info.issym():
-                _check_link(location, name, info.linkname)
+                yield _symlink(name, info.linkname)
+            elif info.islnk():
+                yield Link(name, _normalized(info.linkname))
             elif info.isfile() and (content := bundle.extractfile(info)):
                 yield Member(name, info.size, info.mtime, content)
         while stream.read(2**20):  # a compressor checks its sum at the very end
@@ -129,9 +163,16 @@ class _Header(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from None
 
 
+def escapes(name: str) -> bool:
+    return name.startswith("/") or name.split("/")[0] == ".." or name[1:3] == ":/"
+
+
+def _normalized(recorded: str) -> str:
+    return posixpath.normpath(recorded.replace("\\", "/")).encode(errors="replace").decode()
+
+
 def _safe_name(location: str, recorded: str) -> str:
-    name = posixpath.normpath(recorded.replace("\\", "/")).encode(errors="replace").decode()
-    if name.startswith("/") or name.split("/")[0] == ".." or name[1:3] == ":/":
+    if escapes(name := _normalized(recorded)):
         raise CaptureRefused(
             location,
             f"the member {recorded!r} escapes its folder",
@@ -140,14 +181,8 @@ def _safe_name(location: str, recorded: str) -> str:
     return name
 
 
-def _check_link(location: str, name: str, target: str) -> None:
-    path = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
-    if path.startswith("/") or path.split("/")[0] == "..":
-        raise CaptureRefused(
-            location,
-            f"the member {name!r} is a link that escapes its folder",
-            "Pack it again with links followed, as `tar -h` does",
-        )
+def _symlink(name: str, target: str) -> Link:
+    return Link(name, _normalized(posixpath.join(posixpath.dirname(name), target)))
 
 
 def _zip_time(info: zipfile.ZipInfo) -> float:

@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from pipeline.formats import zipped
 from pipeline.model.errors import CaptureRefused
 
 _COMPRESSED = re.compile(r"(?<=.)(\.(gz|zst|zstd|bz2|xz))+$", re.IGNORECASE)
+_PACKED_ENDINGS = ("", ".gz", ".zst", ".zstd", ".bz2", ".xz", zipped.ENDING)
 
 
 def plain_name(path: str) -> str:
@@ -37,6 +39,8 @@ class Match:
     """Whether ROCPROF_MAX_FILE_MIB covers it. If so it is checked before `read` is called."""
     notes: tuple[str, ...] = ()
     """What else `group` must know of the content, such as the paths that a manifest names."""
+    name: str = ""
+    """Set by ingestion for a file zipped on its own: its name in the zip."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +60,20 @@ class Entry:
 
     @property
     def name(self) -> str:
-        return plain_name(self.path)
+        if self.match is None and self.path.lower().endswith(zipped.ENDING):
+            return plain_name(self.path[: -len(zipped.ENDING)])  # a bundle would have a match
+        return (self.match and self.match.name) or plain_name(self.path)
+
+    @property
+    def is_unclaimed(self) -> bool:
+        """No reader takes it, so one may keep it with a capture by its name."""
+        return self.match is None or self.match.format == "unsupported"
+
+    @property
+    def refusal(self) -> CaptureRefused:
+        """Why an `unsupported` file is refused: its match notes the cause and the remedy."""
+        assert self.match
+        return CaptureRefused(self.path, *self.match.notes)
 
 
 class Listing:
@@ -87,6 +104,10 @@ class Listing:
         """The free files that the reader of `format` recognized, in path order."""
         return self._free(self._by_format.get(format, ()))
 
+    def all_of(self, format: str) -> list[Entry]:
+        """The files that the reader of `format` recognized, free or not."""
+        return list(self._by_format.get(format, ()))
+
     def beside(self, folder: str) -> list[Entry]:
         """The free files directly in a folder, recognized or not."""
         return self._free(self._by_folder.get(folder, ()))
@@ -101,6 +122,13 @@ class Listing:
     def get(self, path: str) -> Entry | None:
         """Any listed file, free or not."""
         return self._entries.get(path)
+
+    def versions_of(self, path: str) -> list[Entry]:
+        """The listed files, free or not, that are this file or a compressed form of it."""
+        paths = [path + ending for ending in _PACKED_ENDINGS]
+        paths.append(posixpath.splitext(path)[0] + zipped.ENDING)
+        found = filter(None, map(self._entries.get, paths))
+        return [entry for entry in found if entry.name == posixpath.basename(path)]
 
     def resolve(self, referrer: Entry, reference: str) -> Entry:
         """The file that a manifest or an index names, or CaptureRefused if it is out of bounds."""

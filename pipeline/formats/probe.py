@@ -1,12 +1,13 @@
 """A look at the start of one file, for readers to recognize it by. Nothing is read until asked."""
 
 import re
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import BinaryIO
 
-from pipeline.formats.compression import DAMAGE, decompressing, is_compressed
+from pipeline.formats import zipped
+from pipeline.formats.compression import decompressing, is_compressed
 from pipeline.formats.listing import plain_name
 from pipeline.model.text import encoding_of
 
@@ -21,12 +22,26 @@ _CREATE_TABLE = re.compile(rb"CREATE TABLE (?:IF NOT EXISTS )?[\"`'\[]?(\w+)", r
 class Probe:
     def __init__(self, path: str, size: int, opener: Callable[[], BinaryIO]) -> None:
         self.path = path
-        self.name = plain_name(path)
         self.size = size
         """Size on disk, before any unpacking."""
         self.damage: Exception | None = None
         """Set once a read has met compression that is cut or corrupt."""
+        self.storage_failed = False
+        """Set once a read has raised OSError."""
         self._opener = opener
+
+    @cached_property
+    def name(self) -> str:
+        """Its base name once it is unpacked. Only a zip is opened to learn that."""
+        return plain_name(self.member or self.path)
+
+    @cached_property
+    def member(self) -> str | None:
+        """The one file in it, if it is a zip that serves only as compression."""
+        if not self.path.lower().endswith(zipped.ENDING):
+            return None
+        with self._opened() as stream:
+            return zipped.sole_member(self.path, stream)
 
     @property
     def was_read(self) -> bool:
@@ -56,13 +71,25 @@ class Probe:
 
     def read(self, limit: int) -> bytes:
         """Up to `limit` unpacked bytes from the start; fewer if the compression is damaged."""
-        with self._opener() as stream:
-            data = stream.read(limit)
+        if self.member:
+            data = self._read_through([], limit)
+        else:
+            with self._opened() as stream:
+                data = stream.read(limit)
         layers = 0
         while is_compressed(data) and layers < _MOST_LAYERS:
             layers += 1
             data = self._unpack(layers, limit)
         return data
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
+        try:
+            with self._opener() as stream:
+                yield stream
+        except OSError:
+            self.storage_failed = True
+            raise
 
     def _unpack(self, layers: int, limit: int) -> bytes:
         magics: list[bytes] = []
@@ -75,14 +102,16 @@ class Probe:
     def _read_through(self, magics: list[bytes], limit: int) -> bytes:
         data = bytearray()
         with ExitStack() as stack:
-            stream = stack.enter_context(self._opener())
+            stream = stack.enter_context(self._opened())
             # Small steps, so that what precedes a cut is still there to recognize.
             try:
+                if self.member:
+                    stream = stack.enter_context(zipped.unzipping(stream, self.member))
                 for magic in magics:
                     stream = stack.enter_context(decompressing(stream, magic))
                 while chunk := stream.read(min(_STEP_BYTES, limit - len(data))):
                     data += chunk
-            except DAMAGE as error:
+            except zipped.ZIP_DAMAGE as error:
                 if getattr(error, "errno", None):
                     raise
                 self.damage = error

@@ -8,10 +8,15 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
+from pipeline.formats import own_names
 from pipeline.formats.listing import Entry, Listing, Match
 from pipeline.formats.probe import HEAD_BYTES, Probe
 from pipeline.formats.reader import Capture, Group, Reader, Source, process_key
+from pipeline.formats.rocprof.dispatch_table import V1_SIGNATURES, V2_SIGNATURES
+from pipeline.formats.rocprofv3.csv_layouts import EVENT_LAYOUTS
 from pipeline.formats.text import find_header
+from pipeline.formats.text.header import MOST_LINES_ABOVE
+from pipeline.formats.trace.orphans import orphans
 from pipeline.model.errors import COPY_AGAIN, CaptureRefused
 
 _USE_ROCPROFV3 = "Profile with `rocprofv3 --output-format rocpd` (or csv, or json)"
@@ -21,11 +26,28 @@ _ADD_A_FORM = (
 )
 _ROCPROFV3_NAME = re.compile(r"(?is)(?:(.*)_)?results\.(pftrace|otf2)")
 _CAPTURE_STEM = r"(kernel_trace|api_trace|counter_collection|copy_trace|pmc_perf)"
-_CAPTURE_NAME = rf"({_CAPTURE_STEM}\.csv|results\.(db|json)|\.(rpd|rgp|att|pftrace))$"
+_RECORDS_NAME = rf"^({own_names.RECORDS})\.csv$"
+_SHARED_NAME = rf"^({own_names.SHARED})\.(csv|json|db)$"
+_CAPTURE_NAME = (
+    rf"{_RECORDS_NAME}|{_SHARED_NAME}"
+    rf"|({_CAPTURE_STEM}\.csv|results\.(db|json)|\.(rpd|rgp|att|pftrace))$"
+)
+_WORKBOOK_NAME = (
+    rf"({_CAPTURE_STEM}|^({own_names.RECORDS}|{own_names.SHARED}))"
+    r"(\.csv)?\.(xls[xmb]?|ods|numbers)$"
+)
+_COMPANION_NAME = rf"^{own_names.COMPANIONS}\.csv$"
+_PACKED_NAME = r"\.(zip|tar|tgz)$"
+_TABLES = (*V1_SIGNATURES, *V2_SIGNATURES, *(layout.signature for layout in EVENT_LAYOUTS))
+_JSON_ON_A_LATER_LINE = re.compile(
+    r'\n\{\s*"(rocprofiler-sdk-tool|traceEvents|schemaVersion"\s*:\s*\d+\s*,\s*"deviceProperties)"'
+)
+_SECTOR_BYTES = 512
 _PACKETS_TO_BE_SURE = 4
 _LOSES_LABELS = "whose captures would lose their labels and dates if they were ingested"
-_RAW_COPIES = {Match("unsupported", "archive"): "data", Match("unsupported", "lake"): "raw"}
+_RAW_COPIES = {"archive": "data", "lake": "raw"}
 _SMALLEST_PAGE_BYTES = 512
+_FAILED = "reader-failed"
 
 
 @dataclass(frozen=True)
@@ -38,7 +60,7 @@ class Unsupported:
 
 def _named(pattern: str) -> Callable[[Probe], object]:
     search = re.compile(pattern, re.IGNORECASE).search
-    return lambda probe: search(probe.name)
+    return lambda probe: search(own_names.without_copy_mark(probe.name))
 
 
 def _is_perfetto(probe: Probe) -> bool:
@@ -70,6 +92,35 @@ def _is_cut_sqlite(probe: Probe) -> bool:
     head = probe.head
     declared = int.from_bytes(head[16:18]) * int.from_bytes(head[28:32])
     return probe.is_sqlite and len(head) < min(HEAD_BYTES, max(declared, _SMALLEST_PAGE_BYTES))
+
+
+def _is_zeros(probe: Probe) -> bool:
+    """A file system may record a file's size before its content."""
+    is_named = _named(f"{_CAPTURE_NAME}|{_COMPANION_NAME}|{_PACKED_NAME}")(probe)
+    return bool(is_named and probe.head and not any(probe.head[:_SECTOR_BYTES]))
+
+
+def _has_buried_header(probe: Probe) -> bool:
+    if not probe.name.lower().endswith((".csv", ".tsv")):
+        return False
+    header = find_header(probe.text, *_TABLES, lines_above=len(probe.text))
+    return header is not None and header.line > MOST_LINES_ABOVE + 1
+
+
+def _has_buried_json(probe: Probe) -> bool:
+    name = own_names.without_copy_mark(probe.name).lower()
+    if not name.endswith(".json") or name.endswith("config.json"):
+        return False
+    return bool(_JSON_ON_A_LATER_LINE.search(probe.text))
+
+
+def _is_only_named(probe: Probe) -> bool:
+    """Other programs write `results.csv` and `42_results.json` too, but not empty or malformed."""
+    if _named(_RECORDS_NAME)(probe):
+        return True
+    if _named(r"^\d+_results\.json$")(probe):
+        return not probe.text.lstrip().startswith(("{", "["))
+    return bool(_named(_SHARED_NAME)(probe)) and not probe.text.strip()
 
 
 # The first that fits is the one reported.
@@ -127,12 +178,18 @@ KINDS = {
     "spreadsheet": Unsupported(
         "a capture saved as a workbook, whose numbers keep only 15 digits",
         "Ingest the profiler's own CSV file",
-        _named(rf"{_CAPTURE_STEM}(\.csv)?\.(xlsx?|ods)$"),
+        _named(_WORKBOOK_NAME),
     ),
     "packed": Unsupported(
         "a 7z, RAR or LZ4 archive",
         "Unpack it, or pack it again as .zip, .tar, .gz or .zst",
         lambda p: p.head.startswith((b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\x04\x22\x4d\x18")),
+    ),
+    "zeros": Unsupported(
+        "named like a capture but starts with zero bytes",
+        COPY_AGAIN,
+        _is_zeros,
+        trouble="as files do that were being written when their node crashed",
     ),
     "not-sqlite": Unsupported(
         "named like a profiler's database but empty, or without SQLite's header",
@@ -140,42 +197,72 @@ KINDS = {
         lambda p: _named(r"(\.rpd|_results\.db)$")(p) and not p.is_sqlite,
     ),
     "cut-sqlite": Unsupported("a database that is cut short", COPY_AGAIN, _is_cut_sqlite),
+    "buried-header": Unsupported(
+        f"a profiler's table under more than {MOST_LINES_ABOVE} lines of other text",
+        "Delete the lines above its header",
+        _has_buried_header,
+    ),
+    "buried-json": Unsupported(
+        "a profiler's JSON under lines of other text",
+        "Delete the lines above its first `{`",
+        _has_buried_json,
+    ),
+    "only-named": Unsupported(
+        "named like a profiler's output",
+        "Copy the profiler's own file again, or rename this one if it is something else",
+        _is_only_named,
+        trouble="but is empty or does not start like it",
+    ),
 }
 
 
 class UnsupportedReader(Reader):
     format = "unsupported"
+    version = 2
     richness = -1
 
     def recognize(self, probe: Probe) -> Match | None:
-        fitting = (name for name, kind in KINDS.items() if kind.test(probe))
-        return next((Match(self.format, name) for name in fitting), None)
+        for name, kind in KINDS.items():
+            if kind.test(probe):
+                cause = f"it is {kind.what}, {kind.trouble}"
+                return Match(self.format, name, notes=(cause, kind.remedy))
+        return None
 
     def group(self, listing: Listing) -> Iterable[Group]:
+        yield from orphans(listing)
         for entry in listing.matching(self.format):
             assert entry.match
             named = _ROCPROFV3_NAME.fullmatch(entry.name)
             key = process_key(entry.folder, named[1] or "") if named else entry.path
             parts = _otf2_parts(entry, listing) if entry.match.kind == "otf2" else []
-            yield Group(key, entry.path, (entry, *parts), _refusal(entry.path, entry.match))
+            yield Group(key, entry.path, (entry, *parts), entry.refusal)
 
     def read(self, source: Source) -> Iterator[Capture]:
         file = source.files[0]
         assert file.match
-        raise _refusal(file.origin, file.match)
+        raise CaptureRefused(file.origin, *file.match.notes)
+
+
+def failure_of(reader: Reader, error: Exception) -> Match:
+    """For a file that a reader raised an error on, and so may be one of its captures."""
+    detail = (str(error).splitlines() or [""])[0][:300].encode(errors="replace").decode()
+    cause = f"the {reader.format} reader failed on it ({type(error).__name__}: {detail})"
+    remedy = "Upgrade or uninstall that reader's package, or move the file out of the source folder"
+    return Match(UnsupportedReader.format, _FAILED, notes=(cause, remedy))
+
+
+def is_failure(match: Match | None) -> bool:
+    return match is not None and (match.format, match.kind) == (UnsupportedReader.format, _FAILED)
 
 
 def without_raw_copies(entries: Collection[Entry]) -> list[Entry]:
     """The raw copies in an archive or a lake look like any compressed capture."""
     folders = tuple(
-        f"{e.folder}/{_RAW_COPIES[e.match]}/" for e in entries if e.match in _RAW_COPIES
+        f"{entry.folder}/{_RAW_COPIES[entry.match.kind]}/"
+        for entry in entries
+        if entry.match and entry.is_unclaimed and entry.match.kind in _RAW_COPIES
     )
     return [entry for entry in entries if not entry.path.startswith(folders)]
-
-
-def _refusal(path: str, match: Match) -> CaptureRefused:
-    kind = KINDS[match.kind]
-    return CaptureRefused(path, f"it is {kind.what}, {kind.trouble}", kind.remedy)
 
 
 def _otf2_parts(anchor: Entry, listing: Listing) -> list[Entry]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from pipeline.formats.listing import Entry, Match
 from pipeline.formats.probe import Probe
+from pipeline.formats.unsupported import is_failure
 from pipeline.ingest import label_files
 from pipeline.ingest.grouping import Unit, recognize, units_of
 from pipeline.ingest.label_files import GivenLabels, LabelFiles, labels_from_path
@@ -133,7 +134,9 @@ def _recognized(
     else:
         fresh = [look(entry) for entry in unknown]
     for entry in filter(None, fresh):
-        seen.note_match(entry)
+        # A reader may be mended without a new version, so it is asked again where it failed.
+        if not is_failure(entry.match):
+            seen.note_match(entry)
     return [entry for entry in (*recalled, *fresh) if entry]
 
 

@@ -4,15 +4,16 @@ import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pipeline.formats import bundles
 from pipeline.formats.listing import Entry, Listing, Match
 from pipeline.formats.probe import Probe
-from pipeline.formats.reader import Group
-from pipeline.formats.registry import readers
-from pipeline.formats.unsupported import without_raw_copies
+from pipeline.formats.reader import Group, Reader
+from pipeline.formats.registry import BUILT_IN, readers
+from pipeline.formats.unsupported import failure_of, without_raw_copies
+from pipeline.model.errors import CaptureRefused
 
 log = logging.getLogger(__name__)
 
@@ -57,16 +58,39 @@ class Unit:
 
 
 def recognize(probe: Probe) -> Match | None:
+    match = _first_match(probe)
+    if match and probe.member and match.format != bundles.FORMAT:
+        return replace(match, name=probe.name)
+    return match
+
+
+def _first_match(probe: Probe) -> Match | None:
+    failure = None
     for reader in readers().values():
         try:
             if match := reader.recognize(probe):
                 # A tar shows its first member's text, which a reader could take for its own.
                 return (probe.was_read and bundles.recognize_bundle(probe)) or match
-        except OSError:
+        except Exception as error:  # one odd file must not stop the discovery of the others
+            if probe.storage_failed:
+                raise
+            log.debug("%s: the %s reader failed on it", probe.path, reader.format, exc_info=True)
+            failure = failure or failure_of(reader, error)
+    return bundles.recognize_bundle(probe) or bundles.recognize_damage(probe) or failure
+
+
+def _groups(reader: Reader, listing: Listing) -> list[Group]:
+    try:
+        return list(reader.group(listing))
+    except Exception as error:  # one reader must not stop the others
+        if reader in BUILT_IN and isinstance(error, OSError):
             raise
-        except Exception:  # one odd file must not stop the discovery of the others
-            log.warning("%s: the %s reader failed on it", probe.path, reader.format, exc_info=True)
-    return bundles.recognize_bundle(probe) or bundles.recognize_damage(probe)
+        log.debug("the %s reader failed to group its files", reader.format, exc_info=True)
+        why = failure_of(reader, error).notes
+        return [
+            Group(entry.path, entry.path, (entry,), CaptureRefused(entry.path, *why))
+            for entry in listing.matching(reader.format)
+        ]
 
 
 def units_of(
@@ -78,7 +102,7 @@ def units_of(
     listing = Listing(without_raw_copies(entries), look_up)
     forms: dict[str, list[tuple[str, Group]]] = defaultdict(list)
     for format, reader in readers().items():
-        for group in list(reader.group(listing)):
+        for group in _groups(reader, listing):
             listing.take(group.files)
             if only is None or any(entry.path in only for entry in group.files):
                 forms[group.key].append((format, group))

@@ -50,12 +50,15 @@ class Seen:
         known = self._known["files"].get(entry.path)
         if known is None or known[:3] != [entry.size, entry.modified_ns, entry.stamp]:
             return None
-        match = Match(known[3], known[4], known[5], tuple(known[6])) if len(known) > 3 else None
+        found = known[3:]
+        match = Match(found[0], found[1], found[2], tuple(found[3]), *found[4:]) if found else None
         return Entry(entry.path, entry.size, entry.modified_ns, entry.stamp, match)
 
     def note_match(self, entry: Entry) -> None:
         match = entry.match
-        found = [match.format, match.kind, match.capped, list(match.notes)] if match else []
+        found = (
+            [match.format, match.kind, match.capped, list(match.notes), match.name] if match else []
+        )
         self._note("files", entry.path, [entry.size, entry.modified_ns, entry.stamp, *found])
 
     def last_visit(self, key: str) -> Visit | None:

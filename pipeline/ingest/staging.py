@@ -2,15 +2,19 @@
 
 import posixpath
 import socket
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import IO
+from typing import IO, BinaryIO
 
-from pipeline.formats import bundles
+from pipeline.formats import bundles, zipped
+from pipeline.formats.bundle_links import BROKEN_LINK, destination
 from pipeline.formats.bundles import Budget
-from pipeline.formats.compression import DAMAGE, decompressing, is_compressed
+from pipeline.formats.compression import decompressing, is_compressed
 from pipeline.formats.listing import Entry
+from pipeline.formats.own_names import could_be_capture
 from pipeline.formats.probe import Probe
 from pipeline.formats.reader import Group, LocalFile
 from pipeline.ingest.grouping import recognize
@@ -64,23 +68,51 @@ class Stage:
         depth = self._depth.get(entry.path, 0) + 1
         self.budget.require_depth(depth)
         folder = self.new_folder()
-        found: list[Entry] = []
+        found: dict[str, Entry] = {}
+        links: dict[str, str] = {}
         try:
             for member in bundles.members(
                 entry.path, self.original(entry), entry.match.kind, self.budget
             ):
-                if "__MACOSX" in member.name or posixpath.basename(member.name).startswith("._"):
+                if zipped.is_litter(member.name):
                     continue
-                target = folder / str(len(found))
-                found.append(self._extract(entry, member, target))
-                self._local[found[-1].path], self._depth[found[-1].path] = target, depth
+                if isinstance(member, bundles.Link):
+                    links[member.name] = member.target
+                else:
+                    found[member.name] = self._extract(entry, member, folder / str(len(found)))
         except bundles.BUNDLE_DAMAGE as error:
             raise _damaged(entry.path, error, f"after {len(found)} files") from None
-        return found
+        entries = [*found.values(), *self._linked(entry, links, found)]
+        self._depth |= {each.path: depth for each in entries}
+        return entries
+
+    def _linked(
+        self, bundle: Entry, links: dict[str, str], found: dict[str, Entry]
+    ) -> Iterator[Entry]:
+        """Each link to a file is that file under another name. A folder is there already."""
+        folders = {posixpath.dirname(name) for name in found} if links else set()
+        nothing = self.new_folder() / "nothing"
+        nothing.touch()
+        for name in links:
+            path, end = f"{bundle.path}/{name}", destination(bundle.path, name, links)
+            if end in found:
+                yield self._alias(path, found[end])
+            elif could_be_capture(name) and end not in folders:
+                self._local[path] = nothing
+                yield Entry(path, 0, bundle.modified_ns, match=BROKEN_LINK)
+
+    def _alias(self, path: str, target: Entry) -> Entry:
+        self.budget.spend(size=target.size)
+        local = self._local[path] = self._local[target.path]
+        # A file past the file cap was not unpacked in full, and is refused under any name.
+        is_whole = local.stat().st_size == target.size
+        match = recognize(Probe(path, target.size, partial(_open, local)))
+        return replace(target, path=path, match=match if is_whole or not match else target.match)
 
     def _extract(self, bundle: Entry, member: bundles.Member, target: Path) -> Entry:
         path = f"{bundle.path}/{member.name}"
-        probe = Probe(path, member.size, lambda: target.open("rb"))
+        self._local[path] = target
+        probe = Probe(path, member.size, partial(_open, target))
         limit = self.settings.caps.max_file_mib * MIB
         with target.open("wb") as stream:
             _copy(member.content, stream, limit)
@@ -94,23 +126,27 @@ class Stage:
 
     def _plain(self, entry: Entry) -> Path:
         path, depth = self.original(entry), self._depth.get(entry.path, 0)
-        while is_compressed(head := _head(path)):
+        member = Probe(entry.path, entry.size, partial(_open, path)).member
+        while member or is_compressed(_head(path)):
             depth += 1
             self.budget.require_depth(depth)
-            path = self._decompress(entry, path, head)
+            path, member = self._decompress(entry, path, member), None
         return path
 
-    def _decompress(self, entry: Entry, path: Path, head: bytes) -> Path:
+    def _decompress(self, entry: Entry, path: Path, member: str | None) -> Path:
         target = self.new_folder() / entry.name
         with path.open("rb") as packed, target.open("wb") as plain:
             try:
-                stream = decompressing(packed, head)
+                if member:
+                    stream = zipped.unzipping(packed, member)
+                else:
+                    stream = decompressing(packed, _head(path))
                 while chunk := stream.read(MIB):
                     plain.write(chunk)
                     self.budget.spend(size=len(chunk))
                     if entry.match and entry.match.capped:
                         self.settings.caps.require_file_size(entry.path, plain.tell())
-            except DAMAGE as error:
+            except zipped.ZIP_DAMAGE as error:
                 reached = entry.size if packed.closed else packed.tell()
                 raise _damaged(entry.path, error, f"by byte {reached}") from None
         return target
@@ -135,6 +171,10 @@ def require_unchanged(entries: tuple[Entry, ...], settings: Settings) -> None:
 
 def _is_bundle(entry: Entry) -> bool:
     return entry.match is not None and entry.match.format == bundles.FORMAT
+
+
+def _open(path: Path) -> BinaryIO:
+    return path.open("rb")
 
 
 def _head(path: Path) -> bytes:

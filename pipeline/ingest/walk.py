@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, cast
 
 from pipeline.formats.listing import Entry
+from pipeline.formats.own_names import could_be_capture
 from pipeline.lake.layout import MARKER, OWN_NAMES
 from pipeline.model.errors import CaptureDeferred, CaptureRefused, RoclakeError
 from pipeline.model.settings import Settings
 from pipeline.model.storage import filesystem, is_local, is_within
 
 _NEVER_CAPTURES = frozenset({".git", ".snapshot", "__MACOSX", "__pycache__"})
-_CAPTURE_ENDINGS = (".db", ".csv", ".json", ".att", ".rpd", ".rgp", ".gz", ".zst", ".zip", ".tar")
 
 
 def open_source(path: str, settings: Settings) -> BinaryIO:
@@ -101,7 +101,7 @@ class Walker:
 
     def _is_text(self, item: os.DirEntry[str]) -> bool:
         printable = item.path.encode(errors="replace").decode()
-        if printable != item.path and (item.is_dir() or _looks_like_capture(item.name)):
+        if printable != item.path and (item.is_dir() or could_be_capture(item.name)):
             self.problems.append(CaptureRefused(printable, "its name is not UTF-8", "Rename it"))
         return printable == item.path
 
@@ -110,7 +110,7 @@ class Walker:
         if not os.path.exists(target) or not self._is_inside(target):
             if os.path.isdir(target):
                 self.links_not_followed.append(link.path)
-            elif _looks_like_capture(link.name):
+            elif could_be_capture(link.name):
                 cause = "outside the source folder" if os.path.exists(target) else "to nothing"
                 remedy = "Copy the file in, or add its folder to extra_roots"
                 self.problems.append(CaptureRefused(link.path, f"it is a link {cause}", remedy))
@@ -132,10 +132,6 @@ def unreadable(path: str, error: OSError) -> CaptureDeferred:
         f"it cannot be read ({error.strerror or error})",
         "Check its permissions and storage; the next run tries again",
     )
-
-
-def _looks_like_capture(name: str) -> bool:
-    return name.lower().endswith(_CAPTURE_ENDINGS)
 
 
 def _local_entry(path: str, found: os.stat_result) -> Entry | None:

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import stat
 import tarfile
 import zipfile
 
@@ -12,27 +13,37 @@ from hypothesis import strategies as st
 
 from pipeline.api.ingest import validate
 from pipeline.model.settings import Settings
-from tests.support.rocprofv3 import write_kernel_trace
+from tests.support.rocprofv3 import Process, write_kernel_trace
 
 
 def as_zip(members):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as bundle:
         for name, data in members.items():
+            if isinstance(data, str):
+                name = zipfile.ZipInfo(name)
+                name.external_attr = (stat.S_IFLNK | 0o777) << 16
             bundle.writestr(name, data)
     return buffer.getvalue()
 
 
-def as_tar(members):
+def as_tar(members, link_type=tarfile.SYMTYPE):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as bundle:
         for name, data in members.items():
             info = tarfile.TarInfo(name)
             if isinstance(data, str):
-                info.type, info.linkname, data = tarfile.SYMTYPE, data, b""
+                info.type, info.linkname, data = link_type, data, b""
             info.size = len(data)
             bundle.addfile(info, io.BytesIO(data))
     return buffer.getvalue()
+
+
+def as_v7_tar(name, data):
+    header = bytearray(as_tar({name: data})[:512])
+    header[257:], header[148:156] = bytes(255), b" " * 8
+    header[148:156] = b"%06o\0 " % sum(header)
+    return bytes(header) + as_tar({name: data})[512:]
 
 
 NAME = "run/out_kernel_trace.csv"
@@ -41,8 +52,14 @@ PACKINGS = {
     "OUT_KERNEL_TRACE.CSV.ZST": zstandard.compress,
     "out_kernel_trace.csv.xz": lzma.compress,
     "trace": bz2.compress,
+    "out_kernel_trace.csv.zip": lambda data: as_zip({"out_kernel_trace.csv": data}),
+    "out_kernel_trace.ZIP": lambda data: as_zip(
+        {"out_kernel_trace.csv": gzip.compress(data), "__MACOSX/._x": b"x"}
+    ),
+    "run.tar.zip": lambda data: as_zip({"run.tar": as_tar({NAME: data})}),
+    "v7.tgz": lambda data: gzip.compress(as_v7_tar(NAME, data)),
     "run.ZIP": lambda data: as_zip({NAME: data, "__MACOSX/run/._out_kernel_trace.csv": b"x"}),
-    "run.tar": lambda data: as_tar({f"./{NAME}": data, "run/latest": "out_kernel_trace.csv"}),
+    "run.tar": lambda data: as_tar({f"./{NAME}": data, "latest": "run"}),
     "run.tgz": lambda data: gzip.compress(as_tar({NAME: data})),
     "run.tar.zst": lambda data: zstandard.compress(as_tar({NAME: data})),
     "nested": lambda data: as_zip({"inner.tar": as_tar({f"{NAME}.gz": gzip.compress(data)})}),
@@ -138,3 +155,82 @@ def test_a_flipped_bit_never_defers_or_shortens_a_capture(tmp_path_factory, trac
     (folder / name).write_bytes(packed)
     for outcome in check(folder):
         assert outcome.status == "quarantined" or outcome.rows == {"dispatches": 3}
+
+
+def two_processes(folder):
+    """Their files by name, less the second's agents, which are the same as the first's."""
+    Process(folder, "1").agents()
+    Process(folder, "1").kernels(["a"])
+    Process(folder, "2").kernels(["b"])
+    return {f"run/{path.name}": path.read_bytes() for path in folder.iterdir()}
+
+
+LINKED = {
+    "hard": lambda files: as_tar(
+        files | {"run/2_agent_info.csv": "./run/1_agent_info.csv"}, tarfile.LNKTYPE
+    ),
+    "before its file": lambda files: as_tar({"run/2_agent_info.csv": "1_agent_info.csv"} | files),
+    "in a zip": lambda files: as_zip({"run/2_agent_info.csv": "1_agent_info.csv"} | files),
+    "through others": lambda files: as_tar(
+        files | {"run/2_agent_info.csv": "../a", "a": "latest/1_agent_info.csv", "latest": "run"}
+    ),
+}
+
+
+@pytest.mark.parametrize("link", LINKED)
+def test_a_link_in_a_bundle_is_its_file(inbox, tmp_path, link):
+    (inbox / "bundle").write_bytes(LINKED[link](two_processes(tmp_path / "plain")))
+    assert [outcome.rows for outcome in check(inbox)] == [{"agents": 3, "dispatches": 1}] * 2
+
+
+def test_a_link_counts_against_the_caps_like_its_file(inbox, tmp_path):
+    files = two_processes(tmp_path / "plain")
+    (inbox / "bundle").write_bytes(LINKED["hard"](files))
+    gib = (sum(map(len, files.values())) + len(files["run/1_agent_info.csv"])) / 2**30
+    assert check(inbox, max_source_files=4, max_source_gib=gib)[0].status == "valid"
+    assert "4 files are over" in check(inbox, max_source_files=3)[0].reason
+    assert "max_source_gib" in check(inbox, max_source_gib=gib - 2**-30)[0].reason
+
+
+def test_a_second_name_for_a_packed_capture_is_a_duplicate(roclake, inbox, trace):
+    (inbox / "bundle").write_bytes(as_tar({NAME: trace, "run/latest": "out_kernel_trace.csv"}))
+    report = roclake.ingest(inbox)
+    assert (report["ingested"], report["duplicate"], report["quarantined"]) == (1, 1, 0)
+
+
+def test_a_link_that_leads_nowhere_is_refused_only_if_it_could_be_a_capture(inbox, trace):
+    harmless = {"venv/python": "/usr/bin/python3", "log": "gone.log", "a": "b", "b": "a"}
+    lost = {"run/x.db": "gone.db", "run/loop.csv": "../a"}
+    (inbox / "bundle").write_bytes(as_tar({NAME: trace} | harmless | lost))
+
+    loop, sound, dangling = check(inbox)
+
+    assert sound.status == "valid"
+    assert "run/x.db: it is a link to a file that was not packed" in dangling.reason
+    assert "tar -h" in loop.reason
+
+
+@pytest.mark.parametrize("ending", [".csv.zip", ".zip"])
+def test_files_zipped_one_by_one_are_still_one_process(roclake, inbox, tmp_path, ending):
+    process = Process(tmp_path / "plain")
+    for path in (process.agents(), process.kernels(["a"]), process.api_calls(["hipFree"])):
+        members = {path.name: path.read_bytes(), f"__MACOSX/._{path.name}": b"x"}
+        (inbox / f"{path.stem}{ending}").write_bytes(as_zip(members))
+    [plain] = check(tmp_path / "plain")
+
+    [zipped], [again] = (roclake.ingest(inbox)["captures"] for _ in range(2))
+
+    assert zipped["capture_id"] == plain.capture_id
+    assert again["reason"] == "unchanged since it was read"
+    assert roclake("reingest", plain.capture_id).exit_code == 0
+    counts = "(SELECT count(*) FROM agents) AS agents, (SELECT count(*) FROM api_calls) AS calls"
+    assert roclake.rows(f"SELECT workload, {counts} FROM captures") == [
+        {"workload": "inbox", "agents": 3, "calls": 1}
+    ]
+
+
+def test_zips_that_are_not_named_after_their_file_stay_apart(inbox, tmp_path):
+    for day in ("monday", "tuesday"):
+        trace = write_kernel_trace(tmp_path / day)
+        (inbox / f"{day}.zip").write_bytes(as_zip({trace.name: trace.read_bytes()}))
+    assert len({outcome.capture_id for outcome in check(inbox)}) == 2

@@ -138,6 +138,12 @@ class _Rereading:
 
     def _own_form(self, old: Manifest, forms: list[_Form]) -> _Form:
         found = [form for form in forms if _is_same_process(old, form.spooled)]
+        if not found and old.format not in readers():
+            raise LakeError(
+                old.source,
+                f"it was read by the {old.format} reader, which is not installed",
+                "Install the plug-in or the version of roclake that has it, and run this again",
+            )
         if not found and not self._refusals:
             # A corrected reader can give other rows, and so other fingerprints.
             same_pid = [f for f in forms if len(forms) == 1 or f.spooled.facts.pid == old.facts.pid]

@@ -81,11 +81,20 @@ class _Folder:
         tables = self._named(_JOINED)[:1] or self._named(_LONG_PASS)
         if not tables:
             raise _no_counters(self._source.location)
+        self._report_unreadable()
         yield from self._main_rows(tables[0])
         for file in (*tables[1:], *self._named(_LEVEL_PASS)):
             yield from self._further_counters(file)
         if self._system:
             yield "agents", self._system.agents(sorted(self._agents))
+
+    def _report_unreadable(self) -> None:
+        for file in self._source.files:
+            is_table = any(p.fullmatch(file.name) for p in (_LONG_PASS, _LEVEL_PASS, _TIMESTAMPS))
+            if is_table and not (file.match and file.match.capped):
+                self._capture.warnings.append(
+                    f"The file {file.name} has no header, so it was left out. Copy it again."
+                )
 
     def _named(self, pattern: re.Pattern[str]) -> list[LocalFile]:
         files = [

@@ -53,10 +53,10 @@ class V1Reader(Reader):
     def group(self, listing: Listing) -> Iterable[Group]:
         runs = by_stem(listing.matching(self.format), _stem)
         for folder in {files[0].folder for files in runs.values()}:
-            # The trace can be a fragment that nothing recognizes.
+            # The trace can be a fragment that nothing recognizes, and the table can be empty.
             for entry in listing.beside(folder):
-                unclaimed = entry.match is None or entry.match.format == "unsupported"
-                if unclaimed and entry.name.lower().endswith((_SYSINFO, ".json")):
+                endings = (_SYSINFO, ".json") if entry.size else (_SYSINFO, ".json", ".csv")
+                if entry.is_unclaimed and entry.name.lower().endswith(endings):
                     runs.get(f"{folder.rstrip('/')}/{_stem(entry)}", []).append(entry)
         sidecars = Sidecars(listing)
         for files in runs.values():

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from pipeline.formats.listing import Entry, Listing, Match
+from pipeline.formats.own_names import without_copy_mark
 from pipeline.formats.probe import Probe
 from pipeline.formats.reader import Capture, Group, Reader, Source, process_key
 from pipeline.formats.rocprofv3 import csv_layouts as layouts
@@ -22,6 +23,7 @@ _HEADLESS = "headless"
 _EVENT_KINDS = {_HEADLESS, *(layout.kind for layout in layouts.EVENT_LAYOUTS)}
 _SIGNATURES = [names for layout in layouts.LAYOUTS.values() for names in layout.signatures]
 _PROSE = re.compile(r"\.(py|sh|ipynb|[ch](pp)?|rs|md|rst|html?|log|out|err)$", re.IGNORECASE)
+_TRACE_SUFFIXES = ("_trace", "counter_collection")
 _RICHER_FORMS = ("results.json", "results.db")
 
 
@@ -43,17 +45,32 @@ class CsvReader(Reader):
 
     def group(self, listing: Listing) -> Iterable[Group]:
         by_prefix: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+        copies: dict[tuple[str, str], list[Entry]] = defaultdict(list)
         for entry in listing.matching(self.format):
             if name := file_names.split_name(entry.name):
                 by_prefix[entry.folder, name.prefix].append(entry)
+            elif name := file_names.split_name(without_copy_mark(entry.name)):
+                # `x (1).csv` may be another run's, so it goes only with files of the same mark.
+                mark = posixpath.splitext(entry.name)[0].lower().replace(name.suffix, "")
+                copies[entry.folder, mark].append(entry)
             elif _kind(entry) in _EVENT_KINDS:
                 yield Group(entry.path, entry.path, (entry,))
+        for entries in copies.values():
+            entries.sort(key=_prominence)
+            if _kind(entries[0]) in _EVENT_KINDS:
+                yield Group(entries[0].path, entries[0].path, tuple(entries))
+        unreadable = _unreadable_traces(listing)
         for (folder, prefix), entries in by_prefix.items():
             entries.sort(key=_prominence)
             # Agents and settings alone are no capture, but are kept with one in another form.
             has_records = _kind(entries[0]) not in (layouts.AGENTS.kind, CONFIG)
             if has_records or file_names.siblings(listing, folder, prefix, _RICHER_FORMS):
-                yield Group(process_key(folder, prefix), entries[0].path, tuple(entries))
+                # Without one of its traces, the rest would pass for the whole process.
+                sound = {entry.name.lower() for entry in entries}
+                lost = [e for e in unreadable[folder, prefix] if e.name.lower() not in sound]
+                problem = lost[0].refusal if lost else None
+                files = (*lost, *entries)
+                yield Group(process_key(folder, prefix), files[0].path, files, problem)
 
     def read(self, source: Source) -> Iterator[Capture]:
         for file in source.of_kind(_HEADLESS):
@@ -93,10 +110,20 @@ def _prominence(entry: Entry) -> tuple[int, str]:
     return order.index(True), entry.path
 
 
+def _unreadable_traces(listing: Listing) -> dict[tuple[str, str], list[Entry]]:
+    """The refused CSV files that are named like traces, by folder and prefix."""
+    found = defaultdict(list)
+    for entry in listing.matching("unsupported"):
+        name = file_names.split_name(entry.name)
+        if name and name.suffix.endswith(_TRACE_SUFFIXES) and entry.name.lower().endswith(".csv"):
+            found[entry.folder, name.prefix].append(entry)
+    return found
+
+
 def _lost_its_header(probe: Probe) -> bool:
     """A trace that was cut before its first row can be known only by its name."""
     name = file_names.split_name(probe.name)
-    if name is None or not name.suffix.endswith(("_trace", "counter_collection")):
+    if name is None or not name.suffix.endswith(_TRACE_SUFFIXES):
         return False
     if not probe.name.lower().endswith(".csv"):
         return False

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from pipeline.formats.listing import Entry, Listing
+from pipeline.formats.own_names import TRACED
 
 STATS_SUFFIXES = {
     "kernel_stats": "dispatches",
@@ -24,13 +25,9 @@ STATS_SUFFIXES = {
 }
 """The view that each `--stats` file counts by name, if any."""
 
-_TRACED = (
-    "kernel|hip_api|hsa_api|rccl_api|rocdecode_api|rocjpeg_api|marker_api|regions|memory_copy"
-    "|memory_allocation|scratch_memory|graph_launch|hip_event"
-)
 _NAME = re.compile(
     r"(?:(?P<prefix>.*?)_)??"
-    rf"(?P<suffix>(?:{_TRACED})_trace|(?:spm_)?counter_collection(?:_trace)?"
+    rf"(?P<suffix>(?:{TRACED})_trace|(?:spm_)?counter_collection(?:_trace)?"
     rf"|pc_sampling_(?:host_trap|stochastic)|{'|'.join(STATS_SUFFIXES)}|agent_info|config|results)"
     r"(?:\.(?:csv|tsv|txt|json))*",
     re.IGNORECASE | re.DOTALL,
@@ -41,7 +38,6 @@ _NO_HOST = re.compile(
     r"|captures?|inbox|logs?|csv|tmp|test)(\d*|[-_.].*)|.*\.(zip|tar|tgz|gz|zst|xz|bz2)",
     re.IGNORECASE,
 )
-_COMPRESSED_ENDINGS = ("", ".gz", ".zst")
 _FIRST_FREE_PID = 300
 _PID_MAX = 2**22
 
@@ -61,12 +57,8 @@ def split_name(name: str) -> FileName | None:
 def siblings(listing: Listing, folder: str, prefix: str, suffixes: Iterable[str]) -> list[Entry]:
     """A process's recognized files with these suffixes, even those that another reader took."""
     start = posixpath.join(folder, f"{prefix}_" if prefix else "")
-    found = (
-        listing.get(start + suffix + ending)
-        for suffix in suffixes
-        for ending in _COMPRESSED_ENDINGS
-    )
-    return [entry for entry in found if entry and entry.match]
+    found = (entry for suffix in suffixes for entry in listing.versions_of(start + suffix))
+    return [entry for entry in found if entry.match]
 
 
 def pid_from_prefix(prefix: str, threads: Collection[int]) -> int | None:

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 Signature = Collection[str]
 """Names that a header must have. Their order, case and spacing do not matter."""
 
-_MOST_LINES_ABOVE = 200
+MOST_LINES_ABOVE = 200
 _DELIMITERS = ",;\t|"
 _LINE_END = re.compile(r"\r*\n|\r")
 _FILLERS = (" ", "_", "-", '"', "#", "\t", "\xa0", "\ufeff")
@@ -56,13 +56,15 @@ class Header:
         return {_name_key(name): at for at, name in reversed(list(enumerate(self.names)))}
 
 
-def find_header(text: str, *signatures: Signature) -> Header | None:
+def find_header(
+    text: str, *signatures: Signature, lines_above: int = MOST_LINES_ABOVE
+) -> Header | None:
     """The first line that has all the names of any one signature. Titles may stand above it."""
     wanted = _present([_keys(tuple(signature)) for signature in signatures], _squeezed(text))
     if not wanted:
         return None
     start = 0
-    for number in range(1, _MOST_LINES_ABOVE + 2):
+    for number in range(1, lines_above + 2):
         end = _LINE_END.search(text, start)
         line = text[start : end.start() if end else None]
         squeezed = column_key(line)

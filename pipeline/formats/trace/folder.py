@@ -32,7 +32,7 @@ def read_folder(source: Source) -> Capture:
 class _Folder:
     def __init__(self, source: Source) -> None:
         self._source, self._caps = source, source.caps
-        self._files = {file.name: file for file in source.files}
+        self._files = {file.name.lower(): file for file in source.files}
         self._named: set[str] = set()
         self._index = load(self._required(names.INDEX), self._caps)
         self._listing = CodeListing.of(read_code_json(self._required(names.CODE), self._caps))
@@ -120,15 +120,15 @@ class _Folder:
         if not isinstance(name, str) or "/" in name or "\\" in name:
             cause = f"{entry!r:.80} does not name a file inside the folder"
             raise malformed(self._index.origin, cause)
-        if name in self._named:
+        if name.lower() in self._named:
             raise malformed(self._index.origin, f"it lists {name!r:.80} twice")
-        self._named.add(name)
+        self._named.add(name.lower())
         return self._required(name)
 
     def _required(self, name: str) -> LocalFile:
-        if name not in self._files:
+        if name.lower() not in self._files:
             raise malformed(self._source.location, f"{name!r:.80} is missing")
-        return self._files[name]
+        return self._files[name.lower()]
 
     def _check_hits(self, rows: TraceRows) -> None:
         if self._listing.total_hits != rows.placed_instructions:

@@ -26,15 +26,16 @@ class FolderReader(Reader):
 
     def recognize(self, probe: Probe) -> Match | None:
         # Names come first: a folder has thousands of wave files, and none need be opened.
-        if names.WAVE_FILE.fullmatch(probe.name):
+        name = probe.name.lower()
+        if names.WAVE_FILE.fullmatch(name):
             return Match(FORMAT, "wave", capped=True)
-        if _SIDECAR.fullmatch(probe.name):
+        if _SIDECAR.fullmatch(name):
             return Match(FORMAT, "sidecar", capped=True)
-        if names.STATS_FILE.fullmatch(probe.name):
+        if names.STATS_FILE.fullmatch(name):
             return Match(FORMAT, "stats")
-        if probe.name == names.CODE:
+        if name == names.CODE:
             return Match(FORMAT, "code", capped=True)
-        if probe.name == names.INDEX:
+        if name == names.INDEX:
             notes = ["genuine"] * any(key in probe.text for key in ('"gfxip"', '"wave_filenames"'))
             notes += ["lists waves"] * bool(_LISTS_WAVES.search(probe.text))
             return Match(FORMAT, "index", capped=True, notes=tuple(notes))
@@ -57,7 +58,7 @@ class FolderReader(Reader):
     def read(self, source: Source) -> Iterator[Capture]:
         from pipeline.formats.trace.folder import read_folder
 
-        capture = read_folder(source)
+        capture = read_folder(with_usual_case(source))
         for index in source.of_kind("index"):
             for note in index.match.notes if index.match else ():
                 if note.startswith("pid "):
@@ -65,10 +66,21 @@ class FolderReader(Reader):
         yield capture
 
 
+def with_usual_case(source: Source) -> Source:
+    """A decoded folder's own names are in lower case, which a copy may not have kept."""
+    files = (
+        replace(file, name=file.name.lower())
+        if file.match and file.match.format == FORMAT
+        else file
+        for file in source.files
+    )
+    return replace(source, files=tuple(files))
+
+
 def belongs_to_folder(entry: Entry) -> bool:
     if entry.match and entry.match.format == FORMAT:
         return entry.match.kind != "stats"
-    return bool(names.SNAPSHOT_FILE.fullmatch(entry.name)) and not entry.match
+    return bool(names.SNAPSHOT_FILE.fullmatch(entry.name)) and entry.is_unclaimed
 
 
 def _is_decoded(files: list[Entry], has_raw: bool) -> bool:
@@ -93,4 +105,5 @@ def _with_process(entry: Entry, raw_files: list[Entry]) -> Entry:
 
 def _stats_beside(listing: Listing, folder: str) -> list[Entry]:
     parent, name = posixpath.split(folder)
-    return [entry for entry in listing.beside(parent) if entry.name == f"stats_{name}.csv"]
+    stats = f"stats_{name}.csv".lower()
+    return [entry for entry in listing.beside(parent) if entry.name.lower() == stats]

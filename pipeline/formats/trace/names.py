@@ -9,12 +9,14 @@ CODE = "code.json"
 MANIFEST_ENDING = ".rocprof-att"
 
 WAVE_FILE = re.compile(r"se\d+_sm\d+_sl\d+_wv\d+\.json")
-SNAPSHOT_FILE = re.compile(r"source_\d+_.+")
+SNAPSHOT_FILE = re.compile(r"source_\d+_.+", re.IGNORECASE)
 STATS_FILE = re.compile(r"stats_ui_output_.*\.csv")
-DECODED_FOLDER = re.compile(r"ui_output_agent_([0-9]+)_dispatch_([0-9]+)")
+DECODED_FOLDER = re.compile(r"ui_output_agent_([0-9]+)_dispatch_([0-9]+)", re.IGNORECASE)
 
 # A prefix may hold underscores and digits, so the greedy group makes these parse from the right.
-_RAW_FILE = re.compile(r"(?:(.*)_)?shader_engine_([0-9]{1,9})_([0-9]{1,19})\.att", re.IGNORECASE)
+_RAW_FILE = re.compile(
+    r"(?:(.*)_)?shader_engine_([0-9]{1,9})_([0-9]{1,19})(?:\.att)?(?:\.bin|\.dat)?", re.IGNORECASE
+)
 _PROCESS_AND_AGENT = re.compile(r"(?:(.*)_)?([0-9]+)")
 _CODE_OBJECT = re.compile(
     r"(.*?)_?(?:(gfx[0-9a-f]+)[^_]*_)?code_object_id_([0-9]{1,20})\.(?:out|co|hsaco)", re.IGNORECASE

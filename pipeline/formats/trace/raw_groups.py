@@ -14,8 +14,6 @@ from pipeline.formats.trace.folder_reader import RAW_FORMAT as FORMAT
 from pipeline.formats.trace.folder_reader import belongs_to_folder
 from pipeline.model.errors import CaptureRefused
 
-_COMPRESSED_ENDINGS = ("", ".gz", ".zst", ".zstd", ".bz2", ".xz")
-
 
 def raw_groups(listing: Listing) -> list[Group]:
     """All at once, since the dispatches of a process share its code objects and listings."""
@@ -26,7 +24,8 @@ def raw_groups(listing: Listing) -> list[Group]:
     listed = {entry.path for group in groups for entry in group.files}
     loose = [entry for entry in by_kind["trace"] if entry.path not in listed]
     groups += by_name(loose, by_kind["code-object"])
-    twins = [_decoded_twin(listing, group) for group in groups]
+    decoded = _decoded_folders(listing)
+    twins = [next(filter(decoded.__contains__, _twin_folders(g)), None) for g in groups]
     claims = Counter(twins)
     # Two processes can overwrite one folder, and then only content can tell whose it is.
     return [
@@ -76,14 +75,14 @@ def _twin_folders(group: Group) -> list[str]:
     return []
 
 
-def _decoded_twin(listing: Listing, group: Group) -> str | None:
-    """The folder that this trace was decoded into, if the folder reader took it."""
-    for folder in _twin_folders(group):
-        paths = (posixpath.join(folder, names.INDEX + ending) for ending in _COMPRESSED_ENDINGS)
-        index = next(filter(None, map(listing.get, paths)), None)
-        if index and index not in listing.beside(folder):
-            return folder
-    return None
+def _decoded_folders(listing: Listing) -> set[str]:
+    """Those that the folder reader took."""
+    free = {entry.path for entry in listing.matching(DECODED_FORMAT)}
+    return {
+        entry.folder
+        for entry in listing.all_of(DECODED_FORMAT)
+        if entry.match and entry.match.kind == "index" and entry.path not in free
+    }
 
 
 def _with_listings(listing: Listing, group: Group) -> Group:
@@ -98,7 +97,7 @@ def _with_listings(listing: Listing, group: Group) -> Group:
         for folder in near
         for entry in listing.beside(folder)
         if entry.match and entry.match.format == DECODED_FORMAT
-        if entry.match.kind == "code" or entry.name in stats
+        if entry.match.kind == "code" or entry.name.lower() in stats
     ]
     present = {entry.path for entry in group.files}
     added = {entry.path: entry for entry in found if entry.path not in present}

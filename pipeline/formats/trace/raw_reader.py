@@ -7,6 +7,7 @@ from pipeline.formats.listing import Listing, Match
 from pipeline.formats.probe import Probe
 from pipeline.formats.reader import Capture, Group, Reader, Source
 from pipeline.formats.trace import manifest, names
+from pipeline.formats.trace.folder_reader import with_usual_case
 from pipeline.formats.trace.header import HEADER_BYTES, gfxip_of
 from pipeline.formats.trace.raw_groups import FORMAT, raw_groups
 from pipeline.model.caps import MIB
@@ -37,7 +38,7 @@ class RawReader(Reader):
     def read(self, source: Source) -> Iterator[Capture]:
         from pipeline.formats.trace.raw import read_raw
 
-        return read_raw(source)
+        return read_raw(with_usual_case(source))
 
     def abilities(self, settings: Settings) -> str:
         from pipeline.formats.trace.decoding import decoding_abilities

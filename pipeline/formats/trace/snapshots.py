@@ -21,6 +21,7 @@ def read_snapshots(
     settings: Settings,
     warn: Callable[[str], None],
 ) -> Iterator[Rows]:
+    """`files` is keyed by name in lower case."""
     copies = copies_of(load(index, settings.caps))
     if len(copies) > settings.traces.max_snapshots:
         raise CaptureRefused(
@@ -31,7 +32,7 @@ def read_snapshots(
     rows: list[dict[str, object]] = []
     size = left_out = 0
     for path, name in copies.items():
-        copy = files.get(name)
+        copy = files.get(name.lower())
         text = _text_of(copy, settings.traces.max_snapshot_mib * MIB)
         rows.append({"path": path, "text": text, "bytes": copy and copy.path.stat().st_size})
         size += len(text or "")

@@ -1,5 +1,6 @@
 """Raw traces with no manifest: their names, their headers, and their disassembly."""
 
+import gzip
 import struct
 
 import pytest
@@ -12,7 +13,14 @@ from pipeline.model.settings import Settings
 from tests.support.code_objects import KERNEL, assemble
 from tests.support.reading import read_folder
 from tests.support.stand_in import stand_in, using
-from tests.support.traces import GFX9_HEADER, stand_in_trace, write_code, write_folder, write_raw
+from tests.support.traces import (
+    GFX9_HEADER,
+    stand_in_trace,
+    write_code,
+    write_folder,
+    write_raw,
+    write_sidecars,
+)
 
 
 def read(folder):
@@ -160,3 +168,37 @@ def test_auto_falls_back_when_the_library_that_it_finds_does_not_load(tmp_path, 
 
     assert found.capture.facts.details["decoder"] == "builtin"
     assert "does not load" in found.capture.warnings[0]
+
+
+@pytest.mark.parametrize("ending", ["", ".ATT", ".bin", ".att.bin"])
+def test_a_trace_keeps_its_place_under_another_ending(inbox, ending):
+    trace = write_raw(inbox, engine=3)
+    trace.rename(trace.with_suffix(ending))
+    (inbox / "weights.bin").write_bytes(stand_in_trace())
+
+    [found] = read(inbox)
+
+    assert (found.capture.facts.pid, found.column("waves", "shader_engine")) == (382, [3])
+
+
+def test_a_listing_in_upper_case_is_used(roclake, inbox):
+    write_raw(inbox)
+    write_code(inbox)
+    (inbox / "CODE.JSON.gz").write_bytes(gzip.compress((inbox / "code.json").read_bytes()))
+    (inbox / "code.json").unlink()
+    roclake.ingest(inbox, env=using())
+    assert roclake.value("SELECT count(address) FROM wave_instructions") == 5
+
+
+def test_a_decoded_folder_in_upper_case_is_the_same_capture(inbox):
+    write_raw(inbox)
+    folder = write_folder(inbox)
+    write_sidecars(folder)
+    [lower, _] = read(inbox)
+    for path in list(folder.iterdir()):
+        path.rename(path.with_name(path.name.upper()))
+
+    [upper, _] = read(inbox)
+
+    assert upper.capture.warnings == lower.capture.warnings
+    assert upper.batches == lower.batches

@@ -1,0 +1,40 @@
+"""How far a file's name alone says that a profiler wrote it."""
+
+import re
+
+_COPY_MARK = re.compile(
+    r"(?i)^copy (\(\d+\) )?of "
+    r"|( ?\(\d+\)| - (copy|kopie|copie|copia)| copy( \d+)?| \((another )?copy\))+(?=\.[a-z]|$)"
+)
+_ENDINGS = (
+    *(".db", ".csv", ".json", ".att", ".rpd", ".rgp"),
+    *(".gz", ".zst", ".xz", ".bz2", ".zip", ".tar", ".tgz"),
+)
+
+TRACED = (
+    "kernel|hip_api|hsa_api|rccl_api|rocdecode_api|rocjpeg_api|marker_api|regions|memory_copy"
+    "|memory_allocation|scratch_memory|graph_launch|hip_event"
+)
+"""What rocprofv3 writes a `<kind>_trace.csv` of."""
+
+RECORDS = (
+    rf"(.*[_.-])?(({TRACED})_trace"
+    r"|counter_collection(_trace)?|pc_sampling_(host_trap|stochastic))"
+    r"|(hip_api|hsa_api|hcc_ops|async_copy|roctx)_trace(_\d+)?|pmc_perf"
+)
+"""Stems of CSV files of records, which nothing but a profiler is likely to use."""
+
+SHARED = r"results|results_\d+|timestamps"
+"""Stems that profilers use, and so does much else."""
+
+COMPANIONS = r"(.*_)?(agent_info|(kernel|domain|\w+_api|memory_copy|memory_allocation)_stats)"
+
+
+def without_copy_mark(name: str) -> str:
+    """Undo what a browser or a file manager adds, as in `x (1).csv` and `x - Copy.csv`."""
+    return _COPY_MARK.sub("", name)
+
+
+def could_be_capture(name: str) -> bool:
+    """All there is to go by for a file that cannot be opened."""
+    return name.lower().endswith(_ENDINGS)
