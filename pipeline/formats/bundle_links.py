@@ -20,7 +20,7 @@ _MOST_FOLDERS = 64
 def destination(location: str, name: str, links: Mapping[str, str]) -> str | None:
     """The member that a link ends at, which may be missing; None for a loop or a way out."""
     path = name
-    for _ in range(_MOST_HOPS):
+    for _ in range(_MOST_HOPS + 1):
         link = _first_link(path, links)
         if link is None:
             return path

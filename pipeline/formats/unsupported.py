@@ -118,6 +118,8 @@ def _is_only_named(probe: Probe) -> bool:
     """Other programs write `results.csv` and `42_results.json` too, but not empty or malformed."""
     if _named(_RECORDS_NAME)(probe):
         return True
+    if _named(r"\.att$")(probe):  # which is also the ending of finite-state machines, as text
+        return not probe.head or b"\0" in probe.head
     if _named(r"^\d+_results\.json$")(probe):
         return not probe.text.lstrip().startswith(("{", "["))
     return bool(_named(_SHARED_NAME)(probe)) and not probe.text.strip()
@@ -176,9 +178,10 @@ KINDS = {
         lambda p: find_header(p.text, ("Dispatch_ID", "PC_Sample", "Shader_Engines")),
     ),
     "spreadsheet": Unsupported(
-        "a capture saved as a workbook, whose numbers keep only 15 digits",
+        "a capture saved as a workbook",
         "Ingest the profiler's own CSV file",
         _named(_WORKBOOK_NAME),
+        trouble="whose numbers keep only 15 digits",
     ),
     "packed": Unsupported(
         "a 7z, RAR or LZ4 archive",

@@ -29,6 +29,7 @@ LOOK_ALIKES = {
         ),
         (bytes(100_000), "zero bytes"),
     ),
+    "headless.att": (b"\x10\x28\x85\xfe\x07\0\0\0\0", "does not start like it"),
     "timestamps.csv": (b"", "is empty"),
     "5_results.json": (b"<html>Not found</html>", "does not start like it"),
     "5_hip_api_trace.csv": (b"<html>Not found</html>", "does not start like it"),
@@ -77,7 +78,13 @@ def test_ordinary_files_are_no_look_alikes(roclake, inbox):
     (inbox / "config.json").write_text('{"schemaVersion": 2, "name": "job"}')
     for name in ("eval_results.json", "42_results.json", "results.json"):
         (inbox / name).write_text('{"loss": 0.5}')
-    for name in ("results.csv", "timestamps.csv", "eval_results.xlsx", "kernel_trace.py"):
+    for name in (
+        "results.csv",
+        "timestamps.csv",
+        "eval_results.xlsx",
+        "kernel_trace.py",
+        "fsm.att",
+    ):
         (inbox / name).write_text("step,loss\n1,0.5\n")
     (inbox / "weights.bin").write_bytes(bytes(1000))
     Process(inbox).agents()
