@@ -20,6 +20,7 @@ from pipeline.model.caps import GIB, Caps, how_to_raise
 from pipeline.model.errors import CaptureRefused
 
 FORMAT = "bundle"
+FOLLOW_LINKS = "Pack it again with links followed, as `tar -h` does"
 BUNDLE_DAMAGE = (*zipped.ZIP_DAMAGE, tarfile.TarError)
 
 # Zip files that are something else: checkpoints, documents and packages.
@@ -115,6 +116,9 @@ def members(location: str, path: Path, kind: str, budget: Budget) -> Iterator[Me
         names.add(member.name)
         if isinstance(member, Member):
             budget.spend(size=member.size)
+        elif _escapes(member.target):
+            cause = f"the member {member.name!r} is a link that escapes its folder"
+            raise CaptureRefused(location, cause, FOLLOW_LINKS)
         yield member
 
 
@@ -163,7 +167,7 @@ class _Header(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from None
 
 
-def escapes(name: str) -> bool:
+def _escapes(name: str) -> bool:
     return name.startswith("/") or name.split("/")[0] == ".." or name[1:3] == ":/"
 
 
@@ -172,7 +176,7 @@ def _normalized(recorded: str) -> str:
 
 
 def _safe_name(location: str, recorded: str) -> str:
-    if escapes(name := _normalized(recorded)):
+    if _escapes(name := _normalized(recorded)):
         raise CaptureRefused(
             location,
             f"the member {recorded!r} escapes its folder",

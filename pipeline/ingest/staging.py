@@ -94,7 +94,7 @@ class Stage:
         nothing = self.new_folder() / "nothing"
         nothing.touch()
         for name in links:
-            path, end = f"{bundle.path}/{name}", destination(bundle.path, name, links)
+            path, end = f"{bundle.path}/{name}", destination(name, links)
             if end in found:
                 yield self._alias(path, found[end])
             elif could_be_capture(name) and end not in folders:

@@ -199,7 +199,7 @@ def test_a_second_name_for_a_packed_capture_is_a_duplicate(roclake, inbox, trace
 
 
 def test_a_link_that_leads_nowhere_is_refused_only_if_it_could_be_a_capture(inbox, trace):
-    harmless = {"venv/python": "/usr/bin/python3", "log": "gone.log", "a": "b", "b": "a"}
+    harmless = {"log": "gone.log", "a": "b", "b": "a"}
     lost = {"run/x.db": "gone.db", "run/loop.csv": "../a"}
     (inbox / "bundle").write_bytes(as_tar({NAME: trace} | harmless | lost))
 
@@ -208,6 +208,16 @@ def test_a_link_that_leads_nowhere_is_refused_only_if_it_could_be_a_capture(inbo
     assert sound.status == "valid"
     assert "run/x.db: it is a link to a file that was not packed" in dangling.reason
     assert "tar -h" in loop.reason
+
+
+@pytest.mark.parametrize("target", ["/scratch/node-b", "../../node-b"])
+@pytest.mark.parametrize("pack", [as_zip, as_tar, lambda files: as_tar(files, tarfile.LNKTYPE)])
+def test_a_link_out_of_its_bundle_is_refused_since_it_may_stand_for_a_folder(
+    inbox, trace, pack, target
+):
+    (inbox / "bundle").write_bytes(pack({NAME: trace, "run/node-b": target}))
+    [outcome] = check(inbox)
+    assert "'run/node-b' is a link that escapes" in outcome.reason
 
 
 @pytest.mark.parametrize("ending", [".csv.zip", ".zip"])

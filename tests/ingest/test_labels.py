@@ -6,6 +6,7 @@ import pytest
 from pipeline.ingest.default_labels import Place, labels_for, program_of
 from pipeline.ingest.label_files import GivenLabels
 from pipeline.model.facts import Facts
+from tests.support import traces
 from tests.support.att_tokens import launched
 from tests.support.rocprofv3 import write_kernel_trace
 
@@ -66,6 +67,16 @@ def test_a_raw_trace_in_the_default_layout_has_its_host(roclake, inbox):
     assert roclake.rows("SELECT workload, host FROM captures ORDER BY ALL") == [
         {"workload": "attn", "host": "node-a"},
         {"workload": "gemm", "host": "node-a"},
+    ]
+
+
+@pytest.mark.parametrize(("raw_folder", "host"), [("gemm/node-a", "node-a"), ("gemm", None)])
+def test_a_decoded_trace_has_the_host_of_its_raw_files(roclake, inbox, raw_folder, host):
+    traces.write_folder(inbox / "gemm")
+    traces.write_raw(inbox / raw_folder)
+    roclake.ingest(inbox)
+    assert roclake.rows("SELECT workload, host FROM captures") == [
+        {"workload": "gemm", "host": host}
     ]
 
 

@@ -63,6 +63,8 @@ class FolderReader(Reader):
             for note in index.match.notes if index.match else ():
                 if note.startswith("pid "):
                     capture.facts.pid = int(note.removeprefix("pid "))
+                elif note.startswith("host "):
+                    capture.facts.host = note.removeprefix("host ")
         yield capture
 
 
@@ -95,11 +97,15 @@ def _is_decoded(files: list[Entry], has_raw: bool) -> bool:
 
 
 def _with_process(entry: Entry, raw_files: list[Entry]) -> Entry:
-    """Only the raw files' names tell which process a folder came from."""
+    """Only the raw files' paths tell which process and host a folder came from."""
     pids = {name.pid for raw in raw_files if (name := names.raw_name(raw.name))}
     if not entry.match or entry.match.kind != "index" or len(pids) != 1 or None in pids:
         return entry
     notes = (*entry.match.notes, f"pid {pids.pop()}")
+    below = (raw for raw in raw_files if raw.folder != posixpath.dirname(entry.folder))
+    hosts = {name.host_in(raw.folder) for raw in below if (name := names.raw_name(raw.name))}
+    if len(hosts) == 1 and (host := hosts.pop()):
+        notes += (f"host {host}",)
     return replace(entry, match=replace(entry.match, notes=notes))
 
 

@@ -4,6 +4,8 @@ import posixpath
 import re
 from dataclasses import dataclass
 
+from pipeline.formats.rocprofv3.file_names import host_from_folder, pid_from_prefix
+
 INDEX = "filenames.json"
 CODE = "code.json"
 MANIFEST_ENDING = ".rocprof-att"
@@ -40,6 +42,10 @@ class RawName:
     def pid(self) -> int | None:
         """The prefix is the pid unless the user gave `-o`."""
         return int(self.prefix) if re.fullmatch(r"[0-9]{1,7}", self.prefix) else None
+
+    def host_in(self, folder: str) -> str | None:
+        """By default the prefix is `<host>/<pid>`."""
+        return host_from_folder(folder, self.prefix, pid_from_prefix(self.prefix, threads=()))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from pipeline.formats.reader import Capture, LocalFile, Rows, Source
-from pipeline.formats.rocprofv3.file_names import host_from_folder, pid_from_prefix
 from pipeline.formats.trace import decoding, manifest, names
 from pipeline.formats.trace.decoder import Disassembly, Limits, RawTrace
 from pipeline.formats.trace.disassembly import CodeObjects, read_listing
@@ -85,8 +84,7 @@ def _describe(capture: Capture, inputs: Inputs[LocalFile]) -> None:
     details["output_folder"] = posixpath.dirname(first.origin)
     if name := names.raw_name(first.name):
         capture.facts.pid = name.pid
-        pid = pid_from_prefix(name.prefix, threads=())
-        capture.facts.host = host_from_folder(posixpath.dirname(first.origin), name.prefix, pid)
+        capture.facts.host = name.host_in(posixpath.dirname(first.origin))
         details["dispatch_id"] = str(name.dispatch)
         details |= {"agent_handle": name.agent} if name.agent else {}
     code_objects = (names.code_object_name(file.name) for file in inputs.code_objects.values())
