@@ -123,7 +123,7 @@ def members(location: str, path: Path, kind: str, budget: Budget) -> Iterator[Me
 
 
 def _zip_members(location: str, path: Path, budget: Budget) -> Iterator[Member | Link]:
-    with zipfile.ZipFile(path) as bundle:
+    with path.open("rb") as stream, zipped.open_zip(stream) as bundle:
         budget.spend(files=sum(not info.is_dir() for info in bundle.infolist()))
         names = [_safe_name(location, info.filename) for info in bundle.infolist()]
         for name, info in zip(names, bundle.infolist(), strict=True):

@@ -4,7 +4,7 @@ Any other zip is a bundle, which stands for a folder: `monday.zip` and `tuesday.
 a `kernel_trace.csv`, and those are not one file.
 """
 
-import errno
+import os
 import posixpath
 import stat
 import struct
@@ -17,6 +17,17 @@ MAGIC = b"PK\x03\x04"
 ENDING = ".zip"
 ZIP_DAMAGE = (*DAMAGE, zipfile.BadZipFile, NotImplementedError, RuntimeError, UnicodeError)
 _FIRST_HEADER = struct.Struct("<4s22xH2x")
+
+
+def open_zip(stream: BinaryIO) -> zipfile.ZipFile:
+    """zipfile trusts the directory, and a bad seek would pass for the disk's fault."""
+    size = stream.seek(0, os.SEEK_END)
+    packed = zipfile.ZipFile(stream)
+    if not all(0 <= info.header_offset < size for info in packed.infolist()):
+        raise zipfile.BadZipFile("its directory points outside the file")
+    if not all(info.filename for info in packed.infolist()):
+        raise zipfile.BadZipFile("a member has no name")
+    return packed
 
 
 def is_litter(member: str) -> bool:
@@ -33,12 +44,11 @@ def sole_member(path: str, stream: BinaryIO) -> str | None:
         first = stream.read(length).decode(errors="replace") if magic == MAGIC else "/"
         if "/" in first and not is_litter(first):
             return None
-        with zipfile.ZipFile(stream) as packed:
+        with open_zip(stream) as packed:
             [info] = [info for info in packed.infolist() if not is_litter(info.filename)]
             packed.open(info).close()
     except (*ZIP_DAMAGE, ValueError, struct.error) as error:
-        # A damaged directory can point before the start of the file.
-        if getattr(error, "errno", None) not in (None, errno.EINVAL):
+        if getattr(error, "errno", None):
             raise
         return None
     name = info.filename.lower()
@@ -47,4 +57,4 @@ def sole_member(path: str, stream: BinaryIO) -> str | None:
 
 
 def unzipping(stream: BinaryIO, member: str) -> BinaryIO:
-    return cast(BinaryIO, zipfile.ZipFile(stream).open(member))
+    return cast(BinaryIO, open_zip(stream).open(member))

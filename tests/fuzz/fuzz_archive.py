@@ -83,7 +83,7 @@ def bag_target():
     return Target([files], run)
 
 
-def _inside_header(rng, data):
+def inside_tar_header(rng, data):
     with tarfile.open(fileobj=io.BytesIO(data)) as tar:
         at = rng.choice(tar.getmembers()).offset
     header = bytearray(data[at : at + 512])
@@ -105,7 +105,7 @@ def tar_target():
                 header.size = len(data)
                 tar.addfile(header, io.BytesIO(data))
         seeds.append({"a.tar": packed.getvalue()})
-    return Target(seeds, lambda folder: _verify(folder / "a.tar"), _inside_header)
+    return Target(seeds, lambda folder: _verify(folder / "a.tar"), inside_tar_header)
 
 
 if __name__ == "__main__":

@@ -2,9 +2,8 @@ import bz2
 import gzip
 import io
 import lzma
-import stat
 import tarfile
-import zipfile
+import tracemalloc
 
 import pytest
 import zstandard
@@ -12,39 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.api.ingest import validate
+from pipeline.formats.compression import decompressing
 from pipeline.model.settings import Settings
+from tests.support.containers import as_tar, as_v7_tar, as_zip
 from tests.support.rocprofv3 import Process, write_kernel_trace
-
-
-def as_zip(members):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as bundle:
-        for name, data in members.items():
-            if isinstance(data, str):
-                name = zipfile.ZipInfo(name)
-                name.external_attr = (stat.S_IFLNK | 0o777) << 16
-            bundle.writestr(name, data)
-    return buffer.getvalue()
-
-
-def as_tar(members, link_type=tarfile.SYMTYPE):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as bundle:
-        for name, data in members.items():
-            info = tarfile.TarInfo(name)
-            if isinstance(data, str):
-                info.type, info.linkname, data = link_type, data, b""
-            info.size = len(data)
-            bundle.addfile(info, io.BytesIO(data))
-    return buffer.getvalue()
-
-
-def as_v7_tar(name, data):
-    header = bytearray(as_tar({name: data})[:512])
-    header[257:], header[148:156] = bytes(255), b" " * 8
-    header[148:156] = b"%06o\0 " % sum(header)
-    return bytes(header) + as_tar({name: data})[512:]
-
 
 NAME = "run/out_kernel_trace.csv"
 PACKINGS = {
@@ -155,6 +125,42 @@ def test_a_flipped_bit_never_defers_or_shortens_a_capture(tmp_path_factory, trac
     (folder / name).write_bytes(packed)
     for outcome in check(folder):
         assert outcome.status == "quarantined" or outcome.rows == {"dispatches": 3}
+
+
+@pytest.mark.parametrize("name", ["run.ZIP", "out_kernel_trace.csv.zip"])
+def test_a_zip_that_lost_bytes_in_the_middle_is_refused_and_not_deferred(inbox, trace, name):
+    packed = PACKINGS[name](trace)
+    (inbox / name).write_bytes(packed[:80] + packed[100:])
+    [outcome] = check(inbox)
+    assert outcome.status == "quarantined"
+    assert "its directory points outside the file" in outcome.reason
+
+
+def test_a_zip_member_with_no_name_is_damage(inbox, trace):
+    packed = as_zip({NAME: trace})
+    (inbox / "run.zip").write_bytes(packed.replace(NAME.encode(), bytes(len(NAME))))
+    [outcome] = check(inbox)
+    assert "a member has no name" in outcome.reason
+
+
+@pytest.mark.parametrize("content", [b"", b"<html>403 Forbidden</html>"])
+def test_a_failed_download_of_a_zip_or_tar_is_refused_and_a_checkpoint_is_not(inbox, content):
+    for name in ("a.zip", "b.tar.gz", "c.tgz", "model_best.pth.tar"):
+        (inbox / name).write_bytes(content)
+    reasons = [outcome.reason for outcome in check(inbox)]
+    assert len(reasons) == 3
+    assert all("named like a zip or tar" in reason for reason in reasons)
+
+
+def test_damaged_zstd_leaves_no_buffer_behind(trace):
+    cut = zstandard.compress(trace)[:-6]
+    tracemalloc.start()
+    try:
+        with pytest.raises(OSError, match="Truncated"):
+            decompressing(io.BytesIO(cut), cut).read(2**20)
+        assert tracemalloc.get_traced_memory()[0] < 2**19
+    finally:
+        tracemalloc.stop()
 
 
 def two_processes(folder):

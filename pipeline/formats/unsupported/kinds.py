@@ -1,30 +1,22 @@
-"""Files that look like captures but that no reader takes. Each is refused with what to do instead.
+"""The kinds of file that roclake cannot read: how to tell each, and what to advise."""
 
-A timeline that rocprofv3 wrote beside a form that is read is not refused, only kept with it.
-"""
-
-import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from pipeline.formats import own_names
-from pipeline.formats.listing import Entry, Listing, Match
+from pipeline.formats import bundles, own_names
 from pipeline.formats.probe import HEAD_BYTES, Probe
-from pipeline.formats.reader import Capture, Group, Reader, Source, process_key
 from pipeline.formats.rocprof.dispatch_table import V1_SIGNATURES, V2_SIGNATURES
 from pipeline.formats.rocprofv3.csv_layouts import EVENT_LAYOUTS
 from pipeline.formats.text import find_header
 from pipeline.formats.text.header import MOST_LINES_ABOVE
-from pipeline.formats.trace.orphans import orphans
-from pipeline.model.errors import COPY_AGAIN, CaptureRefused
+from pipeline.model.errors import COPY_AGAIN
 
 _USE_ROCPROFV3 = "Profile with `rocprofv3 --output-format rocpd` (or csv, or json)"
 _ADD_A_FORM = (
     "Ingest the .db, .json or .csv files of the same run; rocprofv3 writes several formats at "
     "once with `--output-format rocpd {}`"
 )
-_ROCPROFV3_NAME = re.compile(r"(?is)(?:(.*)_)?results\.(pftrace|otf2)")
 _CAPTURE_STEM = r"(kernel_trace|api_trace|counter_collection|copy_trace|pmc_perf)"
 _RECORDS_NAME = rf"^({own_names.RECORDS})\.csv$"
 _SHARED_NAME = rf"^({own_names.SHARED})\.(csv|json|db)$"
@@ -37,7 +29,8 @@ _WORKBOOK_NAME = (
     r"(\.csv)?\.(xls[xmb]?|ods|numbers)$"
 )
 _COMPANION_NAME = rf"^{own_names.COMPANIONS}\.csv$"
-_PACKED_NAME = r"\.(zip|tar|tgz)$"
+# PyTorch's examples name a checkpoint `.pth.tar`, which is no tar.
+_PACKED_NAME = r"\.(zip|tgz)$|(?<!\.pth)(?<!\.pt)(?<!\.ckpt)\.tar$"
 _TABLES = (*V1_SIGNATURES, *V2_SIGNATURES, *(layout.signature for layout in EVENT_LAYOUTS))
 _JSON_ON_A_LATER_LINE = re.compile(
     r'\n\{\s*"(rocprofiler-sdk-tool|traceEvents|schemaVersion"\s*:\s*\d+\s*,\s*"deviceProperties)"'
@@ -45,9 +38,7 @@ _JSON_ON_A_LATER_LINE = re.compile(
 _SECTOR_BYTES = 512
 _PACKETS_TO_BE_SURE = 4
 _LOSES_LABELS = "whose captures would lose their labels and dates if they were ingested"
-_RAW_COPIES = {"archive": "data", "lake": "raw"}
 _SMALLEST_PAGE_BYTES = 512
-_FAILED = "reader-failed"
 
 
 @dataclass(frozen=True)
@@ -112,6 +103,12 @@ def _has_buried_json(probe: Probe) -> bool:
     if not name.endswith(".json") or name.endswith("config.json"):
         return False
     return bool(_JSON_ON_A_LATER_LINE.search(probe.text))
+
+
+def _is_only_named_as_packed(probe: Probe) -> bool:
+    return bool(_named(_PACKED_NAME)(probe)) and not (
+        bundles.recognize_bundle(probe) or probe.damage
+    )
 
 
 def _is_only_named(probe: Probe) -> bool:
@@ -210,6 +207,12 @@ KINDS = {
         "Delete the lines above its first `{`",
         _has_buried_json,
     ),
+    "not-packed": Unsupported(
+        "named like a zip or tar",
+        COPY_AGAIN,
+        _is_only_named_as_packed,
+        trouble="but is empty or does not start like one",
+    ),
     "only-named": Unsupported(
         "named like a profiler's output",
         "Copy the profiler's own file again, or rename this one if it is something else",
@@ -217,59 +220,3 @@ KINDS = {
         trouble="but is empty or does not start like it",
     ),
 }
-
-
-class UnsupportedReader(Reader):
-    format = "unsupported"
-    version = 2
-    richness = -1
-
-    def recognize(self, probe: Probe) -> Match | None:
-        for name, kind in KINDS.items():
-            if kind.test(probe):
-                cause = f"it is {kind.what}, {kind.trouble}"
-                return Match(self.format, name, notes=(cause, kind.remedy))
-        return None
-
-    def group(self, listing: Listing) -> Iterable[Group]:
-        yield from orphans(listing)
-        for entry in listing.matching(self.format):
-            assert entry.match
-            named = _ROCPROFV3_NAME.fullmatch(entry.name)
-            key = process_key(entry.folder, named[1] or "") if named else entry.path
-            parts = _otf2_parts(entry, listing) if entry.match.kind == "otf2" else []
-            yield Group(key, entry.path, (entry, *parts), entry.refusal)
-
-    def read(self, source: Source) -> Iterator[Capture]:
-        file = source.files[0]
-        assert file.match
-        raise CaptureRefused(file.origin, *file.match.notes)
-
-
-def failure_of(reader: Reader, error: Exception) -> Match:
-    """For a file that a reader raised an error on, and so may be one of its captures."""
-    detail = (str(error).splitlines() or [""])[0][:300].encode(errors="replace").decode()
-    cause = f"the {reader.format} reader failed on it ({type(error).__name__}: {detail})"
-    remedy = "Upgrade or uninstall that reader's package, or move the file out of the source folder"
-    return Match(UnsupportedReader.format, _FAILED, notes=(cause, remedy))
-
-
-def is_failure(match: Match | None) -> bool:
-    return match is not None and (match.format, match.kind) == (UnsupportedReader.format, _FAILED)
-
-
-def without_raw_copies(entries: Collection[Entry]) -> list[Entry]:
-    """The raw copies in an archive or a lake look like any compressed capture."""
-    folders = tuple(
-        f"{entry.folder}/{_RAW_COPIES[entry.match.kind]}/"
-        for entry in entries
-        if entry.match and entry.is_unclaimed and entry.match.kind in _RAW_COPIES
-    )
-    return [entry for entry in entries if not entry.path.startswith(folders)]
-
-
-def _otf2_parts(anchor: Entry, listing: Listing) -> list[Entry]:
-    """`x.otf2` is only an anchor: the records are in `x.def` and the folder `x`."""
-    stem = posixpath.join(anchor.folder, posixpath.splitext(anchor.name)[0])
-    parts = [listing.get(f"{stem}.def"), *listing.beside(stem)]
-    return [p for p in parts if p and p.match is None and p.name.endswith((".def", ".evt"))]

@@ -1,0 +1,93 @@
+"""Fuzzes the telling and unpacking of zip, tar and compression, as ingestion does them.
+
+Run it as `python -m tests.fuzz.fuzz_containers packed` (or `tar`).
+"""
+
+import bz2
+import gzip
+import lzma
+import tarfile
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import zstandard
+
+from pipeline.formats import bundles
+from pipeline.formats.listing import Entry
+from pipeline.formats.probe import Probe
+from pipeline.formats.unsupported import is_failure
+from pipeline.ingest.grouping import recognize, units_of
+from pipeline.ingest.staging import Stage
+from tests.fuzz.driver import Target, main
+from tests.fuzz.fuzz_archive import inside_tar_header
+from tests.support.containers import as_tar, as_v7_tar, as_zip
+from tests.support.reading import SETTINGS
+from tests.support.rocprofv3 import write_kernel_trace
+
+NAME = "1_kernel_trace.csv"
+
+
+def unpack(folder):
+    """The content of each file that would reach a reader."""
+    [path] = folder.iterdir()
+    size = path.stat().st_size
+    entry = Entry(
+        str(path), size, 0, match=recognize(Probe(str(path), size, partial(path.open, "rb")))
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        return list(_contents([entry], Stage(str(path), SETTINGS, Path(scratch))))
+
+
+def _contents(entries, stage):
+    assert not any(is_failure(entry.match) for entry in entries)
+    for unit in units_of(entries, lambda path: None)[0]:
+        format, group = unit.forms[0]
+        if group.problem:
+            raise group.problem
+        if format == bundles.FORMAT:
+            yield from _contents(stage.unpack_bundle(group.files[0]), stage)
+        else:
+            yield from (file.path.read_bytes() for file in stage.plain_files(group))
+
+
+def targets():
+    with tempfile.TemporaryDirectory() as scratch:
+        trace = write_kernel_trace(scratch, origin_ns=10**12).read_bytes()
+    linked = {f"run/{NAME}": trace, "latest": "run", "run/2_kernel_trace.csv": f"../latest/{NAME}"}
+    gz, zst = (
+        partial(gzip.compress, mtime=0),
+        zstandard.ZstdCompressor(write_checksum=True).compress,
+    )
+    packed = {
+        f"{NAME}.gz": gz(trace),
+        f"{NAME}.zst": zst(trace),
+        f"{NAME}.xz": lzma.compress(trace),
+        f"{NAME}.bz2": bz2.compress(trace),
+        f"{NAME}.zip": as_zip({NAME: trace, f"__MACOSX/._{NAME}": b"x"}),
+        "links.zip": as_zip(linked),
+        "nested.zip": as_zip({"inner.tar": as_tar({f"{NAME}.gz": gz(trace)})}),
+        "run.tar.gz": gz(as_tar(linked)),
+        "run.tar.zst": zst(as_tar(linked)),
+    }
+    tars = (
+        as_tar(linked),
+        as_tar({NAME: trace, "2_kernel_trace.csv": NAME}, tarfile.LNKTYPE),
+        as_tar({f"{'é' * 60}/{NAME}.gz": gz(trace)}),
+        as_v7_tar(NAME, trace),
+    )
+
+    def unpack_whole(folder):
+        """These have checksums, so out comes what went in, unless it is no longer packed."""
+        contents = unpack(folder)
+        assert set(contents) <= {trace, *(path.read_bytes() for path in folder.iterdir())}
+        return contents
+
+    return {
+        "packed": Target([dict([file]) for file in packed.items()], unpack_whole),
+        "tar": Target([{"run.tar": tar} for tar in tars], unpack, inside_tar_header),
+    }
+
+
+if __name__ == "__main__":
+    main(targets())
