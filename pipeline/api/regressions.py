@@ -1,6 +1,7 @@
 """Listing, checking, comparing and triaging."""
 
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,8 +23,9 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 
-_LISTED = """
-WITH listed AS (FROM regressions WHERE coalesce(workload = $workload, true))
+_CHOSEN = "len($workloads::TEXT[]) = 0 OR list_contains($workloads::TEXT[], workload)"
+_LISTED = f"""
+WITH listed AS (FROM regressions WHERE {_CHOSEN})
 SELECT listed.* FROM listed JOIN (
     SELECT group_id, bool_or(open) AS any_open, bool_or(open AND state = 'confirmed') AS urgent,
         sum(lost_ns) FILTER (open) AS open_ns
@@ -33,24 +35,25 @@ ORDER BY NOT any_open, NOT urgent, open_ns DESC, group_id, lost_ns DESC, regress
 """
 
 
-def regressions(settings: Settings, workload: str | None = None) -> list[Row]:
+def regressions(settings: Settings, workloads: Sequence[str] = ()) -> list[Row]:
     """Rows of the view, group by group: open and confirmed ones first, by GPU time lost."""
     with connect(settings) as catalog:
         known = "SELECT 1 FROM captures WHERE workload = ? LIMIT 1"
-        if workload is not None and not catalog.execute(known, [workload]).fetchall():
-            raise UsageError(workload, "no such workload", "`roclake status` lists them")
-        return _rows(catalog, _LISTED, {"workload": workload})
+        for workload in workloads:
+            if not catalog.execute(known, [workload]).fetchall():
+                raise UsageError(workload, "no such workload", "`roclake status` lists them")
+        return _rows(catalog, _LISTED, {"workloads": list(workloads)})
 
 
-def baselines(settings: Settings, workload: str | None = None) -> list[Row]:
+def baselines(settings: Settings, workloads: Sequence[str] = ()) -> list[Row]:
     """For each workload, the runs in its longest series and how many detection needs."""
     query = (
         "SELECT workload, coalesce(max(runs), 0) AS runs, max(runs_needed) AS runs_needed "
         "FROM (SELECT DISTINCT workload FROM captures) LEFT JOIN series USING (workload) "
-        "WHERE coalesce(workload = $workload, true) GROUP BY ALL ORDER BY ALL"
+        f"WHERE {_CHOSEN} GROUP BY ALL ORDER BY ALL"
     )
     with connect(settings) as catalog:
-        return _rows(catalog, query, {"workload": workload})
+        return _rows(catalog, query, {"workloads": list(workloads)})
 
 
 def compare(settings: Settings, a: str, b: str) -> comparing.Comparison:

@@ -17,9 +17,11 @@ from pipeline.cli import (
     upkeep,
     waves,
 )
+from pipeline.cli.repeats import RefusingRepeats
 
 app = typer.Typer(
     name="roclake",
+    cls=RefusingRepeats,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode="markdown",

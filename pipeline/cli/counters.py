@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pipeline.cli.common import ConfigOption, LakeOption, explains_errors, settings_from, stderr
-from pipeline.cli.query import Format, FormatOption, JsonFormatOption
+from pipeline.cli.query import Format, FormatOption, JsonFormatOption, format_of
 from pipeline.cli.timeline import PANEL, CaptureArgument
 from pipeline.model.display import printable
 from pipeline.model.errors import UsageError
@@ -50,6 +50,7 @@ def counters(
         raise UsageError("--expr", "it cannot be combined with --define", "Give one of them")
     if domain is not None and not define:
         raise UsageError("--domain", "it applies to --define only", "Add that, or leave it out")
+    format = format_of(format, as_json)
     settings, notes = settings_from(lake, config), list[str]()
     if define:
         rows = api.evaluate_file(settings, capture, define, domain)
@@ -57,7 +58,6 @@ def counters(
         rows = api.evaluate_expressions(settings, capture, expressions)
     else:
         rows, notes = api.list_series(settings, capture)
-    format = Format.json if as_json else format
     if format is Format.table:
         rows = _for_a_terminal(rows, derived=bool(define or expressions))
     results.PRINTERS[format](Result(rows.schema, iter(rows.to_batches())))

@@ -17,6 +17,7 @@ from pipeline.cli.common import (
     stdout,
 )
 from pipeline.model.display import plural, printable, size
+from pipeline.model.errors import UsageError
 
 app = typer.Typer()
 
@@ -36,6 +37,12 @@ FormatOption = Annotated[
 JsonFormatOption = Annotated[bool, typer.Option("--json", help="The same as --format json.")]
 
 
+def format_of(format: Format, as_json: bool) -> Format:
+    if as_json and format is Format.csv:
+        raise UsageError("--json", "it cannot go with --format csv", "Choose one")
+    return Format.json if as_json else format
+
+
 @app.command(rich_help_panel=PANEL)
 @explains_errors
 def sql(
@@ -52,9 +59,10 @@ def sql(
     from pipeline.cli import results
     from pipeline.model.text import decode_text
 
+    format = format_of(format, as_json)
     text = decode_text(sys.stdin.buffer.read()) if query == "-" else query
     with run_query(settings_from(lake, config), text) as result:
-        results.PRINTERS[Format.json if as_json else format](result)
+        results.PRINTERS[format](result)
 
 
 @app.command(rich_help_panel=PANEL)

@@ -48,7 +48,9 @@ _ACTIONS: "dict[Verb, Action]" = {
 @app.command(rich_help_panel=PANEL)
 @explains_errors
 def regressions(
-    workload: Annotated[str | None, typer.Option("--workload", help="Only this workload.")] = None,
+    workloads: Annotated[
+        list[str] | None, typer.Option("--workload", metavar="NAME", help="Only this workload.")
+    ] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Also list what improved, recovered or was triaged.")
     ] = False,
@@ -66,11 +68,11 @@ def regressions(
     from pipeline.cli.findings import show_regressions
 
     settings = settings_from(lake, config)
-    rows = api.regressions(settings, workload)
+    rows = api.regressions(settings, workloads or ())
     if as_json:
         print_json(rows)
     else:
-        show_regressions(rows, api.baselines(settings, workload), everything)
+        show_regressions(rows, api.baselines(settings, workloads or ()), everything)
     if any(row["open"] and row["state"] == "confirmed" for row in rows):
         raise typer.Exit(NEEDS_ATTENTION)
 

@@ -110,13 +110,14 @@ class Regressions(PagedTool):
     """Also list what improved, recovered or was triaged."""
 
     def answer(self, call: Call) -> Answer:
-        found = regressions.regressions(call.settings, self.workload)
+        workloads = () if self.workload is None else (self.workload,)
+        found = regressions.regressions(call.settings, workloads)
         page = self.pager(call).of_rows(row for row in found if row["open"] or self.include_closed)
         call.mention(page.rows)
         # No regression in these is no sign of health.
         unjudged = [
             row
-            for row in regressions.baselines(call.settings, self.workload)
+            for row in regressions.baselines(call.settings, workloads)
             if row["runs"] <= (row["runs_needed"] or 0)
         ]
         return page.to_json() | {"too_few_runs_to_judge": unjudged}

@@ -60,6 +60,18 @@ def test_a_fleet_regression_and_a_slow_host_are_told_apart_and_the_rest_is_quiet
     assert fleet("regressions", "--workload", "absent").exit_code == 2
 
 
+def test_every_workload_that_is_named_counts(fleet):
+    for names in (("train", "quiet"), ("quiet", "train")):
+        result = fleet("regressions", "--json", "--workload", names[0], "--workload", names[1])
+        assert result.exit_code == 3
+        assert [row["workload"] for row in json.loads(result.stdout)] == ["train"]
+    both = fleet("regressions", "--workload", "train", "--workload", "serve")
+    assert both.stdout == fleet("regressions").stdout
+    mistyped = fleet("regressions", "--workload", "trian", "--workload", "quiet")
+    assert (mistyped.exit_code, mistyped.stdout) == (2, "")
+    assert "trian: no such workload" in mistyped.stderr
+
+
 def test_the_table_says_what_else_changed_and_its_compare_command_works(fleet):
     text = fleet("regressions", "--workload", "train").stdout
     assert "commit: old → new" in text

@@ -92,6 +92,11 @@ def commands():
         "`--config FILE`. Results go to stdout, and progress and errors to stderr. A capture id "
         "may be shortened to a unique prefix."
     )
+    yield (
+        "An option that is shown with `...` can be repeated. Giving any other two different "
+        "values is wrong usage, and so is giving one key two values, as in "
+        "`--label a=1 --label a=2`."
+    )
     every = dict(leaves(root))
     yield table(
         ("Command", "Does"),
@@ -130,7 +135,7 @@ def spelled(parameter):
     if is_argument(parameter):
         return (value if parameter.required else f"[{value}]") + "..." * (parameter.nargs < 0)
     names = ", ".join([*parameter.opts, *parameter.secondary_opts])
-    return names if parameter.is_flag else f"{names} {value}"
+    return names if parameter.is_flag else f"{names} {value}" + "..." * parameter.multiple
 
 
 def choices_of(parameter):
