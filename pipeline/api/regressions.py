@@ -86,7 +86,7 @@ def check(
 
 
 def triage(settings: Settings, id: str, action: Action, note: str | None = None) -> list[Row]:
-    """Record a decision on a regression or on a whole group, and return the rows it is about."""
+    """Record a decision on a regression or a whole group, and return its rows as they now are."""
     from pipeline.api.ingest import publish
 
     with connect(settings) as catalog:
@@ -105,7 +105,9 @@ def triage(settings: Settings, id: str, action: Action, note: str | None = None)
         )
         records.append(decision.model_dump(mode="json"))
     publish(settings)
-    return chosen
+    query = "FROM regressions WHERE list_contains($ids, regression_id) ORDER BY lost_ns DESC"
+    with connect(settings) as catalog:
+        return _rows(catalog, query, {"ids": [row["regression_id"] for row in chosen]})
 
 
 def _named(catalog: duckdb.DuckDBPyConnection, id: str) -> list[Row]:

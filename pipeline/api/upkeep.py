@@ -1,6 +1,6 @@
 """Checking, repairing and clearing a lake."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pipeline.api.archive import EVERYTHING, Progress, chosen
 from pipeline.archive.selection import Selection
@@ -42,14 +42,33 @@ def reingest(
     return _reread(settings, chosen(settings, selection), progress)
 
 
-def remove(settings: Settings, capture_ids: Sequence[str]) -> int:
-    """Hide captures by a revision, and return how many there were. `vacuum` deletes their files."""
+def relabel(
+    settings: Settings, selection: Selection, labels: Mapping[str, str], *, dry_run: bool = False
+) -> dict[str, bool]:
+    """Set labels by a revision. Returns, for each chosen capture, whether that changes it."""
+    store, matched = open_lake(settings), chosen(settings, selection)
+
+    def decide(latest: Manifest | None) -> Manifest | None:
+        if latest is None or latest.removed or labels.items() <= latest.labels.relabel.items():
+            return None
+        relabelled = {"relabel": latest.labels.relabel | dict(labels)}
+        return latest.revised("relabel", labels=latest.labels.model_copy(update=relabelled))
+
+    if dry_run:
+        return {m.capture_id: bool(decide(m)) for m in matched}
+    changed = {m.capture_id: bool(Manifests(store).commit(m.capture_id, decide)) for m in matched}
+    publish(store, settings)
+    return changed
+
+
+def remove(settings: Settings, capture_ids: Sequence[str]) -> list[str]:
+    """Hide captures by a revision, and return those that were live. `vacuum` deletes the files."""
     store = open_lake(settings)
 
     def decide(latest: Manifest | None) -> Manifest | None:
         return latest.revised("remove", removed=True) if latest and not latest.removed else None
 
-    removed = sum(bool(Manifests(store).commit(capture_id, decide)) for capture_id in capture_ids)
+    removed = [id for id in capture_ids if Manifests(store).commit(id, decide)]
     publish(store, settings)
     return removed
 

@@ -12,6 +12,7 @@ from pipeline.cli import (
     query,
     regressions,
     report,
+    revising,
     timeline,
     traces,
     upkeep,
@@ -41,6 +42,7 @@ for module in (
     waves,
     archive,
     upkeep,
+    revising,
 ):
     app.add_typer(module.app)
 

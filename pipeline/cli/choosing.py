@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pipeline.model.errors import UsageError
+
 if TYPE_CHECKING:
     from pipeline.archive.selection import Selection
 
@@ -44,3 +46,9 @@ def selection_of(
     from pipeline.archive.selection import Selection
 
     return Selection(captures or (), workloads or (), runs or (), since, before, where)
+
+
+def require_a_choice(selection: "Selection") -> None:
+    """For a command that must not take a missing argument to mean every capture."""
+    if selection.is_everything:
+        raise UsageError("CAPTURE", "none was chosen", "Give ids, --workload, --run or --where")

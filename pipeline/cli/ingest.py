@@ -1,5 +1,6 @@
-"""Commands that put captures in the lake and label them."""
+"""Commands that put captures in the lake."""
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -98,6 +99,7 @@ def publish(
     rebuild: Annotated[
         bool, typer.Option("--rebuild", help="Start again from the manifests.")
     ] = False,
+    as_json: JsonOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -105,31 +107,11 @@ def publish(
     from pipeline.api import ingest as api
 
     published = api.publish(settings_from(lake, config), rebuild=rebuild)
+    if as_json:
+        print_json(asdict(published))
+        return
     filled = f"; analyses filled in for {published.backfilled:,}" * bool(published.backfilled)
     stdout().print(
         f"Published {plural(published.captures, 'capture')}, "
         f"{published.revisions:,} new or changed{filled}."
     )
-
-
-@app.command(rich_help_panel="Upkeep")
-@explains_errors
-def relabel(
-    where: Annotated[
-        str, typer.Option("--where", metavar="SQL", help="A condition on the captures view.")
-    ],
-    labels: Annotated[
-        list[str], typer.Option("--set", metavar="K=V", help="Set a label; K= removes it.")
-    ],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the captures.")] = False,
-    lake: LakeOption = None,
-    config: ConfigOption = None,
-) -> None:
-    """Correct the labels of captures, without reading their events."""
-    from pipeline.api import ingest as api
-    from pipeline.model.labels import parse_label_flags
-
-    given = parse_label_flags("--set", labels)
-    matched, changed = api.relabel(settings_from(lake, config), where, given, dry_run=dry_run)
-    verb = "Would relabel" if dry_run else "Relabelled"
-    stdout().print(f"{verb} {changed:,} of {plural(matched, 'matching capture')}.")

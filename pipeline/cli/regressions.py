@@ -153,6 +153,9 @@ def triage(
         ),
     ],
     note: Annotated[str | None, typer.Option("--note", help="Why, for the next reader.")] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print its rows of the view, as they now are, as JSON.")
+    ] = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -161,6 +164,9 @@ def triage(
 
     decided = _ACTIONS[action]
     rows = api.triage(settings_from(lake, config), id, decided, note)
+    if as_json:
+        print_json(rows)
+        return
     lead = decided.replace("_", " ").capitalize()
     Page(markdown=False).lines(f"{lead}: {row['regression_id']}  {row['summary']}" for row in rows)
 

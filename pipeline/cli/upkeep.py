@@ -1,6 +1,5 @@
 """Commands that check, repair and clear a lake."""
 
-import sys
 from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -17,7 +16,6 @@ from pipeline.cli.common import (
     LakeOption,
     explains_errors,
     print_json,
-    print_table,
     progress_bar,
     settings_from,
 )
@@ -28,7 +26,6 @@ if TYPE_CHECKING:
     from pipeline.archive.upkeep.audit import Audit
     from pipeline.archive.upkeep.reingest import Reingested
     from pipeline.archive.upkeep.sources import Verdict
-    from pipeline.model.manifest import Manifest
 
 app = typer.Typer()
 
@@ -134,75 +131,17 @@ def reingest(
         totals = {status: counts[status] for status in ("rebuilt", "archived", "failed")}
         print_json(totals | {"captures": list(map(asdict, outcomes))})
     else:
-        _print_reasons([outcome for outcome in outcomes if outcome.status == "failed"])
+        print_reasons([outcome for outcome in outcomes if outcome.status == "failed"])
         archived = f"; {counts['archived']:,} archived, so left alone" * bool(counts["archived"])
         say(f"Rebuilt {counts['rebuilt']:,} of {plural(len(outcomes), 'capture')}{archived}.")
     if counts["failed"]:
         raise typer.Exit(NEEDS_ATTENTION)
 
 
-def _print_reasons(outcomes: "list[Reingested]") -> None:
+def print_reasons(outcomes: "list[Reingested]") -> None:
     for outcome in outcomes:
         if outcome.reason:
             say(f"{outcome.capture_id}: {outcome.reason}")
-
-
-@app.command(rich_help_panel=PANEL)
-@explains_errors
-def remove(
-    captures: Captures = None,
-    workload: Workloads = None,
-    run: Runs = None,
-    since: Since = None,
-    before: Before = None,
-    where: Where = None,
-    yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Do not ask. Captures named by id need no answer.")
-    ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the captures.")] = False,
-    undo: Annotated[bool, typer.Option("--undo", help="Bring removed captures back.")] = False,
-    lake: LakeOption = None,
-    config: ConfigOption = None,
-) -> None:
-    """Take captures out of every view. Their files stay until `vacuum`; sources are not touched."""
-    from pipeline.api import upkeep as api
-    from pipeline.api.archive import chosen
-
-    selection = selection_of(captures, workload, run, since, before, where)
-    if selection.is_everything:
-        raise UsageError("CAPTURE", "none was chosen", "Give ids, --workload, --run or --where")
-    settings = settings_from(lake, config)
-    manifests = api.removed(settings, selection) if undo else chosen(settings, selection)
-    _print_captures(manifests, None if dry_run else _MOST_LINES)
-    count = plural(len(manifests), "capture")
-    if dry_run:
-        say(f"Would {'bring back' if undo else 'remove'} {count}.")
-    elif undo:
-        outcomes = api.undo_removal(settings, manifests)
-        _print_reasons(outcomes)
-        back = sum(outcome.status == "rebuilt" for outcome in outcomes)
-        say(f"Brought back {back:,} of {count}.")
-        if back < len(outcomes):
-            raise typer.Exit(NEEDS_ATTENTION)
-    else:
-        if not (yes or selection.ids):
-            _confirm(f"Remove {count}?")
-        removed = api.remove(settings, [manifest.capture_id for manifest in manifests])
-        say(f"Removed {plural(removed, 'capture')}. Until `vacuum`, --undo reverses it.")
-
-
-def _print_captures(manifests: "list[Manifest]", most: int | None) -> None:
-    labels = ("workload", "run", "captured_at")
-    rows = [[m.capture_id, *map(m.labels.values().__getitem__, labels)] for m in manifests[:most]]
-    print_table(("capture_id", *labels), rows)
-    if len(rows) < len(manifests):
-        say(f"... and {len(manifests) - len(rows):,} more")
-
-
-def _confirm(question: str) -> None:
-    if not sys.stdin.isatty():
-        raise UsageError("remove", "there is no terminal to confirm it on", "Add --yes")
-    typer.confirm(question, abort=True, err=True)
 
 
 @app.command(rich_help_panel=PANEL)

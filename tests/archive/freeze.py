@@ -11,7 +11,9 @@ from pathlib import Path
 
 from pipeline import Lake
 from pipeline.api import archive
-from pipeline.api.ingest import publish, relabel
+from pipeline.api.ingest import publish
+from pipeline.api.upkeep import relabel
+from pipeline.archive.selection import Selection
 from pipeline.model.manifest import FORMAT_VERSION
 from tests.support.archives import FROZEN, build_lake, files_under, settings_of
 
@@ -24,7 +26,7 @@ VIEWS += ("wave_instructions", "instruction_listing")
 def freeze(target):
     build_lake(WORK / "inbox", WORK / "lake")
     settings = settings_of(WORK / "lake")
-    relabel(settings, "run = 'n2'", {"owner": "kernels"})
+    relabel(settings, Selection(runs=["n2"]), {"owner": "kernels"})
     publish(settings)
     archive.create(settings, str(target / "archive.tar"))
     lake = Lake(WORK / "lake")

@@ -96,6 +96,14 @@ def test_decisions_survive_a_rebuild_and_relabelling_and_can_be_undone(own):
     assert own("triage", "zz", "mute").exit_code == 2
 
 
+def test_triage_prints_the_rows_as_its_decision_left_them(own):
+    result = own("triage", listed(own)["train"]["group_id"], "accept", "--note", "ok", "--json")
+
+    [row] = json.loads(result.stdout)
+    assert (result.exit_code, row) == (0, listed(own)["train"])
+    assert (row["open"], row["triage"], row["triage_note"]) == (False, "accepted", "ok")
+
+
 @pytest.mark.parametrize(("action", "still_open"), [("mute", 0), ("accept", 1)])
 def test_only_a_mute_covers_later_changes(own, inbox, action, still_open):
     own("triage", listed(own)["train"]["regression_id"], action)
