@@ -28,6 +28,7 @@ from pipeline.model.labels import clean_labels
 from pipeline.model.settings import Settings
 from pipeline.model.settings.cluster import SLURM
 from pipeline.model.settings.load import load_settings, parse_toml
+from pipeline.model.settings.variables import unknown_variables
 from pipeline.model.storage import absolute, filesystem, is_local, is_s3
 
 Verdict = Literal["ok", "warning", "failed", "skipped"]
@@ -61,6 +62,8 @@ def examine(
     file = config or os.environ.get("ROCLAKE_CONFIG")
     first = _run("settings", lambda: _settings(load_settings(config, **flags), file))
     yield first
+    for unknown in unknown_variables(os.environ):
+        yield Finding("settings", "warning", f"{unknown.source}: {unknown.cause}", unknown.remedy)
     if first.verdict != "failed":
         yield from _examine_with(load_settings(config, **flags), sources)
     yield from (_run(name, check) for name, check in further.items())

@@ -48,11 +48,13 @@ def settings():
     yield (
         "A flag wins over the environment, that over the TOML file, and that over the default. "
         "`--config FILE` or `ROCLAKE_CONFIG` names the file, and [configs/](../configs) has "
-        "examples. An unknown key is an error."
+        "examples. An unknown key in the file is an error."
     )
     yield (
         "In the environment, `lake` is `ROCLAKE_LAKE`, and `webhook_url` under `[report]` is "
-        "`ROCLAKE_REPORT__WEBHOOK_URL`. Write lists and tables there as JSON."
+        "`ROCLAKE_REPORT__WEBHOOK_URL`. Write lists and tables there as JSON. Any other "
+        "`ROCLAKE_*` variable is ignored with a warning, except `ROCLAKE_DEBUG`, which shows "
+        "tracebacks, and those that Kubernetes sets for a service, such as `ROCLAKE_SERVICE_HOST`."
     )
     yield from section(Settings, ())
 

@@ -1,9 +1,11 @@
 """Reads settings from flags, the environment and a TOML file."""
 
 import difflib
+import logging
 import os
 import tomllib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +13,19 @@ from pydantic import BaseModel, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from pipeline.model.caps import caps_from_environment
+from pipeline.model.display import printable
 from pipeline.model.errors import UsageError
 from pipeline.model.labels import clean_labels
 from pipeline.model.settings import Settings
+from pipeline.model.settings.variables import NESTING, PREFIX, is_setting, unknown_variables
 from pipeline.model.text import decode_text
+
+log = logging.getLogger(__name__)
 
 
 class _Environment(BaseSettings, Settings):
     model_config = SettingsConfigDict(
-        env_prefix="ROCLAKE_", env_nested_delimiter="__", env_ignore_empty=True
+        env_prefix=PREFIX, env_nested_delimiter=NESTING, env_ignore_empty=True
     )
 
 
@@ -72,13 +78,22 @@ def _from_file(path: Path) -> dict[str, Any]:
 
 
 def _from_environment() -> dict[str, Any]:
+    for unknown in unknown_variables(os.environ):
+        _warn_once(str(unknown))
+    source = EnvSettingsSource(_Environment)
+    source.env_vars = {name: value for name, value in source.env_vars.items() if is_setting(name)}
     try:
-        found = EnvSettingsSource(_Environment)()
+        found = source()
     except SettingsError as error:
         raise UsageError(
             "ROCLAKE_* in the environment", str(error), 'Write a list as JSON: ["a", "b"]'
         ) from None
     return _merge(found, {"caps": caps_from_environment(os.environ)})
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("Warning: %s", printable(message))
 
 
 def _merge(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
