@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pipeline.analysis.registry import ROLLUPS
 from pipeline.analysis.rollup import Rollup
+from pipeline.ingest.kept import is_kept
 from pipeline.ingest.rollups import applies, compute_rollups, stamp_of
 from pipeline.lake.manifests import Manifests
 from pipeline.lake.scratch import scratch_folder
@@ -30,9 +31,10 @@ def outdated(description: str, settings: Settings) -> list[Rollup]:
         return []
     held, stamps = json.loads(description)
     counts: Mapping[str, int] = dict.fromkeys(held, 1)
-    for index, rollup in enumerate(ROLLUPS):
+    rollups = [rollup for rollup in ROLLUPS if not is_kept(rollup, stamps, settings)]
+    for index, rollup in enumerate(rollups):
         if applies(rollup, counts) and stamps.get(rollup.table.name) != stamp_of(rollup, settings):
-            return list(ROLLUPS[index:])
+            return rollups[index:]
     return []
 
 

@@ -185,8 +185,44 @@ def test_the_view_follows_the_definitions_in_the_settings(roclake, inbox, tmp_pa
     note = roclake.value("SELECT note FROM evidence WHERE kind = 'derived_counters'")
     assert "3 points are over the limit of 2. Raise counters.max_input_points" in note
 
-    assert published("") == {}
+    assert published("[counters]\nfiles = []") == {}
     assert roclake.column("SELECT DISTINCT derived FROM kernel_counters") == [False]
+    assert published(settings) != {}
+    assert published("[counters.definitions]") == {}
+
+
+def test_a_writer_without_definitions_leaves_the_derived_values(roclake, inbox):
+    nightly = {"ROCLAKE_COUNTERS__DEFINITIONS": '{"Twice": "2 * HIT"}'}
+    process = Process(inbox / "both")
+    process.kernels(KERNELS)
+    process.counters(KERNELS)
+    roclake.ingest(inbox, env=nightly)
+
+    def shown():
+        values = roclake.column("SELECT value FROM derived_counters ORDER BY 1")
+        return values, roclake.column("SELECT max FROM kernel_counters WHERE derived ORDER BY 1")
+
+    before = shown()
+    assert before[0] == [0, 20, 60]
+    for command in (
+        ["publish"],
+        ["publish", "--rebuild"],
+        ["relabel", "--where=true", "--set=a=b"],
+    ):
+        assert (roclake(*command).exit_code, shown()) == (0, before)
+    (roclake.lake / "catalog.duckdb").unlink()
+    assert (roclake("publish").exit_code, shown()) == (0, before)
+    # An earlier rollup that is computed again takes the later ones with it.
+    other = roclake("publish", "--json", env={"ROCLAKE_ANALYSIS__COPY_KERNELS": "copy"})
+    assert (json.loads(other.stdout)["backfilled"], shown()) == (1, before)
+
+    Process(inbox / "later").counters([Kernel("other", counters={"HIT": 5})])
+    roclake.ingest(inbox)
+    assert shown() == before
+    roclake("publish", env=nightly)
+    assert shown()[0] == [0, 10, 20, 60]
+    roclake("publish", env={"ROCLAKE_COUNTERS__FILES": "[]"})
+    assert shown() == ([], [])
 
 
 def test_faulty_definitions_stop_an_ingest_before_it_writes(roclake, inbox, tmp_path):

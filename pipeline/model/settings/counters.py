@@ -14,7 +14,8 @@ class CounterSettings(CounterLimits):
     """The `[counters]` section."""
 
     files: tuple[str, ...] = ()
-    """Definition files to evaluate for every dispatch, into the view `derived_counters`."""
+    """Definition files to evaluate for every dispatch, into the view `derived_counters`. `[]`
+    without `definitions` empties the view; with neither key, it stays as it is."""
     definitions: dict[str, str] = Field(default_factory=dict)
     """Further definitions for that view, as `Name = "expression"`."""
 
@@ -31,3 +32,8 @@ class CounterSettings(CounterLimits):
     def parsed(self) -> tuple[Definition, ...]:
         """Each comes after those that it uses."""
         return self._parsed
+
+    @property
+    def is_configured(self) -> bool:
+        """An empty list or table asks for no definitions. Leaving both out asks for no change."""
+        return not self.model_fields_set.isdisjoint(("files", "definitions"))
