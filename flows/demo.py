@@ -1,7 +1,6 @@
 """The command that shows roclake on a synthetic fleet."""
 
 import shlex
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,8 +41,8 @@ GROUP BY kernel_name ORDER BY total_ms DESC LIMIT 5""",
 @explains_errors
 def demo(
     out: Annotated[
-        Path, typer.Option("--out", metavar="DIR", help="Folder for the captures and the lake.")
-    ] = Path("demo"),
+        str, typer.Option("--out", metavar="DIR", help="Folder for the captures and the lake.")
+    ] = "demo",
     workers: WorkersOption = None,
     lake: Annotated[
         str | None,
@@ -56,17 +55,17 @@ def demo(
     It has a regression across the fleet, a slow host, a recovery and a refused capture. It needs
     no GPU, sends no alert, and can be repeated.
     """
+    from pipeline.api.demo import write_captures
     from pipeline.cli.summary import headline
-    from pipeline.demo.captures import write_fleet
 
-    settings = _demo_settings(settings_from(lake, config, workers=workers), out)
-    stderr().print(f"Writing 30 nights of synthetic captures to {out / 'captures'}")
-    write_fleet(out / "captures", datetime.now(UTC))
+    settings = _demo_settings(settings_from(lake, config, workers=workers), Path(out))
+    captures = write_captures(settings, out)
+    stderr().print(f"Wrote 30 nights of synthetic captures to {captures}")
     stderr().print("Running the nightly flow on Prefect and Dask; its first start is the slowest")
     runtime.prepare()
     from flows.nightly import run_nightly
 
-    night = run_nightly([str(out / "captures")], settings, settle_seconds=0)
+    night = run_nightly([str(captures)], settings, settle_seconds=0)
     stdout().print(Text(f"Synthetic fleet: {headline(night.report)}", "bold"))
     for question, query in QUESTIONS.items():
         _answer(settings, question, query.strip())

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.api.catalog import connect
+from pipeline.api.outputs import location_of
 from pipeline.archive import retire
 from pipeline.archive.bag.checking import Problem
+from pipeline.archive.bag.writing import is_tar
 from pipeline.archive.contents import Archive, open_archive
 from pipeline.archive.create import Created, Packer, require_outside
 from pipeline.archive.restore import Restoration, Restored
@@ -76,10 +78,11 @@ def create(
     """Write an archive: one tar if `out` ends in .tar, and otherwise a folder."""
     if out.lower().endswith(_COMPRESSED):
         raise UsageError(out, "what an archive holds is compressed already", "End the name in .tar")
+    location = location_of(settings, out, is_folder=not is_tar(out))
     store, manifests = open_lake(settings), chosen(settings, selection)
     if not manifests:
         raise RoclakeError(store.root, "it holds no capture", "Ingest some first")
-    return Packer(store, settings, with_raw=with_raw).write(absolute(out), manifests)
+    return Packer(store, settings, with_raw=with_raw).write(location, manifests)
 
 
 def verify(settings: Settings, location: str) -> Verified:
@@ -127,8 +130,9 @@ def _wanted(archive: Archive, selection: Selection, settings: Settings) -> list[
 
 
 def cold_storage_of(settings: Settings, given: str | None) -> str:
-    if folder := given or settings.archive.cold_storage:
-        return absolute(folder)
+    folder = settings.archive.cold_storage if given is None else given
+    if folder is not None:
+        return location_of(settings, folder, is_folder=True)
     raise UsageError(
         "cold storage", "none was named", "Give --out, or set archive.cold_storage in the settings"
     )
@@ -141,7 +145,7 @@ def plan_retirement(
     if not older_than_days >= 0:
         raise UsageError("older_than_days", "it is not an age", "Give 0 days or more")
     store = open_lake(settings)
-    require_outside(store, absolute(cold_storage))
+    require_outside(store.root, absolute(cold_storage))
     return list(Packer(store, settings).split(retire.due(store, older_than_days)))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 
-from pipeline.archive.create import require_outside
+from pipeline.api.outputs import location_of
 from pipeline.archive.export.capture import Exported
 from pipeline.archive.export.delivery import delivered
 from pipeline.archive.export.writers import WRITERS
@@ -15,7 +15,6 @@ from pipeline.lake.scratch import scratch_folder
 from pipeline.model.errors import RoclakeError, UsageError
 from pipeline.model.manifest import Manifest
 from pipeline.model.settings import Settings
-from pipeline.model.storage import absolute
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,8 @@ def export(
 ) -> Export:
     if format not in WRITERS:
         raise UsageError(format, "there is no such format", f"Choose from {', '.join(WRITERS)}")
-    store, location, writer = open_lake(settings), absolute(out), WRITERS[format]
-    require_outside(store, location)
+    store, writer = open_lake(settings), WRITERS[format]
+    location = location_of(settings, out, is_folder=writer.makes_folder)
     manifest = _with_events(Manifests(store), capture)
     with scratch_folder(settings) as name:
         scratch = Path(name)

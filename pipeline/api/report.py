@@ -4,16 +4,20 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pipeline.api.catalog import connect
+from pipeline.api.outputs import OwnPage, must_replace, path_of
 from pipeline.lake.layout import open_lake
 from pipeline.lake.records import Records
 from pipeline.model.errors import UsageError
 from pipeline.model.settings import Settings
 from pipeline.model.storage import absolute, is_local
 from pipeline.report.dashboard import write_site
-from pipeline.report.dashboard.folder import SiteFolder
+from pipeline.report.dashboard.folder import MARK, SiteFolder
 from pipeline.report.freshness import freshness
 from pipeline.report.metrics import write_metrics
 from pipeline.report.summary import summary_markdown
+
+_ENTRY_PAGE = OwnPage("dashboard", MARK)
+_METRICS = OwnPage("metrics file", b"# HELP roclake_")
 
 
 def refresh_reports(settings: Settings) -> str | None:
@@ -21,19 +25,22 @@ def refresh_reports(settings: Settings) -> str | None:
     if _dashboard_folder(settings):
         return write_dashboard(settings)
     if metrics := _metrics_file(settings):
+        must_replace(metrics, _METRICS, force=False)
         with connect(settings) as catalog:
             now = datetime.now(UTC)
             write_metrics(catalog, metrics, freshness(catalog, settings.report, now), now)
     return None
 
 
-def write_dashboard(settings: Settings, out: str | None = None) -> str:
+def write_dashboard(settings: Settings, out: str | None = None, *, force: bool = False) -> str:
     """Write or refresh the dashboard and the metrics file. Returns the entry page."""
     lake = open_lake(settings).root
-    if not (location := out or _dashboard_folder(settings)):
+    if (location := _dashboard_folder(settings) if out is None else out) is None:
         raise UsageError(lake, "this lake has no local folder", "Name one with --out")
-    path = _local("--out" if out else "report.dashboard_dir", location)
+    path = path_of(settings, location, is_folder=True)
     metrics = _metrics_file(settings) or path / "metrics.prom"
+    must_replace(path / "index.html", _ENTRY_PAGE, force=force)
+    must_replace(metrics, _METRICS, force=force)
     # The catalog is opened under the folder's lock, so an older view never replaces a newer one.
     with SiteFolder(path) as folder, connect(settings) as catalog:
         now = datetime.now(UTC)
@@ -65,15 +72,9 @@ def summary(settings: Settings, since: datetime, by: str | None = None) -> str:
 
 def _metrics_file(settings: Settings) -> Path | None:
     location = settings.report.metrics_file
-    return _local("report.metrics_file", location) if location else None
+    return path_of(settings, location, is_folder=False) if location else None
 
 
 def _dashboard_folder(settings: Settings) -> str | None:
     lake = absolute(settings.lake)
     return settings.report.dashboard_dir or (f"{lake}/dashboard" if is_local(lake) else None)
-
-
-def _local(name: str, location: str) -> Path:
-    if not is_local(path := absolute(location)):
-        raise UsageError(name, "it must be a local path", "Write it locally, then copy it there")
-    return Path(path)

@@ -1,8 +1,6 @@
 """The timeline of one capture, as a file or as text."""
 
 import io
-import os
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -10,16 +8,18 @@ from typing import BinaryIO
 import duckdb
 
 from pipeline.api.catalog import connect, find_unarchived
+from pipeline.api.outputs import OwnPage, must_replace, path_of
+from pipeline.archive.staging import staged
 from pipeline.lake.query import explain
-from pipeline.model.errors import UsageError
 from pipeline.model.settings import Settings
-from pipeline.report.files import TEMPORARY_PREFIX
 from pipeline.report.timeline.document import document, notes_on
 from pipeline.report.timeline.marks import read_scene
 from pipeline.report.timeline.options import Budget, TimelineOptions
 from pipeline.report.timeline.paging import cut
 
 __all__ = ["Timeline", "TimelineOptions", "inline_timeline", "write_timeline"]
+
+_OWN = OwnPage("timeline", b'<meta name="generator" content="roclake timeline">')
 
 
 @dataclass(frozen=True)
@@ -49,29 +49,15 @@ def inline_timeline(
 def write_timeline(
     settings: Settings,
     capture: str,
-    out: Path,
+    out: str | Path,
     options: TimelineOptions,
     *,
-    overwrite: bool = False,
+    force: bool = False,
 ) -> Timeline:
     """The file appears whole or not at all."""
-    exists = UsageError(str(out), "it exists", "Choose another name")
-    if os.path.lexists(out) and not (overwrite and out.is_file()):
-        raise exists
-    if not out.parent.is_dir():
-        raise UsageError(str(out.parent), "there is no such folder", "Create it first")
-    temporary = out.with_name(f"{TEMPORARY_PREFIX}{uuid.uuid4().hex}")
-    try:
-        with temporary.open("wb") as file:
-            timeline = _draw(settings, capture, options, file, inline=False)
-        if not overwrite:
-            out.touch(exist_ok=False)  # claims the name, which may have been taken meanwhile
-        os.replace(temporary, out)
-    except FileExistsError:
-        raise exists from None
-    finally:
-        temporary.unlink(missing_ok=True)
-    return timeline
+    path = path_of(settings, out, is_folder=False)
+    with staged(path, replace=must_replace(path, _OWN, force=force)) as new, new.open("wb") as file:
+        return _draw(settings, capture, options, file, inline=False)
 
 
 def _draw(

@@ -7,6 +7,8 @@ from pathlib import Path
 from pipeline.analysis.traces import comparison, hotspots
 from pipeline.analysis.traces.hotspots import Measure
 from pipeline.api.catalog import connect, find_capture
+from pipeline.api.outputs import must_replace, path_of
+from pipeline.archive.staging import staged
 from pipeline.formats.listing import Entry
 from pipeline.formats.reader import Group
 from pipeline.formats.trace import manifest, names
@@ -42,17 +44,15 @@ def compare_traces(
 
 
 def write_manifest(
-    settings: Settings, folder: Path, out: Path, dispatch: str | None = None
+    settings: Settings, folder: Path, out: str, dispatch: str | None = None, *, force: bool = False
 ) -> WrittenManifest:
     """List one dispatch's raw files, by paths relative to `out` so that they can move together."""
-    out = out.parent.resolve() / out.name
-    if os.path.lexists(out) and not out.name.lower().endswith(names.MANIFEST_ENDING):
-        cause = f"it exists, and only a {names.MANIFEST_ENDING} file is ever replaced"
-        raise UsageError(str(out), cause, "Choose another name")
+    target = path_of(settings, out, is_folder=False)
     group = _one_dispatch(settings, folder, dispatch)
-    files = {os.path.relpath(entry.path, out.parent): entry for entry in group.files}
-    if any(out.exists() and out.samefile(entry.path) for entry in group.files):
-        raise UsageError(str(out), "it is one of the trace's own files", "Choose another name")
+    files = {os.path.relpath(entry.path, target.parent): entry for entry in group.files}
+    if any(target.exists() and target.samefile(entry.path) for entry in group.files):
+        raise UsageError(out, "it is one of the trace's own files", "Choose another name")
+    replace = must_replace(target, force=force)
     listed = _manifest_of(files)
 
     def find(path: str) -> manifest.Found[str]:
@@ -60,11 +60,11 @@ def write_manifest(
 
     manifest.check(str(folder), listed, settings.caps, find)
     text = listed.model_dump_json(indent=2).encode() + b"\n"
-    manifest.require_size(str(out), len(text), settings.traces.max_manifest_mib)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_bytes(text)
+    manifest.require_size(out, len(text), settings.traces.max_manifest_mib)
+    with staged(target, replace=replace) as new:
+        new.write_bytes(text)
     outside = any(path.startswith(os.pardir + os.sep) for path in files)
-    return WrittenManifest(out, len(listed.traces), len(listed.codeObjects), outside)
+    return WrittenManifest(target, len(listed.traces), len(listed.codeObjects), outside)
 
 
 def _one_dispatch(settings: Settings, folder: Path, wanted: str | None) -> Group:

@@ -77,7 +77,7 @@ class Packer:
                 self._decisions[capture_id].append(member)
 
     def write(self, location: str, manifests: list[Manifest]) -> Created:
-        require_outside(self._store, location)
+        require_outside(self._store.root, location)
         payload = self._start()
         for manifest in manifests:
             payload |= self._members(manifest)
@@ -174,6 +174,6 @@ def _info() -> dict[str, object]:
     }
 
 
-def require_outside(store: Store, location: str) -> None:
-    if location == store.root or any(is_within(location, store.url(own)) for own in OWN_NAMES):
+def require_outside(lake: str, location: str) -> None:
+    if location == lake or any(is_within(location, f"{lake}/{own}") for own in OWN_NAMES):
         raise UsageError(location, "it is among the lake's own files", "Choose another path")

@@ -12,6 +12,7 @@ from pipeline.cli.common import (
     FAILED,
     NEEDS_ATTENTION,
     ConfigOption,
+    ForceOption,
     JsonOption,
     LakeOption,
     explains_errors,
@@ -22,7 +23,6 @@ from pipeline.cli.common import (
     stdout,
 )
 from pipeline.model.display import plural, printable, size
-from pipeline.model.errors import UsageError
 
 PANEL = "Archives"
 
@@ -39,12 +39,6 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     stderr().print(printable(text), soft_wrap=True)
-
-
-def _not_a_pipe(out: str) -> str:
-    if out == "-":
-        raise UsageError("--out -", "it cannot write to standard output", "Give a path or a URL")
-    return out
 
 
 @archive_app.command()
@@ -71,7 +65,7 @@ def create(
     from pipeline.api import archive as api
 
     selection = selection_of(captures, workload, run, since, before, where)
-    made = api.create(settings_from(lake, config), _not_a_pipe(out), selection, with_raw=not no_raw)
+    made = api.create(settings_from(lake, config), out, selection, with_raw=not no_raw)
     if as_json:
         print_json(asdict(made))
     else:
@@ -172,7 +166,7 @@ def export(
         typer.Option("--format", case_sensitive=False, help="raw, csv and parquet make a folder."),
     ],
     out: Annotated[str, typer.Option("--out", metavar="PATH", help="A path or a URL.")],
-    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    force: ForceOption = False,
     as_json: JsonOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
@@ -180,9 +174,7 @@ def export(
     """Write one capture for another tool, or get its original files back, byte for byte."""
     from pipeline.api import export as api
 
-    made = api.export(
-        settings_from(lake, config), capture, format.value, _not_a_pipe(out), force=force
-    )
+    made = api.export(settings_from(lake, config), capture, format.value, out, force=force)
     if as_json:
         print_json(asdict(made))
         return

@@ -37,6 +37,9 @@ ConfigOption = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Settings, as TOML.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+ForceOption = Annotated[
+    bool, typer.Option("--force", help="Replace files that would otherwise be refused.")
+]
 WorkersOption = Annotated[
     int | None, typer.Option("--workers", min=0, help="Local Dask workers; 0 works in process.")
 ]

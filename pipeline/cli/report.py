@@ -4,7 +4,13 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.common import ConfigOption, LakeOption, explains_errors, settings_from
+from pipeline.cli.common import (
+    ConfigOption,
+    ForceOption,
+    LakeOption,
+    explains_errors,
+    settings_from,
+)
 from pipeline.model.errors import UsageError
 
 app = typer.Typer()
@@ -18,6 +24,7 @@ def dashboard(
         str | None,
         typer.Option("--out", metavar="DIR", help="By default, `dashboard` in the lake."),
     ] = None,
+    force: ForceOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -28,7 +35,7 @@ def dashboard(
     """
     from pipeline.api.report import write_dashboard
 
-    print(write_dashboard(settings_from(lake, config), out))
+    print(write_dashboard(settings_from(lake, config), out, force=force))
 
 
 @app.command(rich_help_panel=PANEL)

@@ -1,13 +1,13 @@
 """The command that draws a capture's timeline."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from pipeline.cli.common import (
     ConfigOption,
+    ForceOption,
     JsonOption,
     LakeOption,
     explains_errors,
@@ -31,10 +31,7 @@ CaptureArgument = Annotated[
 @explains_errors
 def timeline(
     capture: CaptureArgument,
-    out: Annotated[
-        Path,
-        typer.Option(metavar="FILE", help="The file to write. Only an .html file is replaced."),
-    ],
+    out: Annotated[str, typer.Option(metavar="FILE", help="The HTML file to write.")],
     window: Annotated[
         str,
         typer.Option(
@@ -58,6 +55,7 @@ def timeline(
         list[str] | None,
         typer.Option("--match", metavar="TEXT", help="Draw only lanes with this in their name."),
     ] = None,
+    force: ForceOption = False,
     as_json: JsonOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
@@ -69,8 +67,7 @@ def timeline(
     if not colon:
         raise UsageError("--range", f"{window} is not LO:HI", "Write one such as 1.5ms:2ms")
     options = TimelineOptions(start or None, end or None, pages, lanes, kinds or (), matches or ())
-    is_html = out.suffix.lower() in (".html", ".htm")
-    drawn = write_timeline(settings_from(lake, config), capture, out, options, overwrite=is_html)
+    drawn = write_timeline(settings_from(lake, config), capture, out, options, force=force)
     if as_json:
         return print_json(asdict(drawn))
     contents = f"{plural(drawn.records, 'record')} on {plural(drawn.pages, 'page')}"

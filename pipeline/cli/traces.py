@@ -12,6 +12,7 @@ from rich.text import Text
 
 from pipeline.cli.common import (
     ConfigOption,
+    ForceOption,
     JsonOption,
     LakeOption,
     explains_errors,
@@ -78,18 +79,19 @@ def hotspots(
 @explains_errors
 def att_manifest(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Holds the raw .att files.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The .rocprof-att file to write.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="The .rocprof-att file to write.")],
     dispatch: Annotated[
         str | None,
         typer.Option(metavar="ID", help="Which of several: 7, or PREFIX_AGENT_7."),
     ] = None,
+    force: ForceOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Write an ATT manifest for one dispatch's raw traces and code objects."""
     from pipeline.api.traces import write_manifest
 
-    written = write_manifest(settings_from(lake, config), folder, out, dispatch)
+    written = write_manifest(settings_from(lake, config), folder, out, dispatch, force=force)
     contents = f"{plural(written.traces, 'trace')}, {plural(written.code_objects, 'code object')}"
     stdout().print(printable(f"Wrote {written.path}: {contents}."), soft_wrap=True)
     if written.leaves_its_folder:

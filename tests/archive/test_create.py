@@ -86,7 +86,7 @@ def test_nothing_is_overwritten(model, roclake, tmp_path, name):
 
     result = roclake("archive", "create", "--out", tmp_path / name, "--lake", model.lake)
 
-    assert result.exit_code == 1
+    assert result.exit_code == 2
     assert files_under(tmp_path) == {name: b"mine"}
 
 
@@ -107,7 +107,7 @@ def test_an_archive_works_at_a_url(model, other, name):
     create = ("archive", "create", "--out", url, "--lake", model.lake)
 
     assert other(*create).exit_code == 0
-    assert other(*create).exit_code == 1
+    assert other(*create).exit_code == 2
     assert other("archive", "restore", url).exit_code == 0
     assert views_of(other.lake) == model.views
 

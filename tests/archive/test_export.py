@@ -51,7 +51,7 @@ def test_only_force_overwrites_and_it_spares_other_files(filled, model, tmp_path
 
     refused = filled("export", model.ids["n1"], "--format", format, "--out", work / "out")
 
-    assert (refused.exit_code, files_under(work)) == (1, mine)
+    assert (refused.exit_code, files_under(work)) == (2, mine)
     assert "--force" in refused.stderr
     export(filled, model.ids["n1"], format, work / "out", "--force")
     assert b"gemm" in (work / victim).read_bytes()

@@ -39,7 +39,7 @@ def grown(path, dispatches, *more):
 
 def draw(lake, out):
     [capture] = Lake(lake).sql("SELECT capture_id FROM captures")["capture_id"].to_pylist()
-    return write_timeline(Settings(lake=str(lake)), capture, out, TimelineOptions(), overwrite=True)
+    return write_timeline(Settings(lake=str(lake)), capture, out, TimelineOptions())
 
 
 def timelines(work):

@@ -17,6 +17,20 @@ from tests.support.needs import ROOT
 
 NOTICE = "<!-- Written by `make docs` from the code. -->"
 EVERYWHERE = {"--lake", "--config"}
+OUTPUT_FILES = (
+    "## Output files",
+    "One rule holds for every `--out`, and for the settings that stand in for it. Missing folders "
+    "are created, and a folder keeps its other files. A refusal exits with 2 and changes nothing; "
+    "a write that fails exits with 1.",
+    "| In the way | Result |\n|---|---|\n"
+    "| The same command's earlier timeline, dashboard, metrics file or demo | Rewritten. roclake "
+    "knows these by their content, and also fills an empty file in place of a page. |\n"
+    "| Any other file, an earlier export or ATT manifest included | Refused, unless you add "
+    "`--force`. `archive` and `demo` have no `--force`, and an archive needs a new or empty "
+    "place. |\n"
+    "| A folder where a file goes or the reverse, or the lake's own files | Always refused. So "
+    "are `-`, an empty path, and a URL for anything but an export or an archive. |",
+)
 
 
 def views():
@@ -107,6 +121,7 @@ def commands():
             for name, c in every.items()
         ),
     )
+    yield from OUTPUT_FILES
     for name, command in every.items():
         shown = [p for p in command.params if not p.hidden and p.opts[0] not in EVERYWHERE]
         needed = [spelled(p) for p in shown if p.required or is_argument(p)]

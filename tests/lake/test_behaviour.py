@@ -214,7 +214,7 @@ def test_an_archive_is_verified_and_restores_the_same_rows(filled, name):
     filled.succeed("archive", "restore", archive, "--lake", restored)
 
     assert contents(restored) == contents(filled.lake)
-    assert filled.roclake("archive", "create", "--out", archive).exit_code == 1
+    assert filled.roclake("archive", "create", "--out", archive).exit_code == 2
 
 
 def test_verify_finds_a_damaged_file_and_reingest_mends_it(filled):

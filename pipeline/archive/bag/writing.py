@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from pipeline.archive.bag.tags import DECLARATION, Member
 from pipeline.archive.staging import create_file, is_taken, staged
-from pipeline.model.errors import RoclakeError
+from pipeline.model.errors import UsageError
 from pipeline.model.settings import Settings
 from pipeline.model.storage import filesystem, is_local
 
@@ -109,7 +109,7 @@ def _write_tar(stream: IO[bytes], location: str, members: Sequence[Member]) -> N
     stream.write(bytes(2 * tarfile.BLOCKSIZE))
 
 
-def _taken(location: str) -> RoclakeError:
-    return RoclakeError(
+def _taken(location: str) -> UsageError:
+    return UsageError(
         location, "it exists already, and an archive never replaces anything", "Choose another path"
     )

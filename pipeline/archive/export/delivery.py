@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from pipeline.archive.bag.writing import upload
 from pipeline.archive.staging import staged
 from pipeline.archive.streams import chunks_of
-from pipeline.model.errors import RoclakeError
+from pipeline.model.errors import UsageError
 from pipeline.model.settings import Settings
 from pipeline.model.storage import filesystem, is_local
 
@@ -23,9 +23,9 @@ def delivered(
     exists = fs.exists(location)
     if exists and not (fs.isdir(location) if is_folder else fs.isfile(location)):
         cause = f"this format makes a {'folder' if is_folder else 'file'}, and that is not one"
-        raise RoclakeError(location, cause, "Choose another path")
+        raise UsageError(location, cause, "Choose another path")
     if exists and not (is_folder or force):
-        raise _exists(location)
+        raise in_the_way(location)
     if is_local(location) and not (exists and is_folder):
         with staged(Path(location), replace=force) as new:
             yield new
@@ -37,7 +37,7 @@ def delivered(
         made = sorted(path for path in new.rglob("*") if path.is_file()) if is_folder else [new]
         targets = {location + str(path)[len(str(new)) :]: path for path in made}
         for target in () if force else filter(fs.exists, targets):
-            raise _exists(target)
+            raise in_the_way(target)
         for target, path in targets.items():
             if is_local(target):
                 os.makedirs(os.path.dirname(target), exist_ok=True)
@@ -48,5 +48,6 @@ def delivered(
                     stream.write(chunk)
 
 
-def _exists(location: str) -> RoclakeError:
-    return RoclakeError(location, "it exists already", "Choose another path, or add --force")
+def in_the_way(location: str, own_kind: str | None = None) -> UsageError:
+    cause = "it exists already" + f", and is not a roclake {own_kind}" * bool(own_kind)
+    return UsageError(location, cause, "Move it, choose another path, or add --force")

@@ -16,11 +16,10 @@ from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from pipeline.model.errors import UsageError
 from pipeline.report.files import TEMPORARY_PREFIX, write_whole
 
 DATA = "roclake-data"
-_MARK = b'<meta name="generator" content="roclake dashboard">'
+MARK = b'<meta name="generator" content="roclake dashboard">'
 _OWN_NAME = re.compile(rf"[0-9a-f]{{12,}}\.(js|css)|{re.escape(TEMPORARY_PREFIX)}[0-9a-f]{{32}}")
 
 
@@ -41,7 +40,6 @@ class SiteFolder:
         self._last, self._next = Generation(), Generation()
 
     def __enter__(self) -> Self:
-        self._require_own()
         self._captures.mkdir(parents=True, exist_ok=True)
         self._lock = (self._data / "lock").open("ab")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
@@ -95,17 +93,6 @@ class SiteFolder:
         _sweep(self._data, self._present, self._next.files | self._last.files)
         _sweep(self._captures, self._present_captures, {f"{id}.js" for id in self._next.captures})
         return self._entry
-
-    def _require_own(self) -> None:
-        folder = self._entry.parent
-        if folder.exists() and not folder.is_dir():
-            raise UsageError(str(folder), "it is a file", "Name a folder for the dashboard")
-        if self._entry.exists() and (page := self._entry.read_bytes()) and _MARK not in page:
-            raise UsageError(
-                str(self._entry),
-                "this page is not a roclake dashboard, and would be overwritten",
-                "Choose another folder, or move the page",
-            )
 
 
 def _sweep(folder: Path, present: set[str], wanted: Collection[str]) -> None:

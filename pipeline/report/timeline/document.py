@@ -19,6 +19,7 @@ _CAVEAT = "This page shows what was recorded. It does not prove coverage: a gap 
 _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
+<meta name="generator" content="roclake timeline">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title} · timeline</title>

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pipeline.api.timeline import TimelineOptions, inline_timeline, write_timeline
-from pipeline.model.errors import AnalysisRefused, UsageError
+from pipeline.model.errors import AnalysisRefused
 from pipeline.model.settings import Settings
 from tests.support import traces
 from tests.support.cli import Roclake
@@ -183,17 +183,16 @@ def test_the_size_limit_is_exact_and_a_late_refusal_spares_the_old_file(filled, 
 
     write_timeline(settings, capture, out, TimelineOptions(max_bytes=drawn.bytes))
     with pytest.raises(AnalysisRefused, match="bytes asked for"):
-        write_timeline(
-            settings, capture, out, TimelineOptions(max_bytes=drawn.bytes - 1), overwrite=True
-        )
-    with pytest.raises(UsageError, match="it exists"):
-        write_timeline(settings, capture, out, TimelineOptions(time_pages=2))
+        write_timeline(settings, capture, out, TimelineOptions(max_bytes=drawn.bytes - 1))
 
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [text.encode()]
 
 
-def test_only_an_html_file_is_replaced(timeline, tmp_path):
-    (tmp_path / "results.db").write_text("precious")
+@pytest.mark.parametrize("name", ["results.db", "notes.html"])
+def test_a_file_that_is_no_timeline_is_not_replaced(timeline, tmp_path, name):
+    (tmp_path / name).write_text("precious")
 
-    assert timeline("step", out="results.db").exit_code == 2
-    assert (tmp_path / "results.db").read_text() == "precious"
+    result = timeline("step", out=name)
+
+    assert (result.exit_code, "it exists" in result.stderr) == (2, True)
+    assert (tmp_path / name).read_text() == "precious"
