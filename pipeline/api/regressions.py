@@ -46,10 +46,12 @@ def regressions(settings: Settings, workloads: Sequence[str] = ()) -> list[Row]:
 
 
 def baselines(settings: Settings, workloads: Sequence[str] = ()) -> list[Row]:
-    """For each workload, the runs in its longest series and how many detection needs."""
+    """For each workload, the runs in its longest current series and how many detection needs."""
     query = (
+        "WITH going_on AS (FROM series "
+        "QUALIFY epoch(max(last_at) OVER (PARTITION BY workload)) - epoch(last_at) < 24 * 3600) "
         "SELECT workload, coalesce(max(runs), 0) AS runs, max(runs_needed) AS runs_needed "
-        "FROM (SELECT DISTINCT workload FROM captures) LEFT JOIN series USING (workload) "
+        "FROM (SELECT DISTINCT workload FROM captures) LEFT JOIN going_on USING (workload) "
         f"WHERE {_CHOSEN} GROUP BY ALL ORDER BY ALL"
     )
     with connect(settings) as catalog:

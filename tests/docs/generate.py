@@ -66,7 +66,8 @@ def settings():
     )
     yield (
         "In the environment, `lake` is `ROCLAKE_LAKE`, and `webhook_url` under `[report]` is "
-        "`ROCLAKE_REPORT__WEBHOOK_URL`. Write lists and tables there as JSON. Any other "
+        "`ROCLAKE_REPORT__WEBHOOK_URL`. Write lists and tables there as JSON. An unknown key of "
+        "a section is an error. Any other "
         "`ROCLAKE_*` variable is ignored with a warning, except `ROCLAKE_DEBUG`, which shows "
         "tracebacks, and those that Kubernetes sets for a service, such as `ROCLAKE_SERVICE_HOST`."
     )

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from pipeline.api.doctor import examine
+from pipeline.model.errors import UsageError
 from pipeline.model.settings.load import load_settings
 from pipeline.model.settings.variables import unknown_variables
 from tests.support.needs import ROOT
@@ -11,7 +12,7 @@ from tests.support.rocprofv3 import write_kernel_trace
 
 def test_a_mistyped_variable_warns_once_and_the_command_goes_on(roclake, inbox):
     write_kernel_trace(inbox)
-    env = {"ROCLAKE_WROKERS": "2", "ROCLAKE_REPORT__WEBHOK_URL": "http://127.0.0.1/secret"}
+    env = {"ROCLAKE_WROKERS": "2", "ROCLAKE_WEBHOOK_URL": "http://127.0.0.1/secret"}
 
     result = roclake.run("validate", inbox, "--workers", 0, "--json", env=env)
 
@@ -19,8 +20,18 @@ def test_a_mistyped_variable_warns_once_and_the_command_goes_on(roclake, inbox):
     assert result.stderr.splitlines() == [
         f"Warning: ROCLAKE_{typed}: it is not a setting, and is ignored. "
         f"Write ROCLAKE_{meant}, if that was meant."
-        for typed, meant in (("REPORT__WEBHOK_URL", "REPORT__WEBHOOK_URL"), ("WROKERS", "WORKERS"))
+        for typed, meant in (("WEBHOOK_URL", "REPORT__WEBHOOK_URL"), ("WROKERS", "WORKERS"))
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("REPORT__WEBHOK_URL", "webhook_url"), ("CLUSTER__SLURM__PARTITON", "partition")],
+)
+def test_an_unknown_key_of_a_section_is_an_error(monkeypatch, name, meant):
+    monkeypatch.setenv(f"ROCLAKE_{name}", "x")
+    with pytest.raises(UsageError, match=meant):
+        load_settings()
 
 
 def test_loading_again_does_not_warn_again(monkeypatch, caplog):
@@ -35,7 +46,7 @@ def test_loading_again_does_not_warn_again(monkeypatch, caplog):
         ("ROCLAKE_CONFG", "ROCLAKE_CONFIG,"),
         ("ROCLAKE_WEBHOOK_URL", "ROCLAKE_REPORT__WEBHOOK_URL,"),
         ("ROCLAKE_S3_ENDPOINT_URL", "ROCLAKE_S3__ENDPOINT_URL,"),
-        ("ROCLAKE_CLUSTER__SLURM__PARTITON", "ROCLAKE_CLUSTER__SLURM__PARTITION,"),
+        ("ROCLAKE_CLUSTR__SLURM__PARTITION", "ROCLAKE_CLUSTER__SLURM__PARTITION,"),
         ("ROCLAKE_LAKE__X", "ROCLAKE_LAKE,"),
         ("ROCLAKE_QQQQ", "docs/settings.md"),
     ],

@@ -17,7 +17,7 @@ from pipeline.model.display import printable
 from pipeline.model.errors import UsageError
 from pipeline.model.labels import clean_labels
 from pipeline.model.settings import Settings
-from pipeline.model.settings.variables import NESTING, PREFIX, is_setting, unknown_variables
+from pipeline.model.settings.variables import NESTING, PREFIX, is_for_settings, unknown_variables
 from pipeline.model.text import decode_text
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ def _from_environment() -> dict[str, Any]:
     for unknown in unknown_variables(os.environ):
         _warn_once(str(unknown))
     source = EnvSettingsSource(_Environment)
-    source.env_vars = {name: value for name, value in source.env_vars.items() if is_setting(name)}
+    source.env_vars = {k: v for k, v in source.env_vars.items() if is_for_settings(k)}
     try:
         found = source()
     except SettingsError as error:

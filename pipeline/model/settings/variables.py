@@ -19,20 +19,20 @@ _INJECTED = re.compile(
 )
 
 
-def is_setting(variable: str) -> bool:
-    """In any case of letters. A table such as `labels` takes any key after its name."""
+def is_for_settings(variable: str) -> bool:
+    """Whether it names a setting, or any key of a section or table; in any case of letters."""
     name, known = variable.upper(), _settings()
     if not name.startswith(PREFIX):
         return False
     name = name.removeprefix(PREFIX)
-    return name in known or any(name.startswith(key + NESTING) for key in known if known[key])
+    return name in known or known.get(name.partition(NESTING)[0], False)
 
 
 def unknown_variables(environment: Mapping[str, str]) -> list[UsageError]:
     """To warn of, never to raise: others put things in the environment too. No value is shown."""
     found = []
     for variable in sorted(environment):
-        if not (variable.startswith(PREFIX) and environment[variable]) or is_setting(variable):
+        if not (variable.startswith(PREFIX) and environment[variable]) or is_for_settings(variable):
             continue
         name = variable.removeprefix(PREFIX)
         if name in _NOT_SETTINGS or _INJECTED.fullmatch(name):
@@ -45,11 +45,12 @@ def unknown_variables(environment: Mapping[str, str]) -> list[UsageError]:
 
 @cache
 def _settings(model: type[BaseModel] = Settings) -> dict[str, bool]:
-    """Each name, without the prefix, and whether it is a table of free keys."""
+    """Each name, without the prefix, and whether it has keys of its own."""
     names = {}
     for key, field in model.model_fields.items():
-        names[key.upper()] = get_origin(field.annotation) is dict
-        if isinstance(field.default, BaseModel):
+        is_section = isinstance(field.default, BaseModel)
+        names[key.upper()] = is_section or get_origin(field.annotation) is dict
+        if is_section:
             inner = _settings(type(field.default))
-            names |= {key.upper() + NESTING + name: free for name, free in inner.items()}
+            names |= {key.upper() + NESTING + name: keyed for name, keyed in inner.items()}
     return names

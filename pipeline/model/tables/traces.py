@@ -204,7 +204,7 @@ _SUMMARY = (
     Column("cus_seen", INT, "Compute units with any wave."),
     Column("instructions_traced", INT, "Instructions that the traced waves issued."),
     Column("span_cycles", INT, "First wave start to last end, on the longest shader engine."),
-    Column("clock_hz", FLOAT, "Mean shader clock; NULL without clock pairs."),
+    Column("clock_hz", FLOAT, "Mean shader clock; NULL without two clock pairs and `realtime_hz`."),
     Column("idle_share", FLOAT, "Share of the traced instructions' cycles spent in gaps."),
     Column("stall_share", FLOAT, "Share spent stalled."),
     Column("issue_share", FLOAT, "Share spent issuing."),

@@ -107,6 +107,14 @@ def test_a_slowdown_that_comes_with_a_new_profiler_is_found(roclake, inbox, monk
     assert change in found["what_changed"]
 
 
+def test_a_workload_that_moved_to_another_gpu_is_said_to_start_afresh(roclake, inbox):
+    for night in range(9):
+        model = "MI250X" if night < 7 else "MI300X"
+        write_capture(inbox / str(night), {"gemm": 1000}, night, workload="w", gpu_model=model)
+    roclake.ingest(inbox)
+    assert "w: not judged yet; baseline: 2 of 5 runs" in roclake("regressions").stdout
+
+
 def test_the_real_profilers_agree_on_an_mi300x(roclake, shared):
     captures = shared / "captures"
     roclake.ingest(*captures.glob("rocprof-compute/mi300x*"), min(captures.glob("rocpd/*gemm*")))
