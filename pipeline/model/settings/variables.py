@@ -48,9 +48,9 @@ def _settings(model: type[BaseModel] = Settings) -> dict[str, bool]:
     """Each name, without the prefix, and whether it has keys of its own."""
     names = {}
     for key, field in model.model_fields.items():
-        is_section = isinstance(field.default, BaseModel)
-        names[key.upper()] = is_section or get_origin(field.annotation) is dict
-        if is_section:
+        names[key.upper()] = get_origin(field.annotation) is dict
+        if isinstance(field.default, BaseModel):
+            names[key.upper()] = True
             inner = _settings(type(field.default))
             names |= {key.upper() + NESTING + name: keyed for name, keyed in inner.items()}
     return names
