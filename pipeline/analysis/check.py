@@ -12,7 +12,7 @@ from pipeline.analysis.changes.limits import BASELINE_RUNS
 from pipeline.analysis.fleet.detection import changes_of
 from pipeline.analysis.fleet.history import Capture, History, read_captures, read_histories
 from pipeline.analysis.fleet.levels import level_start, run_to_run_noise
-from pipeline.analysis.fleet.models import settle_models
+from pipeline.analysis.fleet.models import settle_newcomers
 from pipeline.analysis.fleet.series import Series, build_series
 from pipeline.model.display import plural
 from pipeline.model.errors import AnalysisRefused
@@ -68,8 +68,7 @@ def check(
         raise AnalysisRefused(workload, cause, "Capture them with --kernel-trace")
     ids = {capture.capture_id for capture in timed}
     held = [c for c in read_captures(lake, [workload], settings) if c.capture_id not in ids]
-    settled = settle_models([*held, *timed])
-    held, timed = settled[: len(held)], settled[len(held) :]
+    held, timed = settle_newcomers(held, timed)
     baselines = _baselines(lake, workload, held, timed)
     accepted = _accepted_levels(lake, workload)
     judgements: list[Judgement] = []

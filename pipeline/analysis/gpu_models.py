@@ -17,11 +17,13 @@ _DAY_US = 24 * 3600 * 10**6
 _WITNESS_DAYS = 7
 
 
-def model_name(product: str | None, arch: str | None = None) -> str | None:
-    """Series are keyed by the result, so it must stay stable."""
+def model_name(product: str | None, arch: str | None) -> str | None:
     name = (product or "").strip()
-    if name.lower() in _GENERIC:
-        return arch
+    return arch if name.lower() in _GENERIC else spelt_one_way(name)
+
+
+def spelt_one_way(name: str) -> str:
+    """Series are keyed by the result, so it must stay stable."""
     instinct = _INSTINCT.fullmatch(name)
     return f"AMD Instinct {instinct[1].upper()}" if instinct else name
 
@@ -34,6 +36,11 @@ class Sightings:
         for model, time_us in models_at:
             self._by_day[time_us // _DAY_US].add(model)
         self._days = sorted(self._by_day)
+
+    def days_between(self, first_us: int, last_us: int) -> int:
+        """Days with sightings after the day of one time, up to that of the other."""
+        first, last = (bisect_right(self._days, us // _DAY_US) for us in (first_us, last_us))
+        return last - first
 
     def model_at(self, time_us: int) -> str | None:
         """The one model of the last week with sightings by then, or else of the first day with any.

@@ -1,19 +1,19 @@
 """Decides which GPU model a capture counts under, so that a series outlives its profiler."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from pipeline.analysis.fleet.history import Capture
-from pipeline.analysis.gpu_models import Sightings, model_name
+from pipeline.analysis.gpu_models import Sightings, spelt_one_way
+
+_DAYS_TO_BREAK_A_STRETCH = 3
 
 
 def settle_models(captures: Sequence[Capture]) -> list[Capture]:
     """In the same order. A label comes first, then the capture, then its workload's other runs."""
     labelled = [
-        capture._replace(gpu_model=model)
-        if capture.labelled_model and (model := model_name(capture.labelled_model, capture.arch))
-        else capture
-        for capture in captures
+        c._replace(gpu_model=spelt_one_way(c.labelled_model)) if c.labelled_model else c
+        for c in captures
     ]
     by_arch = _fill_in(
         labelled,
@@ -25,21 +25,47 @@ def settle_models(captures: Sequence[Capture]) -> list[Capture]:
     )
 
 
+def settle_newcomers(
+    held: Sequence[Capture], new: Sequence[Capture]
+) -> tuple[list[Capture], list[Capture]]:
+    """Both, settled. The held keep their series, even if the new are the first to name a model."""
+    alone, together = settle_models(held), settle_models([*held, *new])
+    known_as = {
+        joint.gpu_model: own.gpu_model
+        for own, joint in zip(alone, together, strict=False)
+        if own.in_baseline
+    }
+    return alone, [
+        c._replace(gpu_model=known_as.get(c.gpu_model, c.gpu_model)) for c in together[len(held) :]
+    ]
+
+
 def _fill_in(
     captures: Sequence[Capture],
     lacks_model: Callable[[Capture], bool],
     kin: Callable[[Capture], Hashable],
 ) -> list[Capture]:
-    seen = defaultdict(list)
+    seen, lacking = defaultdict(list), defaultdict(list)
     for capture in captures:
-        if capture.gpu_model and not lacks_model(capture):
+        if lacks_model(capture):
+            lacking[kin(capture)].append(capture)
+        elif capture.gpu_model and capture.in_baseline:
             seen[kin(capture)].append((capture.gpu_model, capture.captured_us))
-    sightings = {key: Sightings(models) for key, models in seen.items()}
+    filled = {
+        capture.capture_id: capture
+        for key in lacking.keys() & seen.keys()
+        for capture in _by_stretch(lacking[key], Sightings(seen[key]))
+    }
+    return [filled.get(capture.capture_id, capture) for capture in captures]
 
-    def filled(capture: Capture) -> Capture:
-        if not lacks_model(capture) or kin(capture) not in sightings:
-            return capture
-        model = sightings[kin(capture)].model_at(capture.captured_us)
-        return capture._replace(gpu_model=model or capture.gpu_model)
 
-    return [filled(capture) for capture in captures]
+def _by_stretch(captures: Sequence[Capture], sightings: Sightings) -> Iterator[Capture]:
+    """Captures that follow one another share a model, so a one-off run cannot cut their series."""
+    model, last_us = None, None
+    for capture in sorted(captures, key=lambda c: (c.captured_us, c.capture_id)):
+        now_us = capture.captured_us
+        if last_us is None or sightings.days_between(last_us, now_us) >= _DAYS_TO_BREAK_A_STRETCH:
+            model = sightings.model_at(now_us)
+        if capture.in_baseline:
+            last_us = now_us
+        yield capture._replace(gpu_model=model or capture.gpu_model)

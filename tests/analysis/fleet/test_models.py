@@ -15,6 +15,8 @@ GPUS = {
     "a": {"model": "gfx942", "arch": "gfx942"},
     "-": {"model": None},
     "l": {"model": None, "labels": {"gpu_model": "mi250x"}},
+    "b": {"model": MI250X, "arch": "gfx90a", "labels": {"baseline": "false"}},
+    "f": {"model": None, "labels": {"gpu_model": "MI300"}},
     "w": {"model": MI300X, "arch": "gfx942", "labels": {"gpu_model": "MI325X"}},
 }
 
@@ -48,7 +50,7 @@ def models_of(nights):
             run = f"{night}-{hours}"
             fleet.add("train", night, {"gemm": 1000}, hours=hours, run=run, **GPUS[letter])
     query = "FROM runs WHERE workload = 'train' AND NOT synthetic ORDER BY captured_at"
-    letter_of = {MI300X: "x", MI325X: "y", MI250X: "o", "gfx942": "a"}
+    letter_of = {MI300X: "x", MI325X: "y", MI250X: "o", "gfx942": "a", "AMD Instinct MI300": "f"}
     runs = fleet.publish().rows(query)
     return "".join(letter_of[run["gpu_models"][0]] if run["gpu_models"] else "-" for run in runs)
 
@@ -71,6 +73,11 @@ def models_of(nights):
         ("l l x", "oox"),
         ("l a", "oa"),
         ("w a", "yy"),
+        ("f l", "fo"),
+        ("b - x", "oxx"),
+        ("x- - o- - -", "xxxoxxx"),
+        ("x- . . . . . . o o -", "xxoox"),
+        ("x- . . . . . . o o o -", "xxoooo"),
     ],
 )
 def test_a_capture_without_a_model_takes_the_only_one_that_fits(nights, counted_as):
@@ -85,11 +92,26 @@ def test_later_nights_do_not_move_a_capture_once_its_workload_has_named_a_model(
     assert whole.startswith(models_of(" ".join(nights[: rng.randrange(3, len(nights))])))
 
 
-def test_a_slowdown_that_comes_with_a_new_profiler_is_found(roclake, inbox, monkeypatch):
-    for night in range(7):
+def write_v2_nights(folder, monkeypatch, durations):
+    for night, ns in enumerate(durations):
         monkeypatch.setattr(other_profilers, "ORIGIN_NS", 10**13 * (night + 1) + 1)
-        monkeypatch.setattr(other_profilers, "duration_ns", lambda _, n=night: 100_001 + 100 * n)
-        other_profilers.write_v2_results(inbox / f"{night_of(night):%F}/results.csv", ["gemm"] * 3)
+        monkeypatch.setattr(other_profilers, "duration_ns", lambda _, ns=ns + 101 * night: ns)
+        other_profilers.write_v2_results(folder / f"{night_of(night):%F}/results.csv", ["gemm"] * 3)
+
+
+def test_an_accepted_level_holds_for_the_first_capture_to_name_the_gpu(roclake, inbox, monkeypatch):
+    write_v2_nights(inbox / "old", monkeypatch, [100_000] * 8 + [150_000])
+    roclake.ingest(inbox, "--label", "workload=train")
+    write_capture(inbox / "new", {"gemm": 150_000}, 9).agents()
+    assert roclake("check", inbox / "new", "--workload", "train").exit_code == 3
+
+    roclake("triage", roclake.value("SELECT regression_id FROM regressions"), "accept")
+
+    assert roclake("check", inbox / "new", "--workload", "train").exit_code == 0
+
+
+def test_a_slowdown_that_comes_with_a_new_profiler_is_found(roclake, inbox, monkeypatch):
+    write_v2_nights(inbox, monkeypatch, [100_000] * 7)
     roclake.ingest(inbox, "--label", "workload=train")
     for night in range(7, 10):
         write_capture(inbox / f"new/{night}", {"gemm": 150_000}, night, workload="train").agents()
