@@ -29,6 +29,11 @@ SHARED = r"results|results_\d+|timestamps"
 
 COMPANIONS = r"(.*_)?(agent_info|(kernel|domain|\w+_api|memory_copy|memory_allocation)_stats)"
 
+_OWN_NAME = re.compile(
+    rf"(?is)(({RECORDS}|{SHARED}|{COMPANIONS})\.csv|.*results\.json|.*trace\.json"
+    r"|.*\.(db|att|rpd|rgp))(\.(gz|zst|xz|bz2|zip))?"
+)
+
 
 def without_copy_mark(name: str) -> str:
     """Undo what a browser or a file manager adds, as in `x (1).csv` and `x - Copy.csv`."""
@@ -38,3 +43,8 @@ def without_copy_mark(name: str) -> str:
 def could_be_capture(name: str) -> bool:
     """All there is to go by for a file that cannot be opened."""
     return name.lower().endswith(_ENDINGS)
+
+
+def is_named_like_capture(name: str) -> bool:
+    """Stricter: `.csv`, `.json` and packing are too common to count by themselves."""
+    return bool(_OWN_NAME.fullmatch(without_copy_mark(name)))

@@ -14,7 +14,7 @@ from pipeline.formats.bundle_links import BROKEN_LINK, destination
 from pipeline.formats.bundles import Budget
 from pipeline.formats.compression import decompressing, is_compressed
 from pipeline.formats.listing import Entry
-from pipeline.formats.own_names import could_be_capture
+from pipeline.formats.own_names import is_named_like_capture
 from pipeline.formats.probe import Probe
 from pipeline.formats.reader import Group, LocalFile
 from pipeline.ingest.grouping import recognize
@@ -97,7 +97,7 @@ class Stage:
             path, end = f"{bundle.path}/{name}", destination(name, links)
             if end in found:
                 yield self._alias(path, found[end])
-            elif could_be_capture(name) and end not in folders:
+            elif is_named_like_capture(posixpath.basename(name)) and end not in folders:
                 self._local[path] = nothing
                 yield Entry(path, 0, bundle.modified_ns, match=BROKEN_LINK)
 

@@ -4,6 +4,7 @@ import os
 import posixpath
 import stat
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, BinaryIO, cast
 
 from pipeline.formats.listing import Entry
@@ -55,6 +56,7 @@ class Walker:
             if (entry := _remote_entry(path, info))
             and not any(is_within(path, own) for own in skipped)
             and not _NEVER_CAPTURES.intersection(path.split("/"))
+            and not (recursive and any(map(self._is_excluded, path[len(folder) :].split("/"))))
         ]
 
     def look_up(self, path: str) -> Entry | None:
@@ -68,6 +70,9 @@ class Walker:
         except OSError:
             return None
 
+    def _is_excluded(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self._settings.exclude)
+
     def _is_inside(self, path: str) -> bool:
         return any(is_within(path, root) for root in self._roots)
 
@@ -75,6 +80,8 @@ class Walker:
         folders = [top]
         while folders:
             for item in self._scan(folders.pop()):
+                if recursive and self._is_excluded(item.name):
+                    continue
                 if item.is_symlink() and not self._may_follow(item, followed):
                     continue
                 try:

@@ -43,6 +43,13 @@ LOOK_ALIKES = {
 }
 
 
+def test_a_tokenizer_without_an_ending_is_no_timeline(roclake, inbox):
+    pieces = (b"<unk>", b"<s>", b"</s>", b"the", b"of")
+    fields = (b"\n%c%b\x15\0\0\0\0" % (len(piece), piece) for piece in pieces)
+    (inbox / "9e556afd").write_bytes(b"".join(b"\n%c%b" % (len(f), f) for f in fields))
+    assert roclake.ingest(inbox)["captures"] == []
+
+
 def test_each_look_alike_is_listed_with_what_to_do(roclake, inbox):
     for name, (content, _) in LOOK_ALIKES.items():
         (inbox / name).write_bytes(content)

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import pickle
 import tarfile
 import tracemalloc
 
@@ -144,9 +145,12 @@ def test_a_zip_member_with_no_name_is_damage(inbox, trace):
 
 
 @pytest.mark.parametrize("content", [b"", b"<html>403 Forbidden</html>"])
-def test_a_failed_download_of_a_zip_or_tar_is_refused_and_a_checkpoint_is_not(inbox, content):
-    for name in ("a.zip", "b.tar.gz", "c.tgz", "model_best.pth.tar"):
+def test_a_failed_download_of_a_zip_or_tar_is_refused_and_nothing_else(inbox, content):
+    for name in ("a.zip", "b.tar.gz", "c.tgz"):
         (inbox / name).write_bytes(content)
+    (inbox / "checkpoint.tar").write_bytes(pickle.dumps({"epoch": 3}, protocol=2))
+    (inbox / "nothing.zip").write_bytes(as_zip({}))
+    (inbox / "nothing.tar.gz").write_bytes(gzip.compress(as_tar({})))
     reasons = [outcome.reason for outcome in check(inbox)]
     assert len(reasons) == 3
     assert all("named like a zip or tar" in reason for reason in reasons)
@@ -205,8 +209,13 @@ def test_a_second_name_for_a_packed_capture_is_a_duplicate(roclake, inbox, trace
 
 
 def test_a_link_that_leads_nowhere_is_refused_only_if_it_could_be_a_capture(inbox, trace):
-    harmless = {"log": "gone.log", "a": "b", "b": "a"}
-    lost = {"run/x.db": "gone.db", "run/loop.csv": "../a"}
+    harmless = {
+        "compile_commands.json": "build/compile_commands.json",
+        "log": "gone.log",
+        "a": "b",
+        "b": "a",
+    }
+    lost = {"run/x.db": "gone.db", "run/loop_kernel_trace.csv": "../a"}
     (inbox / "bundle").write_bytes(as_tar({NAME: trace} | harmless | lost))
 
     loop, sound, dangling = check(inbox)

@@ -85,3 +85,23 @@ def test_a_long_run_leaves_few_notes_and_forgets_no_source(
     assert len(list((roclake.lake / "state/sources").iterdir())) == segments
     reasons = [capture["reason"] for capture in roclake.ingest(inbox)["captures"]]
     assert reasons == ["unchanged since it was read"] * captures
+
+
+@pytest.mark.parametrize("store", ["local", "s3"])
+def test_what_is_excluded_is_not_read_and_leaves_the_quarantine(roclake, inbox, request, store):
+    write_kernel_trace(inbox / "run")
+    write_kernel_trace(inbox / "run/old")
+    (inbox / "run/results.xlsx").write_bytes(b"PK\3\4")
+    source = inbox if store == "local" else request.getfixturevalue("s3").upload(inbox)
+    assert roclake.ingest(source, env={"ROCLAKE_EXCLUDE": '["old/"]'})["quarantined"] == 1
+
+    report = roclake.ingest(source, env={"ROCLAKE_EXCLUDE": '["old", "*.xlsx", "inbox"]'})
+
+    assert [capture["status"] for capture in report["captures"]] == ["duplicate"]
+    assert roclake.rows("FROM quarantine") == []
+
+
+def test_a_path_in_exclude_is_wrong_usage_since_it_would_match_nothing(roclake, inbox):
+    result = roclake("ingest", inbox, env={"ROCLAKE_EXCLUDE": '["run/old"]'})
+    assert result.exit_code == 2
+    assert "'run/old' is not the name of one file or folder" in result.stderr

@@ -29,8 +29,9 @@ _WORKBOOK_NAME = (
     r"(\.csv)?\.(xls[xmb]?|ods|numbers)$"
 )
 _COMPANION_NAME = rf"^{own_names.COMPANIONS}\.csv$"
-# PyTorch's examples name a checkpoint `.pth.tar`, which is no tar.
-_PACKED_NAME = r"\.(zip|tgz)$|(?<!\.pth)(?<!\.pt)(?<!\.ckpt)\.tar$"
+_PACKED_NAME = r"\.(zip|tar|tgz)$"
+_PICKLE = re.compile(rb"\x80[\x02-\x05]")
+_EMPTY_ZIP, _EMPTY_TARS = b"PK\5\6", (bytes(1024), bytes(10240))
 _TABLES = (*V1_SIGNATURES, *V2_SIGNATURES, *(layout.signature for layout in EVENT_LAYOUTS))
 _JSON_ON_A_LATER_LINE = re.compile(
     r'\n\{\s*"(rocprofiler-sdk-tool|traceEvents|schemaVersion"\s*:\s*\d+\s*,\s*"deviceProperties)"'
@@ -63,13 +64,15 @@ def _is_perfetto(probe: Probe) -> bool:
 
 
 def _has_packets(data: bytes) -> bool:
-    at = 0
+    at, first_bytes = 0, set()
     for _ in range(_PACKETS_TO_BE_SURE):
         packet = re.compile(rb"\n([\x80-\xff]{0,3}[\x00-\x7f])").match(data, at)
         if packet is None:
             return False
+        first_bytes.add(data[packet.end() : packet.end() + 1])
         at = packet.end() + sum((byte & 0x7F) << 7 * n for n, byte in enumerate(packet[1]))
-    return re.search(rb"[\x00-\x08]", data) is not None
+    is_tokenizer = first_bytes == {b"\n"}  # SentencePiece: each message starts with its piece
+    return not is_tokenizer and re.search(rb"[\x00-\x08]", data) is not None
 
 
 def _is_nvidia(probe: Probe) -> bool:
@@ -87,7 +90,9 @@ def _is_cut_sqlite(probe: Probe) -> bool:
 
 def _is_zeros(probe: Probe) -> bool:
     """A file system may record a file's size before its content."""
-    is_named = _named(f"{_CAPTURE_NAME}|{_COMPANION_NAME}|{_PACKED_NAME}")(probe)
+    is_named = _named(f"{_CAPTURE_NAME}|{_COMPANION_NAME}")(probe) or _is_only_named_as_packed(
+        probe
+    )
     return bool(is_named and probe.head and not any(probe.head[:_SECTOR_BYTES]))
 
 
@@ -106,9 +111,11 @@ def _has_buried_json(probe: Probe) -> bool:
 
 
 def _is_only_named_as_packed(probe: Probe) -> bool:
-    return bool(_named(_PACKED_NAME)(probe)) and not (
-        bundles.recognize_bundle(probe) or probe.damage
-    )
+    if not _named(_PACKED_NAME)(probe) or bundles.recognize_bundle(probe) or probe.damage:
+        return False
+    has_no_members = probe.head.startswith(_EMPTY_ZIP) or probe.head in _EMPTY_TARS
+    # PyTorch's examples name a checkpoint `.tar`.
+    return not (has_no_members or _PICKLE.match(probe.head))
 
 
 def _is_only_named(probe: Probe) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator
 
 from pipeline.model.caps import Caps
 from pipeline.model.settings.analysis import AnalysisSettings
@@ -25,6 +25,8 @@ class Settings(Section):
     """Path or URL of the lake."""
     sources: tuple[str, ...] = ()
     """Folders or URLs that `nightly` ingests when it is given none."""
+    exclude: tuple[str, ...] = ()
+    """Names of files and folders under a source to leave out, such as `checkpoints` or `*.xlsx`."""
     extra_roots: tuple[str, ...] = ()
     """Further folders that a manifest, an index or a symlink may point into."""
     settle_seconds: NonNegativeFloat = 300
@@ -61,3 +63,12 @@ class Settings(Section):
     paging: PagingSettings = PagingSettings()
     source_code: SourceCodeSettings = SourceCodeSettings()
     mcp: McpSettings = McpSettings()
+
+    @field_validator("exclude")
+    @classmethod
+    def _names_only(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        names = tuple(pattern.rstrip("/") for pattern in patterns)
+        for name in names:
+            if not name or "/" in name:
+                raise ValueError(f"{name!r} is not the name of one file or folder")
+        return names
