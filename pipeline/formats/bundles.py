@@ -16,7 +16,7 @@ from pipeline.formats import zipped
 from pipeline.formats.compression import decompressing, is_compressed
 from pipeline.formats.listing import Match
 from pipeline.formats.probe import Probe
-from pipeline.model.caps import GIB, Caps, how_to_raise
+from pipeline.model.caps import GIB, MIB, Caps, how_to_raise
 from pipeline.model.errors import CaptureRefused
 
 FORMAT = "bundle"
@@ -25,6 +25,11 @@ BUNDLE_DAMAGE = (*zipped.ZIP_DAMAGE, tarfile.TarError)
 
 # Zip files that are something else: checkpoints, documents and packages.
 _NOT_BUNDLES = (".pt", ".pth", ".ckpt", ".bin", ".npz", ".xlsx", ".ods", ".docx", ".whl", ".jar")
+_EXTENDED_HEADERS = (
+    *(tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.SOLARIS_XHDTYPE),
+    *(tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK),
+)
+_LONGEST_HEADER_BYTES = 16 * MIB
 _TAR_CHECKSUM = re.compile(rb" *[0-7]{3,7}[ \0]+")
 
 
@@ -160,11 +165,22 @@ class _Header(tarfile.TarInfo):
     @classmethod
     def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_Header":
         try:
-            return super().frombuf(buf, encoding, errors)
+            header = super().frombuf(buf, encoding, errors)
         except tarfile.HeaderError as error:
             if buf == bytes(tarfile.BLOCKSIZE):
                 raise
             raise tarfile.ReadError(str(error)) from None
+        # tarfile reads these into memory, before any cap has seen them.
+        if header.type in _EXTENDED_HEADERS and not 0 <= header.size <= _LONGEST_HEADER_BYTES:
+            raise tarfile.ReadError(f"a header of {header.size} bytes")
+        return header
+
+    @classmethod
+    def fromtarfile(cls, bundle: tarfile.TarFile) -> "_Header":
+        try:
+            return super().fromtarfile(bundle)
+        except (OverflowError, ValueError) as error:
+            raise tarfile.ReadError(f"an extended header is malformed: {error}") from None
 
 
 def _escapes(name: str) -> bool:

@@ -137,6 +137,20 @@ def test_a_zip_that_lost_bytes_in_the_middle_is_refused_and_not_deferred(inbox, 
     assert "its directory points outside the file" in outcome.reason
 
 
+@pytest.mark.parametrize(
+    ("size", "reason"),
+    [(512, "extended header is malformed"), (2**32, "header of 4294967296 bytes")],
+)
+def test_a_damaged_extended_header_of_a_tar_is_damage(inbox, trace, size, reason):
+    header = tarfile.TarInfo("PaxHeader")
+    header.type, header.size = tarfile.XHDTYPE, size
+    record = (b"%d path=x\n" % 2**63).ljust(512, b"\0")
+    (inbox / "run.tar").write_bytes(header.tobuf() + record + as_tar({NAME: trace}))
+    [outcome] = check(inbox)
+    assert "packing is cut short or damaged" in outcome.reason
+    assert reason in outcome.reason
+
+
 def test_a_zip_member_with_no_name_is_damage(inbox, trace):
     packed = as_zip({NAME: trace})
     (inbox / "run.zip").write_bytes(packed.replace(NAME.encode(), bytes(len(NAME))))
