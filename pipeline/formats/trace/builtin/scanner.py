@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pipeline.formats.trace.builtin.compiled import Row, compiled, read
 from pipeline.formats.trace.builtin.tokens import GFX9_STAMP, HEADER_BYTES, Generation, Kind
 
-CHUNK_BYTES = 128 * 1024
+CHUNK_BYTES = 256 * 1024
 LOOKAHEAD_BYTES = 4096
 """How far past a chunk its last tokens may reach, or a reset's stamp may lie."""
 LAST_CYCLE = 2**48

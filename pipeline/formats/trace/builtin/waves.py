@@ -19,8 +19,7 @@ HELD_STEPS = 16 * 1024
 """Steps of one wave in memory."""
 OPEN_STEPS = 64
 """The last steps of a wave, which later tokens may still amend."""
-BATCH_STEPS = 32 * 1024
-"""Few enough that a batch stays in the processor's cache on its way to Arrow."""
+BATCH_STEPS = 64 * 1024
 
 Batch = tuple[Array, Array]
 """Waves, and their steps back to back. Both are overwritten by the next batch."""
