@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import cache
 
 from pipeline.formats.registry import readers
-from pipeline.ingest.collector import collector_paused
 from pipeline.ingest.discovery import Found, discover, resolve_sources
 from pipeline.ingest.fanout import run_jobs
 from pipeline.ingest.grouping import Unit
@@ -21,6 +20,7 @@ from pipeline.ingest.worker import Job, refusal_of
 from pipeline.lake import quarantine
 from pipeline.lake.layout import open_lake
 from pipeline.lake.manifests import Manifests
+from pipeline.model.collector import collector_paused
 from pipeline.model.errors import UsageError
 from pipeline.model.labels import clean_labels
 from pipeline.model.manifest import Manifest

@@ -30,6 +30,7 @@ from pipeline.analysis.fleet.scope import settle_scopes
 from pipeline.analysis.fleet.series import GPU_TIME, Series, build_series
 from pipeline.analysis.fleet.slow_hosts import find_slow_hosts, host_points
 from pipeline.analysis.fleet.triage import Triage
+from pipeline.model.collector import collector_paused
 from pipeline.model.settings import Settings
 from pipeline.model.settings.analysis import AnalysisSettings
 from pipeline.model.tables import fleet as views
@@ -88,6 +89,7 @@ def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
         yield [workload for workload, _ in batch]
 
 
+@collector_paused()
 def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: AnalysisSettings) -> None:
     captures = settle_models(read_captures(catalog, workloads, settings))
     rows: dict[str, list[Row]] = defaultdict(list)
