@@ -1,7 +1,7 @@
 """Views of what a process did. Times are nanoseconds on the capture's own clock.
 
 Readers give what their format records. Ingestion fills `duration_ns`, `valid_time`, `overrun`,
-`recorded_name` and, from the three dimensions, `grid_size` and `workgroup_size`.
+`leftover`, `recorded_name` and, from the three dimensions, `grid_size` and `workgroup_size`.
 """
 
 from pipeline.model.tables.table import BOOL, INT, NAME, TEXT, UINT, Column, Role, Table
@@ -32,6 +32,7 @@ GRAPH = (
     Column("graph_exec_id", INT, "The executable graph that it belongs to."),
     Column("graph_node_id", INT, "Its node in that graph."),
 )
+LEFTOVER = Column("leftover", BOOL, "It was queued before profiling began, and is in no summary.")
 CODE_PLACE = (
     Column("function", NAME, "Function name."),
     Column("file", NAME, "Source file."),
@@ -59,6 +60,7 @@ AGENTS = Table(
         Column("xcc_count", INT, "Compute dies."),
         Column("wave_size", INT, "Work-items in a wave."),
         Column("max_clock_mhz", INT, "Peak engine clock."),
+        Column("memory_bytes", INT, "Size of its memory."),
     ),
 )
 
@@ -95,6 +97,12 @@ DISPATCHES = Table(
         Column("collective", NAME, "The collective operation, such as `allreduce`."),
         Column("collective_group", NAME, "Its process group."),
         EVENT_ID,
+        LEFTOVER,
+        Column("collective_ranks", NAME, "The ranks of that group, as recorded: `[0, 1]`."),
+        Column("collective_group_size", INT, "How many ranks that group has."),
+        Column("collective_dtype", NAME, "The type of its elements, as recorded."),
+        Column("collective_in_elements", INT, "Elements in this rank's input."),
+        Column("collective_out_elements", INT, "Elements in this rank's output."),
     ),
     identity=("start_ns", "end_ns", "kernel_name"),
 )
@@ -163,8 +171,24 @@ MEMORY_COPIES = Table(
         CORRELATION,
         *GRAPH,
         EVENT_ID,
+        LEFTOVER,
     ),
     identity=("start_ns", "end_ns"),
+)
+
+MEMSETS = Table(
+    "memsets",
+    Role.EVENT,
+    "One row per memset that the profiler recorded apart from kernels. It counts as compute.",
+    (
+        Column("bytes", INT, "Size, if known."),
+        AGENT,
+        *SPAN,
+        *QUEUE,
+        *THREAD,
+        CORRELATION,
+        LEFTOVER,
+    ),
 )
 
 MEMORY_ALLOCATIONS = Table(
@@ -306,6 +330,7 @@ TABLES = (
     API_ARGS,
     MARKERS,
     MEMORY_COPIES,
+    MEMSETS,
     MEMORY_ALLOCATIONS,
     GRAPH_LAUNCHES,
     HIP_EVENTS,
