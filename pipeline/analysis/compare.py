@@ -15,7 +15,7 @@ from pipeline.analysis.fleet.differences import (
     read_setups,
     recorded_differences,
 )
-from pipeline.analysis.wording import short_name, signed, slower_or_faster
+from pipeline.analysis.wording import short_names, signed, slower_or_faster
 from pipeline.model.display import duration
 from pipeline.model.errors import AnalysisRefused, UsageError
 from pipeline.model.settings.analysis import AnalysisSettings
@@ -262,17 +262,19 @@ def _summary(comparison: Comparison, floor: float) -> list[str]:
     }[comparison.verdict]
     totals = f"{duration(comparison.total_a_ns)} to {duration(comparison.total_b_ns)}"
     lines = [f"{lead} Kernel time went from {totals}."]
+    short = short_names(kernel.kernel_name for kernel in comparison.kernels)
     if replaced := comparison.replaced:
-        new, vanished = _listed(replaced["new"]), _listed(replaced["vanished"])
+        new = _listed([short[name] for name in replaced["new"]])
+        vanished = _listed([short[name] for name in replaced["vanished"]])
         net = f"a net {'gain' if replaced['net_ns'] < 0 else 'loss'}"
         lines.append(f"{new} replaced {vanished}: {net}, {signed(replaced['net_ns'])}.")
     for kernel in comparison.kernels[:3]:
         if kernel.what_changed:
             changes = "; ".join(f"{what} {a} to {b}" for what, a, b in kernel.what_changed)
-            lines.append(f"{short_name(kernel.kernel_name)}: {changes}.")
+            lines.append(f"{short[kernel.kernel_name]}: {changes}.")
     return lines
 
 
-def _listed(names: Sequence[str | None], most: int = 3) -> str:
+def _listed(names: Sequence[str], most: int = 3) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(short_name, names[:most])) + rest
+    return ", ".join(names[:most]) + rest

@@ -16,7 +16,7 @@ from pipeline.analysis.fleet.differences import (
 from pipeline.analysis.fleet.finding import Finding
 from pipeline.analysis.fleet.scope import group_ids
 from pipeline.analysis.fleet.triage import Triage
-from pipeline.analysis.wording import short_name, signed, slower_or_faster
+from pipeline.analysis.wording import short_name, short_names, signed, slower_or_faster
 from pipeline.model.display import duration
 from pipeline.model.settings.analysis import AnalysisSettings
 
@@ -93,8 +93,10 @@ def _summary(finding: Finding) -> str:
 
 
 def _swap(finding: Finding) -> str:
+    short = short_names([*finding.new_kernels[:1], *finding.vanished_kernels[:1]])
+
     def some(kernels: Sequence[str]) -> str:
-        return short_name(kernels[0]) + (f" and {len(kernels) - 1} more" if kernels[1:] else "")
+        return short[kernels[0]] + (f" and {len(kernels) - 1} more" if kernels[1:] else "")
 
     new, vanished = finding.new_kernels, finding.vanished_kernels
     if new and vanished:
