@@ -16,14 +16,14 @@ from prefect.artifacts import (
 )
 
 from flows.night import Night
-from pipeline.analysis.wording import percent, short_name
+from pipeline.analysis.wording import percent
 from pipeline.api.archive import Retired
 from pipeline.api.catalog import connect
 from pipeline.cli.summary import headline, run_rows
 from pipeline.ingest.outcome import IngestReport
 from pipeline.model.display import duration, plural
 from pipeline.model.settings import Settings
-from pipeline.report.changes import grouped
+from pipeline.report.changes import grouped, shortened
 from pipeline.report.freshness import freshness
 from pipeline.report.markdown import escaped, table
 from pipeline.report.rows import rows
@@ -92,12 +92,12 @@ def _problems(report: IngestReport) -> list[str]:
 
 def _fleet(settings: Settings) -> list[str]:
     with connect(settings) as catalog:
-        groups = grouped(rows(catalog, "FROM regressions WHERE open"))
+        groups = grouped(shortened(rows(catalog, "FROM regressions WHERE open")))
         workloads = freshness(catalog, settings.report, datetime.now(UTC))
     slower = [
         (
             _named(group.lead["workload"], group.lead["synthetic"]),
-            short_name(group.lead["name"])
+            group.lead["name"]
             + f" and {plural(len(group.members) - 1, 'other')}" * (len(group.members) > 1),
             group.place or group.lead["scope"],
             group.lead["state"],

@@ -86,10 +86,9 @@ def _shorter_forms(name: str) -> Iterator[str]:
     if gemm := _TENSILE.match(name):
         yield f"{gemm[1]}…{gemm[2]}…"
         return
-    name = name.replace("(anonymous namespace)::", "").replace("at::native::", "")
-    name = _without_return_type(_without_parameters(name))
+    name = _without_return_type(_without_parameters(name.replace("(anonymous namespace)::", "")))
     yield name
-    function, bracket, arguments = name.partition("<")
+    function, bracket, arguments = name.removeprefix("at::native::").partition("<")
     endings = [""]
     if bracket:
         arguments = _NAMESPACE.sub("", arguments)
@@ -111,12 +110,14 @@ def _without_parameters(name: str) -> str:
 
 def _without_return_type(name: str) -> str:
     """Only a template has one, which may be a template itself: `std::enable_if<…>::type`."""
-    depth = start = 0
+    angles = parentheses = start = 0
     if name.endswith(">"):
-        for token in re.finditer(r"[<> ]", name):
-            depth += {"<": 1, ">": -1, " ": 0}[token[0]]
-            if token[0] == " " and depth == 0:
-                start = token.end()
+        for token in re.finditer(r"[<>() ]", name):
+            parentheses += {"(": 1, ")": -1}.get(token[0], 0)
+            if parentheses == 0:  # within them, `>` is a comparison
+                angles += {"<": 1, ">": -1}.get(token[0], 0)
+                if token[0] == " " and angles == 0:
+                    start = token.end()
     return name[start:].removeprefix("void ")
 
 

@@ -69,7 +69,7 @@ def _for_a_terminal(rows: "pa.Table", *, derived: bool) -> "pa.Table":
     """Without the columns that say nothing, and with kernel names that fit a line."""
     import pyarrow as pa
 
-    from pipeline.analysis.wording import short_name
+    from pipeline.analysis.wording import short_names
 
     idle = {name for name in rows.column_names[:-1] if rows[name].null_count == len(rows)}
     if derived:
@@ -78,7 +78,7 @@ def _for_a_terminal(rows: "pa.Table", *, derived: bool) -> "pa.Table":
         idle.add("scope")
     if "kernel_name" in rows.column_names:
         coded = rows["kernel_name"].dictionary_encode().combine_chunks()
-        short = pa.array(map(short_name, coded.dictionary.to_pylist()), pa.string())
+        short = pa.array(short_names(coded.dictionary.to_pylist()).values(), pa.string())
         index = rows.column_names.index("kernel_name")
         rows = rows.set_column(index, "kernel_name", short.take(coded.indices))
     return rows.drop_columns(list(idle))

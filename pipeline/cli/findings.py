@@ -1,12 +1,12 @@
 """How regressions, checks and comparisons are shown."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pipeline.analysis.check import Check
 from pipeline.analysis.compare import Comparison
-from pipeline.analysis.wording import percent, short_name, signed
+from pipeline.analysis.wording import percent, short_names, signed
 from pipeline.cli.page import Page
 from pipeline.model.display import duration, plural
 
@@ -26,9 +26,10 @@ def show_regressions(rows: Sequence[Row], baselines: Sequence[Row], everything: 
         if states
         else "No open regression."
     )
+    short = short_names(row["name"] for row in shown)
     page.table(
         ("id", "state", "workload", "what", "scope", "since", "change", "lost per run"),
-        [line for group in groups for line in _group_lines(group, everything)],
+        [line for group in groups for line in _group_lines(group, short, everything)],
         texts=6,
     )
     for first, *_ in groups[:_EXPLAINED_GROUPS]:
@@ -54,9 +55,10 @@ def show_check(check: Check, page: Page) -> None:
     page.heading(f"{check.workload} {lead} its baseline")
     compared = f"{plural(check.captures, 'capture')} against {plural(check.baseline_runs, 'run')}."
     page.lines([compared, *check.warnings])
+    short = short_names(one.name for one in check.judgements)
     rows = [
         (
-            _subject(one.kind, one.name, one.shape),
+            _subject(one.kind, short[one.name], one.shape),
             one.verdict,
             duration(one.baseline_ns),
             duration(one.value_ns),
@@ -75,9 +77,10 @@ def show_comparison(comparison: Comparison, page: Page) -> None:
     page.lines([*comparison.summary, *comparison.warnings])
     if max(len(comparison.a.capture_ids), len(comparison.b.capture_ids)) > 1:
         page.lines(["Figures are the mean over each run's captures."])
+    short = short_names(kernel.kernel_name for kernel in comparison.kernels)
     rows = [
         (
-            short_name(kernel.kernel_name),
+            short[kernel.kernel_name],
             kernel.change,
             *(f"{calls:,.1f}".removesuffix(".0") for calls in (kernel.calls_a, kernel.calls_b)),
             duration(kernel.total_a_ns if kernel.calls_a else None),
@@ -105,14 +108,16 @@ def _first_rows(page: Page, headers: Sequence[str], rows: Sequence[Sequence[str]
         page.lines([f"{len(rows) - _MOST_ROWS:,} more; --json lists them all."])
 
 
-def _group_lines(group: Sequence[Row], everything: bool) -> list[Sequence[str]]:
+def _group_lines(
+    group: Sequence[Row], short: Mapping[str | None, str], everything: bool
+) -> list[Sequence[str]]:
     listed = group if everything else group[:_ROWS_PER_GROUP]
     lines: list[Sequence[str]] = [
         (
             row["regression_id"],
             row["triage"] or row["state"],
             row["workload"] + " (synthetic)" * row["synthetic"],
-            _subject(row["kind"], row["name"], row["shape"]),
+            _subject(row["kind"], short[row["name"]], row["shape"]),
             _scope(row),
             f"{row['started_at']:%Y-%m-%d}",
             percent(row["ratio"]),
@@ -134,7 +139,7 @@ def _scope(row: Row) -> str:
 
 
 def _subject(kind: str, name: str, shape: str | None) -> str:
-    return short_name(name) + (f" at {shape}" if kind == "shape" else "")
+    return name + (f" at {shape}" if kind == "shape" else "")
 
 
 def _difference(what: str, before: str | None, after: str | None) -> str:

@@ -1,9 +1,10 @@
 """Changes that began together, told as one."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from pipeline.analysis.wording import short_names
 from pipeline.report.rows import Row
 
 
@@ -25,6 +26,12 @@ class Group:
         """The host or GPU at fault."""
         host, gpu = self.lead["host"], self.lead["gpu"]
         return host if gpu is None or host is None else f"{host} GPU {gpu}"
+
+
+def shortened(changes: Sequence[Row]) -> list[Row]:
+    """The rows for display: each `name` is short, and different from the others."""
+    short = short_names(row.get("name") for row in changes)
+    return [row | {"name": short[row.get("name")]} for row in changes]
 
 
 def grouped(changes: Iterable[Row]) -> list[Group]:

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from pipeline.analysis.wording import percent, short_name
+from pipeline.analysis.wording import percent
 from pipeline.model.display import duration, plural
 from pipeline.model.errors import UsageError
-from pipeline.report.changes import Group, grouped
+from pipeline.report.changes import Group, grouped, shortened
 from pipeline.report.freshness import Freshness
 from pipeline.report.markdown import escaped, table
 from pipeline.report.rows import Catalog, Row, rows
@@ -98,6 +98,7 @@ def _by_label(
 
 
 def _split(changes: list[Row], since: datetime) -> dict[str, list[Group]]:
+    changes = shortened(changes)
     return {
         "opened": grouped(row for row in changes if row["confirmed_at"] >= since),
         "fixed": grouped(r for r in changes if r["recovered_at"] and r["recovered_at"] >= since),
@@ -137,7 +138,7 @@ def _change_cells(group: Group) -> Sequence[str]:
     state = "open" if lead["open"] else lead["triage"] or lead["state"]
     return (
         _workload(lead),
-        escaped(short_name(lead["name"])) + (f" and {plural(others, 'other')}" if others else ""),
+        escaped(lead["name"]) + (f" and {plural(others, 'other')}" if others else ""),
         percent(lead["ratio"]),
         duration(group.lost_ns),
         escaped(group.place or lead["scope"]),

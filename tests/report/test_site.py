@@ -202,4 +202,5 @@ def test_real_captures_of_each_kind_have_their_pages(browser, roclake, shared, s
     assert "PC samples are statistical" in pages["gfx9-pc-sampling"]
     assert "Kernel launches were not collected" in pages["docs-markers"]
     assert "ck_tile::kentry<Rmsnorm2dFwd…>" in pages["mi300x-vllm-graph"]
+    assert "vectorized_elementwise_kernel<…>" not in pages["mi300x-vllm-graph"]
     assert "Launches 301" in pages["batched_gemm"]

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from urllib.parse import quote
 
-from pipeline.analysis.wording import short_name, slower_or_faster
+from pipeline.analysis.wording import slower_or_faster
 from pipeline.model.display import duration, plural, printable
 from pipeline.report.alerts.due import Alert, Kind
-from pipeline.report.changes import Group, grouped
+from pipeline.report.changes import Group, grouped, shortened
 from pipeline.report.rows import Row
 
 MOST_LINES = 10
@@ -28,8 +28,10 @@ Line = tuple[str, str]
 
 def compose(alerts: Sequence[Alert], dashboard_url: str | None, now: datetime) -> str:
     parts = [f"*roclake, {now:%Y-%m-%d}*"]
+    rows = shortened([alert.row for alert in alerts])
     for kind, heading in _HEADINGS.items():
-        lines = list(_lines(kind, [alert.row for alert in alerts if alert.kind == kind]))
+        found = [row for alert, row in zip(alerts, rows, strict=True) if alert.kind == kind]
+        lines = list(_lines(kind, found))
         if lines:
             parts += ["", f"*{heading}*"]
         for text, page in lines[:MOST_LINES]:
@@ -81,7 +83,7 @@ def _recovery(group: Group) -> str:
 def _subject(group: Group) -> str:
     others = len(group.members) - 1
     more = f" (with {plural(others, 'other')})" if others else ""
-    return f"{_workload(group.lead)}: {_code(short_name(group.lead['name']))}{more} is"
+    return f"{_workload(group.lead)}: {_code(group.lead['name'])}{more} is"
 
 
 def _silence(row: Row) -> Line:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import orjson
 
-from pipeline.report.dashboard import assets, shards
+from pipeline.report.dashboard import assets, names, shards
 from pipeline.report.dashboard.folder import SiteFolder
 from pipeline.report.freshness import Freshness
 from pipeline.report.rows import Catalog
@@ -23,7 +23,7 @@ def write_site(
         "lake": lake,
         "built_at": now,
         "freshness": list(arrivals),
-        "overview": orjson.Fragment(overview),
+        "overview": orjson.Fragment(names.with_short_names("overview", overview)),
         "shards": folder.add(shards.data_script(orjson.dumps(files).decode()), ".js"),
         "chart_scripts": [folder.add(script, ".js") for script in assets.chart_library()],
     }

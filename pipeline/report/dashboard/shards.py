@@ -6,6 +6,7 @@ rewrites only the current one.
 """
 
 import hashlib
+import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from functools import cache
@@ -15,8 +16,10 @@ from importlib.resources import files
 import orjson
 import pyarrow as pa
 
+from pipeline.analysis import wording
 from pipeline.analysis.traces.hotspots import hotspots
 from pipeline.model.errors import AnalysisRefused
+from pipeline.report.dashboard import names
 from pipeline.report.dashboard.folder import SiteFolder
 from pipeline.report.rows import Catalog
 
@@ -57,7 +60,8 @@ def write_shards(catalog: Catalog, folder: SiteFolder) -> dict[str, str]:
         stamps = _stamps(catalog, stamp_query.format(month=_MONTH))
         stale = [key for key in stamps if not folder.keep_shard(f"{family}/{key}", stamps[key])]
         for key, data in _render(catalog, family, stale):
-            folder.add_shard(f"{family}/{key}", stamps[key], data_script(data))
+            script = data_script(names.with_short_names(family, data))
+            folder.add_shard(f"{family}/{key}", stamps[key], script)
     return folder.shard_files()
 
 
@@ -68,7 +72,7 @@ def write_captures(catalog: Catalog, folder: SiteFolder) -> None:
         if capture_id in traced:
             extra = orjson.dumps(_hotspots(catalog, capture_id)).decode()
             data = f'{data[:-1]},"hotspots":{extra}}}'
-        folder.add_capture(capture_id, data_script(data))
+        folder.add_capture(capture_id, data_script(names.with_short_names("captures", data)))
 
 
 def data_script(json_text: str) -> bytes:
@@ -91,7 +95,8 @@ def _stamps(catalog: Catalog, stamp_query: str) -> dict[str, str]:
 def _release() -> str:
     """Changes whenever the same rows could give another shard."""
     queries = [query(name) for name in (*_STAMPS, "captures")]
-    return hashlib.sha256(repr((queries, version("roclake"))).encode()).hexdigest()[:6]
+    code = [inspect.getsource(module) for module in (names, wording)]
+    return hashlib.sha256(repr((queries, code, version("roclake"))).encode()).hexdigest()[:6]
 
 
 def _render(catalog: Catalog, family: str, keys: list[str]) -> Iterator[tuple[str, str]]:
@@ -106,6 +111,8 @@ def _hotspots(catalog: Catalog, capture_id: str) -> Mapping[str, object]:
         found = asdict(hotspots(catalog, capture_id))
     except AnalysisRefused as refusal:
         return {"refused": f"{refusal.cause}. {refusal.remedy}"}
+    if name := found["trace"]["kernel_name"]:
+        found["kernel"] = {"name": name}
     for row in found["instructions"]:
         # JavaScript's numbers hold 53 bits.
         row["address"] = None if row["address"] is None else f"{row['address']:#x}"

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from pipeline.analysis.wording import short_name
+from pipeline.analysis.wording import short_names
 from pipeline.model.display import duration, plural
 from pipeline.report.timeline.axis import Axis
 from pipeline.report.timeline.drawing import COLOURS, Painter, escaped
@@ -101,6 +101,7 @@ def _legend(scene: Scene, marks: Marks, axis: Axis) -> Iterator[str]:
     on_gpu = np.isin(scene.kinds, GPU_KINDS)[marks.lane]
     room = _LEGEND_NAMES - 3 * (not on_gpu.all())
     listed = 0
+    short = short_names(scene.names[name] for name in np.unique(marks.name))
     for side in (on_gpu, ~on_gpu):
         names, group, counts = np.unique(marks.name[side], return_inverse=True, return_counts=True)
         times = np.bincount(group, shown[side])
@@ -109,7 +110,7 @@ def _legend(scene: Scene, marks: Marks, axis: Axis) -> Iterator[str]:
             time = duration(times[index]) if axis.unit == "ns" else f"{times[index]:,.0f} cycles"
             yield (
                 f'<li><i class="c{names[index] % COLOURS}"></i>'
-                f"<code>{escaped(short_name(scene.names[names[index]]))}</code>"
+                f"<code>{escaped(short[scene.names[names[index]]])}</code>"
                 f"<span>{counts[index]:,} ×, {time} in sum</span></li>"
             )
         room = _LEGEND_NAMES

@@ -50,44 +50,8 @@ function ago(time) {
   return `${hours < 48 ? plural(Math.floor(hours), "hour") : plural(Math.floor(hours / 24), "day")} ago`;
 }
 
-/** The name and first template argument of a symbol that the profiler left mangled. */
-function mangledWords(symbol) {
-  const words = [];
-  let rest = symbol.replace(/^_ZN?L?/, "");
-  const take = () => {
-    const [digits] = rest.match(/^\d+/);
-    const word = rest.substr(digits.length, Number(digits));
-    rest = rest.slice(digits.length + word.length);
-    return word;
-  };
-  while (/^\d/.test(rest)) words.push(take());
-  if (!words.length) return symbol;
-  if (!rest.startsWith("I")) return words.join("::");
-  rest = rest.replace(/^I(L[a-z]n?\d+E)*(NS\d*_)?/, "");
-  return `${words.join("::")}<${/^\d/.test(rest) ? take() : ""}…>`;
-}
-
-/** A C++ name less its return type and arguments, then what else does not fit. */
-function shortName(name, width = 60) {
-  if (name == null) return "(no symbol)";
-  if (name.length <= width) return name;
-  // Tensile's GEMMs share a long start and end. Their types and tile tell them apart.
-  const gemm = name.match(/^(Cijk_[^_]+_[^_]+_[^_]+)_.*?(MT\d+x\d+x\d+)/);
-  if (gemm) return `${gemm[1]}…${gemm[2]}…`.slice(0, width);
-  if (name.startsWith("_Z")) name = mangledWords(name);
-  const drop = (text, pattern, standIn) => {
-    for (let last; last !== text; ) [last, text] = [text, text.replace(pattern, standIn)];
-    return text;
-  };
-  let short = drop(name.replace(/^void /, ""), /\([^()]*\)/g, "").replaceAll("::::", "::").trim() || name;
-  if (short.length <= width) return short;
-  // Many PyTorch kernels differ only in the operation among their template arguments.
-  const operation = short.slice(short.indexOf("<")).match(/\w*(Functor|_kernel_cuda|_kernel_impl|Ops?\b)\w*/);
-  short = drop(short, /<[^<>]*>/g, "\0");
-  short = short.replace("\0", operation ? `<${operation[0]}…>` : "<…>").replaceAll("\0", "<…>");
-  if (short.length > width) short = short.replace(/^(\w*::)+/, "");
-  return short.length <= width ? short : `${short.slice(0, width - 11)}…${short.slice(-10)}`;
-}
+/** The data holds a short name wherever it differs from the name. */
+const shortName = (row) => row.short ?? row.name;
 
 const shellWord = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 const sqlText = (text) => `'${text.replaceAll("'", "''")}'`;

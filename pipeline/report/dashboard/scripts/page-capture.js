@@ -58,7 +58,7 @@ function kernelSection({ kernels, kernel_count: total, evidence }) {
   const known = (name) => kernels?.some((kernel) => kernel[name] != null);
   const traced = evidence?.some((one) => one.kind === "dispatches" && one.rows != null);
   return section("Top kernels", total > kernels?.length && `The ${kernels.length} longest of ${count(total)}`, table("kernels", kernels, [
-    column("Kernel", (k) => k.name, (k) => [k.left_out > 0 && badge("warn", `${k.left_out} untimed`, "Launches with unsound times are left out"), kernelName(k.name, k.kernel_id)]),
+    column("Kernel", (k) => k.name, (k) => [k.left_out > 0 && badge("warn", `${k.left_out} untimed`, "Launches with unsound times are left out"), kernelName(k)]),
     column("Share", (k) => k.share, (k) => shareBar(k.share), { right: true, tip: "Of summed kernel time" }),
     numeric("Total", (k) => k.total_ns, duration), numeric("Calls", (k) => k.calls),
     numeric("Median", (k) => k.median_ns, duration), numeric("p95", (k) => k.p95_ns, duration),
@@ -67,11 +67,11 @@ function kernelSection({ kernels, kernel_count: total, evidence }) {
 }
 
 function counterSection({ counted, kernel_count: total }) {
-  const rows = counted.flatMap((kernel) => kernel.counters.map((counter) => ({ ...counter, kernel: kernel.name })));
+  const rows = counted.flatMap((kernel) => kernel.counters.map((counter) => ({ ...counter, kernel })));
   const which = total > counted.length ? `, for ${counted.length} of ${count(total)} kernels` : "";
   return section("Counters", `Per launch${which}`, table("counters", rows, [
     column("Counter", (r) => r.name, (r) => counterName(r.name, r.derived)), numeric("Median", (r) => r.median, rounded),
-    numeric("Least", (r) => r.min, rounded), numeric("Most", (r) => r.max, rounded), column("Kernel", (r) => r.kernel, (r) => kernelName(r.kernel)),
+    numeric("Least", (r) => r.min, rounded), numeric("Most", (r) => r.max, rounded), column("Kernel", (r) => r.kernel.name, (r) => kernelName(r.kernel)),
   ], { firstRows: 8 }));
 }
 
@@ -89,12 +89,12 @@ function ranksSection({ captures }, capture) {
 }
 
 const markerSection = ({ markers }) => section("Markers", "GPU work by the range that launched it", table("markers", markers, [
-  column("Marker", (m) => m.name, (m) => kernelName(m.name)), numeric("Ranges", (m) => m.ranges, count, { absent: "–" }),
+  column("Marker", (m) => m.name, (m) => kernelName(m)), numeric("Ranges", (m) => m.ranges, count, { absent: "–" }),
   numeric("CPU time", (m) => m.cpu_ns, duration, { absent: "–" }), numeric("GPU time", (m) => m.total_ns, duration),
   numeric("Per step", (m) => m.step_ns, duration, { absent: "–", tip: "The median after warm-up" }),
 ]));
 
-function hotspotSections({ hotspots: { refused, trace, instructions, source_lines: lines, notes } }) {
+function hotspotSections({ hotspots: { refused, trace, kernel, instructions, source_lines: lines, notes } }) {
   if (refused) return section("Hotspots", null, empty(prose(`None, because ${refused}.`)));
   const sampled = "samples" in instructions[0];
   const costs = [column("Share", (r) => r.share, (r) => shareBar(r.share), { right: true }), ...(sampled
@@ -105,7 +105,7 @@ function hotspotSections({ hotspots: { refused, trace, instructions, source_line
   return [
     !sampled && figures(["Waves traced", count(trace.waves_traced), trace.waves_seen != null && `of ${count(trace.waves_seen)} seen`],
       ["Issuing", percent(trace.issue_share), "of traced cycles"], ["Stalled", percent(trace.stall_share)], ["Idle", percent(trace.idle_share)]),
-    section("Hotspots", [trace.kernel_name && kernelName(trace.kernel_name), !sampled && " · per traced wave"], table("hotspots", instructions, [
+    section("Hotspots", [kernel && kernelName(kernel), !sampled && " · per traced wave"], table("hotspots", instructions, [
       column("Instruction", (r) => r.instruction, (r) => r.instruction && el("code", r.instruction), { wrap: true }),
       column("Address", (r) => r.address, (r) => r.address && el("code", r.address)),
       lines.length > 0 && column("Source", (r) => r.source, (r) => place(r.source), { absent: "–" }), ...costs,

@@ -73,7 +73,7 @@ async function workloadPage(name) {
     totals.length > 0 && section("History", null, seriesChart(totals, changes, nameOf, (s) => pointsOf(s.series_id))),
     changes.length > 0 && section("Changes", null, changesTable("changes", changes)),
     series.length > 0 && section("Kernels", null, table("kernels", series.filter((s) => s.kind === "kernel").sort(latestFirst),
-      [column("Kernel", (s) => s.name, (s) => [kernelName(s.name, s.kernel_id), otherSetting(s)]), ...seriesColumns(changes)])),
+      [column("Kernel", (s) => s.name, (s) => [kernelName(s), otherSetting(s)]), ...seriesColumns(changes)])),
     section("Runs", one.runs > runs.length && `The last ${MONTHS_SHOWN} months with runs`, runsTable(runs)),
   ];
 }
@@ -100,7 +100,7 @@ async function kernelPage(id) {
   const { pointsOf } = await loadWorkload(chosen.workload);
   const nameOf = (s) => joined([s.workload, seriesContext(s), !s.shape && "all shapes"], " · ").join("");
   return [
-    heading(["Kernel"], [el("code", shortName(kernel.name)), syntheticTag(kernel)], disclosure("Full name", copyable(kernel.name))),
+    heading(["Kernel"], [el("code", shortName(kernel)), syntheticTag(kernel)], disclosure("Full name", copyable(kernel.name))),
     section("History", "Median duration of a launch, in each run", seriesChart(series, changes, nameOf, (s) => pointsOf(s.series_id))),
     changes.length > 0 && section("Changes", null, changesTable("changes", changes)),
     section("Where it runs", null, table("where", series, [

@@ -28,7 +28,7 @@ async function regressionPage(id) {
   const onHost = change.scope === "host";
   const [before, after] = onHost ? ["Its peers", "This host"] : ["Before", "After"];
   const opens = (captureId) => captureId && ["capture ", captureLink(captureId)];
-  const title = [subjectName(change, 56), ` ${change.state === "recovered" ? "was" : "is"} ${percent(Math.abs(change.ratio - 1))} ${change.ratio > 1 ? "slower" : "faster"}`,
+  const title = [subjectName(change), ` ${change.state === "recovered" ? "was" : "is"} ${percent(Math.abs(change.ratio - 1))} ${change.ratio > 1 ? "slower" : "faster"}`,
     onHost && ` on ${placeOf(change)}`];
   return [
     heading([link("regressions", null, "Regressions"), link("workload", change.workload)], title,
@@ -63,7 +63,7 @@ const pointsTable = (points) => table("points", points.toReversed(), [
 function whatChanged(change) {
   const value = (text) => (text == null ? missing("unset") : el("code", text));
   const names = (title, kernels) => kernels?.length > 0 &&
-    [el("h3", title), el("ul.names", kernels.slice(0, 10).map((name) => el("li", kernelName(name))))];
+    [el("h3", title), el("ul.names", kernels.slice(0, 10).map((kernel) => el("li", kernelName(kernel))))];
   const spills = cluesOf(change).some(({ what, before }) => what === "scratch bytes" && before === "0");
   return section("What else changed", "Against the run before",
     table("differences", cluesOf(change), [

@@ -7,7 +7,7 @@ const workloadLink = (row) => row.workload == null ? missing("unknown") :
   [link("workload", row.workload), !allSynthetic() && syntheticTag(row)];
 const captureLink = (id) => link("capture", id, el("code", id.slice(0, 8)));
 const isKernel = (row) => ["kernel", "shape", "replacement"].includes(row.kind);
-const subjectName = (row, width) => isKernel(row) ? el("code", shortName(row.name, width))
+const subjectName = (row) => isKernel(row) ? el("code", shortName(row))
   : el("span", { step: `Time per “${row.name}”`, class: `Time in ${row.name}` }[row.kind] ?? row.name);
 /** Past the whole of a run's GPU time, as when the host stalls, it is no share. */
 const lostShare = ({ lost_share: share }) => share != null && Math.abs(share) <= 1 && `${percent(Math.abs(share))} of GPU time`;
@@ -24,8 +24,9 @@ function hostLinks(hosts, most = 3) {
 }
 
 /** A short name, with a button that opens the full one. */
-function kernelName(name, kernelId) {
-  const short = el("code", shortName(name, 56));
+function kernelName(row) {
+  const { name, kernel_id: kernelId } = row;
+  const short = el("code", shortName(row));
   const label = kernelId ? link("kernel", kernelId, short) : short;
   if (name == null || short.textContent === name) return label;
   const full = el("code.full-name", { hidden: "" }, name);
@@ -75,7 +76,7 @@ const hostBadge = ({ verdict }) => !verdict || verdict === "unknown"
   : badge({ slow: "bad", suspect: "warn" }[verdict] ?? "good", verdict);
 
 const changesTable = (id, changes, whenEmpty) => table(id, changes, [
-  column("What", (c) => c.name, (c) => link("regression", c.regression_id, subjectName(c, 44))),
+  column("What", (c) => c.name, (c) => link("regression", c.regression_id, subjectName(c))),
   numeric("Change", (c) => c.ratio, signed),
   numeric("Lost per run", (c) => c.lost_ns, duration, { tip: "GPU time; negative is a gain" }),
   column("State", (c) => c.triage ?? c.state, stateBadge),

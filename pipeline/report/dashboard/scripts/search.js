@@ -10,9 +10,9 @@ async function searchFor(typed) {
   return [
     site.workloads.filter((w) => matches(`${w.workload} ${w.owner ?? ""}`)).map((w) => ["workload", w.workload, w.workload]),
     site.hosts.filter((h) => matches(h.host)).map((h) => ["host", h.host, h.host]),
-    kernels.filter((k) => matches(k.name)).map((k) => ["kernel", k.kernel_id, shortName(k.name)]),
-    changes.filter((c) => matches(`${c.regression_id} ${c.name}`))
-      .map((c) => ["regression", c.regression_id, `${signed(c.ratio)} ${shortName(c.name, 36)} in ${c.workload}`]),
+    kernels.filter((k) => matches(`${k.name} ${shortName(k)}`)).map((k) => ["kernel", k.kernel_id, shortName(k)]),
+    changes.filter((c) => matches(`${c.regression_id} ${c.name} ${shortName(c)}`))
+      .map((c) => ["regression", c.regression_id, `${signed(c.ratio)} ${shortName(c)} in ${c.workload}`]),
     captures.map(([id, workload]) => ["capture", id, `${id.slice(0, 8)} of ${workload}`]),
   ].flatMap((results) => results.slice(0, MOST_RESULTS));
 }
