@@ -239,6 +239,27 @@ HIP_EVENTS = Table(
     ),
 )
 
+KFD_EVENTS = Table(
+    "kfd_events",
+    Role.EVENT,
+    "One row per event of the GPU driver: a page fault or migration, an unmap or a queue eviction.",
+    (
+        Column("name", NAME, "The operation."),
+        Column("category", NAME, "Its kind, such as `KFD_PAGE_FAULT`."),
+        *THREAD,
+        *SPAN,
+        Column("instant", BOOL, "True for an event whose end is its start."),
+        AGENT,
+        Column("src_agent", INT, "Device that pages migrated from."),
+        Column("dst_agent", INT, "Device that they migrated to."),
+        Column("address", UINT, "The faulting address, or the start of the range."),
+        Column("end_address", UINT, "End of the range."),
+        Column("dropped", INT, "Events that the driver dropped."),
+        EVENT_ID,
+    ),
+    identity=("start_ns", "end_ns"),
+)
+
 OPERATORS = Table(
     "operators",
     Role.EVENT,
@@ -334,6 +355,7 @@ TABLES = (
     MEMORY_ALLOCATIONS,
     GRAPH_LAUNCHES,
     HIP_EVENTS,
+    KFD_EVENTS,
     OPERATORS,
     CALL_STACKS,
     LINE_INFO,

@@ -22,6 +22,14 @@ COUNTERS = Table(
     identity=("dispatch_id", "counter_name", "value"),
 )
 
+COUNTER_REPEATS = Table(
+    "counter_repeats",
+    Role.EVENT,
+    "One row per value that a later pass of kernel replay read again. Never add these to "
+    "`counters`, which has the first reading.",
+    COUNTERS.own_columns,
+)
+
 COUNTER_SAMPLES = Table(
     "counter_samples",
     Role.EVENT,
@@ -30,7 +38,7 @@ COUNTER_SAMPLES = Table(
         COUNTER_NAME,
         TIMESTAMP,
         Column("value", FLOAT, "The value."),
-        Column("kind", NAME, "`polled` (power, clocks) or `streamed` (SPM)."),
+        Column("kind", NAME, "`polled` (power, clocks), `streamed` (SPM) or `event` (KFD)."),
         AGENT,
         DISPATCH_ID,
         Column("xcc", INT, "Compute die."),
@@ -79,4 +87,4 @@ PC_SAMPLES = Table(
     identity=("timestamp_ns", "dispatch_id", "exec_mask"),
 )
 
-TABLES = (COUNTERS, COUNTER_SAMPLES, COUNTER_INFO, PC_SAMPLES)
+TABLES = (COUNTERS, COUNTER_REPEATS, COUNTER_SAMPLES, COUNTER_INFO, PC_SAMPLES)
