@@ -8,18 +8,60 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 
+from pipeline.model.caps import GIB
+
 _INSTINCT = re.compile(
     r"(?:AMD )?(?:Instinct )?(MI[0-9]{2,3}[A-Z]?)(?:_[A-Z][0-9])?", re.IGNORECASE
 )
 # rocprof-compute names only the family of some GPUs.
 _GENERIC = ("", "unknown", "amd radeon graphics", "mi200", "mi300", "mi350")
+AMD = "AMD"
+_OTHER_VENDORS = ("NVIDIA", "Intel", "Meta", "Other")
+# Architecture, CUs and GiB of one visible device. These cannot tell MI210 from MI250, nor MI350X
+# from MI355X, so those keep their architecture as their name.
+_SIZES = {
+    "MI100": ("gfx908", 120, 32),
+    "MI250X": ("gfx90a", 110, 64),
+    "MI300A": ("gfx942", 228, 128),
+    "MI300X": ("gfx942", 304, 192),
+    "MI308X": ("gfx942", 80, 192),
+    "MI325X": ("gfx942", 304, 256),
+}
 _DAY_US = 24 * 3600 * 10**6
 _WITNESS_DAYS = 7
 
 
-def model_name(product: str | None, arch: str | None) -> str | None:
+def model_name(
+    product: str | None,
+    arch: str | None,
+    vendor: str | None = None,
+    cu_count: int | None = None,
+    memory_bytes: int | None = None,
+) -> str | None:
+    """The name of another vendor's GPU always starts with that vendor, however little is known."""
     name = (product or "").strip()
-    return arch if name.lower() in _GENERIC else spelt_one_way(name)
+    if vendor in _OTHER_VENDORS:
+        return with_vendor(name or arch or "GPU", vendor)
+    if name.lower() in _GENERIC:
+        return _by_size(arch, cu_count, memory_bytes) or arch
+    return spelt_one_way(name)
+
+
+def vendor_of(model: str | None) -> str:
+    """Only PyTorch traces come from other vendors, so a capture with no model is AMD's."""
+    return next((vendor for vendor in _OTHER_VENDORS if (model or "").startswith(vendor)), AMD)
+
+
+def with_vendor(model: str, vendor: str) -> str:
+    return model if vendor in (AMD, vendor_of(model)) else f"{vendor} {model}"
+
+
+def _by_size(arch: str | None, cu_count: int | None, memory_bytes: int | None) -> str | None:
+    for model, (own_arch, own_cus, gib) in _SIZES.items():
+        # The driver keeps some of the memory for itself.
+        if (arch, cu_count) == (own_arch, own_cus) and 0.9 < (memory_bytes or 0) / gib / GIB <= 1:
+            return f"AMD Instinct {model}"
+    return None
 
 
 def spelt_one_way(name: str) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pipeline.formats import zipped
 from pipeline.model.errors import CaptureRefused
 
+UNREADABLE = "unreadable"
 _COMPRESSED = re.compile(r"(?<=.)(\.(gz|zst|zstd|bz2|xz))+$", re.IGNORECASE)
 _PACKED_ENDINGS = ("", ".gz", ".zst", ".zstd", ".bz2", ".xz", zipped.ENDING)
 
@@ -41,6 +42,9 @@ class Match:
     """What else `group` must know of the content, such as the paths that a manifest names."""
     name: str = ""
     """Set by ingestion for a file zipped on its own: its name in the zip."""
+    companion: bool = False
+    """Set by `group` for a file that the source can do without. If it is damaged or over its cap,
+    it reaches `read` as it is, of the kind UNREADABLE, with the cause and remedy as its notes."""
 
 
 @dataclass(frozen=True, slots=True)

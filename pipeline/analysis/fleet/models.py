@@ -4,25 +4,31 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from pipeline.analysis.fleet.history import Capture
-from pipeline.analysis.gpu_models import Sightings, spelt_one_way
+from pipeline.analysis.gpu_models import AMD, Sightings, spelt_one_way, vendor_of, with_vendor
 
 _DAYS_TO_BREAK_A_STRETCH = 3
 
 
 def settle_models(captures: Sequence[Capture]) -> list[Capture]:
     """In the same order. A label comes first, then the capture, then its workload's other runs."""
-    labelled = [
-        c._replace(gpu_model=spelt_one_way(c.labelled_model)) if c.labelled_model else c
-        for c in captures
-    ]
+    labelled = [c._replace(gpu_model=_as_labelled(c)) if c.labelled_model else c for c in captures]
     by_arch = _fill_in(
         labelled,
         lacks_model=lambda c: c.gpu_model == c.arch and not c.labelled_model,
         kin=lambda c: (c.workload, c.synthetic, c.arch),
     )
     return _fill_in(
-        by_arch, lacks_model=lambda c: c.gpu_model is None, kin=lambda c: (c.workload, c.synthetic)
+        by_arch,
+        lacks_model=lambda c: c.gpu_model in (None, f"{vendor_of(c.gpu_model)} GPU"),
+        kin=lambda c: (c.workload, c.synthetic, vendor_of(c.gpu_model)),
     )
+
+
+def _as_labelled(capture: Capture) -> str | None:
+    """One label may cover a folder of both vendors' traces. It never changes a recorded vendor."""
+    label, vendor = spelt_one_way(capture.labelled_model or ""), vendor_of(capture.gpu_model)
+    named = AMD if label.startswith((AMD, "gfx")) else vendor_of(with_vendor(label, vendor))
+    return with_vendor(label, vendor) if named == vendor else capture.gpu_model
 
 
 def settle_newcomers(

@@ -10,21 +10,23 @@ from pipeline.analysis.events import Events
 from pipeline.analysis.gpu_models import model_name
 from pipeline.analysis.groups import Array, Ints, factorize, max_by, min_by, sum_by
 from pipeline.analysis.rollups.calls import read_calls
-from pipeline.analysis.rollups.columns import MISSING, Names, build
+from pipeline.analysis.rollups.clocks import clock_offset_ns
+from pipeline.analysis.rollups.columns import MISSING, Names, build, read_ints
 from pipeline.analysis.rollups.intervals import holes, union
-from pipeline.analysis.rollups.work import KernelClass, Kernels, read_copies, read_kernels
+from pipeline.analysis.rollups.work import KernelClass, Kernels, read_copies, read_kernels, read_memsets
+from pipeline.model.display import duration
 from pipeline.model.tables.rollups import GPU_TIME, IDLE_GAPS
 
 KERNEL_WAIT_NS = 30_000
 """A shorter gap before work that was already queued is the cost of starting a kernel."""
 CAUSES = ("host_wait", "kernel_wait", "other", "unknown")
 HOST_WAIT, KERNEL_WAIT, OTHER, UNKNOWN = range(4)
-COPY_NAME = "(memory copy)"
+_OTHER_WORK = {"(memory copy)": KernelClass.COPY, "(memset)": KernelClass.COMPUTE}
 
 
 @dataclass(frozen=True)
 class Activity:
-    """The work of one GPU, in order of start. A copy has the name after the last kernel's."""
+    """The work of one GPU, in order of start. The names of `_OTHER_WORK` follow the kernels'."""
 
     name: Array
     start: Ints
@@ -40,6 +42,12 @@ class Breakdown:
 
 def gpu_time(events: Events) -> pa.Table:
     rows = [breakdown.gpu for breakdown in events.shared(_breakdowns)]
+    if offset_ns := events.shared(clock_offset_ns):
+        events.warnings.append(
+            f"The GPU's clock is at least {duration(abs(offset_ns))} "
+            f"{'ahead of' if offset_ns > 0 else 'behind'} the CPU's, so idle gaps have no cause and "
+            "launches no latency."
+        )
     names = [column.name for column in GPU_TIME.own_columns]
     return build(GPU_TIME, {name: [row.get(name) for row in rows] for name in names})
 
@@ -49,7 +57,7 @@ def idle_gaps(events: Events) -> pa.Table:
     if not parts:
         return build(IDLE_GAPS, {})
     gaps: dict[str, Any] = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-    texts = [*events.shared(read_kernels).name.texts, COPY_NAME]
+    texts = [*events.shared(read_kernels).name.texts, *_OTHER_WORK]
     gaps["agent"] = pa.array(gaps["agent"], mask=gaps["agent"] == MISSING)
     gaps["cause"] = Names(gaps["cause"], CAUSES)
     gaps["next_name"] = Names(gaps["next_name"], texts)
@@ -60,17 +68,18 @@ def _breakdowns(events: Events) -> list[Breakdown]:
     kernels = events.shared(read_kernels)
     agents = sorted({*factorize(kernels.agent)[1].tolist(), *kernels.left_out.agent.tolist()})
     devices = _devices(events)
+    offset_ns = events.shared(clock_offset_ns)
     breakdowns = []
     for agent in agents:
         mine = slice(None) if len(agents) == 1 else np.flatnonzero(kernels.agent == agent)
         row = {"agent": None if agent == MISSING else agent, **devices.get(agent, {})}
-        row |= _kernel_time(kernels, mine, agent)
+        row |= _kernel_time(kernels, mine, agent) | _leftovers(events, agent)
         gaps: dict[str, Array] = {}
         if "total_ns" in row:
             activity = _activity(events, mine, agent, only_gpu=len(agents) == 1)
-            row |= _split(activity, np.append(kernels.classes, np.int8(KernelClass.COPY)))
+            row |= _split(activity, np.array([*kernels.classes, *_OTHER_WORK.values()], np.int8))
             gaps = _gaps(events, activity, agent)
-            if activity.call is not None and (activity.call != MISSING).any():
+            if (activity.call is not None and (activity.call != MISSING).any()) and not offset_ns:
                 row["host_wait_ns"] = int(gaps["total_ns"][gaps["cause"] == HOST_WAIT].sum())
         breakdowns.append(Breakdown(row, gaps))
     return breakdowns
@@ -79,11 +88,12 @@ def _breakdowns(events: Events) -> list[Breakdown]:
 def _devices(events: Events) -> dict[int, dict[str, Any]]:
     if not events.has("agents"):
         return {}
-    agents = events.columns("agents", ["agent", "type_index", "arch", "product"]).to_pylist()
+    described = ["product", "arch", "vendor", "cu_count", "memory_bytes"]
+    agents = events.columns("agents", ["agent", "type_index", *described]).to_pylist()
     return {
         agent["agent"]: {
             "gpu": agent["type_index"],
-            "gpu_model": model_name(agent["product"], agent["arch"]),
+            "gpu_model": model_name(*(agent[name] for name in described)),
             "arch": agent["arch"],
         }
         for agent in agents
@@ -102,25 +112,36 @@ def _kernel_time(kernels: Kernels, mine: Array | slice, agent: int) -> dict[str,
     return row
 
 
+def _leftovers(events: Events, agent: int) -> dict[str, int]:
+    rows = events.shared(read_kernels).leftovers
+    if len(rows):
+        rows = rows[read_ints(events, "dispatches", "agent")[rows] == agent]
+    total_ns = read_ints(events, "dispatches", "duration_ns")[rows].clip(0).sum() if len(rows) else 0
+    return {"leftover_calls": len(rows), "leftover_ns": int(total_ns)}
+
+
 def _activity(events: Events, mine: Array | slice, agent: int, only_gpu: bool) -> Activity:
-    kernels, copies = events.shared(read_kernels), events.shared(read_copies)
+    kernels = events.shared(read_kernels)
     calls = events.shared(read_calls) if events.has("api_calls") else None
     name, start, end = kernels.name.codes[mine], kernels.start[mine], kernels.end[mine]
     call = calls.of_dispatch[kernels.rows][mine] if calls else None
-    touches = (copies.source == agent) | (copies.target == agent)
-    if only_gpu:  # some formats name no device on a copy
-        touches |= (copies.source == MISSING) & (copies.target == MISSING)
-    if not touches.any():
-        return Activity(name, start, end, call)
-    places = np.searchsorted(start, copies.start[touches])
-    if calls and call is not None:
-        call = np.insert(call, places, calls.of_copy[copies.rows][touches])
-    return Activity(
-        np.insert(name, places, len(kernels.name.texts)),
-        np.insert(start, places, copies.start[touches]),
-        np.insert(end, places, copies.end[touches]),
-        call,
+    others = (
+        (events.shared(read_copies), calls.of_copy if calls else None),
+        (events.shared(read_memsets), calls.of_memset if calls else None),
     )
+    for code, (work, its_call) in enumerate(others, len(kernels.name.texts)):
+        touches = (work.source == agent) | (work.target == agent)
+        if only_gpu:  # some formats name no device on a copy
+            touches |= (work.source == MISSING) & (work.target == MISSING)
+        if not touches.any():
+            continue
+        places = np.searchsorted(start, work.start[touches])
+        name = np.insert(name, places, code)
+        start = np.insert(start, places, work.start[touches])
+        end = np.insert(end, places, work.end[touches])
+        if call is not None and its_call is not None:
+            call = np.insert(call, places, its_call[work.rows][touches])
+    return Activity(name, start, end, call)
 
 
 def _split(activity: Activity, classes: Array) -> dict[str, Any]:
@@ -133,8 +154,11 @@ def _split(activity: Activity, classes: Array) -> dict[str, Any]:
     compute = covered(kind == KernelClass.COMPUTE)
     communication = covered(kind == KernelClass.COMMUNICATION)
     both = covered(kind != KernelClass.COPY) if communication else compute
+    is_memset = activity.name == len(classes) - 1
+    in_kernels = covered((kind == KernelClass.COMPUTE) & ~is_memset) if is_memset.any() else compute
     window = int(activity.end.max() - activity.start[0])
     return {
+        "memset_ns": compute - in_kernels,
         "window_ns": window,
         "compute_ns": compute,
         "exposed_communication_ns": both - compute,
@@ -149,7 +173,7 @@ def _gaps(events: Events, activity: Activity, agent: int) -> dict[str, Array]:
     following, began = holes(activity.start, activity.end)
     length = activity.start[following] - began
     key = activity.name[following] * len(CAUSES)
-    if activity.call is None:
+    if activity.call is None or events.shared(clock_offset_ns):
         key += UNKNOWN
     else:
         key += _causes(events, activity.call[following], began, length)

@@ -9,7 +9,7 @@ read in any order and any number of times:
             ...
 """
 
-from pipeline.formats.json_stream.document import Document, Node, open_json
+from pipeline.formats.json_stream.document import CutShort, Document, InvalidJson, Node, open_json
 from pipeline.formats.json_stream.fields import (
     Field,
     boolean,
@@ -21,8 +21,10 @@ from pipeline.formats.json_stream.fields import (
 )
 
 __all__ = [
+    "CutShort",
     "Document",
     "Field",
+    "InvalidJson",
     "Node",
     "boolean",
     "integer",

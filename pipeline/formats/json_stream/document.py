@@ -28,6 +28,15 @@ MAX_MEMBERS = 100_000
 _HEAD_BYTES = 64 * 1024
 _KEY = re.compile(rb'[\x01- ]*("(?:[^"\\]|\\.)*+")[\x01- ]*:', re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_STRAY_BACKSLASH = re.compile(rb'\\[^"/bfnrtu]')
+
+
+class InvalidJson(CaptureRefused):
+    """The text is not JSON, or not of the shape that was asked for."""
+
+
+class CutShort(InvalidJson):
+    """The text ends before its root value does."""
 
 
 @contextmanager
@@ -57,27 +66,36 @@ class Document:
         self.origin = origin
         self.replaced_bytes = 0
         """Bytes of the whole file that are not UTF-8. They read as U+FFFD."""
+        self.stray_backslashes = 0
+        """Backslashes that start no escape. Each reads as itself."""
         self._descriptor = stream.fileno()
         compiling.expect(os.fstat(self._descriptor).st_size)
         outline = Outline(stream.tell(), piece_bytes)
         decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+        open_escape = b""
         while chunk := stream.read(min(piece_bytes, MIB)):
             with self.refusing():
                 outline.feed(chunk)
+            if open_escape or b"\\" in chunk:
+                escapes = (open_escape + chunk).replace(b"\\\\", b"")
+                self.stray_backslashes += len(_STRAY_BACKSLASH.findall(escapes))
+                open_escape = b"\\" if escapes.endswith(b"\\") else b""
             if not chunk.isascii() or decoder.getstate()[0]:
                 self.replaced_bytes += _SURROGATE.subn("", decoder.decode(chunk))[1]
         if outline.root is None or outline.end is None:
             cause = f"the JSON is cut short at byte {stream.tell()}"
-            raise CaptureRefused(origin, cause, COPY_AGAIN)
+            raise CutShort(origin, cause, COPY_AGAIN)
         self.pieces = dict(outline.pieces)
         self.root = Node(self, outline.root, outline.end, "the document")
 
     @property
     def warnings(self) -> list[str]:
-        if not self.replaced_bytes:
-            return []
         name = self.origin.rpartition("/")[2]
-        return [f"In {name}, {self.replaced_bytes} bytes that are not UTF-8 became U+FFFD."]
+        faults = {
+            "bytes that are not UTF-8 became U+FFFD": self.replaced_bytes,
+            "backslashes that start no escape were kept as written": self.stray_backslashes,
+        }
+        return [f"In {name}, {count} {what}." for what, count in faults.items() if count]
 
     def read(self, start: int, end: int) -> bytes:
         # Not mmap: a file that shrinks under a mapping kills the process.
@@ -90,7 +108,7 @@ class Document:
         return os.pread(self._descriptor, end - start, start)
 
     def refusal(self, what: str, position: int) -> CaptureRefused:
-        return CaptureRefused(self.origin, f"at byte {position}, {what}", COPY_AGAIN)
+        return InvalidJson(self.origin, f"at byte {position}, {what}", COPY_AGAIN)
 
     @contextmanager
     def refusing(self, base: int = 0) -> Iterator[None]:

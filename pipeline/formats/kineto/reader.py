@@ -1,22 +1,18 @@
 """One file is one process, unless a tool merged several ranks into it."""
 
+import posixpath
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
 
-import pyarrow.compute as pc
-
-from pipeline.formats.json_stream import open_json
-from pipeline.formats.kineto.events import Events
-from pipeline.formats.kineto.header import Header
-from pipeline.formats.listing import Match
+from pipeline.formats.kineto import grouping, names
+from pipeline.formats.kineto.merged import LABELLED_PID
+from pipeline.formats.kineto.trace import MERGED, Trace
+from pipeline.formats.listing import UNREADABLE, Listing, Match
 from pipeline.formats.probe import Probe
-from pipeline.formats.reader import Capture, Reader, Source
-from pipeline.formats.records.hip import nvidia_refusal
-from pipeline.formats.records.spool import Process, open_spool
+from pipeline.formats.reader import Capture, Group, LocalFile, Reader, Source
+from pipeline.formats.records.spool import Spool, open_spool
 from pipeline.model.errors import CaptureRefused
 
-_VIEWS = ("api_calls", "operators", "markers", "dispatches", "memory_copies")
 _HEADER_KEY = re.compile(
     r'"(deviceProperties|distributedInfo|baseTimeNanoseconds|roctracer_version)"\s*:'
 )
@@ -26,39 +22,80 @@ _OWN_EVENT = re.compile(
     r'|"([Ee]xternal id|pid_raw)"\s*:|"PyTorch Profiler|"RANK \d+ - [CG]PU"'
 )
 _KERNEL_EVENT = re.compile(r'(?i)"cat"\s*:\s*"kernel"')
+_RANK = re.compile(r'"distributedInfo"\s*:\s*\{[^{}]*?"rank"\s*:\s*([0-9]{1,9})')
+_GRAPH_RANGE = re.compile(r'"name"\s*:\s*"capture_[0-9]+_[A-Z]+"')
+_WITHOUT_ITS_TRACE = {
+    grouping.GRAPH_CAPTURE: "a trace of graphs being captured",
+    grouping.FRONT_END: "a trace of vLLM's front end",
+}
 
 
 class KinetoReader(Reader):
-    format = "kineto"
+    format = grouping.FORMAT
+    version = 2
 
     def recognize(self, probe: Probe) -> Match | None:
         # By its default name too, so that a file cut at its very start is still refused.
-        named = probe.name.lower().endswith(".pt.trace.json")
-        return Match(self.format, capped=True) if named or _starts_a_trace(probe.text) else None
+        if not (probe.name.lower().endswith(".pt.trace.json") or _starts_a_trace(probe.text)):
+            return None
+        rank = _RANK.search(probe.text)
+        return Match(self.format, _kind(probe), capped=True, notes=(rank[1],) if rank else ())
+
+    def group(self, listing: Listing) -> Iterable[Group]:
+        return grouping.groups(listing)
 
     def read(self, source: Source) -> Iterator[Capture]:
-        [file] = source.files
-        with (
-            open_json(file.path, file.origin, source.scratch) as document,
-            open_spool(source) as spool,
-        ):
-            root = document.root
-            header = Header(root, file.name)
-            if header.from_cuda and not header.from_rocm:
-                raise nvidia_refusal(file.origin)
-            events = Events(root if root.is_array else root["traceEvents"], spool)
-            if events.seen["cuda"] and not (header.from_rocm or events.seen["hip"]):
-                raise nvidia_refusal(file.origin)
-            for process in events.processes():
-                if not any(map(process.has, _VIEWS)):
-                    raise CaptureRefused(
-                        file.origin,
-                        "the trace has no kernels, calls, operators or annotations",
-                        "Check that the profiler's schedule reached an active step, and run again",
-                    )
-                capture = _capture(process, events, header)
-                capture.warnings += document.warnings
+        file, *companions = source.files
+        with open_spool(source) as spool:
+            trace = Trace(file, spool, source.scratch)
+            warnings = []
+            if what := file.match and _WITHOUT_ITS_TRACE.get(file.match.kind):
+                warnings.append(
+                    f"{file.name} is {what}, and no serving trace was found near it. "
+                    "It is a capture of its own, and does not show the server's work."
+                )
+            other_ranks: list[Capture] = []
+            for companion in companions:
+                try:
+                    other_ranks += _ranks_from(companion, spool, source, warnings)
+                except CaptureRefused as error:
+                    warnings.append(f"{companion.name} is kept, but not read: {error.cause}.")
+            for capture in trace.captures():
+                capture.warnings += warnings
                 yield capture
+            yield from other_ranks
+
+
+def _ranks_from(
+    companion: LocalFile, spool: Spool, source: Source, warnings: list[str]
+) -> Iterator[Capture]:
+    """The ranks that only a merged file holds."""
+    match = companion.match
+    if match and match.kind == UNREADABLE:
+        raise CaptureRefused(companion.origin, *match.notes)
+    if match and match.kind == MERGED:
+        if grouping.ONE_STAGE in match.notes:
+            warnings.append(
+                f"A rank has a file for one stage only. Its other stage, if {companion.name} "
+                "holds one, is not read."
+            )
+        for capture in Trace(companion, spool, source.scratch).captures(without=match.notes):
+            capture.part = f"{capture.part} of {companion.name}"
+            yield capture
+
+
+def _kind(probe: Probe) -> str:
+    if LABELLED_PID.search(probe.text):
+        return MERGED
+    if names.GRAPH_CAPTURE.fullmatch(probe.name):
+        return grouping.GRAPH_CAPTURE
+    if posixpath.basename(posixpath.dirname(probe.path)) in names.GRAPH_FOLDERS and (
+        names.GRAPH_BY_BATCH.fullmatch(probe.name) or _GRAPH_RANGE.search(probe.text)
+    ):
+        return grouping.GRAPH_CAPTURE
+    if names.VLLM_FRONT_END.fullmatch(probe.name) and not _KERNEL_EVENT.search(probe.text):
+        return grouping.FRONT_END
+    return "main"
 
 
 def _starts_a_trace(head: str) -> bool:
@@ -70,26 +107,3 @@ def _starts_a_trace(head: str) -> bool:
         return True
     has_kernels = _KERNEL_EVENT.search(head) and '"correlation"' in head
     return '"ph"' in head and bool(has_kernels or _OWN_EVENT.search(head))
-
-
-def _capture(process: Process, events: Events, header: Header) -> Capture:
-    first = next(chain.from_iterable(map(process.tables, _VIEWS)))
-    first_ns = pc.min(first["start_ns"]).as_py()
-    facts = header.facts(first_ns)
-    if "pid" in first.column_names:
-        facts.pid = first["pid"][0].as_py()
-    if process.owner is not None and (facts.rank is None or not process.alone):
-        facts.rank = process.owner
-    if list(filter(process.has, _VIEWS)) == ["operators"]:
-        facts.identity = f"operators of {facts.pid} from {first_ns}"
-    used = {
-        device
-        for table in chain(process.tables("dispatches"), process.tables("memory_copies"))
-        for device in pc.unique(table["device"]).drop_null().to_pylist()
-    }
-    agents = header.agents(used)
-    rows = chain([] if agents is None else [("agents", agents)], events.rows(process))
-    capture = Capture(facts, rows, process.part("rank"))
-    if frames := events.seen["python"]:
-        capture.notes["operators"] = f"{frames} Python frames are in the raw copy only"
-    return capture

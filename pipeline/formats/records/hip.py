@@ -19,6 +19,8 @@ CUDA_CALL = r"^cu(da)?[A-Z]"
 LAUNCH_CALL = r"^hip\w*Launch(\w*Kernel\w*|ByPtr)?(_spt)?$"
 KERNEL_OPERATION = r"(?i)^(KernelExecution|Task|(KERNEL_)?DISPATCH)$"
 COPY_OPERATION = r"(?i)^((MEMORY_)?Copy|Memcpy)"
+FILL_OPERATION = r"^(Fill(Buffer|Image)|Memset)$"
+WAIT_OPERATION = r"^((Internal)?Marker|Barrier|BARRIER|Stream(Wait|Write)|BatchMemOp)$"
 _WORK_ITEM_LAUNCH = r"^hip(Ext|Hcc)ModuleLaunchKernel$"
 
 _DIRECTION = re.compile(r"(host|device|peer|\b[hdp])_?to_?(host|device|peer|[hdp]\b)")
@@ -60,6 +62,6 @@ def none_found(view: str) -> Rows:
 def nvidia_refusal(origin: str) -> CaptureRefused:
     return CaptureRefused(
         origin,
-        "it was recorded on an NVIDIA GPU, and roclake reads ROCm captures only",
-        "Move it out of the source folder, or profile the job on an AMD GPU",
+        "it was recorded on an NVIDIA GPU, and roclake reads only PyTorch traces from those",
+        "Move it out of the source folder, or profile the job with the PyTorch profiler",
     )

@@ -14,7 +14,6 @@ from tests.support.other_profilers import (
     call_span,
     event,
     launch,
-    launches,
     span,
     start_ns,
     write_kineto,
@@ -92,7 +91,7 @@ def test_r16_launches_without_kernels_are_not_zero_kernels(read):
 
 def test_the_header_and_the_name_give_rank_host_and_date(read):
     header = {**KINETO_HEADER, "distributedInfo": {"rank": 3, "world_size": 8}}
-    [trace] = read(header=header, name="node_a_77.1758927066581847260.pt.trace.json")
+    [trace] = read(header=header, name=f"node_a_{PID}.1758927066581847260.pt.trace.json")
     facts = trace.capture.facts
     assert (facts.rank, facts.world_size, facts.host, facts.pid) == (3, 8, "node_a", PID)
     expected = datetime.fromtimestamp((BASE_NS + start_ns(0)) // 10**9, UTC)
@@ -136,17 +135,9 @@ def test_a_trace_that_was_saved_again_reads_alike(tmp_path, encoding):
     assert again.capture.facts == clean.capture.facts
 
 
-@pytest.mark.parametrize(
-    ("events", "header", "cause"),
-    [
-        (list(launches()), {"schemaVersion": 1, "cupti_version": 22}, "NVIDIA"),
-        (list(launches(call="cudaLaunchKernel")), {}, "NVIDIA"),
-        ([], KINETO_HEADER, "no kernels, calls"),
-    ],
-)
-def test_a_trace_that_is_no_rocm_capture_is_refused(read, events, header, cause):
-    with pytest.raises(CaptureRefused, match=cause):
-        read(events, header)
+def test_a_trace_with_no_events_is_refused(read):
+    with pytest.raises(CaptureRefused, match="no kernels, calls"):
+        read([])
 
 
 @pytest.mark.parametrize(("name", "size"), [("trace", 500), ("a.pt.trace.json", 0)])
