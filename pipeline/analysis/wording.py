@@ -9,8 +9,8 @@ from itertools import zip_longest
 
 from pipeline.model.display import duration
 
-# Tensile's GEMMs share a long start and end. Their types and tile tell them apart.
-_TENSILE = re.compile(r"((?:Custom_)?Cijk_[^_]+_[^_]+_[^_]+)_.*?(MT\d+x\d+x\d+)")
+# Tensile's GEMMs and MIOpen's convolutions list dozens of settings. Types and tile matter most.
+_TILED = re.compile(r"((?:Custom_)?Cijk(?:_[^_]+){3}|igemm(?:_[^_]+){4})_.*?((?:MT|bt)\d+x\d+x\d+)")
 _NAMESPACE = re.compile(r"\b\w+::|\(anonymous namespace\)::")
 _IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*")
 _CAST = re.compile(r"\(\w+\)(?=-?\d)")
@@ -83,7 +83,7 @@ def _demangled(name: str) -> str:
 
 def _shorter_forms(name: str) -> Iterator[str]:
     yield name
-    if gemm := _TENSILE.match(name):
+    if gemm := _TILED.match(name):
         yield f"{gemm[1]}…{gemm[2]}…"
         return
     name = _without_return_type(_without_parameters(name.replace("(anonymous namespace)::", "")))

@@ -43,6 +43,10 @@ def tensile(option):
             "ops::store<…>",
         ),
         (tensile("NTA4"), "Cijk_Alik_Bljk_BBS…MT64x32x64…"),
+        (
+            "igemm_fwd_gtcx3_nhwc_bf16_bx0_ex1_bt256x64x8_wt64x16x4_ws1x1_wr2x2_ta1x1x8x1_me",
+            "igemm_fwd_gtcx3_nhwc_bf16…bt256x64x8…",
+        ),
         ("_ZN3ops5scaleIDF16bLi4EEEvPT_", "void ops::scale<std::bfloat16_t, 4>(std::bfloat16_t*)"),
         ("_ZN3ops5sca", "_ZN3ops5sca"),
     ],

@@ -4,13 +4,11 @@ A row gets `short` where that differs from its `name`. The rows of one list get 
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pipeline.analysis.wording import short_names
 from pipeline.report.rows import Row
-
-_WIDTH = 56
 
 
 def with_short_names(family: str, json_text: str) -> str:
@@ -23,7 +21,7 @@ def with_short_names(family: str, json_text: str) -> str:
 
 
 def _shorten(rows: Sequence[Row]) -> None:
-    short = short_names((row["name"] for row in rows), _WIDTH)
+    short = short_names(row["name"] for row in rows)
     for row in rows:
         if short[row["name"]] != row["name"]:
             row["short"] = short[row["name"]]
@@ -45,7 +43,7 @@ def _of_changes(changes: list[Row]) -> list[list[Row]]:
     return [rows]
 
 
-_NAMED_ROWS: dict[str, Any] = {
+_NAMED_ROWS: dict[str, Callable[[Any], list[list[Row]]]] = {
     "captures": _of_capture,
     "changes": _of_changes,
     "kernels": lambda kernels: [kernels],
