@@ -28,7 +28,9 @@ QUESTIONS = {
     "What got slower?": """
 SELECT workload, left(name, 34) AS name, coalesce(host, scope) AS "where",
        round(ratio, 2) AS ratio, started_at::DATE AS since, state
-FROM regressions WHERE ratio > 1 AND synthetic ORDER BY open DESC, lost_ns DESC LIMIT 6""",
+FROM regressions WHERE ratio > 1 AND synthetic
+QUALIFY row_number() OVER (PARTITION BY group_id ORDER BY lost_ns DESC) = 1
+ORDER BY open DESC, lost_ns DESC LIMIT 6""",
     "Which kernels take the most GPU time?": """
 SELECT left(kernel_name, 50) AS kernel, sum(calls) AS calls, round(sum(total_ns) / 1e6) AS total_ms
 FROM kernel_summary JOIN captures USING (capture_id) WHERE synthetic
@@ -52,8 +54,9 @@ def demo(
 ) -> None:
     """Generate 30 nights of a synthetic fleet, run the nightly flow on it, and show the results.
 
-    It has a regression across the fleet, a slow host, a recovery and a refused capture. It needs
-    no GPU, sends no alert, and can be repeated.
+    It has a regression across the fleet, a slow host, a recovery and a refused capture, a PyTorch
+    training job, and a server whose decode got slower. It needs no GPU, sends no alert, and can be
+    repeated.
     """
     from pipeline.api.demo import write_captures
     from pipeline.cli.summary import headline

@@ -1,4 +1,4 @@
-"""Writes the invented fleet as rocprofv3's CSV output.
+"""Writes the invented fleet as rocprofv3's CSV output and as PyTorch traces.
 
 A file depends on its night's number and not on the date, which only the label files hold. So
 writing the fleet again on a later day moves the same captures forward, and adds none.
@@ -14,8 +14,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from random import Random
 
-from pipeline.demo import fleet
-from pipeline.demo.fleet import Kernel, Workload
+from pipeline.demo import fleet, serving, training
+from pipeline.demo.fleet import Kernel, TorchJob, Workload
 
 _STEPS = 6
 _LAUNCH_NS, _HOST_WORK_NS, _COPY_NS = 5_200, 240_000, 85_000
@@ -41,13 +41,15 @@ _HEADERS = {
     "agent_info": ("Node_Id", "Logical_Node_Id", "Agent_Type", "Cu_Count", "Name", "Product_Name"),
 }
 _AGENTS = [(0, 0, "CPU", 96, "CPU", "CPU"), (1, 1, "GPU", 304, "gfx942", "AMD Instinct MI300X")]
+_TORCH_TRACES = {fleet.TRAINING: training.traces, fleet.SERVING: serving.traces}
 Rows = list[tuple[object, ...]]
 
 
 def write_fleet(folder: Path, now: datetime) -> None:
     """The last night is the one before `now`. A file that is already right is not touched."""
     last_night = (now - timedelta(hours=3)).replace(hour=2, minute=0, second=0, microsecond=0)
-    for number, workload in enumerate(fleet.WORKLOADS):
+    workloads: list[Workload | TorchJob] = [*fleet.WORKLOADS, *_TORCH_TRACES]
+    for number, workload in enumerate(workloads):
         home = folder / workload.name
         _write(home / "roclake.toml", _labels(workload=workload.name, owner=workload.owner))
         for night in workload.nights:
@@ -56,12 +58,21 @@ def write_fleet(folder: Path, now: datetime) -> None:
             commit = _commit(workload, night)
             labels = _labels(run=run, captured_at=started.isoformat(), commit=commit)
             _write(home / run / "roclake.toml", labels)
-            for rank, host in enumerate(_placement(workload, night + number)):
-                for name, text in _process_files(workload, night, rank, host):
-                    _write(home / run / host / name, text)
-                if night in workload.counted_on:
-                    for name, text in _process_files(workload, night, rank, host, counting=True):
-                        _write(home / run / "pmc_1" / host / name, text)
+            if isinstance(workload, TorchJob):
+                files = _TORCH_TRACES[workload](workload, night)
+            else:
+                files = _rocprof_files(workload, night, _placement(workload, night + number))
+            for name, text in files:
+                _write(home / run / name, text)
+
+
+def _rocprof_files(workload: Workload, night: int, hosts: list[str]) -> Iterator[tuple[str, str]]:
+    for rank, host in enumerate(hosts):
+        for name, text in _process_files(workload, night, rank, host):
+            yield f"{host}/{name}", text
+        if night in workload.counted_on:
+            for name, text in _process_files(workload, night, rank, host, counting=True):
+                yield f"pmc_1/{host}/{name}", text
 
 
 def _placement(workload: Workload, turn: int) -> list[str]:
@@ -73,9 +84,13 @@ def _placement(workload: Workload, turn: int) -> list[str]:
     return sorted([*chosen, fleet.SLOW_HOST])
 
 
-def _commit(workload: Workload, night: int) -> str:
+def _commit(workload: Workload | TorchJob, night: int) -> str:
     """A release every 12 nights, and one at each end of a change."""
-    changed = workload.change.nights if workload.change else range(0)
+    changed = range(0)
+    if isinstance(workload, Workload) and workload.change:
+        changed = workload.change.nights
+    elif workload == fleet.SERVING:
+        changed = range(fleet.SLOW_DECODE_SINCE, fleet.NIGHTS)
     version = workload.name, night // 12, night >= changed.start, night >= changed.stop
     return hashlib.sha256(repr(version).encode()).hexdigest()[:7]
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 NIGHTS = 30
 SLOW_HOST, SLOW_HOST_SINCE, SLOW_HOST_RATIO = "gpu-node-03", 23, 1.14
+SLOW_DECODE_SINCE, SLOW_DECODE_RATIO, DECODE_BATCHES = 24, 1.10, (8, 16, 32)
 TRAINING_HOSTS = tuple(f"gpu-node-{number:02}" for number in range(1, 6))
 SERVING_HOSTS = tuple(f"gpu-node-{number:02}" for number in range(6, 9))
 
@@ -44,6 +45,17 @@ class Workload:
     """The nights on which its job also makes a pass that collects counters."""
     cut_short_on: int | None = None
     """The night on which its job is killed while the profiler writes."""
+
+
+@dataclass(frozen=True)
+class TorchJob:
+    """A workload that the PyTorch profiler records. All its ranks share a host."""
+
+    name: str
+    owner: str
+    hosts: tuple[str, ...]
+    nights: range
+    ranks: int = 1
 
 
 def _gemm(tile: str, duration_us: float, calls: int) -> Kernel:
@@ -119,3 +131,6 @@ WORKLOADS = (
         nights=range(NIGHTS - 3, NIGHTS),
     ),
 )
+
+TRAINING = TorchJob("gpt-ddp-train", "training", ("gpu-node-09",), range(22, NIGHTS), ranks=4)
+SERVING = TorchJob("chat-serve", "inference", SERVING_HOSTS, range(10, NIGHTS))

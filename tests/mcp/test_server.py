@@ -46,9 +46,9 @@ def launches(source):
 
 def test_what_regressed_leads_to_the_kernel_and_its_captures(assistant, demo):
     found = assistant("regressions")
-    [slower] = [row for row in found["rows"] if row["scope"] == "fleet"]
+    [slower] = [row for row in found["rows"] if row["workload"] == "llm-decode"]
     assert slower["kernel_name"] == fleet.PAGED_ATTENTION.name
-    assert (slower["workload"], slower["state"]) == ("llm-decode", "confirmed")
+    assert (slower["scope"], slower["state"]) == ("fleet", "confirmed")
     assert slower["ratio"] == pytest.approx(1.23, abs=0.03)
     assert "moe-prefill" in [row["workload"] for row in found["too_few_runs_to_judge"]]
     before, after = slower["before_capture_id"], slower["after_capture_id"]
