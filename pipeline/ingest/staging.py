@@ -13,7 +13,7 @@ from pipeline.formats import bundles, zipped
 from pipeline.formats.bundle_links import BROKEN_LINK, destination
 from pipeline.formats.bundles import Budget
 from pipeline.formats.compression import decompressing, is_compressed
-from pipeline.formats.listing import Entry
+from pipeline.formats.listing import UNREADABLE, Entry
 from pipeline.formats.own_names import is_named_like_capture
 from pipeline.formats.probe import Probe
 from pipeline.formats.reader import Group, LocalFile
@@ -55,12 +55,23 @@ class Stage:
     def plain_files(self, group: Group) -> tuple[LocalFile, ...]:
         Budget(group.location, self.settings.caps).spend(files=len(group.files))
         for entry in group.files:
-            if entry.match and entry.match.capped:
-                self.settings.caps.require_file_size(entry.path, entry.size)
-        return tuple(
-            LocalFile(entry.path, entry.name, self._plain(entry), entry.match)
-            for entry in group.files
-        )
+            if not (entry.match and entry.match.companion):
+                self._require_size(entry, entry.size)
+        return tuple(map(self._plain_file, group.files))
+
+    def _plain_file(self, entry: Entry) -> LocalFile:
+        try:
+            self._require_size(entry, entry.size)
+            return LocalFile(entry.path, entry.name, self._plain(entry), entry.match)
+        except CaptureRefused as error:
+            if not (entry.match and entry.match.companion) or error.source != entry.path:
+                raise
+            match = replace(entry.match, kind=UNREADABLE, notes=(error.cause, error.remedy))
+            return LocalFile(entry.path, entry.name, self.original(entry), match)
+
+    def _require_size(self, entry: Entry, size: int) -> None:
+        if entry.match and entry.match.capped:
+            self.settings.caps.require_file_size(entry.path, size, entry.match.format)
 
     def unpack_bundle(self, entry: Entry) -> list[Entry]:
         """A bundle's members, as if it were a folder."""
@@ -113,14 +124,14 @@ class Stage:
         path = f"{bundle.path}/{member.name}"
         self._local[path] = target
         probe = Probe(path, member.size, partial(_open, target))
-        limit = self.settings.caps.max_file_mib * MIB
+        caps = self.settings.caps
         with target.open("wb") as stream:
-            _copy(member.content, stream, limit)
+            _copy(member.content, stream, caps.max_file_mib * MIB)
             stream.flush()
             match = recognize(probe)
             # What is past the file cap would be refused by its size alone.
-            if not (match and match.capped):
-                _copy(member.content, stream, member.size)
+            limit = caps.file_mib(match.format) * MIB if match and match.capped else member.size
+            _copy(member.content, stream, limit - stream.tell())
         modified_ns = int(member.modified) * 10**9 if 0 < member.modified < 2**33 else 0
         return Entry(path, member.size, modified_ns or bundle.modified_ns, match=match)
 
@@ -144,8 +155,7 @@ class Stage:
                 while chunk := stream.read(MIB):
                     plain.write(chunk)
                     self.budget.spend(size=len(chunk))
-                    if entry.match and entry.match.capped:
-                        self.settings.caps.require_file_size(entry.path, plain.tell())
+                    self._require_size(entry, plain.tell())
             except zipped.ZIP_DAMAGE as error:
                 reached = entry.size if packed.closed else packed.tell()
                 raise _damaged(entry.path, error, f"by byte {reached}") from None

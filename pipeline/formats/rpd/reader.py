@@ -21,6 +21,7 @@ _REQUIRED = {
 
 class RpdReader(Reader):
     format = "rpd"
+    version = 2
 
     def recognize(self, probe: Probe) -> Match | None:
         # rocprofv3's databases share the prefix, but have neither of these tables.
@@ -52,6 +53,12 @@ class RpdReader(Reader):
                 if tables.grids_in_work_items:
                     capture.notes["dispatches"] = (
                         "grids were taken as work-items, as the rocprofiler-sdk back end has them"
+                    )
+                if tables.unread:
+                    types = ", ".join(repr(name) for name, _ in tables.unread.most_common(8))
+                    capture.warnings.append(
+                        f"{tables.unread.total()} GPU operations of the file are of unknown types, "
+                        f"and are in the raw copy only: {types}."
                     )
                 if repaired := database.decoder.repaired:
                     capture.warnings.append(

@@ -1,6 +1,7 @@
 """Sorts the rows of an `.rpd` file by process and view."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -12,13 +13,23 @@ from pipeline.formats.records.spool import ByProcess, Lookup, Process, Spool
 from pipeline.formats.records.texts import any_of, matches, translated
 from pipeline.formats.sqlite import Columns, Database, Kind
 
-_VIEWS = ("memory_copies", "api_calls", "markers", "operators", "counters", "call_stacks")
+_VIEWS = (
+    "memory_copies",
+    "memsets",
+    "api_calls",
+    "markers",
+    "operators",
+    "counters",
+    "call_stacks",
+)
 _WRITER_SHIFT = 32
 _API = r"^(_*hip[A-Z]|hsa_|nccl[A-Z])"
 _OVERHEAD = r"Table::writeRows$|^(hcc_activity_callback|rpdflush|BLOCKING)$"
 # PyTorch's emit_nvtx reports operators as markers, with these after the name.
 _OPERATOR = r"^(aten|autograd|c10d|prims?|_\w+)::|, (seq|op_id) = \d"
 _OPERATOR_DETAILS = re.compile(r", (seq|op_id|sizes|input_op_ids) = .*", re.DOTALL)
+_OPERATIONS = (hip.KERNEL_OPERATION, hip.COPY_OPERATION, hip.FILL_OPERATION, hip.WAIT_OPERATION)
+_KNOWN_OPERATION = "|".join(f"({pattern})" for pattern in _OPERATIONS)
 _GRID = [f"grid{axis}" for axis in hip.AXES]
 _WORKGROUP = [f"workgroup{axis}" for axis in hip.AXES]
 
@@ -46,6 +57,8 @@ class Tables:
         self._could_be_sdk = True
         self._has_workgroup_launch = False
         self.has_events = False
+        self.unread: Counter[str] = Counter()
+        """GPU operations of no known type, by type."""
         for calls in database.scan(
             "rocpd_api", _integers("id", "pid", "tid", "start", "end", "apiname_id", "args_id")
         ):
@@ -154,6 +167,19 @@ class Tables:
             self._sort_kernels(kernels)
         if len(copies := ops.filter(matches(types, hip.COPY_OPERATION))):
             self._sort_copies(copies)
+        if len(fills := ops.filter(matches(types, hip.FILL_OPERATION))):
+            self._sort_fills(fills)
+        unread = types.filter(pc.invert(matches(types, _KNOWN_OPERATION))).cast(pa.string())
+        for each in pc.value_counts(unread).to_pylist():
+            self.unread[(each["values"] or "")[:80]] += each["counts"]
+
+    def _sort_fills(self, fills: pa.RecordBatch) -> None:
+        columns = {
+            "agent": fills["gpuid"],
+            "queue": fills["queueid"],
+            "correlation_id": fills["api_id"],
+        }
+        self._add("memsets", {**columns, **_thread(fills), **_span(fills)}, fills["pid"])
 
     def _sort_kernels(self, kernels: pa.RecordBatch) -> None:
         wanted = _integers(*_GRID, *_WORKGROUP, "groupsegmentsize", "privatesegmentsize")
