@@ -11,9 +11,11 @@ _ENDINGS = (
     *(".gz", ".zst", ".xz", ".bz2", ".zip", ".tar", ".tgz"),
 )
 
-TRACED = (
-    "kernel|hip_api|hsa_api|rccl_api|rocdecode_api|rocjpeg_api|marker_api|regions|memory_copy"
-    "|memory_allocation|scratch_memory|graph_launch|hip_event"
+APIS = ("hip", "hsa", "rccl", "rocdecode", "rocjpeg", "rocshmem", "hipfile")
+"""The libraries that rocprofv3 is known to trace. Each release adds more."""
+
+TRACED = "|".join(f"{api}_api" for api in APIS) + (
+    "|kernel|marker_api|regions|memory_copy|memory_allocation|scratch_memory|graph_launch|hip_event"
 )
 """What rocprofv3 writes a `<kind>_trace.csv` of."""
 

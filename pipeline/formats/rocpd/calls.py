@@ -7,14 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.formats.reader import Rows
+from pipeline.formats.rocpd import kfd
 from pipeline.formats.rocpd.arrays import first_text, renamed, unless_zero, where
 from pipeline.formats.rocpd.loose import as_text
 from pipeline.formats.rocpd.tableset import TEXT, Fields, TableSet, integers, texts
+from pipeline.formats.rocprofv3.records import is_kfd_domain
 
 # MARKER_CONTROL_API and MARKER_NAME_API pause, resume and name things: they are calls.
 MARKER_CATEGORIES = frozenset({"MARKER_CORE_RANGE_API", "MARKER_CORE_API", "rocm_marker_api"})
 _NOT_A_RANGE = "roctxGetThreadId"  # though it has their category
-_API_CATEGORY = re.compile(r"_API(_EXT)?$", re.IGNORECASE)
+_API_CATEGORY = re.compile(r"_API(_EXT)?$|^OMPT$", re.IGNORECASE)
 _LAUNCH = re.compile(r"hip\w*Launch\w*Kernel|hipGraphLaunch")
 _EVENT = integers("category_id", "stack_id", "parent_stack_id", "correlation_id")
 
@@ -24,16 +26,23 @@ def regions(tables: TableSet) -> Iterator[Rows]:
         fields |= _event_fields(tables, batch["event_id"])
         names = renamed(tables.strings(batch["name_id"]), lambda name: name or None)
         rows = pa.record_batch(fields | {"name": names})
+        is_kfd = where(rows["category"], is_kfd_domain)
+        if is_kfd.true_count:
+            yield kfd.events(tables, rows.filter(is_kfd))
+            rows = rows.filter(pc.invert(is_kfd))
         is_marker = where(rows["category"], MARKER_CATEGORIES.__contains__)
         if is_marker.true_count:
-            is_marker = pc.and_not(is_marker, where(names, _NOT_A_RANGE.__eq__))
+            is_marker = pc.and_not(is_marker, where(rows["name"], _NOT_A_RANGE.__eq__))
             yield _markers(tables, rows.filter(is_marker), instant=False)
             rows = rows.filter(pc.invert(is_marker))
         yield "api_calls", rows
 
 
 def instants(tables: TableSet) -> Iterator[Rows]:
-    """rocprofv3 stores a mark, or a call that took no time, as a sample named for its category."""
+    """rocprofv3 stores a mark, or a call that took no time, as a sample named for its category.
+
+    Only an OpenMP instant is named for its operation.
+    """
     if tables.is_empty("sample"):
         return
     columns = integers("track_id", "name_id", "event_id", tables.time_column("sample", "timestamp"))
@@ -49,6 +58,9 @@ def instants(tables: TableSet) -> Iterator[Rows]:
         marks = rows.filter(where(rows["category"], MARKER_CATEGORIES.__contains__))
         yield _markers(tables, marks, instant=True)
         yield "api_calls", rows.filter(where(rows["category"], _is_call))
+        for category in pc.value_counts(rows["category"].cast(pa.string()).drop_null()).to_pylist():
+            if not (category["values"] in MARKER_CATEGORIES or _is_call(category["values"])):
+                tables.unread_samples[category["values"]] += category["counts"]
 
 
 def arguments(tables: TableSet) -> Iterator[Rows]:

@@ -1,16 +1,19 @@
 """One process of a database as a capture: its version, its completeness, and its rows in order."""
 
+import re
 from collections.abc import Iterator
 
 import pyarrow as pa
 
 from pipeline.formats.reader import Capture, Rows
-from pipeline.formats.rocpd import calls, counters, device, host, loaded, pc_samples
+from pipeline.formats.rocpd import calls, counters, device, host, loaded, pc_samples, replay
 from pipeline.formats.rocpd.tableset import TableSet, texts
 from pipeline.formats.rocpd.v3 import Version3
 from pipeline.formats.rocpd.v4 import Version4
+from pipeline.formats.rocprofv3.replay import Replay
 from pipeline.formats.sqlite import Database
 from pipeline.model.caps import DETAIL_FACTOR, Caps
+from pipeline.model.display import plural
 from pipeline.model.errors import CaptureRefused
 from pipeline.model.tables import TABLES
 from pipeline.model.tables.table import Role
@@ -29,6 +32,11 @@ _EVENT_TABLES = (
     "graph_launch",
     "hip_event",
 )
+_SUPPORTING_TABLES = (
+    *("metadata", "string", "event", "arg", "track", "timestamp", "call_stack", "line_info"),
+    *("disassembly_data", "blob_event"),
+)
+_OF_A_PROCESS = re.compile(r"_[0-9a-f]{12}$")  # the end of another process's guid
 _NEEDED_COLUMNS = {
     "kernel_dispatch": "kernel_id",
     "region": "name_id",
@@ -82,6 +90,10 @@ def _open(database: Database, suffix: str, capture: Capture, caps: Caps) -> Tabl
         if not tables.is_empty(table) and database.most_rows(tables.stored(table)) > limit:
             count = database.count(tables.stored(table))
             caps.require_records(database.origin, view, count, detail=detail)
+    if replay.is_replayed(capture.facts) and not tables.is_empty("pmc_event"):
+        # These are held in memory until their passes are told apart.
+        count = database.count(tables.stored("pmc_event"))
+        caps.require_records(database.origin, "counter values", count, detail=True)
     return tables
 
 
@@ -101,11 +113,14 @@ def _version(database: Database, metadata: dict[str, str]) -> type[TableSet]:
 
 def _rows(tables: TableSet, capture: Capture) -> Iterator[Rows]:
     seen: set[str] = set()
+    passes, dispatches = Replay(capture), device.dispatches(tables)
+    if replay.is_replayed(capture.facts):
+        dispatches = ((view, passes.dispatches(rows)) for view, rows in dispatches)
     parts = (
         host.agents(tables),
         loaded.code_objects(tables),
         loaded.kernel_symbols(tables),
-        device.dispatches(tables),
+        dispatches,
         calls.regions(tables),
         calls.instants(tables),
         calls.arguments(tables),
@@ -114,7 +129,7 @@ def _rows(tables: TableSet, capture: Capture) -> Iterator[Rows]:
         device.graph_launches(tables),
         device.hip_events(tables),
         counters.descriptions(tables),
-        counters.values(tables, capture),
+        counters.values(tables, capture, passes),
         pc_samples.samples(tables, capture),
         tables.code_places(),
     )
@@ -133,7 +148,23 @@ def _rows(tables: TableSet, capture: Capture) -> Iterator[Rows]:
             )
         else:
             yield view, pa.record_batch({})
-    capture.warnings += _repairs(tables)
+    passes.report()
+    capture.warnings += [*_repairs(tables), *_unknown_records(tables)]
+
+
+def _unknown_records(tables: TableSet) -> Iterator[str]:
+    """Tables named `info_…` describe records, and hold none."""
+    counts = {f"{name[:40]} samples": count for name, count in tables.unread_samples.items()}
+    for stored in tables.database.tables:
+        table = stored.removeprefix("rocpd_").removesuffix(tables.suffix)
+        is_own = stored == tables.stored(table) and not _OF_A_PROCESS.search(table)
+        is_known = table in (*_EVENT_TABLES, *_SUPPORTING_TABLES) or table.startswith("info_")
+        if is_own and not is_known and not tables.is_empty(table):
+            counts[f"table rocpd_{table[:40]}"] = tables.database.count(stored)
+    if counts:
+        kinds = ", ".join(f"{kind} ({count:,})" for kind, count in list(counts.items())[:10])
+        total = plural(sum(counts.values()), "record")
+        yield f"Only the raw copy has {total} of unknown kinds: {kinds}."
 
 
 def _repairs(tables: TableSet) -> Iterator[str]:

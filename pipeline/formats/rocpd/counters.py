@@ -1,16 +1,18 @@
 """Counter values. One table holds those of dispatches, streamed ones and polled ones."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.formats.reader import Capture, Rows
-from pipeline.formats.rocpd import device
+from pipeline.formats.rocpd import device, replay
 from pipeline.formats.rocpd.arrays import constant, renamed
 from pipeline.formats.rocpd.owners import Owners
 from pipeline.formats.rocpd.tableset import REAL, UNSIGNED, Fields, TableSet, integers, texts
+from pipeline.formats.rocprofv3.replay import Replay
 
 _LOCATION = ("xcc", "shader_engine", "instance")
 _FINER_LOCATION = ("shader_array", "wgp")
@@ -35,11 +37,13 @@ def descriptions(tables: TableSet) -> Iterator[Rows]:
     yield "counter_info", pa.RecordBatch.from_pylist(list(first.values()))
 
 
-def values(tables: TableSet, capture: Capture) -> Iterator[Rows]:
+def values(tables: TableSet, capture: Capture, passes: Replay) -> Iterator[Rows]:
     if tables.is_empty("pmc_event"):
         return
     dispatches, samples = Owners(tables, "kernel_dispatch"), Owners(tables, "sample")
+    regions = cache(lambda: Owners(tables, "region"))
     positions = _Positions()
+    replayed: list[pa.RecordBatch] | None = [] if replay.is_replayed(capture.facts) else None
     ownerless = 0
     for batch in tables.scan("pmc_event", _VALUE):
         batch = batch.append_column("dispatch", dispatches.rowids(batch["event_id"]))
@@ -49,18 +53,55 @@ def values(tables: TableSet, capture: Capture) -> Iterator[Rows]:
             fields = _dispatch_fields(tables, dispatches, rows["dispatch"])
             fields["counter_name"] = tables.lookup("info_pmc", rows["pmc_id"], texts("name"))[0]
             fields |= {"instance": positions.of(rows), "value": rows["value"]}
-            yield "counters", pa.record_batch(fields)
+            if replayed is None:
+                yield "counters", pa.record_batch(fields)
+            else:
+                replayed.append(pa.record_batch(fields | {"owner": rows["dispatch"]}))
         if len(rows := batch.filter(is_streamed)):
-            yield _sampled(tables, dispatches, rows, rows["sample_id"], "streamed")
+            times = _sample_times(tables, rows["sample_id"])
+            yield _sampled(tables, dispatches, rows, times, constant("streamed", len(rows)))
         if len(rows := batch.filter(pc.invert(pc.or_(is_counted, is_streamed)))):
             sample_ids = samples.rows(samples.rowids(rows["event_id"]), integers("id"))[0]
-            ownerless += sample_ids.null_count
-            yield _sampled(tables, dispatches, rows, sample_ids, "polled")
+            times, kinds = _sample_times(tables, sample_ids), constant("polled", len(rows))
+            if sample_ids.null_count and not tables.is_empty("region"):
+                # A KFD event is a region with a value, such as the bytes that migrated.
+                start = integers(tables.time_column("region", "start"))
+                owners = regions().rows(regions().rowids(rows["event_id"]), start)
+                starts = tables.times(owners, "start")
+                kinds = pc.if_else(pc.and_(times.is_null(), starts.is_valid()), "event", "polled")
+                times = pc.coalesce(times, starts)
+            ownerless += times.null_count
+            yield _sampled(tables, dispatches, rows, times, kinds)
+    if replayed:
+        yield from _by_pass(replayed, capture, passes)
     if ownerless:
         capture.warnings.append(
             f"No dispatch or sample owns {ownerless} counter value(s), "
             "which are in counter_samples without a time."
         )
+
+
+def _by_pass(batches: list[pa.RecordBatch], capture: Capture, passes: Replay) -> Iterator[Rows]:
+    """The passes of a dispatch may lie in several batches."""
+    whole = pa.Table.from_batches(batches)
+    ids, owners, names = (
+        whole[name].combine_chunks() for name in ("dispatch_id", "owner", "counter_name")
+    )
+    instances, later = replay.passes(ids, owners, names, capture.facts.environment)
+    ends = np.cumsum([len(rows) for rows in batches])
+    for rows, end in zip(batches, ends, strict=True):
+        own = slice(end - len(rows), end)
+        numbered = rows.drop_columns("instance").append_column("instance", pa.array(instances[own]))
+        yield from passes.counters(numbered, later[own])
+
+
+def _sample_times(tables: TableSet, sample_ids: pa.Array) -> pa.Array:
+    time = "timestamp" if tables.is_empty("sample") else tables.time_column("sample", "timestamp")
+    samples = tables.lookup("sample", sample_ids, integers(time, "event_id"))
+    categories = tables.value("event", samples["event_id"], "category_id").unique()
+    for category in tables.categories(categories).to_pylist():
+        del tables.unread_samples[category]
+    return tables.times(samples, "timestamp")
 
 
 def _dispatch_fields(tables: TableSet, dispatches: Owners, rowids: pa.Array) -> Fields:
@@ -74,17 +115,15 @@ def _dispatch_fields(tables: TableSet, dispatches: Owners, rowids: pa.Array) -> 
 
 
 def _sampled(
-    tables: TableSet, dispatches: Owners, rows: pa.RecordBatch, sample_ids: pa.Array, kind: str
+    tables: TableSet, dispatches: Owners, rows: pa.RecordBatch, times: pa.Array, kinds: pa.Array
 ) -> Rows:
     counter = tables.lookup("info_pmc", rows["pmc_id"], _COUNTER | {"event_code": UNSIGNED})
-    time = "timestamp" if tables.is_empty("sample") else tables.time_column("sample", "timestamp")
-    sample = tables.lookup("sample", sample_ids, integers(time))
     dispatch = _dispatch_fields(tables, dispatches, rows["dispatch"])
     fields = {
         "counter_name": counter["name"],
-        "timestamp_ns": tables.times(sample, "timestamp"),
+        "timestamp_ns": times,
         "value": rows["value"],
-        "kind": constant(kind, len(rows)),
+        "kind": kinds,
         "dispatch_id": dispatch["dispatch_id"],
         # A dispatch's counter is described once, under whichever device first had it.
         "agent": pc.coalesce(dispatch["agent"], tables.agents(counter["agent_id"])),

@@ -35,7 +35,8 @@ AGENT_PROPERTIES = {
 # Every table exists in every file, so only the profiler's settings tell "none" from "not traced".
 _TRACED_BY = {
     "dispatches": re.compile(r"ROCPROF_KERNEL_TRACE"),
-    "api_calls": re.compile(r"ROCPROF_(?!MARKER)\w+_API_TRACE"),
+    "api_calls": re.compile(r"ROCPROF_((?!MARKER)\w+_API|OMPT)_TRACE"),
+    "kfd_events": re.compile(r"ROCPROF_KFD_(\w+_)?TRACE"),
     "markers": re.compile(r"ROCPROF_MARKER_API_TRACE"),
     "memory_copies": re.compile(r"ROCPROF_MEMORY_COPY_TRACE"),
     "memory_allocations": re.compile(r"ROCPROF_(MEMORY_ALLOCATION|SCRATCH_MEMORY)_TRACE"),
@@ -76,11 +77,13 @@ def facts(tables: TableSet, metadata: Mapping[str, str]) -> Facts:
     )
 
 
+def is_on(setting: str) -> bool:
+    return setting.lower() in ("1", "true", "on", "yes")
+
+
 def traced_views(environment: Mapping[str, str]) -> set[str]:
     switched_on = [
-        name
-        for name, value in environment.items()
-        if name.startswith("ROCPROF_") and value.lower() in ("1", "true", "on", "yes")
+        name for name, value in environment.items() if name.startswith("ROCPROF_") and is_on(value)
     ]
     return {view for view, switch in _TRACED_BY.items() if any(map(switch.fullmatch, switched_on))}
 

@@ -18,6 +18,7 @@ _WAL_MAGICS = (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83")
 
 class RocpdReader(Reader):
     format = "rocpd"
+    version = 2
     richness = 30
 
     def recognize(self, probe: Probe) -> Match | None:

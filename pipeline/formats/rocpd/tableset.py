@@ -1,6 +1,7 @@
 """One process's tables, and the joins that every schema version shares."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -41,6 +42,8 @@ class TableSet(ABC):
     def __init__(self, database: Database, suffix: str) -> None:
         self.database, self.suffix = database, suffix
         self.unparsed_json = 0
+        self.unread_samples: Counter[str] = Counter()
+        """By category, the samples that are not a mark, a call or the time of a counter value."""
         self._empty: dict[str, bool] = {}
 
     @abstractmethod

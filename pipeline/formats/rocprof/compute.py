@@ -18,6 +18,7 @@ from pipeline.formats.rocprof.dispatch_table import (
     V1_SIGNATURES,
     V2_SIGNATURES,
     DispatchCsv,
+    content_identity,
     dispatch_header,
     no_dispatches,
 )
@@ -37,6 +38,7 @@ _ACCUMULATOR = "SQ_ACCUM_PREV_HIRES"
 
 class ComputeReader(Reader):
     format = "rocprof-compute"
+    version = 2
 
     def recognize(self, probe: Probe) -> Match | None:
         if probe.is_sqlite:
@@ -127,12 +129,15 @@ class _Folder:
                 yield view, rows
         if not dispatches:
             raise no_dispatches(file.origin)
+        self._identify_if_untimed(csv)
         for other in timed:
             yield from self._timed_dispatches(other, first_id)
 
     def _timed_dispatches(self, file: LocalFile, first_id: int | None) -> Iterator[Rows]:
         """From the run without counters, whose ids may start at 1 and not at 0."""
         csv = self._open(file)
+        if self._stored:
+            csv.allow_rounded_times()
         own_first = None
         for rows in csv.tables():
             own_first = _lowest_id(csv.layout.dispatches(rows), own_first)
@@ -141,10 +146,17 @@ class _Folder:
                 ids = pc.add(pc.subtract(rows["dispatch_id"], own_first), first_id)
                 rows = rows.drop_columns("dispatch_id").append_column("dispatch_id", ids)
             yield "dispatches", rows
+        self._identify_if_untimed(csv)
+
+    def _identify_if_untimed(self, csv: DispatchCsv) -> None:
+        if csv.lost_times:
+            self._capture.facts.identity = content_identity(self._source.files)
 
     def _further_counters(self, file: LocalFile) -> Iterator[Rows]:
         """A pass's counters that no earlier one had. Adding a repeat would double its sum."""
         csv = self._open(file)
+        for unused in ("start_ns", "end_ns"):
+            csv.layout.fields.pop(unused, None)
         level = _LEVEL_PASS.fullmatch(file.name)
         # The accumulator sums a different counter in each pass: the one that names the file.
         renamed = {_ACCUMULATOR: f"{level[1].upper()}_ACCUM"} if level else {}

@@ -1,7 +1,8 @@
 """The table with a row per dispatch and a column per counter, in all its spellings."""
 
+import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,6 +89,15 @@ def no_dispatches(path: str) -> CaptureRefused:
     )
 
 
+def content_identity(files: Iterable[LocalFile], pid: int | None = None) -> str:
+    """Without times, only the files themselves tell one run from another with like counters."""
+    digests = []
+    for file in files:
+        with file.path.open("rb") as stream:
+            digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+    return hashlib.sha256(f"{pid} {sorted(digests)}".encode()).hexdigest()
+
+
 @dataclass(frozen=True)
 class Counter:
     column: str
@@ -129,6 +139,10 @@ class Layout:
     def is_long(self) -> bool:
         """It has a row per dispatch and counter."""
         return "counter_name" in self.fields and "value" in self.fields
+
+    @property
+    def has_counters(self) -> bool:
+        return self.is_long or bool(self.counters)
 
     @property
     def types(self) -> dict[str, pa.DataType]:
@@ -215,9 +229,18 @@ class DispatchCsv:
         self.layout = Layout(self._csv.header.names, joined=joined)
         self.layout.require_names(file.origin)
         self._set_text_columns_aside()
+        self._csv.times_optional = self.layout.has_counters
         if foreign := self.layout.foreign:
             shown = ", ".join(repr(name[:40]) for name in foreign[:5])
             self._csv.warn(f"columns that are no counters were left out: {shown}")
+
+    def allow_rounded_times(self) -> None:
+        """For a table whose counters are in another file."""
+        self._csv.times_optional = True
+
+    @property
+    def lost_times(self) -> bool:
+        return self._csv.lost_times
 
     def tables(self) -> Iterator[pa.Table]:
         name = self.layout.fields["kernel_name"]

@@ -17,6 +17,7 @@ from pipeline.formats.rocprof.dispatch_table import (
     V1_SIGNATURES,
     DispatchCsv,
     Layout,
+    content_identity,
     dispatch_header,
     no_dispatches,
 )
@@ -24,6 +25,7 @@ from pipeline.formats.rocprof.grouping import by_stem, kind_of
 from pipeline.formats.rocprof.rocminfo import read_agents
 from pipeline.formats.sqlite import Sidecars, header_notes, open_database
 from pipeline.formats.text import find_header
+from pipeline.formats.text.numbers import RESTORE
 from pipeline.model.errors import CaptureRefused
 from pipeline.model.facts import Facts
 
@@ -37,6 +39,7 @@ _SYSINFO = ".sysinfo.txt"
 
 class V1Reader(Reader):
     format = "rocprof-v1"
+    version = 2
 
     def recognize(self, probe: Probe) -> Match | None:
         if probe.is_sqlite:
@@ -73,7 +76,10 @@ class V1Reader(Reader):
             agents = [("agents", read_agents(file)) for file in sysinfo[:1]]
             for process in run.sorted.processes():
                 rows = chain(agents, run.rows(process))
-                yield Capture(Facts(pid=process.owner), rows, process.part(), list(run.warnings))
+                facts = Facts(pid=process.owner)
+                if run.lost_times and not process.has("KERN"):
+                    facts.identity = content_identity(source.of_kind("dispatches"), process.owner)
+                yield Capture(facts, rows, process.part(), list(run.warnings))
 
 
 class _Run:
@@ -82,6 +88,7 @@ class _Run:
     def __init__(self, source: Source, spool: Spool) -> None:
         self.sorted = ByProcess(spool)
         self.warnings: list[str] = []
+        self.lost_times = False
         self._layouts: dict[str, Layout] = {}
         self._traced: list[str] = []
         for file in source.of_kind("database"):
@@ -95,11 +102,16 @@ class _Run:
             raise no_dispatches(source.location)
 
     def _sort_csv(self, file: LocalFile) -> None:
+        warnings: list[str] = []
         try:
-            csv = DispatchCsv(file, self.warnings)
+            csv = DispatchCsv(file, warnings)
             for rows in csv.tables():
                 self.sorted.add("csv", rows, csv.layout.column(rows, "pid"))
             self._layouts["csv"] = csv.layout
+            if csv.lost_times and all(process.has("KERN") for process in self.sorted.processes()):
+                raise CaptureRefused(file.origin, "a spreadsheet rounded its timestamps", RESTORE)
+            self.lost_times |= csv.lost_times
+            self.warnings += warnings
         except CaptureRefused as refusal:
             if not all(process.has("KERN") for process in self.sorted.processes()):
                 raise

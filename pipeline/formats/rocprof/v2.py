@@ -17,6 +17,7 @@ from pipeline.formats.rocprof.dispatch_table import (
     V2_SIGNATURES,
     DispatchCsv,
     Layout,
+    content_identity,
     dispatch_header,
     no_dispatches,
 )
@@ -41,6 +42,7 @@ _KINDS = ("results", "ops", "api_calls", "hcc_copies", "async_copies", "markers"
 
 class V2Reader(Reader):
     format = "rocprof-v2"
+    version = 2
 
     def recognize(self, probe: Probe) -> Match | None:
         if probe.is_sqlite:
@@ -55,7 +57,7 @@ class V2Reader(Reader):
 
     def read(self, source: Source) -> Iterator[Capture]:
         warnings: list[str] = []
-        layout = Layout(())
+        layout, lost_times = Layout(()), False
         with open_spool(source) as spool:
             found = ByProcess(spool)
             for file in source.of_kind("results"):
@@ -63,12 +65,15 @@ class V2Reader(Reader):
                 layout = csv.layout
                 for rows in csv.tables():
                     found.add("results", rows, layout.column(rows, "pid"))
-            for kind, table in _traces(source, warnings):
+                lost_times |= csv.lost_times
+            for kind, table in _traces(source, warnings, has_counters=layout.has_counters):
                 found.add(kind, table, None)
             if not any(map(found.as_one(None).has, _KINDS)):
                 raise no_dispatches(source.location)
             for process in found.processes():
                 facts = Facts(pid=process.owner or _pid_in(source.files[0].name))
+                if lost_times:
+                    facts.identity = content_identity(source.of_kind("results"), facts.pid)
                 capture = Capture(facts, _rows(process, layout), process.part(), list(warnings))
                 if process.has("markers"):
                     capture.notes["markers"] = "rocprofv2 records each end of a range as a mark"
@@ -100,20 +105,20 @@ def _pid_in(name: str) -> int | None:
     return int(named[1]) if named and re.fullmatch("[0-9]{1,7}", named[1]) else None
 
 
-def _batches(
-    file: LocalFile, signature: tuple[str, ...], free_text: str, warnings: list[str]
-) -> Iterator[pa.RecordBatch]:
-    csv = CsvFile(file.path, file.origin, signature, warnings=warnings)
-    return csv.batches(_COLUMNS, free_text=free_text)
+def _traces(
+    source: Source, warnings: list[str], *, has_counters: bool
+) -> Iterator[tuple[str, pa.Table]]:
+    def batches(file: LocalFile, signature: tuple[str, ...], text: str) -> Iterator[pa.RecordBatch]:
+        csv = CsvFile(file.path, file.origin, signature, warnings=warnings)
+        csv.times_optional = has_counters
+        return csv.batches(_COLUMNS, free_text=text)
 
-
-def _traces(source: Source, warnings: list[str]) -> Iterator[tuple[str, pa.Table]]:
     for file in source.of_kind("hip_api", "hsa_api"):
-        for calls in _batches(file, _CALLS, "Function", warnings):
+        for calls in batches(file, _CALLS, "Function"):
             names = {"name": calls["Function"], "category": calls["Domain"]}
             yield "api_calls", pa.table(names | _span(calls, "End_Timestamp"))
     for file in source.of_kind("hcc_ops", "async_copy"):
-        for ops in _batches(file, _OPERATIONS, "Kernel_Name", warnings):
+        for ops in batches(file, _OPERATIONS, "Kernel_Name"):
             from_hip = "Kernel_Name" in ops.schema.names
             copies = ops.filter(matches(ops["Operation"], hip.COPY_OPERATION))
             columns = {"direction": hip.directions(copies["Operation"]), **_span(copies)}
@@ -123,7 +128,7 @@ def _traces(source: Source, warnings: list[str]) -> Iterator[tuple[str, pa.Table
                 kernels = ops.filter(pc.and_not(pc.is_valid(ops["Kernel_Name"]), other))
                 yield "ops", pa.table({"kernel_name": kernels["Kernel_Name"], **_span(kernels)})
     for file in source.of_kind("roctx"):
-        for marks in _batches(file, _MARKS, "Message", warnings):
+        for marks in batches(file, _MARKS, "Message"):
             columns = dict.fromkeys(("start_ns", "end_ns"), marks["Timestamp"])
             columns |= {"name": marks["Message"], "instant": pa.repeat(True, len(marks))}
             yield "markers", pa.table(columns)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pipeline.formats.reader import LocalFile
 from pipeline.formats.rocprofv3 import csv_layouts as layouts
 from pipeline.formats.rocprofv3.csv_layouts import Layout
-from pipeline.formats.rocprofv3.file_names import split_name
+from pipeline.formats.rocprofv3.file_names import split_name, split_newer_name
 from pipeline.formats.rocprofv3.records import Columns, columns_of
 from pipeline.formats.text import CsvFile
 from pipeline.model.errors import CaptureRefused
@@ -43,7 +43,8 @@ class Part:
 
     @property
     def timed(self) -> bool:
-        return any(name in self.file.header for name in ("Start_Timestamp", "Sample_Timestamp"))
+        has_times = any(n in self.file.header for n in ("Start_Timestamp", "Sample_Timestamp"))
+        return has_times and not self.file.lost_times
 
     @cached_property
     def _glimpse(self) -> Columns:
@@ -87,11 +88,13 @@ class Extent:
         return max(0, self.first_ns - other.last_ns, other.first_ns - self.last_ns)
 
 
-def open_part(local: LocalFile) -> Part:
+def open_part(local: LocalFile, prefix: str = "", *, has_counters: bool = False) -> Part:
+    """`has_counters` says that the process is worth reading even if its times are lost."""
     assert local.match is not None
     layout = layouts.LAYOUTS[local.match.kind]
-    name = split_name(local.name)
+    name = split_name(local.name) or split_newer_name(local.name, [prefix])
     file = CsvFile(local.path, local.origin, *layout.signatures, written_quoted=True)
+    file.times_optional = has_counters
     if missing := [name for name in layout.signature if name not in file.header]:
         raise CaptureRefused(
             local.origin,

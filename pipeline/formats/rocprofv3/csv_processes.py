@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pipeline.formats.reader import LocalFile, Source
 from pipeline.formats.rocprofv3 import csv_layouts as layouts
 from pipeline.formats.rocprofv3.csv_parts import Part, open_part, split_part
-from pipeline.formats.rocprofv3.file_names import STATS_SUFFIXES, split_name
+from pipeline.formats.rocprofv3.file_names import counted_view, split_name
 
 _ANOTHER_RUN_NS = 10**9
 
@@ -30,8 +30,10 @@ class Process:
 
 def find_processes(source: Source, warnings: list[str]) -> list[Process]:
     parts = []
+    prefix, has_counters = prefix_of(source), bool(source.of_kind(layouts.COUNTERS.kind))
     for number, file in enumerate(one_per_suffix(source.of_kind(*layouts.LAYOUTS), warnings)):
-        parts += split_part(open_part(file), source.scratch / f"{number}.arrows")
+        whole = open_part(file, prefix, has_counters=has_counters)
+        parts += split_part(whole, source.scratch / f"{number}.arrows")
     events = [part for part in parts if part.layout in layouts.EVENT_LAYOUTS]
     converted = _by_guid([part for part in events if part.guid])
     direct = [part for part in events if not part.guid]
@@ -47,6 +49,11 @@ def find_processes(source: Source, warnings: list[str]) -> list[Process]:
         if part.layout is layouts.STATS and (owner := _counted_by(part, processes)):
             owner.stats.append(part)
     return processes
+
+
+def prefix_of(source: Source) -> str:
+    names = filter(None, (split_name(file.name) for file in source.files))
+    return next((name.prefix for name in names), "")
 
 
 def one_per_suffix(files: list[LocalFile], warnings: list[str]) -> list[LocalFile]:
@@ -114,7 +121,7 @@ def _counted_by(stats: Part, processes: list[Process]) -> Process | None:
     """Statistics go with the trace of the same name. Of totals, the run cannot be told."""
     if len(processes) == 1:
         return processes[0]
-    if not STATS_SUFFIXES.get(stats.suffix):
+    if not counted_view(stats.suffix):
         return None
     subject = stats.suffix.removesuffix("stats")
     owners = [

@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator
 from pipeline.formats.listing import Entry, Listing, Match
 from pipeline.formats.own_names import without_copy_mark
 from pipeline.formats.probe import Probe
-from pipeline.formats.reader import Capture, Group, Reader, Source, process_key
+from pipeline.formats.reader import Capture, Group, LocalFile, Reader, Rows, Source, process_key
 from pipeline.formats.rocprofv3 import csv_layouts as layouts
 from pipeline.formats.rocprofv3 import file_names, metadata
-from pipeline.formats.rocprofv3.csv_processes import Process, find_processes
+from pipeline.formats.rocprofv3.csv_processes import Process, find_processes, prefix_of
 from pipeline.formats.rocprofv3.csv_rows import ProcessRows
 from pipeline.formats.text import find_header, first_cell
+from pipeline.model.display import plural
 from pipeline.model.errors import COPY_AGAIN, CaptureRefused
 from pipeline.model.facts import Facts
 
@@ -24,11 +25,13 @@ _EVENT_KINDS = {_HEADLESS, *(layout.kind for layout in layouts.EVENT_LAYOUTS)}
 _SIGNATURES = [names for layout in layouts.LAYOUTS.values() for names in layout.signatures]
 _PROSE = re.compile(r"\.(py|sh|ipynb|[ch](pp)?|rs|md|rst|html?|log|out|err)$", re.IGNORECASE)
 _TRACE_SUFFIXES = ("_trace", "counter_collection")
+_NEWER_REGIONS = re.compile(r"api_|^(kfd|ompt)_")
 _RICHER_FORMS = ("results.json", "results.db")
 
 
 class CsvReader(Reader):
     format = "rocprofv3-csv"
+    version = 2
     richness = 10
 
     def recognize(self, probe: Probe) -> Match | None:
@@ -46,8 +49,9 @@ class CsvReader(Reader):
     def group(self, listing: Listing) -> Iterable[Group]:
         by_prefix: dict[tuple[str, str], list[Entry]] = defaultdict(list)
         copies: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+        prefixes = _prefixes(listing)
         for entry in listing.matching(self.format):
-            if name := file_names.split_name(entry.name):
+            if name := _name_of(entry, prefixes[entry.folder]):
                 by_prefix[entry.folder, name.prefix].append(entry)
             elif name := file_names.split_name(without_copy_mark(entry.name)):
                 # `x (1).csv` may be another run's, so it goes only with files of the same mark.
@@ -60,6 +64,7 @@ class CsvReader(Reader):
             if _kind(entries[0]) in _EVENT_KINDS:
                 yield Group(entries[0].path, entries[0].path, tuple(entries))
         unreadable = _unreadable_traces(listing)
+        unknown = _unknown_traces(listing, prefixes)
         for (folder, prefix), entries in by_prefix.items():
             entries.sort(key=_prominence)
             # Agents and settings alone are no capture, but are kept with one in another form.
@@ -69,7 +74,7 @@ class CsvReader(Reader):
                 sound = {entry.name.lower() for entry in entries}
                 lost = [e for e in unreadable[folder, prefix] if e.name.lower() not in sound]
                 problem = lost[0].refusal if lost else None
-                files = (*lost, *entries)
+                files = (*lost, *entries, *unknown[folder, prefix])
                 yield Group(process_key(folder, prefix), files[0].path, files, problem)
 
     def read(self, source: Source) -> Iterator[Capture]:
@@ -85,6 +90,7 @@ class CsvReader(Reader):
             )
         warnings: list[str] = []
         processes = find_processes(source, warnings)
+        warnings += [_only_kept(file) for file in source.files if file.match is None]
         configs = source.of_kind(CONFIG)
         recorded = metadata.facts_from_config(configs[0], warnings) if configs else Facts()
         for process in processes:
@@ -95,8 +101,53 @@ class CsvReader(Reader):
             )
             if not process.events:
                 capture.warnings.append("It has statistics but no trace files, so no events.")
-            capture.rows = ProcessRows(process, capture)
+            capture.rows = _rows(process, capture)
             yield capture
+
+
+def _rows(process: Process, capture: Capture) -> Iterator[Rows]:
+    yield from ProcessRows(process, capture)
+    # Only reading shows whether the times were rounded.
+    if not any(part.timed for part in process.events):
+        capture.facts.identity = _content_hash(process)
+
+
+def _prefixes(listing: Listing) -> dict[str, set[str]]:
+    """By folder, the prefixes of the files that are certainly a process's."""
+    found = defaultdict(set)
+    for format in ("rocprofv3-csv", "rocprofv3-json", "rocpd"):
+        for entry in listing.all_of(format):
+            if name := file_names.split_name(entry.name.removesuffix(".db")):
+                found[entry.folder].add(name.prefix)
+    return found
+
+
+def _name_of(entry: Entry, prefixes: set[str]) -> file_names.FileName | None:
+    """`x_old_trace.csv` with a kernel trace's columns is a renamed file, and no new kind."""
+    name = file_names.split_name(entry.name)
+    if name is None and _kind(entry) in (layouts.REGIONS.kind, layouts.STATS.kind):
+        name = file_names.split_newer_name(entry.name, prefixes)
+        return name if name and _NEWER_REGIONS.search(name.suffix) else None
+    return name
+
+
+def _unknown_traces(
+    listing: Listing, prefixes: dict[str, set[str]]
+) -> dict[tuple[str, str], list[Entry]]:
+    """The files that are named like traces and have columns that no reader knows."""
+    found = defaultdict(list)
+    for folder, known in prefixes.items():
+        for entry in listing.beside(folder) if known else ():
+            if not entry.match and (name := file_names.split_newer_name(entry.name, known)):
+                found[folder, name.prefix].append(entry)
+    return found
+
+
+def _only_kept(file: LocalFile) -> str:
+    with file.path.open("rb") as stream:
+        lines = sum(block.count(b"\n") for block in iter(lambda: stream.read(2**20), b""))
+    records = plural(max(lines - 1, 0), "record")
+    return f"The kind of {file.name} is unknown, so only the raw copy has its {records}."
 
 
 def _kind(entry: Entry) -> str:
@@ -135,8 +186,7 @@ def _lost_its_header(probe: Probe) -> bool:
 
 def _facts(source: Source, process: Process, recorded: Facts) -> Facts:
     first = source.files[0]
-    name = file_names.split_name(first.name)
-    prefix = name.prefix if name else ""
+    prefix = prefix_of(source)
     is_stale = process.pid and recorded.pid and process.pid != recorded.pid
     facts = Facts() if is_stale else recorded.model_copy()
     facts.guid = process.guid
@@ -146,13 +196,11 @@ def _facts(source: Source, process: Process, recorded: Facts) -> Facts:
         facts.pid = file_names.pid_from_prefix(prefix, threads)
     folder = posixpath.dirname(first.origin)
     facts.host = facts.host or file_names.host_from_folder(folder, prefix, facts.pid)
-    if not any(part.timed for part in process.events):
-        facts.identity = _content_hash(process)
     return facts
 
 
 def _content_hash(process: Process) -> str:
-    """For statistics alone, and for the first counter files, which have no times."""
+    """For statistics alone, and for counter files that have no times or lost them."""
     digest = hashlib.sha256(process.name.encode())
     for part in sorted(process.events or process.stats, key=lambda part: part.suffix):
         with part.file.path.open("rb") as stream:

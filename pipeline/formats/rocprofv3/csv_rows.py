@@ -12,12 +12,14 @@ from pipeline.formats.rocprofv3 import records
 from pipeline.formats.rocprofv3.agents import MOST_AGENTS, AgentNumbers, agent_table
 from pipeline.formats.rocprofv3.csv_parts import Part
 from pipeline.formats.rocprofv3.csv_processes import Process
-from pipeline.formats.rocprofv3.file_names import STATS_SUFFIXES
+from pipeline.formats.rocprofv3.file_names import counted_view
 from pipeline.formats.rocprofv3.records import Columns, constant, per_value
+from pipeline.formats.rocprofv3.replay import Replay
 from pipeline.model.errors import CaptureRefused
 from pipeline.model.tables.table import BOOL, INT, TEXT, UINT
 
 _COUNTER_COLUMNS = ("dispatch_id", "kernel_name", "agent", "counter_name", "value")
+_REGION_VIEWS = {"marker_api_trace": "markers", "kfd_trace": "kfd_events"}
 _PLACED_COUNTER = re.compile(r"(.*)\[((?:\w+: \d*(?:, )?)+)\]")
 _UNDECODED = re.compile(r"Unrecognized code object id.*:(\d{1,19})")
 _RANGE_FUNCTIONS = {"roctxThreadRangeA", "roctxProcessRangeA", "roctxRangePushA", "roctxMarkA"}
@@ -28,7 +30,9 @@ class ProcessRows:
         self._process, self._capture = process, capture
         self._agents = AgentNumbers(None, self._warn)
         self._first_rows = records.FirstRows()
+        self._replay = Replay(capture)
         self._has_kernel_trace = False
+        self._has_counters = any(part.layout is layouts.COUNTERS for part in process.events)
 
     def __iter__(self) -> Iterator[Rows]:
         process = self._process
@@ -41,7 +45,8 @@ class ProcessRows:
         for part in sorted(process.events, key=lambda p: (*first, p.layout).index(p.layout)):
             for columns in part.batches():
                 yield from self._convert(part, columns)
-        yield from stats_rows(process.stats)
+        yield from self._replay.stats(stats_rows(process.stats))
+        self._replay.report()
         for part in filter(None, (process.agents, *process.events, *process.stats)):
             for warning in part.file.warnings:
                 self._warn(warning)
@@ -58,14 +63,15 @@ class ProcessRows:
         match part.layout:
             case layouts.KERNELS:
                 self._has_kernel_trace |= count > 0
-                yield "dispatches", pa.record_batch(columns)
+                rows = pa.record_batch(columns)
+                yield "dispatches", self._replay.dispatches(rows) if self._has_counters else rows
             case layouts.COUNTERS:
                 yield from self._counters(columns)
             case layouts.REGIONS if count:
                 yield from self._regions(part, columns)
             case layouts.REGIONS:
-                view = "markers" if part.suffix.startswith("marker") else "api_calls"
-                yield view, pa.record_batch(columns)
+                view = _REGION_VIEWS.get(part.suffix, "api_calls")
+                yield view, pa.record_batch({})
             case layouts.COPIES:
                 yield records.copies(columns)
             case layouts.ALLOCATIONS:
@@ -83,7 +89,9 @@ class ProcessRows:
             firsts = self._first_rows.among(columns["dispatch_id"])
             yield "dispatches", rows.drop_columns(["counter_name", "value"]).take(firsts)
             self._capture.notes["dispatches"] = records.FROM_COUNTERS
-        yield "counters", rows.select(_COUNTER_COLUMNS)
+        # Each row is already a sum over instances, so a second one is of another pass.
+        later = self._replay.repeated(rows["dispatch_id"], rows["counter_name"])
+        yield from self._replay.counters(rows.select(_COUNTER_COLUMNS), later)
 
     def _regions(self, part: Part, columns: Columns) -> Iterator[Rows]:
         if part.guid and _RANGE_FUNCTIONS.intersection(columns["name"].dictionary.to_pylist()):
@@ -109,7 +117,7 @@ def stats_rows(parts: Iterable[Part]) -> Iterator[Rows]:
             columns.pop("guid", None)
             if part.suffix == "domain_stats":
                 yield from records.stats_totals(pa.record_batch(columns).to_pylist())
-            elif view := STATS_SUFFIXES.get(part.suffix):
+            elif view := counted_view(part.suffix):
                 yield records.stats(view, columns)
 
 

@@ -2,15 +2,16 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from typing import NamedTuple
 
 from pipeline.formats.listing import Entry, Listing
-from pipeline.formats.own_names import TRACED
+from pipeline.formats.own_names import APIS, TRACED
 
 STATS_SUFFIXES = {
     "kernel_stats": "dispatches",
-    **{f"{api}_api_stats": "api_calls" for api in ("hip", "hsa", "rccl", "rocdecode", "rocjpeg")},
+    **{f"{api}_api_stats": "api_calls" for api in APIS},
+    "ompt_stats": "api_calls",
     "hip_stats": "api_calls",
     "hsa_stats": "api_calls",
     "marker_api_stats": "markers",
@@ -32,6 +33,7 @@ _NAME = re.compile(
     r"(?:\.(?:csv|tsv|txt|json))*",
     re.IGNORECASE | re.DOTALL,
 )
+_NEWER_NAME = re.compile(r"(.*_(?:api_trace|api_stats|trace))(?:\.(?:csv|tsv|txt))+", re.I | re.S)
 _HOST_NAME = re.compile(r"[A-Za-z][\w.-]*")
 _NO_HOST = re.compile(
     r"(out(puts?)?|results?|traces?|prof(iles?|iling)?|rocprof\w*|runs?|jobs?|ranks?|pmc|pass|data"
@@ -52,6 +54,22 @@ def split_name(name: str) -> FileName | None:
     """Split off the longest suffix that rocprofv3 uses; None if the file was renamed."""
     match = _NAME.fullmatch(name)
     return FileName(match["prefix"] or "", match["suffix"].lower()) if match else None
+
+
+def split_newer_name(name: str, prefixes: Container[str]) -> FileName | None:
+    """The same for a kind of file that is not listed here, by the longest prefix that fits."""
+    if match := _NEWER_NAME.fullmatch(name):
+        words = match[1].split("_")
+        for length in reversed(range(len(words) - 1)):
+            prefix, suffix = "_".join(words[:length]), "_".join(words[length:]).lower()
+            if prefix in prefixes and (prefix or re.fullmatch(r"[a-z]+_api_\w+", suffix)):
+                return FileName(prefix, suffix)
+    return None
+
+
+def counted_view(suffix: str) -> str | None:
+    """The view that a `--stats` file counts by name, if any."""
+    return STATS_SUFFIXES.get(suffix, "api_calls" if suffix.endswith("api_stats") else None)
 
 
 def siblings(listing: Listing, folder: str, prefix: str, suffixes: Iterable[str]) -> list[Entry]:

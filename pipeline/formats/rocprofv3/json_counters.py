@@ -99,7 +99,21 @@ def _per_dispatch(process: Process, node: Node, names: Lookup) -> Iterator[Rows]
             "instance": _instance_numbers(owners, values["counter_id"]),
             "value": values["value"],
         }
-        yield "counters", pa.record_batch(counters)
+        rows = pa.record_batch(counters)
+        yield from process.replay.counters(rows, _of_later_pass(process, rows, owners))
+
+
+def _of_later_pass(
+    process: Process, rows: pa.RecordBatch, owners: NDArray[np.int64]
+) -> NDArray[np.bool_]:
+    """A record is one pass, and the first instance of a counter stands for the others."""
+    firsts = np.flatnonzero(rows["instance"].to_numpy() == 0)
+    names = rows["counter_name"]
+    repeated = process.replay.repeated(rows["dispatch_id"].take(firsts), names.take(firsts))
+    if not repeated.any():
+        return np.zeros(len(rows), bool)
+    readings = owners * (len(names.dictionary) + 1) + names.indices.fill_null(-1).to_numpy()
+    return np.isin(readings, readings[firsts[repeated]])
 
 
 def _counter_names(process: Process, names: Lookup, ids: pa.Array) -> pa.Array:

@@ -45,6 +45,22 @@ _ALLOCATION = {
     "queue": integer("queue_id", "handle"),
     "stream": integer("stream_id", "handle"),
 }
+_KFD = {
+    "kind": integer("kind"),
+    "operation": integer("operation"),
+    "pid": integer("pid"),
+    "timestamp_ns": unsigned("timestamp"),
+    "start_ns": unsigned("start_timestamp"),
+    "end_ns": unsigned("end_timestamp"),
+    "agent": unsigned("agent_id", "handle"),
+    "src_agent": unsigned("src_agent", "handle"),
+    "dst_agent": unsigned("dst_agent", "handle"),
+    **{
+        name: unsigned(name, "handle", lenient=True)
+        for name in ("address", "start_address", "end_address")
+    },
+    "dropped": integer("count"),
+}
 _PC_SAMPLE = {
     "index": integer("inst_index"),
     "timestamp_ns": unsigned("record", "timestamp", required=True),
@@ -69,17 +85,23 @@ def event_rows(process: Process) -> Iterator[Rows]:
         if name in _READERS:
             process.caps.require_records(process.origin, f"{name} records", node.count)
             yield from _READERS[name](process, node)
-        elif name.endswith("_api"):
+        elif name.endswith(("_api", "_api_ext")) or name == "ompt":
             process.caps.require_records(process.origin, f"{name} records", node.count)
             yield from _calls(process, node, first_id=calls_so_far + 1)
             calls_so_far += node.count
         elif name not in COUNTER_LISTS:
-            process.warn(f"Its {node.count} {name[:40]} records are only in the raw copy.")
+            _warn_of_unknown(process, name, node.count)
+
+
+def _warn_of_unknown(process: Process, kind: str, count: int) -> None:
+    process.warn(f"Its {count} {kind[:40]} records are only in the raw copy.")
 
 
 def _dispatches(process: Process, node: Node) -> Iterator[Rows]:
     for columns in process.batches(node, dispatch_fields()):
-        yield "dispatches", pa.record_batch(process.dispatches(columns))
+        rows = pa.record_batch(process.dispatches(columns))
+        has_counters = "counter_collection" in process.record_lists
+        yield "dispatches", process.replay.dispatches(rows) if has_counters else rows
 
 
 def _calls(process: Process, node: Node, first_id: int) -> Iterator[Rows]:
@@ -124,6 +146,21 @@ def _allocations(process: Process, node: Node) -> Iterator[Rows]:
         yield records.allocations(columns)
 
 
+def _kfd_events(process: Process, node: Node) -> Iterator[Rows]:
+    """One list holds instants, which have a `timestamp`, and spans."""
+    untimed = 0
+    for columns in process.batches(node, _KFD):
+        for name in ("start_ns", "end_ns"):
+            columns[name] = pc.coalesce(columns[name], columns["timestamp_ns"])
+        columns["address"] = pc.coalesce(columns["address"], columns["start_address"])
+        untimed += columns["start_ns"].null_count
+        timed = records.columns_of(pa.record_batch(columns).filter(columns["start_ns"].is_valid()))
+        timed["category"], timed["name"] = process.names(timed)
+        yield records.kfd_events(timed)
+    if untimed:
+        _warn_of_unknown(process, "kfd", untimed)
+
+
 def _host_trap_samples(process: Process, node: Node) -> Iterator[Rows]:
     return _pc_samples(process, process.batches(node, _PC_SAMPLE))
 
@@ -149,6 +186,7 @@ _READERS: dict[str, Callable[[Process, Node], Iterator[Rows]]] = {
     "memory_copy": _copies,
     "memory_allocation": _allocations,
     "scratch_memory": _allocations,
+    "kfd": _kfd_events,
     "pc_sample_host_trap": _host_trap_samples,
     "pc_sample_stochastic": _stochastic_samples,
 }

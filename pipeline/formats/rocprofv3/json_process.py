@@ -12,6 +12,7 @@ from pipeline.formats.reader import Capture, Rows
 from pipeline.formats.rocprofv3.agents import MOST_AGENTS, agent_table
 from pipeline.formats.rocprofv3.lookup import Lookup, flatten
 from pipeline.formats.rocprofv3.records import Columns, columns_of, constant, null_where
+from pipeline.formats.rocprofv3.replay import Replay
 from pipeline.model.caps import Caps
 from pipeline.model.errors import CaptureRefused
 from pipeline.model.tables.table import INT, TEXT, UINT
@@ -79,6 +80,7 @@ def dispatch_fields(*within: str) -> dict[str, Field]:
 class Process:
     def __init__(self, node: Node, origin: str, caps: Caps, capture: Capture) -> None:
         self.node, self.origin, self.caps, self.capture = node, origin, caps, capture
+        self.replay = Replay(capture)
 
     def warn(self, warning: str) -> None:
         if warning not in self.capture.warnings:

@@ -40,6 +40,7 @@ _MOST_DOMAINS = 256
 
 class JsonReader(Reader):
     format = "rocprofv3-json"
+    version = 2
     richness = 20
 
     def recognize(self, probe: Probe) -> Match | None:
@@ -127,13 +128,14 @@ def _rows(process: Process, source: Source, *, alone: bool) -> Iterator[Rows]:
     yield from process.context_rows()
     yield from event_rows(process)
     yield from counter_rows(process)
+    process.replay.report()
     if not process.record_lists:
         process.warn("It holds no records. A thread trace keeps its own in separate files.")
     if summary := process.list_at("summary"):
-        yield from _summary_rows(summary)
+        yield from process.replay.stats(_summary_rows(summary))
     elif alone:
         files = one_per_suffix(source.of_kind(csv_layouts.STATS.kind), process.capture.warnings)
-        yield from stats_rows(map(open_part, files))
+        yield from process.replay.stats(stats_rows(map(open_part, files)))
 
 
 def _summary_rows(summary: Node) -> Iterator[Rows]:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline.formats.reader import Rows
+from pipeline.model.tables.events import KFD_EVENTS
 from pipeline.model.tables.table import BOOL, INT, TEXT
 
 Columns = dict[str, pa.Array]
@@ -25,6 +26,7 @@ _DOMAIN_VIEWS = {
     "MEMORY_ALLOCATION": "memory_allocations",
     "SCRATCH_MEMORY": "memory_allocations",
     "MARKER_API": "markers",
+    "OMPT": "api_calls",
 }
 _OPERATIONS = {"ALLOCATE": "ALLOC", "REALLOCATE": "REALLOC"}
 _INSTRUCTION_TYPE = "ROCPROFILER_PC_SAMPLING_INSTRUCTION_TYPE_"
@@ -61,14 +63,22 @@ def is_marker_domain(domain: str) -> bool:
     return domain.upper().startswith("MARKER_CORE") or domain == "rocm_marker_api"
 
 
+def is_kfd_domain(domain: str) -> bool:
+    return domain.startswith(("KFD", "rocm_kfd"))
+
+
 def regions(columns: Columns) -> Iterator[Rows]:
-    """Split host records into API calls and markers, leaving out a kind that has none."""
+    """Split host records into API calls, markers and KFD events. A kind with none is left out."""
     # A range that one thread started and another stopped has thread 0 in old files.
     if "tid" in columns:
         columns["tid"] = null_where(pc.equal(columns["tid"], 0), columns["tid"])
     rows = pa.record_batch(columns)
-    in_core = per_value(columns["category"], is_marker_domain, BOOL)
-    is_query = per_value(columns["name"], lambda name: name == "roctxGetThreadId", BOOL)
+    is_kfd = per_value(rows["category"], is_kfd_domain, BOOL).fill_null(False)
+    if is_kfd.true_count:
+        yield kfd_events(columns_of(rows.filter(is_kfd)))
+        rows = rows.filter(pc.invert(is_kfd))
+    in_core = per_value(rows["category"], is_marker_domain, BOOL)
+    is_query = per_value(rows["name"], lambda name: name == "roctxGetThreadId", BOOL)
     is_marker = pc.and_not(in_core.fill_null(False), is_query.fill_null(False))
     if is_marker.false_count:
         yield "api_calls", rows.filter(pc.invert(is_marker)) if is_marker.true_count else rows
@@ -76,6 +86,12 @@ def regions(columns: Columns) -> Iterator[Rows]:
         marks = columns_of(rows.filter(is_marker))
         marks["instant"] = pc.equal(marks["start_ns"], marks["end_ns"])
         yield "markers", pa.record_batch(marks)
+
+
+def kfd_events(columns: Columns) -> Rows:
+    own = {name: column for name, column in columns.items() if name in KFD_EVENTS.schema.names}
+    own["instant"] = pc.equal(own["start_ns"], own["end_ns"])
+    return "kfd_events", pa.record_batch(own)
 
 
 def copies(columns: Columns) -> Rows:

@@ -27,6 +27,7 @@ from pipeline.model.text import encoding_of
 _HEAD_BYTES = 2 * MIB
 _TAIL_BYTES = 256 * 1024
 _TOTALS = re.compile(rb"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_GLIMPSE_BYTES = 64 * 1024
 _SHOWN_CHARACTERS = 40
 _REPLACEMENT = "\ufffd"
 
@@ -59,6 +60,10 @@ class CsvFile:
             raise CaptureRefused(origin, f"it stops in its header, line {header.line}", COPY_AGAIN)
         self.header: Header = header
         self.resaved = written_quoted and not header.quoted
+        self.times_optional = False
+        """Set it if the rows are of use without times. Rounded ones are then null, not refused."""
+        self.lost_times = False
+        """Whether reading has met such times."""
 
     def batches(
         self,
@@ -73,13 +78,42 @@ class CsvFile:
         `free_text` names the column, if any, in which the writer may not have doubled quotes.
         A small `block_bytes` makes a look at the first batch cheap.
         """
-        blocks = line_blocks(self.path, self.origin, self.header, block_bytes or BLOCK_BYTES)
-        return _Pass(self, columns, free_text).batches(blocks)
+        clocks = [name for name, type in columns.items() if type == CLOCK and name in self.header]
+        are_cut = self.times_optional and clocks and self._are_cut(clocks, free_text)
+        for batch in _Pass(self, columns, free_text).batches(self._blocks(block_bytes)):
+            yield _without_values(batch, clocks) if are_cut else batch
+
+    def lose_times(self) -> None:
+        self.lost_times = True
+        self.warn(
+            "a spreadsheet rounded timestamps. They are NULL, so their rows have no duration or "
+            "rate. For times, ingest the profiler's own file"
+        )
+
+    def _are_cut(self, clocks: list[str], free_text: str | None) -> bool:
+        """Only the whole file shows a cut, but a sound file shows itself in its first rows."""
+        look = _Pass(self, dict.fromkeys(clocks, CLOCK), free_text)
+        for batch in look.batches(self._blocks(_GLIMPSE_BYTES)):
+            latest = max(pc.max(column).as_py() or 0 for column in batch.columns)
+            if look.digits.are_sound or (latest < 10**KEPT_DIGITS and not look.digits.example):
+                return False
+        return look.digits.are_cut
+
+    def _blocks(self, block_bytes: int | None) -> Iterator[bytes]:
+        return line_blocks(self.path, self.origin, self.header, block_bytes or BLOCK_BYTES)
 
     def warn(self, problem: str) -> None:
         message = f"In {self.origin.rpartition('/')[2]}, {problem}."
         if message not in self.warnings:
             self.warnings.append(message)
+
+
+def _without_values(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
+    for name in names:
+        batch = batch.set_column(
+            batch.schema.get_field_index(name), name, pa.nulls(len(batch), pa.int64())
+        )
+    return batch
 
 
 def _is_text(type: pa.DataType) -> bool:
@@ -103,7 +137,7 @@ class _Pass:
         self._free_text = self._header.position(free_text) if free_text else None
         self._line = self._header.line + 1
         self._numbers = NumberParser(self._header.delimiter)
-        self._digits = LastDigits(resaved=file.resaved)
+        self.digits = LastDigits(resaved=file.resaved)
         self._bad_bytes = 0
 
     def batches(self, blocks: Iterator[bytes]) -> Iterator[pa.RecordBatch]:
@@ -113,7 +147,7 @@ class _Pass:
         while block:
             following = next(blocks, b"")
             batch, unfinished = self._parse(block, final=not following)
-            self._digits.see(batch[n] for n, at in self._positions.items() if at in self._clocks)
+            self.digits.see(batch[n] for n, at in self._positions.items() if at in self._clocks)
             yield batch
             self._line += _count_lines(block) - _count_lines(unfinished)
             block = unfinished + following
@@ -123,10 +157,12 @@ class _Pass:
         self._require_every_digit()
 
     def _require_every_digit(self) -> None:
-        loss = f"its timestamps to {KEPT_DIGITS} digits, as in {self._digits.example}"
-        if self._digits.are_cut:
+        loss = f"its timestamps to {KEPT_DIGITS} digits, as in {self.digits.example}"
+        if self._numbers.saw_rounded or (self.digits.are_cut and self._file.times_optional):
+            self._file.lose_times()
+        elif self.digits.are_cut:
             raise CaptureRefused(self._file.origin, f"a spreadsheet cut {loss}", RESTORE)
-        if self._digits.may_be_cut:
+        elif self.digits.may_be_cut:
             self._file.warn(f"either the clock is coarse or a spreadsheet cut {loss}")
 
     def _parse(self, block: bytes, *, final: bool) -> tuple[pa.RecordBatch, bytes]:
@@ -189,8 +225,9 @@ class _Pass:
             if _is_text(field.type):
                 arrays.append(cells.cast(field.type))
                 continue
+            optional = self._file.times_optional and self._positions[field.name] in self._clocks
             try:
-                arrays.append(self._numbers.parse(cells, field.type))
+                arrays.append(self._numbers.parse(cells, field.type, null_rounded=optional))
             except BadValue as bad:
                 shown = cells[bad.row].as_py()[:_SHOWN_CHARACTERS]
                 problem = f"{field.name} {shown!r} {bad.problem}"

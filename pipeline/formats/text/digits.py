@@ -25,7 +25,7 @@ class LastDigits:
     def __init__(self, *, resaved: bool) -> None:
         """`resaved` says that the file is known not to be as the profiler wrote it."""
         self._resaved = resaved
-        self._sound = False
+        self.are_sound = False
         self.example = 0
         self._step = 0
         self._times: set[int] = set()
@@ -33,7 +33,7 @@ class LastDigits:
 
     def see(self, clocks: Iterable[pa.Array]) -> None:
         for clock in clocks:
-            if not self._sound:
+            if not self.are_sound:
                 self._see(clock)
 
     @property
@@ -46,7 +46,7 @@ class LastDigits:
 
     @property
     def may_be_cut(self) -> bool:
-        if self._sound or len(self._times) < _ENOUGH_TO_WARN:
+        if self.are_sound or len(self._times) < _ENOUGH_TO_WARN:
             return False
         if self.example % self._unit or self._step % self._unit:
             return False
@@ -61,8 +61,8 @@ class LastDigits:
     def _see(self, clock: pa.Array) -> None:
         times = clock.drop_null().to_numpy()
         times = times[times >= 10**KEPT_DIGITS]
-        self._sound = bool((times[:_GLANCE] % 10).any() or (times % 10).any())
-        if self._sound or not len(times):
+        self.are_sound = bool((times[:_GLANCE] % 10).any() or (times % 10).any())
+        if self.are_sound or not len(times):
             return
         self.example = self.example or int(times[0])
         self._step = int(np.gcd.reduce(times - self.example, initial=self._step))

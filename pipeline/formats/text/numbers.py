@@ -13,6 +13,7 @@ _MISSING = ("", "-", "na", "n/a", "#n/a", "none", "null", "nan")
 _EXACT_IN_A_DOUBLE = 2**53
 _SPACERS = "[ '\u2019_\u00a0\u202f]"
 _SCIENTIFIC = r"^-?\d{1,20}([.,]\d{1,20})?e\+?\d{1,2}$"
+_FLOAT = r"^-?(?P<whole>\d+)[.,]?(?P<fraction>\d*)(?:e\+?(?P<exponent>\d{1,2}))?$"
 _DECIMAL = r"^-?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _WHOLE = r"^(-?\d{1,20}|0x[0-9a-f]{1,16})$"
 
@@ -34,9 +35,13 @@ class NumberParser:
     def __init__(self, delimiter: str) -> None:
         self._delimiter = delimiter
         self._decimal_mark: str | None = None
+        self.saw_rounded = False
 
-    def parse(self, cells: pa.Array, type: pa.DataType) -> pa.Array:
-        """Turn a column of text into `type`, or raise BadValue."""
+    def parse(self, cells: pa.Array, type: pa.DataType, *, null_rounded: bool = False) -> pa.Array:
+        """Turn a column of text into `type`, or raise BadValue.
+
+        With `null_rounded`, a whole number that lost digits is null, and sets `saw_rounded`.
+        """
         with suppress(pa.ArrowInvalid):
             return cells.cast(type)
         cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
@@ -46,6 +51,9 @@ class NumberParser:
         cells = pc.replace_substring_regex(cells, rf"(\d){_SPACERS}(\d\d)", r"\1\2")
         if pa.types.is_floating(type):
             return self._decimals(cells).cast(type)
+        if null_rounded and (rounded := _are_rounded(cells)).true_count:
+            self.saw_rounded = True
+            cells = pc.if_else(rounded, None, cells)
         return _integers(cells, type, self._delimiter)
 
     def _decimals(self, cells: pa.Array) -> pa.Array:
@@ -119,6 +127,18 @@ def _integers(cells: pa.Array, type: pa.DataType, delimiter: str) -> pa.Array:
     return pa.array(
         [_in_range(row, cell, type) for row, cell in enumerate(cells.to_pylist())], type
     )
+
+
+def _are_rounded(cells: pa.Array) -> pa.Array:
+    """Scientific notation with too few digits, and floats that are too large to be exact."""
+    parts = pc.extract_regex(cells, _FLOAT)
+    whole, fraction, exponent = (pc.struct_field(parts, index) for index in range(3))
+    exponent = pc.if_else(pc.equal(exponent, ""), "0", exponent)
+    number = pc.binary_join_element_wise(whole, ".", fraction, "0e", exponent, "")
+    too_short = pc.greater(exponent.cast(pa.int32()), pc.utf8_length(fraction))
+    too_large = pc.greater_equal(number.cast(pa.float64()), float(_EXACT_IN_A_DOUBLE))
+    is_float = pc.invert(_matches(cells, r"^-?\d+$"))
+    return pc.and_(is_float, pc.or_(too_short, too_large)).fill_null(False)
 
 
 def _written_out(cells: pa.Array) -> pa.Array:

@@ -23,6 +23,7 @@ def write(context: Context, rows: LakeRows) -> None:
         "memory_allocations": _allocations,
         "graph_launches": _graph_launches,
         "hip_events": _hip_events,
+        "kfd_events": _kfd_events,
     }
     for view, write_batch in writers.items():
         for batch in rows.of(view):
@@ -115,6 +116,22 @@ def _graph_launches(context: Context, rows: pa.RecordBatch) -> None:
 def _hip_events(context: Context, rows: pa.RecordBatch) -> None:
     own = {"name_id": context.output.strings(rows["name"]), "hip_event_handle": rows["handle"]}
     _span(context, "hip_event", rows, own | {"event_id": context.events(rows, "HIP_EVENT")})
+
+
+def _kfd_events(context: Context, rows: pa.RecordBatch) -> None:
+    numbers = {f"{n}_id": context.agents(rows[n]) for n in ("agent", "src_agent", "dst_agent")}
+    numbers |= {"address": rows["address"], "end_address": rows["end_address"]}
+    numbers["count"] = rows["dropped"]
+    members = (
+        pc.binary_join_element_wise(f'"{key}"', values.cast(pa.string()).fill_null("null"), ":")
+        for key, values in numbers.items()
+    )
+    details = pc.binary_join_element_wise(*members, ",")
+    extras = pc.binary_join_element_wise('{"kfd":{', details, "}}", "")
+    categories = first_text(rows["category"], constant("KFD", len(rows)))
+    own = {"name_id": context.output.strings(rows["name"])}
+    own["event_id"] = context.events(rows, categories, extdata=extras)
+    _span(context, "region", rows.drop_columns("agent"), own)
 
 
 def _graph_node(rows: pa.RecordBatch) -> Fields:

@@ -15,7 +15,7 @@ Batches = Callable[[str], Iterable[pa.RecordBatch]]
 _BATCH_ROWS = 32_768
 _EVENTS = (
     *("dispatches", "api_calls", "markers", "memory_copies", "memory_allocations"),
-    *("graph_launches", "hip_events", "counter_samples", "pc_samples"),
+    *("graph_launches", "hip_events", "kfd_events", "counter_samples", "pc_samples"),
 )
 _CARRIED = (
     *("agents", "code_objects", "kernel_symbols", "counters", "counter_info"),
