@@ -97,6 +97,16 @@ def _kineto_seeds():
         (write.launch(0, "k"), header),
         (write.launch(0, "k", rank=1, pid_raw=7, correlation_raw=1), {}),
         ([write.event("gpu_memcpy", "Memcpy", span, kind="HtoD", bytes=8, device=0)], header),
+        ([{**each, "pid": "[TP01-PP00] 7"} for each in write.launch(0, "k")], header),
+        (
+            [
+                *write.launch(0, "k", "cudaLaunchKernel", hsa_queue=1),
+                write.event("cpu_op", "c", span, **{"Collective name": "a", "External id": 100}),
+                write.event("gpu_memset", "Memset", span, device=0, correlation=1),
+                write.event("gpu_memcpy", "Memcpy", span, kind="DtoH", device=0, stream=7),
+            ],
+            {**header, "rocprofiler-sdk_version": 1, "hip_runtime_version": 60443483},
+        ),
         ([write.event("cpu_op", "mm", span), write.event("user_annotation", "s", span)], {}),
     )
     return _seeds(*(lambda f, t=trace: write.write_kineto(f / "a.json", *t) for trace in traces))

@@ -15,7 +15,7 @@ def settle_models(captures: Sequence[Capture]) -> list[Capture]:
     by_arch = _fill_in(
         labelled,
         lacks_model=lambda c: c.gpu_model == c.arch and not c.labelled_model,
-        kin=lambda c: (c.workload, c.synthetic, c.arch),
+        kin=lambda c: (c.workload, c.synthetic, vendor_of(c.gpu_model), c.arch),
     )
     return _fill_in(
         by_arch,

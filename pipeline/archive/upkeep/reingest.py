@@ -224,5 +224,7 @@ def _merged(forms: list[_Form]) -> _Form:
 
 def _with_caps_of(manifest: Manifest, settings: Settings) -> Settings:
     """A capture that was let in under raised caps is not refused now."""
-    caps = {cap: max(value, manifest.caps.get(cap, 0)) for cap, value in settings.caps}
+    known = {cap: value for cap, value in manifest.caps.items() if cap in Caps.model_fields}
+    old = Caps.model_validate(known).model_dump(exclude_unset=True)
+    caps = {cap: max(value, old.get(cap, 0)) for cap, value in settings.caps}
     return settings.model_copy(update={"caps": Caps.model_validate(caps)})

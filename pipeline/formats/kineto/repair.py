@@ -26,8 +26,9 @@ _VALID = re.compile(
     re.VERBOSE,
 )
 # A repair never takes in the fields of an event: that would hide damage.
-_TEXT = rb'((?:(?!"(?:ph|pid|ts|dur)":)[^\0]){0,65536}?)'
-_EVENT_NAME = re.compile(rb':\s*"%b"(?=,\s*"pid":)' % _TEXT)
+_NAME = rb'((?:(?!"(?:ph|pid|ts|dur)":)[^\0]){0,65536}?)'
+_TEXT = rb'((?:(?!"(?:ph|pid|ts|dur)":|,\s*"[^"\n]+":)[^\0]){0,65536}?)'
+_EVENT_NAME = re.compile(rb':\s*"%b"(?=,\s*"pid":)' % _NAME)
 _MEMBER = re.compile(rb':\s*"%b"(?=,\s*"[^"\n]+":|\s*\}\s*(?:[,}\]\n]|\Z))' % _TEXT)
 _ELEMENT = re.compile(rb'"%b"(?=,\s*"|\]\s*(?:,\s*"[^"\n]+":|\}))' % _TEXT)
 _NO_VALUE = re.compile(rb":\s*(?:N/A\s*)?(?=[,}])")

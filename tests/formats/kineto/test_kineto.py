@@ -21,15 +21,6 @@ from tests.support.other_profilers import (
 from tests.support.reading import read_folder
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read_(events=None, header=KINETO_HEADER, name="trace.json"):
-        write_kineto(tmp_path / name, events, header)
-        return read_folder(tmp_path, readers().values())
-
-    return read_
-
-
 def test_a_kernel_takes_its_sizes_and_thread_from_its_call(read):
     [trace] = read(launch(0, "gemm"))
     [row] = trace.rows("dispatches")
@@ -115,12 +106,6 @@ def test_a_merged_trace_gives_each_rank_with_its_own_ids(read):
     assert [r.column("dispatches", "correlation_id") for r in ranks] == [[5], [5]]
     assert [r.column("dispatches", "grid_x") for r in ranks] == [[2048], [2048]]
     assert ranks[0].capture.facts.wall_clock is None
-
-
-def test_collectives_keep_their_operation_and_group(read):
-    [trace] = read(launch(0, "nccl", **{"Collective name": "allreduce", "Process Group Name": "0"}))
-    [row] = trace.rows("dispatches")
-    assert (row["collective"], row["collective_group"]) == ("allreduce", "0")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

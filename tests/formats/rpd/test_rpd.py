@@ -63,6 +63,17 @@ def test_copies_have_a_direction_and_only_a_size_that_fitted(read):
     ]
 
 
+def test_a_fill_is_a_memset_a_barrier_is_no_work_and_other_types_are_counted(read):
+    rpd = Rpd().copy(0, 8, "FillBuffer").copy(1, 8, "Marker").copy(2, 8, "Teleport")
+    [process] = read(rpd)
+    [row] = process.rows("memsets")
+    assert (row["agent"], row["pid"], (row["start_ns"], row["end_ns"])) == (GPU, PID, span(0))
+    assert process.rows("dispatches") == []
+    [warning] = process.capture.warnings
+    assert warning.startswith("1 GPU operations")
+    assert warning.endswith("'Teleport'.")
+
+
 @pytest.mark.parametrize("version", [2, 3])
 def test_markers_operators_and_the_tracers_overhead_are_not_calls(read, version):
     rpd = Rpd(version).kernels(["gemm"])
