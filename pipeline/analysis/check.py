@@ -10,10 +10,10 @@ import numpy as np
 
 from pipeline.analysis.changes.limits import BASELINE_RUNS
 from pipeline.analysis.fleet.detection import changes_of
-from pipeline.analysis.fleet.history import Capture, History, read_captures, read_histories
+from pipeline.analysis.fleet.history import Capture, Context, History, read_captures, read_histories
 from pipeline.analysis.fleet.levels import level_start, run_to_run_noise
 from pipeline.analysis.fleet.models import settle_newcomers
-from pipeline.analysis.fleet.series import Series, build_series
+from pipeline.analysis.fleet.series import MIN_SHAPE_RUNS, Series, build_series
 from pipeline.model.display import plural
 from pipeline.model.errors import AnalysisRefused
 from pipeline.model.settings.analysis import AnalysisSettings
@@ -73,7 +73,8 @@ def check(
     accepted = _accepted_levels(lake, workload)
     judgements: list[Judgement] = []
     baseline_runs = []
-    for history in read_histories(trial, timed):
+    usual_steps = {context: history.usual_steps for context, history in baselines.items()}
+    for history in read_histories(trial, timed, usual_steps):
         baseline = baselines[history.context]
         baseline_runs.append(len(baseline.runs))
         judgements += _judge(baseline, history, accepted, settings, allowed)
@@ -93,7 +94,7 @@ def check(
 
 def _baselines(
     lake: Catalog, workload: str, held: Sequence[Capture], new: Sequence[Capture]
-) -> dict[object, History]:
+) -> dict[Context, History]:
     contexts = {capture.context for capture in new}
     usable = [capture for capture in held if capture.measurable and capture.in_baseline]
     if not usable:
@@ -107,7 +108,10 @@ def _baselines(
             if wanted[name] != last[name]
         )
         cause = f"the lake has no baseline like the new captures, whose {unlike}"
-        raise AnalysisRefused(workload, cause, "Capture and label them as the baseline was")
+        remedy = "Capture and label them as the baseline was"
+        if last["basis"] == "superseded" or (wanted["stage"] and not last["stage"]):
+            remedy = "An earlier version read the baseline: run `roclake reingest` on it"
+        raise AnalysisRefused(workload, cause, remedy)
     histories = read_histories(lake, (c for c in usable if c.context in contexts))
     return {history.context: history for history in histories}
 
@@ -135,9 +139,11 @@ def _judge(
     allowed: float,
 ) -> Iterator[Judgement]:
     known = {series.subject.key: series for series in build_series(baseline)}
+    # A server has no series but those of its kinds of step, which one run must do for.
+    min_runs = 1 if trial.context.basis == "batch" else MIN_SHAPE_RUNS
     pairs = [
         (known[series.subject.key], series)
-        for series in build_series(trial)
+        for series in build_series(trial, min_runs)
         if series.subject.key in known
         and series.subject.kind != "replacement"
         and series.share.max() * 100 >= settings.min_share_percent
@@ -183,5 +189,8 @@ def _doubts(new: Sequence[Capture], judgements: Sequence[Judgement]) -> Iterator
     if partial := sum(capture.partial for capture in new):
         cause = f"kernels are missing or untimed in {plural(partial, 'new capture')}"
         yield cause, "See `roclake validate`, and capture them again"
-    if runs < MIN_RUNS:
+    if not judgements and new[0].basis == "batch":
+        cause = f"no batch of the new captures recurs in {MIN_SHAPE_RUNS} runs of the baseline"
+        yield cause, "Send the server the same requests as then"
+    elif runs < MIN_RUNS:
         yield f"the baseline has {runs} of the {MIN_RUNS} runs needed", "Ingest more runs first"

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from pipeline.analysis.registry import ROLLUPS
 from pipeline.analysis.rollup import Rollup
+from pipeline.ingest.flags import LEFTOVER_WARNING, OVERRUN_WARNING, flag_leftovers, flag_overruns
 from pipeline.ingest.kept import is_kept
 from pipeline.ingest.rollups import applies, compute_rollups, stamp_of
 from pipeline.lake.manifests import Manifests
+from pipeline.lake.parquet import TableFile
 from pipeline.lake.scratch import scratch_folder
 from pipeline.lake.store import Store
 from pipeline.lake.tables import fetch_tables, put_tables
@@ -46,6 +48,11 @@ def backfill(store: Store, capture_id: str, settings: Settings) -> None:
         with scratch_folder(settings) as scratch:
             current = [view for view in latest.counts if view in TABLES and view not in views]
             files = fetch_tables(store, latest, current, Path(scratch))
+            fetched = dict(files)
+            warnings = (
+                _flag_again(latest, files, Path(scratch)) if "kernel_summary" in views else None
+            )
+            views |= {view for view in fetched if files[view] is not fetched[view]}
             states = compute_rollups(files, latest.facts, settings, Path(scratch), rollups)
             computed = {view: file for view, file in files.items() if view in views}
             stored = put_tables(store, capture_id, latest.labels, computed)
@@ -55,6 +62,15 @@ def backfill(store: Store, capture_id: str, settings: Settings) -> None:
             | {view: file.rows for view, file in computed.items()},
             tables={v: file for v, file in latest.tables.items() if v not in views} | stored,
             rollups={v: state for v, state in latest.rollups.items() if v not in views} | states,
+            warnings=latest.warnings if warnings is None else warnings,
         )
 
     Manifests(store).commit(capture_id, decide)
+
+
+def _flag_again(manifest: Manifest, files: dict[str, TableFile], scratch: Path) -> tuple[str, ...]:
+    """Apply today's rules for overruns and leftovers to `files`. Returns the capture's warnings."""
+    if "dispatches" not in files:
+        return manifest.warnings
+    kept = (w for w in manifest.warnings if OVERRUN_WARNING not in w and LEFTOVER_WARNING not in w)
+    return (*kept, *flag_overruns(files, scratch), *flag_leftovers(files, manifest.format, scratch))

@@ -26,6 +26,8 @@ def with_signed_times(rows: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBa
 
 def add_derived(table: Table, columns: Columns, rows: int) -> int:
     """Add the view's derived columns. Returns how many rows have a recorded but impossible time."""
+    if "leftover" in table.file_schema.names:
+        columns.setdefault("leftover", pa.repeat(False, rows))
     if table.name == "dispatches":
         columns.setdefault("overrun", pa.repeat(False, rows))
         _add_products(columns)

@@ -1,13 +1,12 @@
-"""Flags dispatches whose recorded end cannot be true: the next on their queue began long before.
+"""Finds dispatches whose recorded end cannot be true: the next on their queue began long before.
 
 Only a dispatch longer than the margin can overrun, and a queue has room for few of those. So they
-are held in memory while all the others stream past, and nothing is sorted but them.
+are held in memory while all the others stream past.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -15,50 +14,51 @@ from pipeline.ingest.fingerprint import row_hashes
 from pipeline.lake.parquet import TableFile
 
 MARGIN_NS = 1_000_000
+GRAPH_MARGIN_NS = 1_000_000_000
+"""The margin between kernels of one graph launch, whose branches run side by side on a stream."""
 _LANE = ("agent", "queue", "stream")
+_ROW, _LANE_ID, _LAUNCH, _START, _END = range(5)
 
 Ints = NDArray[np.int64]
 
 
-def flag_overruns(dispatches: TableFile) -> tuple[TableFile, list[str]]:
-    """The file with `overrun` set, which is the same file if there are none, and any warning."""
-    long = [timed[:, timed[3] - timed[2] > MARGIN_NS] for timed in _timed_rows(dispatches)]
-    candidates = np.concatenate([np.empty((4, 0), np.int64), *long], axis=1)
-    rows, lanes, starts, ends = candidates[:, np.lexsort((candidates[2], candidates[1]))]
-    overrun = np.zeros(len(rows), bool)
-    for _, other_lanes, other_starts, _ in _timed_rows(dispatches) if len(rows) else ():
-        for lane in np.intersect1d(lanes, other_lanes):
-            first, last = np.searchsorted(lanes, lane), np.searchsorted(lanes, lane, "right")
-            later = other_starts[other_lanes == lane]
-            before = first + np.searchsorted(starts[first:last], later) - 1
-            overrun[before[(before >= first) & (later < ends[before] - MARGIN_NS)]] = True
-    if not overrun.any():
-        return dispatches, []
-    warning = (
-        f"{overrun.sum()} dispatches end over 1 ms after the next on their queue starts. They are "
-        f"flagged as overruns, and their {(ends - starts)[overrun].sum()} ns are in no statistic."
+def find_overruns(dispatches: TableFile) -> tuple[Ints, int]:
+    """The row numbers of the overruns, and their summed duration."""
+    long = [rows[:, rows[_END] - rows[_START] > MARGIN_NS] for rows in _timed_rows(dispatches)]
+    candidates = np.concatenate([np.empty((5, 0), np.int64), *long], axis=1)
+    overrun = np.zeros(candidates.shape[1], bool)
+    for others in _timed_rows(dispatches) if len(overrun) else ():
+        for lane in np.intersect1d(candidates[_LANE_ID], others[_LANE_ID]):
+            mine = np.flatnonzero(candidates[_LANE_ID] == lane)
+            overrun[mine] |= _is_overtaken(candidates[:, mine], others[:, others[_LANE_ID] == lane])
+    rows, _, _, starts, ends = candidates[:, overrun]
+    return rows, int((ends - starts).sum())
+
+
+def _is_overtaken(candidates: Ints, others: Ints) -> NDArray[np.bool_]:
+    """Whether one of `others` starts during each candidate, and over the margin before its end."""
+    _, _, launches, starts, _ = others[:, np.argsort(others[_START], kind="stable")]
+    following = np.searchsorted(starts, candidates[_START], side="right")
+    # Past the end there is a dispatch of no launch that never starts.
+    launches, starts = np.append(launches, 0), np.append(starts, np.iinfo(np.int64).max)
+    launch_changes = np.append(np.flatnonzero(np.diff(launches)) + 1, len(launches) - 1)
+    next_change = np.searchsorted(launch_changes[:-1], following, side="right")
+    same_launch = (launches[following] == candidates[_LAUNCH]) & (candidates[_LAUNCH] > 0)
+    of_other_launch = np.where(same_launch, launch_changes[next_change], following)
+    return (starts[of_other_launch] < candidates[_END] - MARGIN_NS) | (
+        starts[following] < candidates[_END] - GRAPH_MARGIN_NS
     )
-    return _rewritten(dispatches, rows[overrun]), [warning]
 
 
 def _timed_rows(dispatches: TableFile) -> Iterator[Ints]:
-    """Row number, lane, start and end of the valid dispatches whose queue or stream is known."""
+    """Row number, lane, launch, start and end of the valid dispatches on a known queue."""
     offset = 0
-    for batch in dispatches.batches([*_LANE, "start_ns", "end_ns", "valid_time"]):
+    for batch in dispatches.batches([*_LANE, "correlation_id", "start_ns", "end_ns", "valid_time"]):
         placed = pc.or_(batch["queue"].is_valid(), batch["stream"].is_valid())
         usable = pc.and_(batch["valid_time"], placed)
         rows = offset + np.flatnonzero(usable.to_numpy(zero_copy_only=False))
         offset += batch.num_rows
         kept = batch if len(rows) == batch.num_rows else batch.filter(usable)
         lanes = row_hashes(kept, _LANE).view(np.int64)
-        yield np.stack([rows, lanes, kept["start_ns"].to_numpy(), kept["end_ns"].to_numpy()])
-
-
-def _rewritten(dispatches: TableFile, rows: Ints) -> TableFile:
-    flagged = TableFile(dispatches.table, dispatches.path.with_suffix(".flagged"))
-    for batch in dispatches.batches():
-        flags = np.isin(np.arange(flagged.rows, flagged.rows + batch.num_rows), rows)
-        index = batch.schema.get_field_index("overrun")
-        flagged.append(batch.set_column(index, "overrun", pa.array(flags)))
-    flagged.finish()
-    return flagged
+        columns = (kept["correlation_id"].fill_null(0), kept["start_ns"], kept["end_ns"])
+        yield np.stack([rows, lanes, *(column.to_numpy() for column in columns)])

@@ -67,7 +67,7 @@ def _read_group(reader: Reader, group: Group, place: Place, stage: Stage) -> Ite
         folder = stage.new_folder()
         result: Spooled | RoclakeError
         try:
-            result = spool(capture, name, stage.settings, folder)
+            result = spool(capture, name, stage.settings, folder, reader.format)
             _require_content(name, result)
         except TRANSIENT:
             raise

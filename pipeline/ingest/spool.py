@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from pipeline.formats.reader import Capture, Rows
 from pipeline.ingest.derived import add_derived, with_signed_times
 from pipeline.ingest.fingerprint import Fingerprinter
-from pipeline.ingest.overrun import MARGIN_NS, flag_overruns
+from pipeline.ingest.flags import flag_leftovers, flag_overruns
+from pipeline.ingest.overrun import MARGIN_NS
 from pipeline.ingest.secrets import without_secrets
 from pipeline.lake.parquet import TableFile, columns_of, full_batch
 from pipeline.model.facts import Facts
@@ -36,8 +37,10 @@ class Spooled:
         return {view: file.rows for view, file in self.files.items()}
 
 
-def spool(capture: Capture, source: str, settings: Settings, folder: Path) -> Spooled:
-    spooler = _Spooler(source, settings, folder)
+def spool(
+    capture: Capture, source: str, settings: Settings, folder: Path, format: str = ""
+) -> Spooled:
+    spooler = _Spooler(source, settings, folder, format)
     try:
         for rows in capture.rows:
             spooler.add(rows)
@@ -54,8 +57,8 @@ def spool(capture: Capture, source: str, settings: Settings, folder: Path) -> Sp
         for view, count in (+spooler.impossible_times).items()
     ]
     if spooler.longest_dispatch_ns > MARGIN_NS:
-        spooler.files["dispatches"], overruns = flag_overruns(spooler.files["dispatches"])
-        warnings += overruns
+        warnings += flag_overruns(spooler.files, folder)
+    warnings += flag_leftovers(spooler.files, format, folder)
     return Spooled(
         without_secrets(capture.facts, settings),
         spooler.files,
@@ -68,8 +71,9 @@ def spool(capture: Capture, source: str, settings: Settings, folder: Path) -> Sp
 
 
 class _Spooler:
-    def __init__(self, source: str, settings: Settings, folder: Path) -> None:
+    def __init__(self, source: str, settings: Settings, folder: Path, format: str) -> None:
         self._source, self._caps, self._folder = source, settings.caps, folder
+        self._format = format
         self.files: dict[str, TableFile] = {}
         self.fingerprinters: dict[str, Fingerprinter] = {}
         self.impossible_times: Counter[str] = Counter()
@@ -84,7 +88,7 @@ class _Spooler:
             return
         if table.role is not Role.UNCOUNTED:
             total, detail = self.files[view].rows + count, table.role is Role.DETAIL
-            self._caps.require_records(self._source, f"rows of {view}", total, detail=detail)
+            self._caps.require_rows(self._source, self._format, view, total, detail=detail)
         columns = columns_of(with_signed_times(data), table)
         self.impossible_times[view] += add_derived(table, columns, count)
         batch = full_batch(columns, count, table)

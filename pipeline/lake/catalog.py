@@ -133,11 +133,12 @@ class Draft:
 
     def bind(self) -> None:
         bind_views(self.sql, self.store.root)
+        self.sql.execute("UPDATE _lake SET root = ?", [self.store.root])
 
     def finish(self, settings_stamp: str) -> Path:
         self.sql.execute(
-            "UPDATE _lake SET root = ?, layout = ?, settings = ?, published_at = now()",
-            [self.store.root, layout_stamp(), settings_stamp],
+            "UPDATE _lake SET layout = ?, settings = ?, published_at = now()",
+            [layout_stamp(), settings_stamp],
         )
         self.sql.execute("UPDATE _manifests SET published_at = now() WHERE published_at IS NULL")
         self.sql.execute("CHECKPOINT lake")

@@ -40,6 +40,7 @@ def capture_row(manifest: Manifest) -> Row:
         "revision": manifest.revision,
         "ingested_at": manifest.ingested_at,
         "archived_to": manifest.archived_to,
+        "reader_version": manifest.reader_version,
     }
 
 

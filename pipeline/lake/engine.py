@@ -66,7 +66,7 @@ def scan(table: Table, files_sql: str) -> str:
     """Reads a list of a view's files by today's schema, so that older files lack no column."""
     schema = ", ".join(
         f"{literal(column.name)}: {{name: {literal(column.name)}, "
-        f"type: {literal(sql_type(column.type))}, default_value: NULL}}"
+        f"type: {literal(sql_type(column.type))}, default_value: {column.default}}}"
         for column in table.own_columns
     )
     return (

@@ -73,7 +73,7 @@ class Fleet:
             row("kernel_summary", kernel_name=name, kernel_class=kind, **times, **sound)
         total = sum(map(sum, launches.values()))
         compute = sum(sum(times) for name, times in launches.items() if "nccl" not in name)
-        times = {"total_ns": total, "union_ns": total, "compute_ns": compute}
+        times = {"total_ns": total, "union_ns": total, "compute_ns": compute, "leftover_calls": 0}
         row("gpu_time", gpu=gpu, gpu_model=model, arch=arch, calls=len(kernels), **times, **sound)
         row("coverage", verdict=verdict or "unproven")
         if step_ns:

@@ -144,6 +144,7 @@ def _finding(history: History, shift: Shift, mixes: dict[tuple[int, int], Mix]) 
     series, change, subject = shift.series, shift.change, shift.series.subject
     before = [history.runs[run] for run in series.run[: change.index][-_ONSET_RUNS:]]
     after = [history.runs[run] for run in series.run[change.index : change.end]]
+    in_last_run = history.run_of == series.run[change.index - 1]
     earlier, later = _comparable_captures(history, series, change)
 
     def time_of(index: int | None) -> int | None:
@@ -167,7 +168,7 @@ def _finding(history: History, shift: Shift, mixes: dict[tuple[int, int], Mix]) 
         before_ns=change.before,
         after_ns=change.after,
         lost_ns=shift.lost_ns * (1 if subject.kind == "slowest_rank" else after[0].ranks),
-        lost_share=shift.lost_ns / float(np.median([c.total_ns or 0 for c in before[-1].captures])),
+        lost_share=shift.lost_ns / float(np.median(history.total[in_last_run])),
         hosts=sorted({host for run in after for host in run.hosts}),
         runs=len(after),
         confirmed_at=time_of(change.confirmed_index),
@@ -177,6 +178,8 @@ def _finding(history: History, shift: Shift, mixes: dict[tuple[int, int], Mix]) 
         runs_before=times_and_hosts(before),
         runs_after=times_and_hosts(after[:_ONSET_RUNS]),
     )
+    if history.context.basis == "batch":
+        return finding  # a server's mix of kernels follows its requests, and explains nothing
     # The mix of a drift is compared from end to end.
     last = int(series.run[change.end - 1])
     window = (shift.start, last if change.drift else min(last, shift.start + NEARBY_RUNS))

@@ -3,9 +3,10 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import mode
 from typing import NamedTuple
 
 import duckdb
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.analysis.fleet.superseded import SUPERSEDED
 from pipeline.analysis.groups import Array, Flags, Floats, Ints, factorize, order_by
 from pipeline.lake.engine import literal
 from pipeline.model.settings.analysis import AnalysisSettings
@@ -25,8 +27,14 @@ WITH gpus AS (
         CASE WHEN count(*) = 1 THEN min(gpu) END AS gpu,
         sum(total_ns)::BIGINT AS total_ns, sum(union_ns)::BIGINT AS union_ns,
         sum(compute_ns)::BIGINT AS compute_ns, sum(communication_ns)::BIGINT AS communication_ns,
-        sum(invalid_calls + overrun_calls) > 0.01 * sum(calls) AS untimed
+        sum(invalid_calls + overrun_calls) > 0.01 * sum(calls) AS untimed,
+        coalesce(sum(memset_ns), 0)::BIGINT AS memset_ns
     FROM gpu_time GROUP BY ALL
+), stepping AS (
+    SELECT capture_id, sum(steps) FILTER (requests IS NULL)::BIGINT AS steps,
+        sum(gpu_ns) AS step_total_ns, sum(compute_ns) AS step_compute_ns,
+        count(requests) > 0 AS serves
+    FROM step_kinds GROUP BY ALL
 ), modes AS (
     SELECT capture_id, min(CASE kind WHEN 'counters' THEN 'counters' ELSE 'sampling' END) AS mode
     FROM evidence WHERE kind IN ('counters', 'pc_samples') AND rows > 0 GROUP BY ALL
@@ -37,22 +45,49 @@ SELECT capture_id, workload, run, coalesce(synthetic, false), host,
     coalesce(mode, 'trace'), total_ns, union_ns, compute_ns, communication_ns,
     coalesce(verdict, 'unproven'), coalesce(verdict = 'gap' OR untimed, false),
     coalesce(counters_failed, false),
-    lower(coalesce(labels['baseline'], '')) NOT IN ('false', 'no', '0'), [{labels}]::VARCHAR[]
+    lower(coalesce(labels['baseline'], '')) NOT IN ('false', 'no', '0'), [{labels}]::VARCHAR[],
+    details['stage'],
+    CASE WHEN capture_id IN ({superseded}) THEN 'superseded'
+        WHEN serves THEN 'batch' ELSE 'run' END,
+    if(format = 'kineto' AND (host IS NOT NULL OR rank IS NOT NULL),
+        concat(host, ':', pid), capture_id),
+    memset_ns, steps, step_total_ns, step_compute_ns
 FROM captures
 LEFT JOIN gpus USING (capture_id) LEFT JOIN modes USING (capture_id)
-LEFT JOIN coverage USING (capture_id)
+LEFT JOIN coverage USING (capture_id) LEFT JOIN stepping USING (capture_id)
 WHERE workload IN (SELECT unnest($workloads::VARCHAR[]))
 ORDER BY workload, captured_at, run, rank, host, capture_id
 """
 
 # Each gives a label for the column of a series, and then the value, the calls and the total.
-_KERNELS = """SELECT capture_id, kernel_name AS name, kernel_class AS detail, median_ns AS value,
-    calls - invalid_calls - overrun_calls AS calls, total_ns
-    FROM kernel_summary WHERE median_ns IS NOT NULL"""
-_SHAPES = """SELECT capture_id, kernel_name AS name, shape AS detail, median_ns AS value,
-    calls, total_ns FROM kernel_shapes"""
-_STEPS = """SELECT capture_id, name, NULL::VARCHAR AS detail, step_ns AS value,
-    ranges AS calls, cpu_ns AS total_ns FROM marker_time WHERE step_ns IS NOT NULL"""
+# A server's kernels are read by the kind of step, which then stands for their shape.
+_KERNELS = """
+SELECT number, k.kernel_name AS name, kernel_class AS detail,
+    coalesce(s.median_ns, k.median_ns) AS value,
+    k.calls - invalid_calls - overrun_calls + coalesce(missing_steps * s.calls / steps, 0) AS calls,
+    k.total_ns + coalesce(missing_steps * s.total_ns / steps, 0) AS total_ns
+FROM kernel_summary k JOIN _numbers USING (capture_id)
+LEFT JOIN (FROM step_kernels WHERE step_kind = 'step') s
+    ON s.capture_id = k.capture_id AND s.kernel_name = k.kernel_name
+WHERE k.median_ns IS NOT NULL
+"""
+_SHAPES = """
+SELECT number, kernel_name AS name, shape AS detail, median_ns AS value, calls, total_ns
+FROM kernel_shapes JOIN _numbers USING (capture_id) WHERE NOT serves
+UNION ALL
+SELECT number, kernel_name, step_kind, mean_ns, calls, total_ns
+FROM step_kernels JOIN _numbers USING (capture_id) WHERE serves
+"""
+_STEPS = """
+SELECT number, name, NULL::VARCHAR AS detail, step_ns AS value,
+    coalesce(least(ranges, steps), ranges) AS calls, cpu_ns AS total_ns
+FROM marker_time JOIN _numbers USING (capture_id)
+LEFT JOIN (FROM step_kinds WHERE step_kind = 'step') USING (capture_id)
+WHERE step_ns IS NOT NULL AND NOT serves
+UNION ALL
+SELECT number, step_kind, NULL, non_attention_ns, steps, non_attention_ns * steps
+FROM step_kinds JOIN _numbers USING (capture_id) WHERE serves AND non_attention_ns > 0
+"""
 
 Label = tuple[str | None, str | None]
 
@@ -83,6 +118,15 @@ class Capture(NamedTuple):
     counters_failed: bool
     in_baseline: bool
     labels: list[str | None]
+    stage: str | None
+    basis: str
+    process: str
+    """Shared by the files that a PyTorch profiler wrote in its successive cycles."""
+    memset_ns: int | None
+    steps: int | None
+    """Its steps, unless it is a server. The two times below are of one such step."""
+    step_total_ns: float | None
+    step_compute_ns: float | None
 
     @property
     def measurable(self) -> bool:
@@ -97,6 +141,8 @@ class Capture(NamedTuple):
             self.world_size or 1,
             self.mode,
             tuple(self.labels),
+            self.stage,
+            self.basis,
         )
 
 
@@ -109,6 +155,14 @@ class Context(NamedTuple):
     world_size: int
     mode: str
     labels: tuple[str | None, ...]
+    stage: str | None
+    basis: str
+    """`run`; `batch` for a server, whose steps are compared by kind; or `superseded`."""
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Series ids are made from this, so the later fields count only where they are set."""
+        return tuple(self) if self.stage or self.basis != "run" else self[:-2]
 
 
 @dataclass(frozen=True)
@@ -174,6 +228,8 @@ class History:
     kernels: Readings
     shapes: Readings
     steps: Readings
+    usual_steps: int | None
+    """Sums are scaled to this many steps."""
 
     @cached_property
     def run_of(self) -> Ints:
@@ -185,7 +241,26 @@ class History:
 
     @cached_property
     def total(self) -> Floats:
-        return np.array([capture.total_ns for capture in self.captures], np.float64)
+        return np.array(
+            [
+                (c.total_ns or 0) + _missing_steps(c, self.usual_steps) * (c.step_total_ns or 0)
+                for c in self.captures
+            ],
+            np.float64,
+        )
+
+    @cached_property
+    def compute(self) -> Floats:
+        """Without memsets, which only some profilers and reader versions record."""
+        return np.array(
+            [
+                (c.compute_ns or 0)
+                - (c.memset_ns or 0)
+                + _missing_steps(c, self.usual_steps) * (c.step_compute_ns or 0)
+                for c in self.captures
+            ],
+            np.float64,
+        )
 
     @cached_property
     def partial(self) -> Flags:
@@ -200,7 +275,9 @@ def read_captures(
     catalog: duckdb.DuckDBPyConnection, workloads: Iterable[str], settings: AnalysisSettings
 ) -> list[Capture]:
     labels = ", ".join(f"labels[{literal(name)}]" for name in settings.series_labels)
-    rows = catalog.execute(_CAPTURES.format(labels=labels), {"workloads": list(workloads)})
+    rows = catalog.execute(
+        _CAPTURES.format(labels=labels, superseded=SUPERSEDED), {"workloads": list(workloads)}
+    )
     return [Capture(*row) for row in rows.fetchall()]
 
 
@@ -221,16 +298,27 @@ def _natural_key(text: str) -> list[str]:
 
 
 def read_histories(
-    catalog: duckdb.DuckDBPyConnection, captures: Iterable[Capture]
+    catalog: duckdb.DuckDBPyConnection,
+    captures: Iterable[Capture],
+    usual_steps: Mapping[Context, int | None] | None = None,
 ) -> Iterator[History]:
+    """`usual_steps` gives the step counts of other histories with which these will be compared."""
     by_context = defaultdict(list)
     for capture in captures:
         by_context[capture.context].append(capture)
     runs = {context: group_runs(members) for context, members in by_context.items()}
-    ids = [c.capture_id for history in runs.values() for run in history for c in run.captures]
-    if not ids:
+    ordered = [c for history in runs.values() for run in history for c in run.captures]
+    if not ordered:
         return
-    catalog.register("_numbers", pa.table({"capture_id": ids, "number": np.arange(len(ids))}))
+    usual = {context: _usual_steps(history) for context, history in runs.items()}
+    usual |= usual_steps or {}
+    numbers = {
+        "capture_id": [capture.capture_id for capture in ordered],
+        "number": np.arange(len(ordered)),
+        "missing_steps": [_missing_steps(capture, usual[capture.context]) for capture in ordered],
+        "serves": [capture.basis == "batch" for capture in ordered],
+    }
+    catalog.register("_numbers", pa.table(numbers))
     try:
         readings = [_read(catalog, query) for query in (_KERNELS, _SHAPES, _STEPS)]
     finally:
@@ -239,8 +327,18 @@ def read_histories(
     for context, history in runs.items():
         members = [capture for run in history for capture in run.captures]
         parts = (reading.part(first, first + len(members)) for reading in readings)
-        yield History(context, history, members, *parts)
+        yield History(context, history, members, *parts, usual[context])
         first += len(members)
+
+
+def _usual_steps(runs: Sequence[Run]) -> int | None:
+    counts = [capture.steps for run in runs for capture in run.captures if capture.steps]
+    return mode(counts) if counts else None
+
+
+def _missing_steps(capture: Capture, usual_steps: int | None) -> int:
+    """How many typical steps to add to its sums. It is negative for a longer capture."""
+    return usual_steps - capture.steps if usual_steps and capture.steps else 0
 
 
 def _place(capture: Capture) -> tuple[bool, int, str, str]:
@@ -249,7 +347,7 @@ def _place(capture: Capture) -> tuple[bool, int, str, str]:
 
 def _read(catalog: duckdb.DuckDBPyConnection, query: str) -> Readings:
     """Kernel names run to kilobytes, so rows carry a hash and each name is fetched once."""
-    source = f"({query}) JOIN _numbers USING (capture_id)"
+    source = f"({query})"
     labels = catalog.execute(
         f"SELECT DISTINCT hash(name, detail), name, detail FROM {source} ORDER BY name, detail"
     ).fetchall()

@@ -12,7 +12,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from pipeline.analysis.fleet import hosts, levels
+from pipeline.analysis.fleet import hosts, levels, ranks
 from pipeline.analysis.fleet.detection import changes_of, find_in_series
 from pipeline.analysis.fleet.explanation import explain
 from pipeline.analysis.fleet.finding import Finding
@@ -25,7 +25,7 @@ from pipeline.analysis.fleet.history import (
 )
 from pipeline.analysis.fleet.models import settle_models
 from pipeline.analysis.fleet.peers import measure_peers
-from pipeline.analysis.fleet.runs import compare_ranks, describe_run, read_collectives
+from pipeline.analysis.fleet.runs import describe_run
 from pipeline.analysis.fleet.scope import settle_scopes
 from pipeline.analysis.fleet.series import GPU_TIME, Series, build_series
 from pipeline.analysis.fleet.slow_hosts import find_slow_hosts, host_points
@@ -48,7 +48,6 @@ _FINDINGS = Table(
 )
 _BY_WORKLOAD = (
     views.RUNS,
-    views.STRAGGLERS,
     views.SERIES,
     views.SERIES_POINTS,
     views.HOST_POINTS,
@@ -68,6 +67,9 @@ def refresh(
     quarantine changed since the tables were last filled, or None to start afresh.
     """
     catalog.execute("CREATE TABLE IF NOT EXISTS _fleet_findings (workload TEXT, finding TEXT)")
+    catalog.execute(
+        "CREATE TABLE IF NOT EXISTS _matched_runs (workload TEXT, run TEXT, signature TEXT)"
+    )
     query = "SELECT workload, count(*) FROM captures GROUP BY ALL ORDER BY ALL"
     sizes = dict(catalog.execute(query).fetchall())
     changed = {w: n for w, n in sizes.items() if workloads is None or w in workloads}
@@ -77,6 +79,9 @@ def refresh(
         elif workloads:
             delete = f"DELETE FROM {table.name} WHERE workload IN (SELECT unnest(?))"
             catalog.execute(delete, [list(workloads)])
+    for table in ranks.TABLES:
+        gone = "true" if workloads is None else "workload NOT IN (SELECT workload FROM captures)"
+        catalog.execute(f"DELETE FROM {table.name} WHERE {gone}")
     for some in _batches(changed):
         _refresh_workloads(catalog, some, settings.analysis)
     _refresh_fleet(catalog, decisions, settings.analysis)
@@ -97,12 +102,13 @@ def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: Analysi
     baselines: dict[tuple[str, str], Row] = {}
     for history in read_histories(catalog, (c for c in captures if c.measurable and c.in_baseline)):
         series = build_series(history)
-        points.append(levels.points(history, series))
+        if series:
+            points.append(levels.points(history, series))
         for total in (one for one in series if one.subject == GPU_TIME):
             for run, baseline in levels.against_baseline(history, total).items():
                 baselines.setdefault((history.context.workload, run), baseline)
         _examine(history, series, settings, rows)
-    _describe_runs(catalog, captures, baselines, settings, rows)
+    rows["runs"] = _describe_runs(catalog, captures, baselines, settings)
     if points:
         _append(catalog, views.SERIES_POINTS, pa.concat_tables(points))
     for table in _BY_WORKLOAD:
@@ -129,19 +135,26 @@ def _describe_runs(
     captures: Sequence[Capture],
     baselines: Mapping[tuple[str, str], Row],
     settings: AnalysisSettings,
-    rows: dict[str, list[Row]],
-) -> None:
+) -> list[Row]:
+    """The rows of `runs`, after bringing the comparisons of their ranks up to date."""
     query = "SELECT workload, run, count(*) FROM quarantine GROUP BY ALL"
     refused = {row[:2]: row[2] for row in catalog.execute(query).fetchall()}
-    collectives = read_collectives(catalog, sorted({capture.workload for capture in captures}))
-    for workload, own in itertools.groupby(captures, lambda capture: capture.workload):
-        for run in group_runs(own):
-            row = describe_run(run, refused.get((workload, run.name), 0))
-            ranks = compare_ranks(run, row["complete"], collectives, settings)
-            late = [rank for rank in ranks if rank.get("straggler")]
-            row["straggler_rank"] = min(late, key=lambda r: r["wait_ns"])["rank"] if late else None
-            rows["runs"].append(row | baselines.get((workload, run.name), {}))
-            rows["stragglers"] += ranks
+    runs = {
+        (workload, run.name): run
+        for workload, own in itertools.groupby(captures, lambda capture: capture.workload)
+        for run in group_runs(own)
+    }
+    rows = {key: describe_run(run, refused.get(key, 0)) for key, run in runs.items()}
+    incomplete = {key for key, row in rows.items() if not row["complete"]}
+    compared = ranks.compare_changed_runs(catalog, runs, incomplete, settings)
+    for table in ranks.TABLES:
+        _insert(catalog, table, compared[table.name])
+    query = "SELECT workload, run, arg_min(rank, (wait_ns, rank)) FROM stragglers WHERE straggler"
+    late = {row[:2]: row[2] for row in catalog.execute(f"{query} GROUP BY ALL").fetchall()}
+    return [
+        row | baselines.get(key, {}) | {"straggler_rank": late.get(key)}
+        for key, row in rows.items()
+    ]
 
 
 def _refresh_fleet(catalog: Catalog, decisions: Sequence[Row], settings: AnalysisSettings) -> None:

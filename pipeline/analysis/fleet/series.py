@@ -60,10 +60,13 @@ class Series:
 
 
 def series_id(history: History, subject: Subject) -> str:
-    return digest(tuple(history.context), subject.key, length=16)
+    return digest(history.context.key, subject.key, length=16)
 
 
-def build_series(history: History) -> list[Series]:
+def build_series(history: History, min_runs: int = MIN_SHAPE_RUNS) -> list[Series]:
+    """A shape or a server's kind of step needs `min_runs` runs to get a series."""
+    if history.context.basis == "batch":
+        return _by_batch(history, min_runs)
     shapes = defaultdict(list)
     for name, shape in history.shapes.labels:
         shapes[name].append(shape)
@@ -81,7 +84,7 @@ def build_series(history: History) -> list[Series]:
     steps = [Subject("step", name or "") for name, _ in history.steps.labels]
     return [
         *kernels,
-        *_shapes(history, {subject.kernel_name: subject for subject in subjects}, shapes),
+        *_shapes(history, {subject.kernel_name: subject for subject in subjects}, shapes, min_runs),
         *_replacements(history, kernels),
         *_totals(history),
         *_collapse(history, steps, history.steps),
@@ -99,19 +102,42 @@ def _shapes(
     history: History,
     kernels: Mapping[str | None, Subject],
     shapes: Mapping[str | None, Sequence[str | None]],
+    min_runs: int,
 ) -> list[Series]:
-    readings = history.shapes
-    varies = np.array([len(shapes[name]) > 1 and bool(shape) for name, shape in readings.labels])
-    if not varies.any():
-        return []
-    seen = np.unique(readings.column * len(history.runs) + history.run_of[readings.capture])
-    recurs = np.bincount(seen // len(history.runs), minlength=len(varies)) >= MIN_SHAPE_RUNS
-    wanted = varies & recurs
     subjects = {
         column: kernels[name]._replace(kind="shape", shape=shape)
-        for column, (name, shape) in enumerate(readings.labels)
-        if wanted[column]
+        for column, (name, shape) in enumerate(history.shapes.labels)
+        if len(shapes[name]) > 1 and shape
     }
+    return _recurring(history, subjects, history.shapes, min_runs)
+
+
+def _by_batch(history: History, min_runs: int) -> list[Series]:
+    """A server's sums and medians follow its requests, so only like steps are compared."""
+    classes = dict(history.kernels.labels)
+    kernels = {
+        column: Subject("shape", name or NO_SYMBOL, name, kind, classes[name] == "communication")
+        for column, (name, kind) in enumerate(history.shapes.labels)
+    }
+    steps = {
+        column: Subject("step", kind or "") for column, (kind, _) in enumerate(history.steps.labels)
+    }
+    return [
+        *_recurring(history, kernels, history.shapes, min_runs),
+        *_recurring(history, steps, history.steps, min_runs),
+    ]
+
+
+def _recurring(
+    history: History, subjects: Mapping[int, Subject], readings: Readings, min_runs: int
+) -> list[Series]:
+    """The series of those of the subjects that at least `min_runs` runs have."""
+    if not subjects:
+        return []
+    seen = np.unique(readings.column * len(history.runs) + history.run_of[readings.capture])
+    wanted = np.zeros(len(readings.labels), bool)
+    wanted[list(subjects)] = True
+    wanted &= np.bincount(seen // len(history.runs), minlength=len(wanted)) >= min_runs
     return _collapse(history, subjects, readings.take(wanted[readings.column]))
 
 
@@ -151,7 +177,7 @@ def _totals(history: History) -> Iterator[Series]:
     if len(history.captures) > len(history.runs):
         size = history.context.world_size
         whole = np.array([run.ranks >= max(size, 2) for run in history.runs])[history.run_of]
-        compute = np.array([capture.compute_ns for capture in history.captures]) * whole
+        compute = history.compute * whole
         for series in _per_capture(history, SLOWEST_RANK, compute):
             yield replace(series, value=series.slowest)
 

@@ -67,8 +67,9 @@ def find_slow_hosts(
         for rows, column, episode in _episodes(visits, peers, settings):
             name, shape = history.shapes.labels[peers.columns[column]]
             keys = [("shape", name or NO_SYMBOL, shape), ("kernel", name or NO_SYMBOL, None)]
-            subject = next(known[key] for key in keys if key in known)
-            findings.append(_finding(history, peers, visits, rows, column, episode, subject))
+            # A server's kind of step has no series until it recurs.
+            if subject := next((known[key] for key in keys if key in known), None):
+                findings.append(_finding(history, peers, visits, rows, column, episode, subject))
     floor = settings.min_share_percent / 100
     findings = [f for f in findings if f.lost_share * f.ratio / (f.ratio - 1) >= floor]
     return _one_per_kernel(findings)

@@ -1,9 +1,19 @@
 """Summaries of one capture's kernels, copies and calls."""
 
 from pipeline.analysis.rollup import Rollup
-from pipeline.analysis.rollups import coverage, gpu_time, kernels, latency, markers
+from pipeline.analysis.rollups import (
+    collectives,
+    coverage,
+    gpu_time,
+    kernels,
+    latency,
+    markers,
+    steps,
+)
 from pipeline.model.settings import Settings
 from pipeline.model.tables import rollups as views
+from pipeline.model.tables.collectives import COLLECTIVE_CALLS
+from pipeline.model.tables.steps import STEP_KERNELS, STEP_KINDS, STEPS
 
 
 def _classes(settings: Settings) -> object:
@@ -14,14 +24,24 @@ def _steps(settings: Settings) -> object:
     return settings.analysis.step_markers, settings.analysis.warmup_steps
 
 
+def _both(settings: Settings) -> object:
+    return _classes(settings), _steps(settings)
+
+
+_KERNELS, _MARKERS = ("dispatches",), ("markers",)
+
 ROLLUPS: tuple[Rollup, ...] = (
-    Rollup(views.KERNEL_SUMMARY, ("dispatches",), kernels.kernel_summary, varies_with=_classes),
-    Rollup(views.KERNEL_SHAPES, ("dispatches",), kernels.kernel_shapes),
-    Rollup(views.COLLECTIVES, ("dispatches",), kernels.collectives, varies_with=_classes),
-    Rollup(views.GPU_TIME, ("dispatches",), gpu_time.gpu_time, version=2, varies_with=_classes),
-    Rollup(views.IDLE_GAPS, ("dispatches",), gpu_time.idle_gaps),
-    Rollup(views.LAUNCH_LATENCY, ("api_calls",), latency.launch_latency),
-    Rollup(views.MARKER_RANGES, ("markers",), markers.marker_ranges),
-    Rollup(views.MARKER_TIME, ("markers",), markers.marker_time, varies_with=_steps),
-    Rollup(views.COVERAGE, (), coverage.coverage),
+    Rollup(views.KERNEL_SUMMARY, _KERNELS, kernels.kernel_summary, 2, _classes),
+    Rollup(views.KERNEL_SHAPES, _KERNELS, kernels.kernel_shapes, 2),
+    Rollup(views.COLLECTIVES, _KERNELS, collectives.collectives, 2, _classes),
+    Rollup(COLLECTIVE_CALLS, _KERNELS, collectives.collective_calls, 1, _classes),
+    Rollup(views.GPU_TIME, _KERNELS, gpu_time.gpu_time, 3, _classes),
+    Rollup(views.IDLE_GAPS, _KERNELS, gpu_time.idle_gaps, 2),
+    Rollup(views.LAUNCH_LATENCY, ("api_calls",), latency.launch_latency, 2),
+    Rollup(views.MARKER_RANGES, _MARKERS, markers.marker_ranges, 2, _steps),
+    Rollup(views.MARKER_TIME, _MARKERS, markers.marker_time, 2, _steps),
+    Rollup(STEPS, _MARKERS, steps.steps, 1, _steps),
+    Rollup(STEP_KINDS, _MARKERS, steps.step_kinds, 1, _both),
+    Rollup(STEP_KERNELS, _MARKERS, steps.step_kernels, 1, _steps),
+    Rollup(views.COVERAGE, (), coverage.coverage, 2),
 )

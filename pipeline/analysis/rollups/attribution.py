@@ -48,15 +48,15 @@ def attribute(opened: Ints, closed: Ints, launched: Ints, start: Ints, end: Ints
         order = np.argsort(begins, kind="stable")
         union[ranges] = union_by(groups[order], len(ranges), begins[order], ends[order])
 
-    innermost = _innermost(opened, closed, launched)
-    marked = innermost != MISSING
+    owner = innermost(opened, closed, launched)
+    marked = owner != MISSING
     return Attribution(
         high - low,
         total,
         union,
         projected,
-        sum_by(innermost[marked], len(low), duration[marked]),
-        np.bincount(innermost[marked], minlength=len(low)),
+        sum_by(owner[marked], len(low), duration[marked]),
+        np.bincount(owner[marked], minlength=len(low)),
     )
 
 
@@ -72,7 +72,7 @@ def _pairs(ranges: Array, low: Array, high: Array) -> Iterator[tuple[Array, Arra
             yield ranges[part], groups, np.arange(len(groups)) + offset[groups]
 
 
-def _innermost(opened: Ints, closed: Ints, launched: Ints) -> Array:
+def innermost(opened: Ints, closed: Ints, launched: Ints) -> Array:
     """The last opened of the ranges that are open at each launch, or MISSING."""
     outer = _outlasting(closed)
     found = np.searchsorted(opened, launched, side="right") - 1

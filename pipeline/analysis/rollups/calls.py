@@ -18,6 +18,7 @@ class CallKind(IntEnum):
     GRAPH_LAUNCH = 3
     BEGIN_CAPTURE = 4
     END_CAPTURE = 5
+    DEVICE_SYNC = 6
 
 
 _KINDS = (
@@ -26,12 +27,13 @@ _KINDS = (
     (re.compile(r"(hip|cu)\w*Launch(\w*Kernel|ByPtr)"), CallKind.LAUNCH),
     (re.compile(r"(hip|cu)\w*StreamBeginCapture"), CallKind.BEGIN_CAPTURE),
     (re.compile(r"(hip|cu)\w*StreamEndCapture"), CallKind.END_CAPTURE),
+    (re.compile(r"(hip|cuda)DeviceSynchronize"), CallKind.DEVICE_SYNC),
 )
 
 
 @dataclass(frozen=True)
 class Calls:
-    """The calls that launch something or should have. The rest of the API trace is dropped."""
+    """The calls that launch something, should have, or wait for the GPU. The rest are dropped."""
 
     kind: Array
     tid: Ints
@@ -42,6 +44,7 @@ class Calls:
     """The call of each row of `dispatches`, or MISSING."""
     of_copy: Array
     """The same for `memory_copies`."""
+    of_memset: Array
 
 
 def read_calls(events: Events) -> Calls:
@@ -52,7 +55,9 @@ def read_calls(events: Events) -> Calls:
 
     name = read_names(events, "api_calls", "name")
     kind = np.array([_kind_of(text) for text in name.texts], np.int8)[name.codes]
-    launched = [correlation_ids(events, view) for view in ("dispatches", "memory_copies")]
+    launched = [
+        correlation_ids(events, view) for view in ("dispatches", "memory_copies", "memsets")
+    ]
     owner = find_ids(np.concatenate(launched), column("correlation_id"), kind >= CallKind.LAUNCH)
     del name
 
@@ -69,7 +74,7 @@ def read_calls(events: Events) -> Calls:
         column("start_ns")[rows],
         column("end_ns")[rows],
         read_valid(events, "api_calls")[rows],
-        *np.split(owner, [len(launched[0])]),
+        *np.split(owner, np.cumsum([len(ids) for ids in launched[:-1]])),
     )
     if through_hsa:
         _move_to_enclosing_calls(owner, calls)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pipeline.analysis.events import Events
 from pipeline.analysis.groups import Flags
 from pipeline.analysis.rollups.calls import CallKind, Calls, correlation_ids, find_ids, read_calls
-from pipeline.analysis.rollups.columns import MISSING, build, read_ints
+from pipeline.analysis.rollups.columns import MISSING, build, read_ints, read_valid
 from pipeline.model.display import plural
 from pipeline.model.tables.rollups import COVERAGE
 
@@ -71,16 +71,17 @@ def _check_launches(events: Events, findings: Findings) -> None:
         return
 
     empty = np.ones(len(calls.kind) + 1, bool)
-    empty[calls.of_dispatch] = empty[calls.of_copy] = False
+    empty[calls.of_dispatch] = empty[calls.of_copy] = empty[calls.of_memset] = False
     empty_launches, empty_graphs = int((plain & empty[:-1]).sum()), int((graph & empty[:-1]).sum())
     findings.counts |= {"empty_launches": empty_launches, "empty_graph_launches": empty_graphs}
     if empty_launches:
         findings.gaps.append(f"{empty_launches:,} of {launches:,} kernel launches own no dispatch")
     if empty_graphs:
         findings.gaps.append(f"{empty_graphs:,} of {graphs:,} graph launches own no dispatch")
-    unlinked = int((calls.of_dispatch == MISSING).sum())
-    untraced = f"{unlinked:,} of {findings.dispatches:,} kernels have no traced call"
-    if unlinked * 2 > findings.dispatches:
+    profiled = ~read_valid(events, "dispatches", "leftover")
+    unlinked, kernels = int((calls.of_dispatch[profiled] == MISSING).sum()), int(profiled.sum())
+    untraced = f"{unlinked:,} of {kernels:,} kernels have no traced call"
+    if unlinked * 2 > kernels:
         findings.doubts.append(untraced)
     else:
         agreement = f"each of {plural(launches + graphs, 'launch call')} owns a dispatch"

@@ -13,7 +13,13 @@ from pipeline.analysis.rollups.calls import read_calls
 from pipeline.analysis.rollups.clocks import clock_offset_ns
 from pipeline.analysis.rollups.columns import MISSING, Names, build, read_ints
 from pipeline.analysis.rollups.intervals import holes, union
-from pipeline.analysis.rollups.work import KernelClass, Kernels, read_copies, read_kernels, read_memsets
+from pipeline.analysis.rollups.work import (
+    KernelClass,
+    Kernels,
+    read_copies,
+    read_kernels,
+    read_memsets,
+)
 from pipeline.model.display import duration
 from pipeline.model.tables.rollups import GPU_TIME, IDLE_GAPS
 
@@ -45,8 +51,8 @@ def gpu_time(events: Events) -> pa.Table:
     if offset_ns := events.shared(clock_offset_ns):
         events.warnings.append(
             f"The GPU's clock is at least {duration(abs(offset_ns))} "
-            f"{'ahead of' if offset_ns > 0 else 'behind'} the CPU's, so idle gaps have no cause and "
-            "launches no latency."
+            f"{'ahead of' if offset_ns > 0 else 'behind'} the CPU's, so idle gaps have no cause "
+            "and launches no latency."
         )
     names = [column.name for column in GPU_TIME.own_columns]
     return build(GPU_TIME, {name: [row.get(name) for row in rows] for name in names})
@@ -116,7 +122,9 @@ def _leftovers(events: Events, agent: int) -> dict[str, int]:
     rows = events.shared(read_kernels).leftovers
     if len(rows):
         rows = rows[read_ints(events, "dispatches", "agent")[rows] == agent]
-    total_ns = read_ints(events, "dispatches", "duration_ns")[rows].clip(0).sum() if len(rows) else 0
+    total_ns = (
+        read_ints(events, "dispatches", "duration_ns")[rows].clip(0).sum() if len(rows) else 0
+    )
     return {"leftover_calls": len(rows), "leftover_ns": int(total_ns)}
 
 

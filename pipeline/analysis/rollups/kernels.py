@@ -1,6 +1,5 @@
-"""`kernel_summary`, `kernel_shapes` and `collectives`."""
+"""`kernel_summary` and `kernel_shapes`."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,10 +9,9 @@ from pipeline.analysis.events import Events
 from pipeline.analysis.groups import Array, Distribution, Ints, factorize, first_rows
 from pipeline.analysis.rollups.columns import MISSING, Names, build, ints, null_where
 from pipeline.analysis.rollups.intervals import union_by
-from pipeline.analysis.rollups.work import CLASS_NAMES, KernelClass, Kernels, read_kernels
-from pipeline.model.tables.rollups import COLLECTIVES, KERNEL_SHAPES, KERNEL_SUMMARY, RESOURCES
+from pipeline.analysis.rollups.work import CLASS_NAMES, Kernels, read_kernels
+from pipeline.model.tables.rollups import KERNEL_SHAPES, KERNEL_SUMMARY, RESOURCES
 
-COLLECTIVE_BLOCKS = 256
 _SIZES = [f"{part}_{axis}" for part in ("grid", "workgroup") for axis in ("x", "y", "z", "size")]
 _MIXER = np.int64(0x2545F4914F6CDD1D)
 
@@ -84,25 +82,6 @@ def kernel_shapes(events: Events) -> pa.Table:
             "total_ns": times.total()[timed],
             "median_ns": times.quantile(0.5)[timed],
         },
-    )
-
-
-def collectives(events: Events) -> pa.Table:
-    kernels = events.shared(read_kernels)
-    communicates = kernels.classes == KernelClass.COMMUNICATION
-    rows = np.flatnonzero(communicates[kernels.name.codes]) if communicates.any() else ()
-    if not len(rows):
-        return build(COLLECTIVES, {})
-    sequence, used = factorize(kernels.name.codes[rows])
-    digest = hashlib.sha256(repr([kernels.name.texts[code] for code in used]).encode())
-    digest.update(sequence.astype("<i4").tobytes())
-    blocks = min(len(rows), COLLECTIVE_BLOCKS)
-    durations = np.add.reduceat(
-        kernels.end[rows] - kernels.start[rows], np.arange(blocks) * len(rows) // blocks
-    )
-    return build(
-        COLLECTIVES,
-        {"calls": [len(rows)], "sequence": [digest.hexdigest()[:16]], "durations_ns": [durations]},
     )
 
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 from pipeline.analysis.events import Events
 from pipeline.analysis.groups import Distribution, first_rows, max_by, sum_by
 from pipeline.analysis.rollups.calls import read_calls
+from pipeline.analysis.rollups.clocks import clock_offset_ns
 from pipeline.analysis.rollups.columns import MISSING, Names, build, null_where
 from pipeline.analysis.rollups.work import read_kernels
 from pipeline.model.tables.rollups import LAUNCH_LATENCY
@@ -34,6 +35,12 @@ def launch_latency(events: Events) -> pa.Table:
     api = Distribution.of(name, count, returned - called)
 
     rows = np.flatnonzero(api.counts)
+    across_clocks = {
+        "queued": queue.counts[rows],
+        "queue_median_ns": null_where(queue.empty[rows], queue.quantile(0.5)[rows]),
+        "queue_max_ns": null_where(queue.empty[rows], queue.largest()[rows]),
+        "latency_median_ns": latency[rows],
+    }
     return build(
         LAUNCH_LATENCY,
         {
@@ -42,10 +49,7 @@ def launch_latency(events: Events) -> pa.Table:
             "dispatches": sum_by(name, count, owned[launches])[rows],
             "api_total_ns": api.total()[rows],
             "api_median_ns": api.quantile(0.5)[rows],
-            "queued": queue.counts[rows],
-            "queue_median_ns": null_where(queue.empty[rows], queue.quantile(0.5)[rows]),
-            "queue_max_ns": null_where(queue.empty[rows], queue.largest()[rows]),
-            "latency_median_ns": latency[rows],
             "shorter_than_call": shorter[rows],
+            **({} if events.shared(clock_offset_ns) else across_clocks),
         },
     )

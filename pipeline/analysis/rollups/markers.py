@@ -1,42 +1,21 @@
 """`marker_ranges` and `marker_time`: GPU time by marker."""
 
-import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pipeline.analysis.events import Events
-from pipeline.analysis.groups import Array, Floats, Ints, factorize, order_by, sum_by
-from pipeline.analysis.rollups.attribution import Attribution, attribute
-from pipeline.analysis.rollups.calls import correlation_ids, find_ids, read_calls
-from pipeline.analysis.rollups.columns import (
-    MISSING,
-    Names,
-    build,
-    names,
-    null_where,
-    read_ints,
-    read_names,
-    read_valid,
-)
-from pipeline.analysis.rollups.work import read_copies, read_kernels
-from pipeline.model.settings.analysis import AnalysisSettings
+from pipeline.analysis.groups import Array, Flags, Floats, Ints, factorize, order_by, sum_by
+from pipeline.analysis.rollups.attribution import Attribution, attribute, innermost
+from pipeline.analysis.rollups.columns import MISSING, build, null_where
+from pipeline.analysis.rollups.ranges import Launches, Ranges, read_launches, read_ranges
 from pipeline.model.tables.rollups import MARKER_RANGES, MARKER_TIME
 
 UNMARKED = "(unmarked)"
-
-
-@dataclass(frozen=True)
-class Ranges:
-    """In order of start, outer first."""
-
-    name: Names
-    tid: Ints
-    start: Ints
-    end: Ints
-    correlation_id: Ints
+_INCLUSIVE = ("operations", "total_ns", "union_ns", "projected_ns")
+_EXCLUSIVE = ("exclusive_ns", "exclusive_operations")
 
 
 @dataclass(frozen=True)
@@ -50,9 +29,9 @@ class Marked:
 
 
 def marker_ranges(events: Events) -> pa.Table:
-    marked = events.shared(_mark)
+    marked = events.shared(mark)
     ranges = marked.ranges
-    gpu_columns = ("operations", "total_ns", "union_ns", "projected_ns", "exclusive_ns")
+    gpu_columns = (*_INCLUSIVE, "exclusive_ns")
     return build(
         MARKER_RANGES,
         {
@@ -66,19 +45,15 @@ def marker_ranges(events: Events) -> pa.Table:
 
 
 def marker_time(events: Events) -> pa.Table:
-    marked = events.shared(_mark)
+    marked = events.shared(mark)
     ranges, work = marked.ranges, marked.work
-    name = _fold_numbers(ranges.name)
-    groups, used = factorize(name.codes)
-    texts, count = [name.texts[code] for code in used], len(used)
-    duration = ranges.end - ranges.start
-    steps = _step_times(
-        groups, texts, np.maximum(duration, work.projected_ns), events.settings.analysis
-    )
+    groups, used = factorize(ranges.folded.codes)
+    texts, count = [ranges.folded.texts[code] for code in used], len(used)
+    steps = _step_times(marked, groups, count, events.settings.analysis.warmup_steps)
     columns = {
         "name": texts,
         "ranges": np.bincount(groups, minlength=count).tolist(),
-        "cpu_ns": sum_by(groups, count, duration).tolist(),
+        "cpu_ns": sum_by(groups, count, ranges.end - ranges.start).tolist(),
         "step_ns": [None if np.isnan(step) else step for step in steps.tolist()],
     }
     if marked.linked:
@@ -99,71 +74,73 @@ def marker_time(events: Events) -> pa.Table:
     return build(MARKER_TIME, columns)
 
 
-def _mark(events: Events) -> Marked:
-    ranges = _read_ranges(events)
-    tid, launched, start, end = _read_work(events, ranges)
+def mark(events: Events) -> Marked:
+    ranges, launches = events.shared(read_ranges), events.shared(read_launches)
     work = Attribution(*(np.zeros(len(ranges.tid), np.int64) for _ in fields(Attribution)))
-    linked = launched != MISSING
+    linked = launches.launched != MISSING
+    unmarked = linked.copy()
+    is_stepping = np.isin(launches.tid, factorize(ranges.tid[ranges.is_step])[1])
+    from_helpers = linked & ~is_stepping
+    for mine, own in _threads(ranges, launches):
+        if len(rows := _in_order(launches, linked & own)):
+            _copy(_attribute(ranges, mine, launches, rows), work, mine, _INCLUSIVE + _EXCLUSIVE)
+            if ranges.is_step.any() and not ranges.is_step[mine].any():
+                found = innermost(ranges.start[mine], ranges.end[mine], launches.launched[rows])
+                unmarked[rows[found != MISSING]] = False
+    if ranges.is_step.any() and from_helpers.any():
+        _add_to_steps(ranges, launches, work, from_helpers, unmarked)
+    total_ns = int((launches.end - launches.start).sum())
+    return Marked(ranges, work, bool(linked.any()), len(linked), total_ns)
+
+
+def _add_to_steps(
+    ranges: Ranges, launches: Launches, work: Attribution, from_helpers: Flags, unmarked: Flags
+) -> None:
+    """A step also owns the work of threads that have no steps, such as PyTorch's autograd."""
+    steps = np.flatnonzero(ranges.is_step)
+    helpers = np.flatnonzero(from_helpers)
+    place = innermost(ranges.start[steps], ranges.end[steps], launches.launched[helpers])
+    helpers, owner = helpers[place != MISSING], steps[place[place != MISSING]]
+    for mine, own in _threads(ranges, launches):
+        if len(mine := mine[ranges.is_step[mine]]):
+            own[helpers[ranges.tid[owner] == ranges.tid[mine[0]]]] = True
+            rows = _in_order(launches, own & (launches.launched != MISSING))
+            _copy(_attribute(ranges, mine, launches, rows), work, mine, _INCLUSIVE)
+    helpers, owner = helpers[unmarked[helpers]], owner[unmarked[helpers]]
+    np.add.at(work.exclusive_ns, owner, launches.end[helpers] - launches.start[helpers])
+    np.add.at(work.exclusive_operations, owner, 1)
+
+
+def _threads(ranges: Ranges, launches: Launches) -> Iterator[tuple[Array, Flags]]:
+    """For each thread that has ranges: those ranges, and which work it launched."""
     for thread in factorize(ranges.tid)[1]:
-        rows = np.flatnonzero(linked & (tid == thread))
-        if not len(rows):
-            continue
-        rows = rows[np.argsort(launched[rows], kind="stable")]
-        mine = np.flatnonzero(ranges.tid == thread)
-        found = attribute(
-            ranges.start[mine], ranges.end[mine], launched[rows], start[rows], end[rows]
-        )
-        for field in fields(Attribution):
-            getattr(work, field.name)[mine] = getattr(found, field.name)
-    return Marked(ranges, work, bool(linked.any()), len(start), int((end - start).sum()))
+        yield np.flatnonzero(ranges.tid == thread), launches.tid == thread
 
 
-def _read_ranges(events: Events) -> Ranges:
-    columns = ("tid", "start_ns", "end_ns", "correlation_id")
-    tid, start, end, correlation_id = (read_ints(events, "markers", name) for name in columns)
-    rows = np.flatnonzero(read_valid(events, "markers") & (end > start))
-    rows = rows[np.lexsort((-end[rows], start[rows]))]
-    name = read_names(events, "markers", "name").take(rows)
-    return Ranges(name, tid[rows], start[rows], end[rows], correlation_id[rows])
+def _in_order(launches: Launches, chosen: Flags) -> Array:
+    rows = np.flatnonzero(chosen)
+    return rows[np.argsort(launches.launched[rows], kind="stable")]
 
 
-def _read_work(events: Events, ranges: Ranges) -> tuple[Ints, Ints, Ints, Ints]:
-    """The launching thread, launch time, start and end of every kernel and copy."""
-    kernels, copies = events.shared(read_kernels), events.shared(read_copies)
-    start = np.concatenate([kernels.start, copies.start])
-    end = np.concatenate([kernels.end, copies.end])
-    if events.has("api_calls"):
-        calls = events.shared(read_calls)
-        owner = np.concatenate([calls.of_dispatch[kernels.rows], calls.of_copy[copies.rows]])
-        tid, launched = calls.tid, np.where(calls.valid, calls.start, MISSING)
-    else:
-        # With no call traced around it, work can carry the id of the range that is open.
-        ids = [
-            correlation_ids(events, "dispatches")[kernels.rows],
-            correlation_ids(events, "memory_copies")[copies.rows],
-        ]
-        owner = find_ids(np.concatenate(ids), ranges.correlation_id)
-        tid, launched = ranges.tid, ranges.start
-    return np.append(tid, MISSING)[owner], np.append(launched, MISSING)[owner], start, end
+def _attribute(ranges: Ranges, mine: Array, launches: Launches, rows: Array) -> Attribution:
+    work = (column[rows] for column in (launches.launched, launches.start, launches.end))
+    return attribute(ranges.start[mine], ranges.end[mine], *work)
 
 
-def _fold_numbers(name: Names) -> Names:
-    texts = pa.array(name.texts, pa.string())
-    folded = pc.replace_substring_regex(texts, r"#?\b\d+\b", "#")
-    folded = pc.replace_substring_regex(folded, r"(?i)(step|iter|iteration)(_?)\d+$", r"\1\2#")
-    distinct = names([folded.dictionary_encode()])
-    return distinct.take(name.codes)
+def _copy(source: Attribution, target: Attribution, rows: Array, names: Sequence[str]) -> None:
+    for name in names:
+        getattr(target, name)[rows] = getattr(source, name)
 
 
-def _step_times(
-    groups: Array, texts: list[str | None], length: Ints, settings: AnalysisSettings
-) -> Floats:
-    medians = np.full(len(texts), np.nan)
-    is_step = [bool(text and re.search(settings.step_markers, text)) for text in texts]
-    if any(is_step):
-        order = order_by(groups, len(texts))
-        bounds = np.searchsorted(groups[order], np.arange(len(texts) + 1))
-        for group in np.flatnonzero(is_step):
-            steps = length[order[bounds[group] : bounds[group + 1]]]
-            medians[group] = np.median(steps[min(settings.warmup_steps, len(steps) - 1) :])
+def _step_times(marked: Marked, groups: Array, count: int, warmup_steps: int) -> Floats:
+    """By group. A server's steps are too unlike for one figure: `step_kinds` has theirs."""
+    ranges, medians = marked.ranges, np.full(count, np.nan)
+    timed = ranges.is_step & ~np.isin(ranges.name.codes, list(ranges.batches))
+    if marked.work.operations[timed].any():
+        timed &= marked.work.operations > 0
+    rows = np.flatnonzero(timed)
+    rows = rows[order_by(groups[rows], count)]
+    length: Ints = np.maximum(ranges.end - ranges.start, marked.work.projected_ns)
+    for own in np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1) if len(rows) else ():
+        medians[groups[own[0]]] = np.median(length[own[min(warmup_steps, len(own) - 1) :]])
     return medians

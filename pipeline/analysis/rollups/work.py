@@ -33,7 +33,7 @@ def classify(name: str | None, settings: AnalysisSettings) -> KernelClass:
 
 @dataclass(frozen=True)
 class LeftOut:
-    """Dispatches that enter no statistic."""
+    """Dispatches that are counted, but enter no statistic. Leftovers are not even counted."""
 
     name: Array
     agent: Ints
@@ -63,11 +63,13 @@ class Kernels:
     left_out: LeftOut
     name_of_row: Array
     """The name of every row of `dispatches`, in its own order."""
+    leftovers: Array
+    """The rows of `dispatches` that were queued before profiling began."""
 
 
 @dataclass(frozen=True)
 class Copies:
-    """The memory copies with valid times, in order of start."""
+    """The memory copies or the memsets with valid times, in order of start, without leftovers."""
 
     rows: Array | slice
     source: Ints
@@ -79,8 +81,9 @@ class Copies:
 def read_kernels(events: Events) -> Kernels:
     valid = read_valid(events, "dispatches")
     sound = valid & ~read_valid(events, "dispatches", "overrun")
+    leftover = read_valid(events, "dispatches", "leftover")
     start = read_ints(events, "dispatches", "start_ns")
-    rows, bad = by_start(start, sound), np.flatnonzero(~sound)
+    rows, bad = by_start(start, sound & ~leftover), np.flatnonzero(~sound & ~leftover)
 
     def split(column: Array) -> tuple[Array, Array]:
         return column[rows], column[bad]
@@ -91,13 +94,24 @@ def read_kernels(events: Events) -> Kernels:
     name = read_names(events, "dispatches", "kernel_name")
     classes = np.array([classify(text, events.settings.analysis) for text in name.texts], np.int8)
     left_out = LeftOut(name.codes[bad], bad_agent, valid[bad], bad_end - bad_start)
-    return Kernels(rows, name.take(rows), agent, start, end, classes, left_out, name.codes)
+    leftovers = np.flatnonzero(leftover)
+    return Kernels(
+        rows, name.take(rows), agent, start, end, classes, left_out, name.codes, leftovers
+    )
 
 
 def read_copies(events: Events) -> Copies:
-    columns = ("src_agent", "dst_agent", "start_ns", "end_ns")
-    source, target, start, end = (read_ints(events, "memory_copies", name) for name in columns)
-    rows = by_start(start, read_valid(events, "memory_copies"))
+    return _read_transfers(events, "memory_copies", "src_agent", "dst_agent")
+
+
+def read_memsets(events: Events) -> Copies:
+    return _read_transfers(events, "memsets", "agent", "agent")
+
+
+def _read_transfers(events: Events, view: str, *agents: str) -> Copies:
+    columns = (*agents, "start_ns", "end_ns")
+    source, target, start, end = (read_ints(events, view, name) for name in columns)
+    rows = by_start(start, read_valid(events, view) & ~read_valid(events, view, "leftover"))
     return Copies(rows, source[rows], target[rows], start[rows], end[rows])
 
 

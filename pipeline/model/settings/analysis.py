@@ -10,7 +10,11 @@ from pipeline.model.settings.section import Section
 class AnalysisSettings(Section):
     """The `[analysis]` section."""
 
-    communication_kernels: str = r"(?i)nccl|rccl|msccl|cross_device_reduce"
+    communication_kernels: str = (
+        r"(?i)nccl|rccl|msccl|cross_device_reduce|quickreduce|deep_ep::|\bEp(Dispatch|Combine)"
+        r"|^(?!triton_)[^<(]*(?<![a-z])((one|two)_?shot_?)?"
+        r"(all_?reduce|all_?gather(?!_copy)|reduce_?scatter|all_?to_?all)"
+    )
     """Kernels whose name this regular expression finds are communication."""
     copy_kernels: str = r"^__amd_rocclr_copyBuffer"
     """Other kernels that this one finds are copies. The rest are compute."""

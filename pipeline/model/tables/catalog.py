@@ -44,6 +44,7 @@ CAPTURES = Table(
         Column("revision", INT, "Revision of its manifest, from 1."),
         Column("ingested_at", INSTANT, "When it first entered the lake."),
         Column("archived_to", TEXT, "The archive that holds its events, once they were dropped."),
+        Column("reader_version", INT, "The version of the reader that read it."),
     ),
 )
 

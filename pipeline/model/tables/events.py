@@ -32,7 +32,9 @@ GRAPH = (
     Column("graph_exec_id", INT, "The executable graph that it belongs to."),
     Column("graph_node_id", INT, "Its node in that graph."),
 )
-LEFTOVER = Column("leftover", BOOL, "It was queued before profiling began, and is in no summary.")
+LEFTOVER = Column(
+    "leftover", BOOL, "It was queued before profiling began, and is in no summary.", default="false"
+)
 CODE_PLACE = (
     Column("function", NAME, "Function name."),
     Column("file", NAME, "Source file."),
@@ -73,7 +75,7 @@ DISPATCHES = Table(
         Column("kernel_name", NAME, "The kernel, spelt alike across profilers."),
         AGENT,
         *SPAN,
-        Column("overrun", BOOL, "It ends over 1 ms after the next on its queue starts."),
+        Column("overrun", BOOL, "It ends over 1 ms after a later launch on its queue starts."),
         CORRELATION,
         Column("grid_size", INT, "Work-items in the grid."),
         Column("workgroup_size", INT, "Work-items in a workgroup."),

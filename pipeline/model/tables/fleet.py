@@ -29,7 +29,7 @@ KIND = Column(
 SUBJECT = (
     Column("name", TEXT, "What to call it: the kernel, the class, the step marker or the total."),
     Column("kernel_name", TEXT, "The kernel; NULL for a class, a step or a total."),
-    Column("shape", TEXT, "As in `kernel_shapes`; NULL across shapes."),
+    Column("shape", TEXT, "As in `kernel_shapes`, or a server's `step_kind`; NULL across shapes."),
     Column("gpu_model", TEXT, "As in `runs.gpu_models`."),
     Column("world_size", INT, "Ranks in the job; 1 if none is recorded."),
     Column("mode", TEXT, "How it was collected: `trace`, `counters` or `sampling`."),
@@ -53,7 +53,7 @@ RUNS = Table(
         Column("refused", INT, "Its sources in `quarantine`."),
         Column("complete", BOOL, "False if a rank is missing or a source was refused."),
         Column("coverage", TEXT, "The worst `coverage.verdict` of its captures."),
-        Column("gpu_time_ns", FLOAT, "Summed kernel time, the median over its ranks."),
+        Column("gpu_time_ns", FLOAT, "Summed kernel time: the median rank's, over all stages."),
         Column("baseline_runs", INT, "Earlier comparable runs; NULL if it is in no series."),
         Column(
             "ratio",
@@ -68,8 +68,8 @@ RUNS = Table(
 STRAGGLERS = Table(
     "stragglers",
     Role.CATALOG,
-    "One row per rank of a run with several. The rank that arrives last at a collective spends "
-    "the least time in it.",
+    "One row per rank of a run with several, for each window that was profiled. The rank that "
+    "arrives last at a collective spends the least time in it.",
     (
         WORKLOAD,
         RUN,
@@ -79,10 +79,10 @@ STRAGGLERS = Table(
         Column("compute_ns", INT, "As in `gpu_time`."),
         Column("compute_ratio", FLOAT, "That over the median rank's; NULL in an incomplete run."),
         Column("communication_ns", INT, "As in `gpu_time`."),
-        Column("wait_ns", INT, "Time in collectives beyond the quickest rank's, if they match."),
+        Column("wait_ns", INT, "Time in collectives beyond the quickest of their group."),
         Column("last_share", FLOAT, "The part of the collectives at which it arrived last."),
         Column("straggler", BOOL, "Whether the others waited for it; NULL if that is unknown."),
-        Column("note", TEXT, "Why it is unknown."),
+        Column("note", TEXT, "Why it is unknown, or why a late rank is not blamed."),
     ),
 )
 
@@ -106,6 +106,8 @@ SERIES = Table(
         Column("level_ns", FLOAT, "Median of up to 30 points since the last confirmed change."),
         Column("noise", FLOAT, "Run-to-run spread as a fraction; NULL on a short series."),
         Column("share", FLOAT, "Its usual part of a run's GPU time."),
+        Column("stage", TEXT, "`prefill` or `decode`, where each was profiled into its own file."),
+        Column("basis", TEXT, "`run`, `batch` for a server, or `superseded` for outdated results."),
     ),
 )
 

@@ -1,6 +1,7 @@
 """Views that summarize one capture.
 
-Rows with invalid times and overrun dispatches are counted, but enter no statistic.
+Rows with invalid times and overrun dispatches are counted, but enter no statistic. Leftovers are
+counted in `gpu_time` alone.
 """
 
 import pyarrow as pa
@@ -76,15 +77,18 @@ GPU_TIME = Table(
         Column("total_ns", INT, "Summed kernel duration."),
         Column("union_ns", INT, "Time during which at least one kernel ran."),
         Column("span_ns", INT, "From the first kernel's start to the last one's end."),
-        Column("window_ns", INT, "The same span over kernels and memory copies."),
-        Column("compute_ns", INT, "Time during which a compute kernel ran."),
+        Column("window_ns", INT, "The same span over kernels, memory copies and memsets."),
+        Column("compute_ns", INT, "Time during which a compute kernel or a memset ran."),
         Column("exposed_communication_ns", INT, "Communication that no compute hid."),
         Column("exposed_copy_ns", INT, "Copying that no compute or communication hid."),
         Column("idle_ns", INT, "Time in the window when this process ran nothing on the GPU."),
         Column("communication_ns", INT, "Time during which a communication kernel ran."),
         Column("communication_overlap", FLOAT, "The part of that hidden; NULL if there is none."),
-        Column("host_wait_ns", INT, "Idle time before a late launch; NULL without an API trace."),
+        Column("host_wait_ns", INT, "Idle time before a late launch; NULL if that is unknown."),
         *LEFT_OUT,
+        Column("leftover_calls", INT, "Kernels queued before profiling began. `calls` omits them."),
+        Column("leftover_ns", INT, "Their summed duration."),
+        Column("memset_ns", INT, "The part of `compute_ns` during which only memsets ran."),
     ),
 )
 
@@ -95,7 +99,7 @@ IDLE_GAPS = Table(
     (
         AGENT,
         Column("cause", NAME, "`host_wait`, `kernel_wait`, `other` or `unknown`."),
-        Column("next_name", NAME, "The kernel that ended them, or `(memory copy)`."),
+        Column("next_name", NAME, "The kernel that ended them, `(memory copy)` or `(memset)`."),
         Column("gaps", INT, "How many."),
         Column("total_ns", INT, "Their summed length."),
         Column("longest_ns", INT, "The longest."),
@@ -155,7 +159,7 @@ MARKER_TIME = Table(
             "step_ns",
             FLOAT,
             "For a step marker, the median after warm-up of a range's CPU or projected time, "
-            "whichever is longer.",
+            "whichever is longer. NULL for a server's steps: see `step_kinds`.",
         ),
     ),
 )
@@ -163,7 +167,7 @@ MARKER_TIME = Table(
 COLLECTIVES = Table(
     "collectives",
     Role.ROLLUP,
-    "One row per capture that ran communication kernels: what `stragglers` matches across ranks.",
+    "One row per capture that ran communication kernels. `collective_calls` has each of them.",
     (
         Column("calls", INT, "Communication kernels."),
         Column("sequence", NAME, "A hash of their names in order of start."),

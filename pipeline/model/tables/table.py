@@ -40,6 +40,8 @@ class Column:
     doc: str
     rising: bool = False
     """Times and ids that mostly rise. Parquet keeps their range, so a query can skip row groups."""
+    default: str = "NULL"
+    """Its value, as SQL, in files that were written before the column existed."""
 
 
 CAPTURE_ID = Column("capture_id", NAME, "The capture; see `captures`.")
