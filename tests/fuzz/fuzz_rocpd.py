@@ -84,8 +84,18 @@ def table_seed():
         return {"t.db": db.serialize()}
 
 
+def replayed_with_kfd():
+    groups = "pmc: SQ_WAVES\npmc: SQ_WAVES"
+    environment = {"ROCPROF_KERNEL_REPLAY": "1", "ROCPROF_COUNTER_GROUPS": groups}
+    process = training_step(environment=environment)
+    process.call("fault", 10, 20, category="KFD_PAGE_FAULT", extdata='{"address":1,"agent_id":21}')
+    process.counter("KFD_PAGE_FAULT", len(process.tables["event"]), 1.0)
+    process.sample("omp_thread_begin", 30, process.event("OMPT"))
+    return process
+
+
 def database_seeds():
-    for process in (*map(training_step, LAYOUTS), with_later_records()):
+    for process in (*map(training_step, LAYOUTS), with_later_records(), replayed_with_kfd()):
         with tempfile.TemporaryDirectory() as folder:
             yield {"a.db": process.save(Path(folder) / "a.db", PAGE_BYTES).read_bytes()}
 

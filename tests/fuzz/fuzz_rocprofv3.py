@@ -11,7 +11,7 @@ from pipeline.formats.rocprofv3 import READERS
 from tests.fuzz.driver import Target, main
 from tests.support import rocprofv3_json
 from tests.support.reading import read_folder
-from tests.support.rocprofv3 import ORIGIN_NS, Process, as_converted, write_pc_samples
+from tests.support.rocprofv3 import ORIGIN_NS, Call, Process, as_converted, write_pc_samples
 
 _ODD_VALUES = (None, True, -1, 0, 2**63, 2**64 - 1, 1.5, "", "x", [], {}, [{}], [None], {"a": []})
 
@@ -45,9 +45,18 @@ def csv_seeds():
         _files(write_pc_samples),
         _files(lambda p: p.streamed_counters({"SQ_WAVES[XCC: 1, SE: 2, Instance: 3]": 4})),
         _files(lambda p: as_converted(p.api_calls(["hipMalloc", "hipFree"]), ["a-1", "b-2"])),
+        _files(lambda p: (p.kernels(["gemm"]), p.counters(["gemm"]), p.api_calls(["a"], "new"))),
+        _files(lambda p: p.api_calls([Call("fault", domain="KFD_PAGE_FAULT"), "hipFree"])),
     ]
     with_config = {**direct[5], "4242_config.json": json.dumps(config).encode()}
     return [*direct, with_config, _resaved(direct[0], "utf-16"), _resaved(direct[3], "utf-8-sig")]
+
+
+def _add_replay_and_kfd(tool):
+    tool["callback_records"]["counter_collection"] *= 2
+    tool["buffer_records"]["kernel_dispatch"] *= 2
+    fault = {"kind": 1, "operation": 0, "timestamp": 5, "address": {"handle": 4096}}
+    tool["buffer_records"]["kfd"] = [fault, {"start_timestamp": 6, "end_timestamp": 7}]
 
 
 def json_seeds():
@@ -70,6 +79,7 @@ def json_seeds():
         seed(rocprofv3_json.add_pc_samples),
         seed(rocprofv3_json.add_streamed_counters),
         seed(rocprofv3_json.add_summary),
+        seed(_add_replay_and_kfd, kernels=["gemm"], counters=["gemm"]),
     ]
 
 
