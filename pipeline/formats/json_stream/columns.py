@@ -56,7 +56,7 @@ class Shredder:
         if rows < 0:
             raise Malformed("the text is not valid JSON", ~rows)
         absences = tokens[:, :rows, 1] == 0
-        missing = absences.sum(axis=1).tolist()
+        missing = [np.count_nonzero(absent) for absent in absences]
         columns = {}
         for name, field in self._fields.items():
             slot = self._slots[field.path]

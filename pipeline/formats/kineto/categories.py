@@ -1,11 +1,13 @@
 """Decides what each event is: GPU work, a copy, a wait, a host event or an annotation."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.formats.records import hip
-from pipeline.formats.records.texts import Column, encoded, matches
+from pipeline.formats.records.texts import Column, encoded
 
 VIEWS = ("api_calls", "operators", "markers", "dispatches", "memory_copies", "memsets")
 WAIT, FRAME, ANNOTATION, UNREAD = "wait", "frame", "annotation", "unread"
@@ -59,14 +61,21 @@ def roles(events: pa.Table) -> pa.DictionaryArray:
 
     has_no_grid = events["grid_x"].is_null().to_numpy()
     if len(rows := np.flatnonzero((role == _CODES["dispatches"]) & has_no_grid)):
+        rows = rows[~_has(events["kind"].take(rows), "^Dispatch")]
+    if len(rows):
         names, writers = encoded(events["name"].take(rows)), category.take(rows)
-        is_no_dispatch = ~_has(events["kind"].take(rows), "^Dispatch")
         for writer, commands in _COMMANDS.items():
             for other, pattern in commands.items():
-                is_other = is_no_dispatch & _has(writers, writer) & _has(names, pattern)
-                role[rows[is_other]] = _CODES[other]
+                role[rows[_has(writers, writer) & _has(names, pattern)]] = _CODES[other]
     return pa.DictionaryArray.from_arrays(role, list(_CODES))
 
 
+def with_role(roles: pa.DictionaryArray, role: str) -> pa.Array:
+    return pa.array(roles.indices.to_numpy() == _CODES[role])
+
+
 def _has(texts: Column, pattern: str) -> NDArray[np.bool_]:
-    return np.asarray(matches(texts, pattern))
+    """These columns have few distinct values, so Arrow would spend its time compiling."""
+    coded = encoded(texts)
+    found = [re.search(pattern, text) is not None for text in coded.dictionary.to_pylist()]
+    return np.array([*found, False])[np.asarray(coded.indices.fill_null(len(found)))]

@@ -122,10 +122,12 @@ class Events:
         self.seen.update(present)
         _count_into(self.categories, category)
         if categories.UNREAD in present:
-            _count_into(self.unread, category.filter(matches(roles, f"^{categories.UNREAD}$")))
+            _count_into(
+                self.unread, category.filter(categories.with_role(roles, categories.UNREAD))
+            )
         self.has_control_characters |= _has_control_character(table["name"])
         for view in filter(present.__contains__, categories.VIEWS):
-            chosen = matches(roles, f"^{view}$")
+            chosen = categories.with_role(roles, view)
             more = ["link", *_CALL_NUMBERS] if view == "api_calls" else []
             rows = table.select(list(dict.fromkeys([*_KEPT[view], *more, "rank"]))).filter(chosen)
             rows = rows.set_column(0, "name", encoded(rows["name"]))
