@@ -160,13 +160,15 @@ def _revise(
     )
     earlier = tuple(copy for copy in old.sources if kept or copy.paths() - arrival.file_paths)
     origin = old if poorer else built
+    # Views that were kept are still an earlier reader's work.
+    has_old_rows = kept and old.format == built.format
     revised = built.revised(
         "grew",
         ingested_at=old.ingested_at,
         sources=earlier + built.sources,
         source=origin.source,
         format=origin.format,
-        reader_version=origin.reader_version,
+        reader_version=(old if has_old_rows else origin).reader_version,
         richness=origin.richness,
     )
     return revised, f"revision {old.revision + 1}: it has more than was ingested before"
