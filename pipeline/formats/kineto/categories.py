@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.formats.records import hip
-from pipeline.formats.records.texts import Column, encoded
+from pipeline.formats.records.texts import Column, encoded, matches
 
 VIEWS = ("api_calls", "operators", "markers", "dispatches", "memory_copies", "memsets")
 WAIT, FRAME, ANNOTATION, UNREAD = "wait", "frame", "annotation", "unread"
@@ -40,6 +40,7 @@ _COMMANDS = {
     },
     "^mtia_": {WAIT: r"^event_(record|wait)", "memory_copies": r"^dma_request$"},
 }
+_ANY_COMMAND = "|".join(name for commands in _COMMANDS.values() for name in commands.values())
 
 
 def role_of(category: str) -> str:
@@ -61,7 +62,8 @@ def roles(events: pa.Table) -> pa.DictionaryArray:
 
     has_no_grid = events["grid_x"].is_null().to_numpy()
     if len(rows := np.flatnonzero((role == _CODES["dispatches"]) & has_no_grid)):
-        rows = rows[~_has(events["kind"].take(rows), "^Dispatch")]
+        is_named_so = np.asarray(matches(events["name"].take(rows), _ANY_COMMAND))
+        rows = rows[is_named_so & ~_has(events["kind"].take(rows), "^Dispatch")]
     if len(rows):
         names, writers = encoded(events["name"].take(rows)), category.take(rows)
         for writer, commands in _COMMANDS.items():
