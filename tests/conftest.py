@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from pipeline import Lake
 from tests.support.cli import Roclake
 from tests.support.needs import SHARED, require
+from tests.support.release import Release
 from tests.support.s3 import S3Server, seaweedfs
 from tests.support.s3_proxy import Proxy, proxy_to
 
@@ -45,6 +46,12 @@ def shared() -> Path:
     """The folder of real captures beside the checkout."""
     require(SHARED.is_dir(), f"real captures in {SHARED}")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory) -> Release:
+    """The command line of the first release."""
+    return Release(tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture

@@ -110,7 +110,7 @@ def _baselines(
         cause = f"the lake has no baseline like the new captures, whose {unlike}"
         remedy = "Capture and label them as the baseline was"
         if last["basis"] == "superseded" or (wanted["stage"] and not last["stage"]):
-            remedy = "An earlier version read the baseline: run `roclake reingest` on it"
+            remedy = "An earlier version read the baseline: run `roclake publish` or `reingest`"
         raise AnalysisRefused(workload, cause, remedy)
     histories = read_histories(lake, (c for c in usable if c.context in contexts))
     return {history.context: history for history in histories}

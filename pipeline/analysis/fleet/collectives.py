@@ -107,7 +107,8 @@ class Group:
         return bool(np.median(spread) <= max(_TOGETHER_NS, latency / 4))
 
     def _apart_on_one_host(self) -> bool:
-        for host in set(filter(None, self.hosts)):
+        """Ranks of no known host count as one host's if they ran at the same time."""
+        for host in set(self.hosts):
             rows = np.flatnonzero([own == host for own in self.hosts])
             at_once = self.starts[rows, 0].max() < self.starts[rows, -1].min()
             if len(rows) > 2 and at_once and not self._end_together(rows):

@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from pipeline.analysis.fleet.collectives import groups_of, read_members, summarize
+from pipeline.analysis.fleet.collectives import Member, groups_of, read_members, summarize
 from pipeline.analysis.fleet.history import Capture, Run, digest
 from pipeline.analysis.fleet.stragglers import compare_ranks
 from pipeline.model.settings.analysis import AnalysisSettings
@@ -21,6 +21,7 @@ from pipeline.model.tables.table import TEXT, Column, Role, Table
 
 Row = dict[str, Any]
 RunKey = tuple[str, str]
+Members = Mapping[str, Sequence[Member]]
 
 MATCHED_RUNS = Table(
     "_matched_runs",
@@ -66,7 +67,7 @@ def compare_changed_runs(
         for key in keys:
             place = {"workload": key[0], "run": key[1]}
             all_groups = []
-            for ranks in _windows(runs[key]):
+            for ranks in _windows(runs[key], members):
                 groups = groups_of(ranks, members)
                 rows[STRAGGLERS.name] += compare_ranks(
                     ranks, groups, key not in incomplete, settings
@@ -93,7 +94,7 @@ def _drop_outdated(
     return [key for key, signature in signatures.items() if held.get(key) != signature]
 
 
-def _windows(run: Run) -> Iterator[list[Capture]]:
+def _windows(run: Run, members: Members) -> Iterator[list[Capture]]:
     """One capture of each rank, for each stage or profiler cycle that the run recorded."""
     by_stage: dict[str | None, dict[object, list[Capture]]] = defaultdict(lambda: defaultdict(list))
     for capture in run.captures:
@@ -101,7 +102,7 @@ def _windows(run: Run) -> Iterator[list[Capture]]:
             rank = capture.process if capture.rank is None else capture.rank
             by_stage[capture.stage][rank].append(capture)
     for ranks in by_stage.values():
-        cycles = [_cycles(captures) for captures in ranks.values()]
+        cycles = [_cycles(captures, members) for captures in ranks.values()]
         if len({len(own) for own in cycles}) == 1:
             yield from map(list, zip(*cycles, strict=True))
         else:
@@ -109,8 +110,10 @@ def _windows(run: Run) -> Iterator[list[Capture]]:
             yield from ([capture] for own in cycles for capture in own)
 
 
-def _cycles(captures: Sequence[Capture]) -> list[Capture]:
+def _cycles(captures: Sequence[Capture], members: Members) -> list[Capture]:
     """Helper processes inherit their rank's number, so its busiest process stands for it."""
     busiest = max(captures, key=lambda capture: capture.total_ns or 0)
     own = (capture for capture in captures if capture.process == busiest.process)
-    return sorted(own, key=lambda capture: capture.captured_us)
+    return sorted(
+        own, key=lambda c: min((m.start[0] for m in members.get(c.capture_id, ())), default=0)
+    )

@@ -49,6 +49,8 @@ def compare_ranks(
 def _why_unmatched(complete: bool, ranks: Sequence[Capture], groups: Sequence[Group]) -> str | None:
     if not complete or len(ranks) < (ranks[0].world_size or 0):
         return "The run is incomplete, and a missing rank may be the straggler."
+    if not groups and any(rank.communication_ns for rank in ranks):
+        return "An earlier version read these ranks. Run `roclake publish`, or restore them."
     if not groups:
         return "No rank ran a communication kernel."
     if any(group.name.process_group is None and not group.is_whole for group in groups) or any(
