@@ -29,9 +29,13 @@ class Group:
 
 
 def shortened(changes: Sequence[Row]) -> list[Row]:
-    """The rows for display: each `name` is short, and different from the others."""
+    """The rows for display: each `name` is short, differs from the others, and has its shape."""
     short = short_names(row.get("name") for row in changes)
-    return [row | {"name": short[row.get("name")]} for row in changes]
+    return [row | {"name": short[row.get("name")] + _at_shape(row)} for row in changes]
+
+
+def _at_shape(change: Row) -> str:
+    return f" at {change['shape']}" if change.get("kind") == "shape" else ""
 
 
 def grouped(changes: Iterable[Row]) -> list[Group]:

@@ -21,23 +21,24 @@ _CAVEAT = (
 _WORKLOADS = """
 WITH totals AS (
     SELECT series_id, series.workload, synthetic, max(captured_at) AS last_at,
+        any_value(series.name) FILTER (kind = 'step') AS step,
         list(value_ns ORDER BY captured_at, run) FILTER (captured_at < $since) AS earlier,
         list(value_ns ORDER BY captured_at, run) FILTER (captured_at >= $since) AS within
-    FROM series JOIN series_points USING (series_id) WHERE kind = 'gpu_time'
+    FROM series JOIN series_points USING (series_id) WHERE kind IN ('gpu_time', 'step')
     GROUP BY series_id, series.workload, synthetic
 ), levels AS (
-    SELECT workload, synthetic,
+    SELECT workload, synthetic, step,
         CASE WHEN earlier IS NULL THEN least(5, len(within) // 2) ELSE 0 END AS spent,
         list_median(coalesce(earlier[-5:], within[:spent])) AS before_ns,
         list_median(within[spent + 1:][-3:]) AS now_ns
     FROM totals
     QUALIFY row_number() OVER (
         PARTITION BY workload, synthetic
-        ORDER BY coalesce(len(within), 0) DESC, last_at DESC, series_id
+        ORDER BY coalesce(len(within), 0) DESC, last_at DESC, step NULLS FIRST, series_id
     ) = 1
 )
 SELECT workload, synthetic, count(DISTINCT run) FILTER (captured_at >= $since) AS runs,
-    any_value(before_ns) AS before_ns, any_value(now_ns) AS now_ns
+    any_value(before_ns) AS before_ns, any_value(now_ns) AS now_ns, any_value(step) AS step
 FROM captures LEFT JOIN levels USING (workload, synthetic)
 GROUP BY workload, synthetic ORDER BY workload, synthetic
 """
@@ -127,6 +128,8 @@ def _workload_cells(row: Row) -> Sequence[str]:
     before, now, arrival = row["before_ns"], row["now_ns"], row["freshness"]
     ratio = now / before if before and now else None
     note = "" if ratio else "too few comparable runs" if now else "no kernel times"
+    if ratio and row["step"]:  # A server's total depends on its requests, and has no series.
+        note = f"per step: {escaped(row['step'])}"
     if arrival.status == "overdue":
         note = f"no capture since {arrival.last_at:%Y-%m-%d}"
     change = percent(ratio) if ratio else "–"

@@ -1,8 +1,11 @@
 """`roclake demo`, run once on Prefect and Dask, and its dashboard read in Chromium."""
 
+import json
 import re
 import shlex
+from collections import Counter
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -44,6 +47,7 @@ def test_it_finds_what_was_planted_and_nothing_else(demo):
     query = """SELECT DISTINCT workload, state, coalesce(host, scope) AS place, ratio > 1 AS slower
         FROM regressions WHERE state <> 'suspect' ORDER BY ALL"""
     assert [tuple(row.values()) for row in demo.roclake.rows(query)] == [
+        ("chat-serve", "confirmed", "fleet", True),
         ("diffusion-sample", "recovered", "fleet", True),
         ("llm-decode", "confirmed", "fleet", True),
         ("llm-pretrain", "confirmed", "gpu-node-03", True),
@@ -52,6 +56,53 @@ def test_it_finds_what_was_planted_and_nothing_else(demo):
     assert demo.roclake.column("SELECT workload FROM quarantine") == ["vision-train"]
     assert demo.roclake.column("SELECT DISTINCT synthetic FROM captures") == [True]
     assert demo.roclake.value("SELECT count(DISTINCT captured_at::DATE) FROM captures") == 30
+
+
+def test_the_server_is_slower_only_in_decode_and_from_the_planted_night(demo):
+    found = demo.roclake.rows("FROM regressions WHERE workload = 'chat-serve'")
+    assert {row["run"] for row in found} == {"job-49095"}  # the 25th night's
+    assert [row["ratio"] for row in found] == pytest.approx([1.1] * len(found), abs=0.03)
+    assert all((row["shape"] or row["name"]).startswith("decode, ") for row in found)
+    ratios = demo.roclake.column("""
+        SELECT median(value_ns) FILTER (run >= 'job-49095')
+            / median(value_ns) FILTER (run < 'job-49095')
+        FROM series_points JOIN (SELECT series_id, kind, name FROM series) USING (series_id)
+        WHERE workload = 'chat-serve' AND kind = 'step' AND name LIKE 'decode%' GROUP BY name""")
+    assert ratios == pytest.approx([1.1] * 3, abs=0.02)
+
+    mixes = demo.roclake.rows("""
+        SELECT list(DISTINCT requests) FILTER (phase = 'decode') AS batches,
+            sum(tokens) FILTER (phase = 'prefill') AS prompt_tokens
+        FROM steps JOIN captures USING (capture_id) WHERE workload = 'chat-serve' GROUP BY run""")
+    assert {batch for night in mixes for batch in night["batches"]} == {8, 16, 32}
+    assert len({night["prompt_tokens"] for night in mixes}) == len(mixes) == 20
+
+
+def test_the_training_steps_hold_the_backward_pass_and_no_leftovers(demo):
+    own = "JOIN captures USING (capture_id) WHERE workload = 'gpt-ddp-train'"
+    captures = demo.roclake.rows(f"""
+        SELECT count(*) AS steps, sum(gpu_ns) AS gpu_ns, any_value(source) AS source
+        FROM steps {own} AND gpu_ns > 0 GROUP BY capture_id""")
+    assert len(captures) == 8 * 4
+    for capture in captures:
+        events = json.loads(Path(capture["source"]).read_text())["traceEvents"]
+        work = [event for event in events if event["cat"] in ("kernel", "gpu_memset")]
+        launched = [event["dur"] for event in work if "External id" in event["args"]]
+        assert len(launched) < len(work)
+        assert capture["steps"] == 4
+        assert float(capture["gpu_ns"]) == pytest.approx(1000 * sum(launched), rel=1e-3)
+    assert demo.roclake.rows("FROM regressions WHERE workload = 'gpt-ddp-train'") == []
+
+
+def test_the_training_jobs_all_reduces_have_the_planted_bandwidth(demo):
+    found = demo.roclake.rows("FROM collective_summary WHERE workload = 'gpt-ddp-train'")
+    assert Counter((row["name"], row["bytes"], row["group_size"]) for row in found) == {
+        ("broadcast", 16 * 2**10, 4): 8,
+        ("all_reduce", 128 * 2**20, 4): 8,
+        ("all_reduce", 256 * 2**20, 4): 8,
+    }
+    rates = [row["bus_bytes_per_s"] for row in found if row["name"] == "all_reduce"]
+    assert rates == pytest.approx([140e9] * 16, rel=0.03)
 
 
 def test_it_prints_queries_with_their_answers_and_alerts_nobody(demo):
@@ -72,9 +123,9 @@ def test_a_later_day_changes_only_the_labels(tmp_path):
 
 def test_two_clicks_lead_from_the_overview_to_the_regression_and_its_capture(reader, demo):
     overview = reader.open()
-    assert overview.startswith("○ Synthetic data. Every figure here is invented. 2 regressions")
+    assert overview.startswith("○ Synthetic data. Every figure here is invented. 3 regressions")
     cards = reader.section("Open regressions").locator("h3").all_inner_texts()
-    assert cards == ["gpu-node-03 is slower than its peers", "paged_attention_decode_kernel<…>"]
+    assert cards[:2] == ["gpu-node-03 is slower than its peers", "paged_attention_decode_kernel<…>"]
 
     assert re.search(r"is 2[1-4]\.\d% slower", open_planted(reader))
     expect(reader.main.locator(".canvas canvas").first).to_be_visible()
@@ -148,14 +199,14 @@ def test_a_short_series_is_never_green_and_a_refusal_has_its_remedy(reader):
 def test_filters_and_sorting_live_in_the_address(reader):
     reader.open("workloads")
     reader.main.get_by_label("owner").select_option("training")
-    expect(reader.main.locator("tbody tr")).to_have_count(3)
+    expect(reader.main.locator("tbody tr")).to_have_count(4)
     reader.main.get_by_role("button", name="GPU time").click()
 
     reader.page.reload()
     reader.arrive("workloads")
 
     names = [row[0] for row in reader.rows("All workloads")]
-    assert names == ["llm-pretrain", "recommender-train", "vision-train"]
+    assert names == ["gpt-ddp-train", "llm-pretrain", "recommender-train", "vision-train"]
 
 
 def test_the_keyboard_reaches_search_pages_the_heat_map_and_the_theme(reader):
@@ -163,7 +214,7 @@ def test_the_keyboard_reaches_search_pages_the_heat_map_and_the_theme(reader):
     reader.open()
     reader.main.locator(".heat a.cell[tabindex='0']").first.focus()
     keys.press("ArrowDown")
-    expect(reader.page.get_by_role("tooltip")).to_contain_text("llm-pretrain")
+    expect(reader.page.get_by_role("tooltip")).to_contain_text("llm-decode")  # the second row
     keys.press("t")
     expect(reader.page.locator("html")).to_have_attribute("data-theme", "dark")
     keys.press("4")
@@ -173,6 +224,20 @@ def test_the_keyboard_reaches_search_pages_the_heat_map_and_the_theme(reader):
     keys.type("fused moe")
     keys.press("Enter")
     assert "fused_moe_kernel" in reader.arrive("kernel/")
+
+
+def test_a_servers_kernels_are_listed_by_kind_of_step_and_have_their_pages(reader):
+    assert "not tracked" not in reader.open("workload/chat-serve")
+    assert " at decode, " in reader.rows("Changes")[0][0]
+    gemms = [row[0] for row in reader.rows("Kernels") if row[0].startswith("Cijk")]
+    assert sorted(re.search(r"decode, (\d+) req", name)[1] for name in gemms) == ["16", "32", "8"]
+    reader.section("Kernels").get_by_role("link", name="Cijk").first.click()
+    assert "decode, 16 requests" in reader.arrive("kernel/")
+
+
+def test_warnings_that_differ_only_in_their_figures_are_one_row(reader):
+    reader.open("ingestion")
+    assert [row[1] for row in reader.rows("Warnings") if "leftover" in row[0]] == ["32"]
 
 
 def test_a_shortened_name_opens_in_full(reader):
@@ -186,5 +251,7 @@ def test_a_shortened_name_opens_in_full(reader):
 
 def test_the_report_sums_the_fleet_up(demo):
     result = demo.roclake("report", "--since", "14d", "--by", "owner")
-    assert "Regressions: 2 opened, 1 fixed, 2 still open" in result.stdout
+    assert "Regressions: 3 opened, 1 fixed, 3 still open" in result.stdout
     assert "## owner: training" in result.stdout
+    assert re.search(r"chat-serve .* \+(9|10|11)\.\d% . per step: decode, ", result.stdout)
+    assert re.search(r"chat-serve .*Cijk.* at decode, ", result.stdout)

@@ -34,7 +34,7 @@ _STAMPS = {
     "changes": "SELECT '', sum(hash(t)) FROM regressions t",
     "counters": "SELECT regression_id, sum(hash(t)) FROM regression_counters t GROUP BY ALL",
     "kernels": """SELECT '', sum(hash(workload, kernel_name, synthetic)) FROM series
-        WHERE kind = 'kernel'""",
+        WHERE kind IN ('kernel', 'shape')""",
     "refusals": "SELECT '', sum(hash(t)) FROM quarantine t",
     "ids": "SELECT capture_id[1], sum(hash(capture_id, workload)) FROM captures GROUP BY ALL",
     "series": "SELECT workload, sum(hash(t)) FROM series t GROUP BY ALL",

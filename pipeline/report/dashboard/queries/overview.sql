@@ -28,7 +28,7 @@ WITH nights AS (
 ), baselines AS (
     SELECT workload, synthetic, arg_max({runs: runs, needed: runs_needed}, (last_at::DATE, runs))
         AS baseline
-    FROM series WHERE kind = 'gpu_time' GROUP BY ALL
+    FROM series WHERE kind IN ('gpu_time', 'step') GROUP BY ALL
 ), open_counts AS (
     SELECT workload, synthetic, count(DISTINCT group_id) FILTER (state = 'confirmed') AS confirmed,
         count(DISTINCT group_id) FILTER (state = 'suspect') AS suspect
@@ -89,9 +89,12 @@ WITH nights AS (
         count(*) FILTER (synthetic) AS synthetic, max(ingested_at) AS ingested_at
     FROM captures LEFT JOIN coverage USING (capture_id) GROUP BY format
 ), warned AS (
-    SELECT warning, count(*) AS captures, arg_max(capture_id, captured_at) AS capture_id
-    FROM (SELECT capture_id, captured_at, unnest(warnings) AS warning FROM captures)
-    GROUP BY warning ORDER BY captures DESC, warning LIMIT 20
+    -- Warnings that differ only in their figures count as one, worded as the latest is.
+    SELECT arg_max(text, (captured_at, capture_id)) AS warning, count(DISTINCT capture_id) AS captures,
+        arg_max(capture_id, (captured_at, capture_id)) AS capture_id
+    FROM (SELECT capture_id, captured_at, unnest(warnings) AS text FROM captures)
+    GROUP BY regexp_replace(text, '[0-9][0-9,.]*( [nµm]?s\b)?', '0', 'g')
+    ORDER BY captures DESC, warning LIMIT 20
 ), gaps AS (
     SELECT capture_id, workload, synthetic, captured_at, reason
     FROM coverage JOIN captures USING (capture_id)

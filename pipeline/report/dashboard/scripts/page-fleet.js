@@ -64,6 +64,9 @@ async function workloadPage(name) {
   const totals = series.filter((s) => !isKernel(s)).sort((a, b) => (b.kind === "gpu_time") - (a.kind === "gpu_time") || latestFirst(a, b) || b.runs - a.runs);
   const nameOf = (s) => joined([KIND_NAMES[s.kind] ?? s.name, seriesContext(s), s.synthetic && !one.synthetic && "synthetic"], " · ").join("");
   const otherSetting = (s) => totals.length > 0 && !sameSetting(s, totals[0]) && note(seriesContext({ ...s, shape: null }));
+  // A server's kernels have no series over all steps, only one for each kind of step.
+  const overAllShapes = new Set(series.filter((s) => s.kind === "kernel").map((s) => s.name));
+  const kernels = series.filter((s) => s.kind === "kernel" || (s.kind === "shape" && !overAllShapes.has(s.name)));
   const labels = (one.labels ?? []).slice(0, 12).map(([key, value]) => el("span.clue", `${key} `, el("b", value)));
   return [
     heading([link("workloads", null, "Workloads")], name, el("p.badges", workloadStatus(one), syntheticTag(one), labels)),
@@ -72,8 +75,8 @@ async function workloadPage(name) {
       ["Latest", ago(one.last_at), rhythmOf(one) && `usually runs ${rhythmOf(one)}`]),
     totals.length > 0 && section("History", null, seriesChart(totals, changes, nameOf, (s) => pointsOf(s.series_id))),
     changes.length > 0 && section("Changes", null, changesTable("changes", changes)),
-    series.length > 0 && section("Kernels", null, table("kernels", series.filter((s) => s.kind === "kernel").sort(latestFirst),
-      [column("Kernel", (s) => s.name, (s) => [kernelName(s), otherSetting(s)]), ...seriesColumns(changes)])),
+    series.length > 0 && section("Kernels", null, table("kernels", kernels.sort(latestFirst),
+      [column("Kernel", (s) => s.name, (s) => [kernelName(s), s.kind === "shape" && note(s.shape), otherSetting(s)]), ...seriesColumns(changes)])),
     section("Runs", one.runs > runs.length && `The last ${MONTHS_SHOWN} months with runs`, runsTable(runs)),
   ];
 }

@@ -7,7 +7,7 @@ const workloadLink = (row) => row.workload == null ? missing("unknown") :
   [link("workload", row.workload), !allSynthetic() && syntheticTag(row)];
 const captureLink = (id) => link("capture", id, el("code", id.slice(0, 8)));
 const isKernel = (row) => ["kernel", "shape", "replacement"].includes(row.kind);
-const subjectName = (row) => isKernel(row) ? el("code", shortName(row))
+const subjectName = (row) => isKernel(row) ? [el("code", shortName(row)), row.kind === "shape" && muted(` at ${row.shape}`)]
   : el("span", { step: `Time per “${row.name}”`, class: `Time in ${row.name}` }[row.kind] ?? row.name);
 /** Past the whole of a run's GPU time, as when the host stalls, it is no share. */
 const lostShare = ({ lost_share: share }) => share != null && Math.abs(share) <= 1 && `${percent(Math.abs(share))} of GPU time`;
@@ -114,5 +114,5 @@ function passesFilters(row) {
 }
 
 const seriesContext = (series) => joined([series.gpu_model, series.world_size > 1 && `${series.world_size} ranks`,
-  series.mode !== "trace" && `with ${series.mode}`, series.shape && `shape ${series.shape}`,
+  series.mode !== "trace" && `with ${series.mode}`, series.shape && (/^\d/.test(series.shape) ? `shape ${series.shape}` : series.shape),
   ...Object.entries(series.labels ?? {}).map(([key, value]) => `${key}=${value}`)], " · ").join("");
