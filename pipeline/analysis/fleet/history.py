@@ -326,8 +326,8 @@ def read_histories(
     first = 0
     for context, history in runs.items():
         members = [capture for run in history for capture in run.captures]
-        parts = (reading.part(first, first + len(members)) for reading in readings)
-        yield History(context, history, members, *parts, usual[context])
+        kernels, shapes, steps = (one.part(first, first + len(members)) for one in readings)
+        yield History(context, history, members, kernels, shapes, steps, usual[context])
         first += len(members)
 
 

@@ -29,7 +29,7 @@ def describe_run(run: Run, refused: int) -> Row:
     if absent > refused:
         notes.append("If the ranks share one output name, put %pid% in it.")
     verdicts = {capture.verdict for capture in captures}
-    times_by_stage = defaultdict(list)
+    times_by_stage: dict[str | None, list[float]] = defaultdict(list)
     for capture in captures:
         if capture.total_ns is not None:
             times_by_stage[capture.stage].append(capture.total_ns)

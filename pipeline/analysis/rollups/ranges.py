@@ -57,7 +57,8 @@ def read_ranges(events: Events) -> Ranges:
     name = read_names(events, "markers", "name").take(rows)
     texts = pa.array(name.texts, pa.string())
     like_a_server = pc.match_substring_regex(texts, r"^(execute_|step\[)").fill_null(False)
-    parsed = {int(code): parse_batch(name.texts[code]) for code in np.flatnonzero(like_a_server)}
+    codes = np.flatnonzero(like_a_server).tolist()
+    parsed = {code: parse_batch(name.texts[code]) for code in codes}
     batches = {code: batch for code, batch in parsed.items() if batch}
     folded = _fold_numbers(texts, like_a_server)
     pattern = events.settings.analysis.step_markers
@@ -67,7 +68,10 @@ def read_ranges(events: Events) -> Ranges:
     return Ranges(
         name,
         folded.take(name.codes),
-        *(column[rows] for column in (tid, start, end, correlation_id)),
+        tid[rows],
+        start[rows],
+        end[rows],
+        correlation_id[rows],
         batches,
         is_step[name.codes],
     )
