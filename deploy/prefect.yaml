@@ -13,7 +13,7 @@ pull:
 
 deployments:
   - name: pool
-    entrypoint: flows.nightly.nightly
+    entrypoint: roclake_flows.nightly.nightly
     tags: [roclake]
     schedules:
       - cron: "0 6 * * *"
@@ -23,7 +23,7 @@ deployments:
       name: roclake
 
   - name: pool
-    entrypoint: flows.archive.archive
+    entrypoint: roclake_flows.archive.archive
     tags: [roclake]
     parameters:
       vacuum: true

@@ -1,1 +1,14 @@
-"""Prefect flows, and the `roclake` entry point."""
+"""The import names of the first release, as aliases. The flows are `roclake_flows`."""
+
+import sys
+
+from roclake.support.import_aliases import AliasFinder
+
+_RENAMED = {
+    "flows": "roclake_flows",
+    "flows.archive_command": "roclake.cli.retire",
+    "flows.cli": "roclake.cli.nightly",
+    "flows.demo": "roclake.cli.demo",
+}
+
+sys.meta_path.insert(0, AliasFinder(__name__, _RENAMED, ()))

@@ -1,6 +1,5 @@
-"""`python -m flows` is `roclake`."""
+"""`python -m flows` is the `roclake` command, as it was in the first release."""
 
-from flows.cli import main
+import runpy
 
-if __name__ == "__main__":
-    main()
+runpy.run_module("roclake", run_name="__main__")

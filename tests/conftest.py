@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from pipeline import Lake
+from roclake import Lake
 from tests.support.cli import Roclake
 from tests.support.needs import SHARED, require
 from tests.support.release import Release

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline import find_changes
+from roclake import find_changes
 from tests.support.timings import confirmed, false_alarms, noisy, score, steps_confirmed
 
 

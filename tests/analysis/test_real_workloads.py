@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pipeline import Lake
+from roclake import Lake
 from tests.support.torch_jobs import real_night
 
 TRACES = ("qwen-mi300", "qwen-h100", "resnet-train", "mi250-minitoy", "triton")

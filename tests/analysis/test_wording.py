@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.analysis.wording import short_name, short_names
+from roclake.support.kernel_display import short_name, short_names
 
 
 def elementwise(functor):

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pipeline.api import archive as api
-from pipeline.api.ingest import publish
+from roclake.api import archive as api
+from roclake.api.ingest import publish
 from tests.support.archives import build_lake, settings_of, views_of
 from tests.support.cli import Roclake
 

@@ -9,12 +9,12 @@ import sys
 import tarfile
 from pathlib import Path
 
-from pipeline import Lake
-from pipeline.api import archive
-from pipeline.api.ingest import publish
-from pipeline.api.upkeep import relabel
-from pipeline.archive.selection import Selection
-from pipeline.model.manifest import FORMAT_VERSION
+from roclake import Lake
+from roclake.api import archive
+from roclake.api.ingest import publish
+from roclake.api.upkeep import relabel
+from roclake.archive.selection import Selection
+from roclake.schema.manifest import FORMAT_VERSION
 from tests.support.archives import FROZEN, build_lake, files_under, settings_of
 
 # Manifests record where their sources lay, and this says nothing about the machine.

@@ -9,10 +9,10 @@ import bagit
 import duckdb
 import pytest
 
-from pipeline.api import archive as api
-from pipeline.archive.bag.tags import ArchiveRefused
-from pipeline.archive.selection import Selection
-from pipeline.model.settings.archive import ArchiveSettings
+from roclake.api import archive as api
+from roclake.archive.bag.tags import ArchiveRefused
+from roclake.archive.selection import Selection
+from roclake.settings.archive import ArchiveSettings
 from tests.support.archives import files_under, flip_bit, settings_of, views_of
 
 

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.formats.perfetto.lanes import Lanes
+from roclake.export.perfetto.lanes import Lanes
 from tests.support import viewer
 from tests.support.archives import FORMULA, files_under, flip_bit, views_of
 from tests.support.rocprofv3 import Call, Kernel, Process, write_pc_samples

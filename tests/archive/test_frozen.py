@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from pipeline.model.manifest import FORMAT_VERSION
+from roclake.schema.manifest import FORMAT_VERSION
 from tests.support.archives import FROZEN, files_under
 
 VERSIONS = [str(version) for version in range(1, FORMAT_VERSION + 1)]

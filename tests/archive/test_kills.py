@@ -4,12 +4,12 @@ import shutil
 
 import pytest
 
-from pipeline.api import archive as api
-from pipeline.api import upkeep
-from pipeline.archive.selection import Selection
-from pipeline.archive.streams import fault_of
-from pipeline.lake.layout import open_lake
-from pipeline.lake.manifests import Manifests
+from roclake.api import archive as api
+from roclake.api import upkeep
+from roclake.archive.selection import Selection
+from roclake.archive.streams import fault_of
+from roclake.lake.layout import open_lake
+from roclake.lake.manifests import Manifests
 from tests.support.archives import hours_later, killed_at_each_call, settings_of
 
 

@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from pipeline import Lake
-from pipeline.api import archive, upkeep
-from pipeline.api.export import export
-from pipeline.lake.layout import open_lake
-from pipeline.lake.manifests import Manifests
-from pipeline.model.tables import TABLES
+from roclake import Lake
+from roclake.api import archive, upkeep
+from roclake.api.export import export
+from roclake.lake.layout import open_lake
+from roclake.lake.manifests import Manifests
+from roclake.schema.tables import TABLES
 from tests.support.archives import files_under, settings_of, views_of
 
 # Refusals are about sources, and are no part of a capture.

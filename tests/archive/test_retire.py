@@ -3,13 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.api import archive as api
-from pipeline.api.ingest import publish
-from pipeline.archive import retire
-from pipeline.lake.layout import open_lake
-from pipeline.model.settings.archive import ArchiveSettings
-from pipeline.model.tables import TABLES
-from pipeline.model.tables.table import ROLLUP_ROLES, Role
+from roclake.api import archive as api
+from roclake.api.ingest import publish
+from roclake.archive import retire
+from roclake.lake.layout import open_lake
+from roclake.schema.tables import TABLES
+from roclake.schema.tables.table import ROLLUP_ROLES, Role
+from roclake.settings.archive import ArchiveSettings
 from tests.support.archives import files_under, flip_bit, hours_later, settings_of, views_of
 from tests.support.rocprofv3 import Kernel, Process
 

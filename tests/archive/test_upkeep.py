@@ -3,10 +3,10 @@ import shutil
 
 import pytest
 
-from pipeline.api import archive as archives
-from pipeline.api import upkeep
-from pipeline.formats.registry import readers
-from pipeline.ingest import commit
+from roclake.api import archive as archives
+from roclake.api import upkeep
+from roclake.formats.registry import readers
+from roclake.ingest import commit
 from tests.support.archives import age, files_under, flip_bit, hours_later, settings_of, views_of
 from tests.support.rocprofv3 import Process, as_converted, write_kernel_trace
 
@@ -74,7 +74,7 @@ def test_reingest_takes_a_new_readers_rows_and_keeps_ids_and_labels(roclake, inb
     query += "FROM captures JOIN dispatches USING (capture_id)"
     before = roclake.rows(f"{query} ORDER BY ALL")
     shutil.rmtree(inbox)
-    monkeypatch.setattr("pipeline.ingest.derived._canonical_name", str.upper)
+    monkeypatch.setattr("roclake.ingest.load.derived._canonical_name", str.upper)
     monkeypatch.setattr(
         type(readers()[roclake.column("SELECT format FROM captures")[0]]), "version", 9
     )

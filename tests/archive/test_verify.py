@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.api import archive as api
-from pipeline.model.errors import RoclakeError
-from pipeline.model.settings import Settings
+from roclake.api import archive as api
+from roclake.settings import Settings
+from roclake.support.errors import RoclakeError
 from tests.support.archives import flip_bit, reseal
 
 KINDS = [

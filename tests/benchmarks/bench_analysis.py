@@ -6,13 +6,13 @@ import time
 import numpy as np
 import pyarrow as pa
 
-from pipeline.analysis.changes import find_changes
-from pipeline.analysis.rollups import ROLLUPS
-from pipeline.ingest.rollups import compute_rollups
-from pipeline.lake.parquet import TableFile, columns_of, full_batch
-from pipeline.model.facts import Facts
-from pipeline.model.settings import Settings
-from pipeline.model.tables import TABLES
+from roclake.analysis.changes import find_changes
+from roclake.analysis.rollups.compute import compute_rollups
+from roclake.analysis.rollups.registry import ROLLUPS
+from roclake.lake.parquet import TableFile, columns_of, full_batch
+from roclake.schema.facts import Facts
+from roclake.schema.tables import TABLES
+from roclake.settings import Settings
 from tests.benchmarks.harness import Row, measure
 from tests.support import timings
 from tests.support.fleet import Fleet

@@ -7,7 +7,7 @@ from tests.benchmarks.bench_rocpd import USUAL_DISPATCHES, grown
 from tests.benchmarks.bench_rocprofv3 import RAISED_CAPS, csv_parts, grow
 from tests.benchmarks.harness import Row, folder_bytes, measure, measure_ingest
 
-IMPORTS = ["pipeline.api.archive", "pipeline.api.export", "pipeline.formats.rocpd.writer"]
+IMPORTS = ["roclake.api.archive", "roclake.api.export", "roclake.export.rocpd"]
 # Two runs of the same work differ by a few percent.
 SAME_MEMORY = 1.1
 
@@ -53,8 +53,8 @@ def exporting(work):
 
 
 def archive(step, lake, tar):
-    from pipeline.api import archive as api
-    from pipeline.model.settings import Settings
+    from roclake.api import archive as api
+    from roclake.settings import Settings
 
     result = getattr(api, step)(Settings(lake=str(lake)), str(tar))
     assert result.captures
@@ -62,8 +62,8 @@ def archive(step, lake, tar):
 
 
 def export(lake, format, out):
-    from pipeline.api import export as api
-    from pipeline.model.settings import Settings
+    from roclake.api import export as api
+    from roclake.settings import Settings
 
     capture_id = next(Path(lake, "manifests").iterdir()).name.partition(".")[0]
     # With its calls, a capture of the usual size is just over the viewer's cap.

@@ -4,9 +4,9 @@ import json
 
 import duckdb
 
-from pipeline import Lake
-from pipeline.api.timeline import TimelineOptions, write_timeline
-from pipeline.model.settings import Settings
+from roclake import Lake
+from roclake.api.timeline import TimelineOptions, write_timeline
+from roclake.settings import Settings
 from tests.benchmarks.harness import Row, measure, measure_ingest
 from tests.support.rocprofv3 import ORIGIN_NS, Kernel, Process
 

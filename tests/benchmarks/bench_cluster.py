@@ -11,10 +11,10 @@ import time
 
 import psutil
 
-from pipeline.ingest import worker
-from pipeline.ingest.outcome import Outcome
-from pipeline.ingest.run import Ingestion
-from pipeline.model.settings import Settings
+from roclake.ingest import worker
+from roclake.ingest.outcome import Outcome
+from roclake.ingest.run import Ingestion
+from roclake.settings import Settings
 from tests.benchmarks.harness import Row
 from tests.support.processes import free_ports, running
 from tests.support.rocprofv3 import Process
@@ -57,7 +57,7 @@ def _measure(work, workers):
             before = _cpu_s(scheduler)
             time.sleep(IDLE_SECONDS)
             idle_share = (_cpu_s(scheduler) - before) / IDLE_SECONDS
-            import pipeline.ingest.dispatch  # noqa: F401
+            import roclake.cluster.dispatch  # noqa: F401
 
             ours, theirs = time.process_time(), _cpu_s(scheduler)
             assert ingestion.execute().ingested == CAPTURES

@@ -4,11 +4,11 @@ import re
 import time
 from statistics import median
 
-from pipeline.model.settings.report import ReportSettings
-from pipeline.report.dashboard import write_site
-from pipeline.report.dashboard.folder import SiteFolder
-from pipeline.report.freshness import freshness
-from pipeline.report.metrics import write_metrics
+from roclake.report.dashboard import write_site
+from roclake.report.dashboard.folder import SiteFolder
+from roclake.report.freshness import freshness
+from roclake.report.metrics import write_metrics
+from roclake.settings.report import ReportSettings
 from tests.benchmarks.bench_analysis import wide_fleet
 from tests.benchmarks.harness import Row, measure
 from tests.support.fleet import Fleet, night_of

@@ -6,11 +6,11 @@ import time
 from functools import partial
 from pathlib import Path
 
-from pipeline.formats.listing import Listing
-from pipeline.formats.reader import LocalFile, Source
-from pipeline.formats.trace.folder_reader import FolderReader
-from pipeline.formats.trace.raw_reader import RawReader
-from pipeline.model.settings import Settings
+from roclake.formats.listing import Listing
+from roclake.formats.reader import LocalFile, Source
+from roclake.formats.trace.folder_reader import FolderReader
+from roclake.formats.trace.raw_reader import RawReader
+from roclake.settings import Settings
 from tests.benchmarks.harness import Row, measure, measure_ingest
 from tests.support import raw_twins
 from tests.support.att_tokens import Gfx9Trace, gfx9_file, launched

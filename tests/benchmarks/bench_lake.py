@@ -11,7 +11,7 @@ from tests.benchmarks.harness import Row, ingest, measure
 
 NIGHTS = {"small": 2, "large": 200}
 REPEATS = 15
-IMPORTS = ["pipeline.api.ingest", "pipeline.api.report", "flows.cli"]
+IMPORTS = ["roclake.api.ingest", "roclake.api.report", "roclake.cli.nightly"]
 HISTORY = """SELECT captured_at, median_ns FROM kernel_summary JOIN captures USING (capture_id)
     WHERE workload = 'tracked' AND kernel_name = 'tracked_kernel_3' ORDER BY captured_at"""
 DISPATCHES = "SELECT * FROM dispatches WHERE capture_id = '{}'"
@@ -50,8 +50,8 @@ def ratio(work, small_s, large_s):
 
 
 def night(folder, afresh=False):
-    from pipeline.api.report import refresh_reports
-    from pipeline.model.settings.load import load_settings
+    from roclake.api.report import refresh_reports
+    from roclake.settings.load import load_settings
 
     lake = folder / (f"lake{time.time_ns()}" if afresh else "lake")
     ingested = ingest(folder / "inbox", lake)
@@ -61,8 +61,8 @@ def night(folder, afresh=False):
 
 def query_seconds(path):
     """The median of several tries, each of which opens the lake anew."""
-    from flows.cli import app
-    from pipeline import Lake
+    from roclake import Lake
+    from roclake.cli.nightly import app
 
     def by_python(query):
         assert Lake(path).sql(query).num_rows >= fleets.TRACKED_RUNS

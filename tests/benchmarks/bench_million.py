@@ -1,12 +1,12 @@
 """The catalog of a million captures, made by repeating the rows of a real one."""
 
-from pipeline.analysis.fleet.refresh import refresh
-from pipeline.lake.catalog import attach
-from pipeline.lake.catalog_schema import RESIDENT
-from pipeline.lake.file_views import bind_views
-from pipeline.lake.layout import CATALOG, open_lake
-from pipeline.model.settings import Settings
-from pipeline.model.tables.table import Role
+from roclake.analysis.fleet.refresh import refresh
+from roclake.lake.catalog import attach
+from roclake.lake.catalog_schema import RESIDENT
+from roclake.lake.file_views import bind_views
+from roclake.lake.layout import CATALOG, open_lake
+from roclake.schema.tables.table import Role
+from roclake.settings import Settings
 from tests.benchmarks.bench_lake import median_seconds
 from tests.benchmarks.bench_rocpd import SEED
 from tests.benchmarks.harness import Row, ingest, measure
@@ -31,7 +31,7 @@ def run(work):
     size_mb = (lake / CATALOG).stat().st_size / 1e6
     yield Row(f"{name}: the catalog", f"{size_mb:,.0f} MB")
     yield Row(f"{name}: listing their files in the views", described(views))
-    detection = measure(detect, lake, imports=["pipeline.analysis.changes.scan"])
+    detection = measure(detect, lake, imports=["roclake.analysis.changes.scan"])
     share = f"{CHANGED} of {WORKLOADS:,} workloads"
     yield Row(f"{name}: detection after {share} changed", described(detection))
     queries = {"one workload's history": HISTORY, "one capture's dispatches": DISPATCHES}
@@ -71,7 +71,7 @@ def detect(lake):
 
 
 def ask(lake, query):
-    from pipeline import Lake
+    from roclake import Lake
 
     def once():
         assert Lake(lake).sql(query).num_rows

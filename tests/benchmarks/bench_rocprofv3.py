@@ -11,7 +11,7 @@ from itertools import count, cycle
 
 import zstandard
 
-from pipeline.model.caps import MIB, Caps
+from roclake.settings.caps import MIB, Caps
 from tests.benchmarks.floor import floor
 from tests.benchmarks.harness import Row, measure, measure_ingest
 from tests.support.needs import SHARED

@@ -26,7 +26,7 @@ def run(work):
     share = folder_bytes(work / "lake/tables") / folder_bytes(work / "pandas")
     yield Row(f"{name}: Parquet size", f"{share:.2f} of pandas'", "0.5", share <= 0.5)
 
-    imports = ["pipeline.api.ingest", "distributed"]
+    imports = ["roclake.api.ingest", "distributed"]
     one, two = (measure(ingest, inbox, work / f"lake{n}", n, imports=imports) for n in (1, 2))
     times = one.wall_s / two.wall_s
     measured = f"{times:.2f} times as fast ({two.wall_s:.0f} s against {one.wall_s:.0f} s)"

@@ -6,11 +6,11 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from pipeline.ingest.discovery import discover
-from pipeline.ingest.reading import read_unit
-from pipeline.ingest.seen import Seen
-from pipeline.ingest.staging import Stage
-from pipeline.model.settings import Settings
+from roclake.ingest.discover.source_cache import Seen
+from roclake.ingest.discover.sources import discover
+from roclake.ingest.load.reading import read_unit
+from roclake.ingest.load.staging import Stage
+from roclake.settings import Settings
 from tests.benchmarks.harness import Row, measure, measure_ingest
 from tests.support.needs import SHARED
 

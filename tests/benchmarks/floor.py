@@ -5,8 +5,8 @@ import time
 
 import zstandard
 
-from pipeline.lake.parquet import TableFile, read_batches
-from pipeline.model.tables import TABLES
+from roclake.lake.parquet import TableFile, read_batches
+from roclake.schema.tables import TABLES
 
 
 def floor(source, lake, target):

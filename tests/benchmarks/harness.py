@@ -50,11 +50,11 @@ def measure_ingest(source, lake, *, warm_up_source=None, env=None) -> Cost:
     """
     shutil.rmtree(lake, ignore_errors=True)
     warm_up = warm_up_source and _WarmUp(warm_up_source)
-    return measure(ingest, source, lake, imports=["pipeline.api.ingest"], warm_up=warm_up, env=env)
+    return measure(ingest, source, lake, imports=["roclake.api.ingest"], warm_up=warm_up, env=env)
 
 
 def ingest(source, lake, workers=0):
-    from pipeline import Lake
+    from roclake import Lake
 
     report = Lake(lake).ingest(source, workers=workers)
     assert not report.needs_attention, report.problems[0].reason

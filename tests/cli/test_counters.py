@@ -4,8 +4,8 @@ import pickle
 
 import pytest
 
-from pipeline.api import archive
-from pipeline.model.settings.load import load_settings
+from roclake.api import archive
+from roclake.settings.load import load_settings
 from tests.support import traces
 from tests.support.cli import Roclake
 from tests.support.rocprofv3 import Kernel, Process, write_kernel_trace

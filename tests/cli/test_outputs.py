@@ -3,9 +3,9 @@
 import pytest
 import typer.main
 
-from flows.cli import app
-from pipeline.api.demo import write_captures
-from pipeline.model.settings import Settings
+from roclake.api.demo import write_captures
+from roclake.cli.nightly import app
+from roclake.settings import Settings
 from tests.docs.generate import leaves
 from tests.support.archives import files_under
 from tests.support.cli import Roclake

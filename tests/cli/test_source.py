@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline import RoclakeError
-from pipeline.analysis import source_pages
-from pipeline.model.caps import MIB
-from pipeline.model.settings.queries import SourceCodeSettings
+from roclake import RoclakeError
+from roclake.analysis import source_pages
+from roclake.settings.caps import MIB
+from roclake.settings.queries import SourceCodeSettings
 from tests.support.assistant import asking
 from tests.support.cli import Roclake
 from tests.support.traces import VALU, write_folder, write_json

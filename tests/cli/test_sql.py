@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pipeline import Lake, RoclakeError
+from roclake import Lake, RoclakeError
 from tests.support.cli import Roclake
 from tests.support.needs import ROOT
 from tests.support.rocprofv3 import write_kernel_trace
@@ -125,7 +125,7 @@ def test_querying_where_there_is_no_lake_says_so_and_makes_none(roclake, tmp_pat
 
 
 def test_help_imports_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "flows", "--help"]
+    command = [sys.executable, "-X", "importtime", "-m", "roclake", "--help"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip().split(".")[0] for line in result.stderr.split("\n")}
     assert "typer" in imported

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.api import archive
-from pipeline.model.settings import Settings
+from roclake.api import archive
+from roclake.settings import Settings
 from tests.support.assistant import all_rows, asking
 from tests.support.cli import Roclake
 from tests.support.rocprofv3 import write_kernel_trace

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pipeline.ingest.label_files import parse_label_file
+from roclake.ingest.discover.label_files import parse_label_file
 from tests.support.needs import ROOT
 from tests.support.rocprofv3_stand_in import install
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 import yaml
 
-from pipeline.model.settings.load import load_settings
+from roclake.settings.load import load_settings
 from tests.support.needs import ROOT, program
 from tests.support.processes import free_ports, running, wait_until
 
@@ -114,7 +114,7 @@ def test_the_containers_use_only_settings_and_flags_that_exist(services, manifes
     from distributed.cli import dask_scheduler, dask_worker
     from typer.main import get_command
 
-    from flows.cli import app
+    from roclake.cli.nightly import app
 
     parsers = {
         ("dask", "scheduler"): dask_scheduler.main,

@@ -35,7 +35,7 @@ squeue --noheader > queue
 def test_a_night_on_slurm(roclake, inbox, shared, tmp_path):
     (tmp_path / "settings.toml").write_text(SETTINGS)
     command = tmp_path / "roclake"
-    command.write_text(f"#!/bin/sh\nexec '{sys.executable}' -m flows \"$@\"")
+    command.write_text(f"#!/bin/sh\nexec '{sys.executable}' -m roclake \"$@\"")
     command.chmod(0o755)
     (inbox / "12_results.db").write_bytes(
         (shared / "captures/rocpd/gemm-1121/results.db").read_bytes()[:9999]

@@ -8,11 +8,11 @@ import typer.main
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from flows.cli import app
-from pipeline.lake.engine import sql_type
-from pipeline.model.caps import VARIABLES
-from pipeline.model.settings import Settings
-from pipeline.model.tables import GROUPS
+from roclake.cli.nightly import app
+from roclake.lake.engine import sql_type
+from roclake.schema.tables import GROUPS
+from roclake.settings import Settings
+from roclake.settings.caps import VARIABLES
 from tests.support.needs import ROOT
 
 NOTICE = "<!-- Written by `make docs` from the code. -->"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline import Lake
+from roclake import Lake
 from tests.support.cli import Roclake
 from tests.support.needs import ROOT
 from tests.support.rocprofv3 import write_kernel_trace

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from pipeline.model.caps import VARIABLES
-from pipeline.model.settings import Settings
-from pipeline.model.settings.load import load_settings
+from roclake.settings import Settings
+from roclake.settings.caps import VARIABLES
+from roclake.settings.load import load_settings
 from tests.support.needs import ROOT
 
 LINES = re.findall(r"^\| [^*].*", (ROOT / "docs" / "limits.md").read_text(), flags=re.M)[1:]

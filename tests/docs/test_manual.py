@@ -5,8 +5,8 @@ import re
 import pytest
 import typer.main
 
-from flows.cli import app
-from pipeline.model.settings.load import load_settings
+from roclake.cli.nightly import app
+from roclake.settings.load import load_settings
 from tests.docs import generate
 from tests.support.needs import ROOT
 

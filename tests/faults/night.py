@@ -4,9 +4,9 @@ import os
 import shutil
 import time
 
-from pipeline import Lake
-from pipeline.api import ingest, upkeep
-from pipeline.model.settings.load import load_settings
+from roclake import Lake
+from roclake.api import ingest, upkeep
+from roclake.settings.load import load_settings
 from tests.support.contents import contents
 from tests.support.rocprofv3 import Process
 

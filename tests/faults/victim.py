@@ -75,8 +75,8 @@ def victims(warm_up_source):
 
 
 def _serve(pipe, warm_up_source):
-    import pipeline.lake.table_files
-    import pipeline.model.s3  # noqa: F401
+    import roclake.storage.duckdb_filesystem
+    import roclake.storage.s3  # noqa: F401
 
     with tempfile.TemporaryDirectory() as lake:
         Roclake(lake).ingest(warm_up_source)

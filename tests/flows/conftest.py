@@ -3,7 +3,7 @@ from unittest.mock import patch
 
 import pytest
 
-from flows import runtime
+from roclake_flows import runtime
 from tests.support.prefect import prefect_server
 
 

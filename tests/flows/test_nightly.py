@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pipeline.ingest import run as ingest_run
+from roclake.ingest import run as ingest_run
 from tests.support.fleet import write_capture
 from tests.support.processes import free_ports, wait_until
 from tests.support.rocprofv3 import write_kernel_trace
@@ -99,7 +99,7 @@ def test_a_file_still_being_written_is_deferred(nightly, inbox):
 def test_failures_of_the_later_stages_leave_the_data_and_show_no_secret(
     nightly, inbox, roclake, server, tmp_path, monkeypatch
 ):
-    from pipeline.api import report
+    from roclake.api import report
 
     def notify(settings):
         raise KeyError("a bug")
@@ -187,7 +187,7 @@ def test_a_backfill_takes_only_its_dates_and_leaves_the_rest_alone(nightly, inbo
 def test_the_archive_flow_retires_old_captures_and_frees_their_space(
     connected, roclake, inbox, tmp_path, monkeypatch
 ):
-    from flows.archive import archive
+    from roclake_flows.archive import archive
 
     write_capture(inbox / "old", {"gemm": 1000})
     roclake.ingest(inbox)

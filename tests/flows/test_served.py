@@ -65,7 +65,7 @@ def test_a_served_deployment_ingests_real_captures_from_s3_to_s3(
         )
         # A leap day, so that the schedule starts no run during the test.
         schedule = ["--cron", "0 3 29 2 *", "--timezone", "Europe/Helsinki", "--name", "fleet"]
-        serve = [sys.executable, "-m", "flows", "serve", "--config", "settings.toml", *schedule]
+        serve = [sys.executable, "-m", "roclake", "serve", "--config", "settings.toml", *schedule]
         env = os.environ | server.env | {"PREFECT_RUNNER_POLL_FREQUENCY": "2"}
         process = stack.enter_context(running(serve, log, env=env, cwd=tmp_path))
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.formats.kernel_names import canonical_name
+from roclake.formats.kernel_names import canonical_name
 
 GNU_LAMBDA = "void run<4, apply<Fill<int> >(Iter&)::{lambda(int, bool)#2}>(int)"
 

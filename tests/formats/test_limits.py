@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pipeline.formats.registry import readers
-from pipeline.model.errors import CaptureRefused
+from roclake.formats.registry import readers
+from roclake.support.errors import CaptureRefused
 from tests.support import other_profilers as other
 from tests.support.reading import read_folder
 from tests.support.rocprofv3 import Kernel, Process

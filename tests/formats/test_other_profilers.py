@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.formats.kernel_names import canonical_name
-from pipeline.formats.registry import readers
+from roclake.formats.kernel_names import canonical_name
+from roclake.formats.registry import readers
 from tests.fuzz import fuzz_others
 from tests.fuzz.driver import fuzz
 from tests.support.other_profilers import GPU, KERNELS, WRITERS, span

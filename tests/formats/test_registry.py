@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from pipeline.formats.registry import readers
+from roclake.formats.registry import readers
 from tests.support.needs import ROOT
 from tests.support.rocprofv3 import write_kernel_trace
 

@@ -25,7 +25,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from pipeline.model.errors import CaptureRefused
+from roclake.support.errors import CaptureRefused
 
 CPU_SECONDS_PER_INPUT = 20
 PEAK_MIB = 1024

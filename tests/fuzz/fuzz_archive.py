@@ -9,11 +9,11 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from pipeline.api import archive
-from pipeline.formats.viewer import READERS
-from pipeline.model.errors import CaptureRefused, RoclakeError
-from pipeline.model.manifest import Manifest
-from pipeline.model.settings import Settings
+from roclake.api import archive
+from roclake.formats.viewer import READERS
+from roclake.schema.manifest import Manifest
+from roclake.settings import Settings
+from roclake.support.errors import CaptureRefused, RoclakeError
 from tests.fuzz.driver import Target, main, mutate
 from tests.support import viewer
 from tests.support.archives import FROZEN, files_under, reseal

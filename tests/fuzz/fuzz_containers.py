@@ -13,12 +13,12 @@ from pathlib import Path
 
 import zstandard
 
-from pipeline.formats import bundles
-from pipeline.formats.listing import Entry
-from pipeline.formats.probe import Probe
-from pipeline.formats.unsupported import is_failure
-from pipeline.ingest.grouping import recognize, units_of
-from pipeline.ingest.staging import Stage
+from roclake.formats.containers import bundles
+from roclake.formats.listing import Entry
+from roclake.formats.probe import Probe
+from roclake.formats.unsupported import is_failure
+from roclake.ingest.discover.grouping import recognize, units_of
+from roclake.ingest.load.staging import Stage
 from tests.fuzz.driver import Target, main
 from tests.fuzz.fuzz_archive import inside_tar_header
 from tests.support.containers import as_tar, as_v7_tar, as_zip

@@ -6,11 +6,11 @@ import re
 
 import numpy as np
 
-from pipeline.analysis.counters import scalars
-from pipeline.analysis.counters.recorded import Series
-from pipeline.analysis.counters.tensors import Tensor, evaluate
-from pipeline.model.errors import CaptureRefused, RoclakeError
-from pipeline.model.formulas.definitions import in_order, parse_scalars, read_definitions
+from roclake.analysis.counters import scalars
+from roclake.analysis.counters.recorded import Series
+from roclake.analysis.counters.tensors import Tensor, evaluate
+from roclake.settings.formulas.definitions import in_order, parse_scalars, read_definitions
+from roclake.support.errors import CaptureRefused, RoclakeError
 from tests.fuzz.driver import Target, main
 from tests.support.counters import LIMITS
 

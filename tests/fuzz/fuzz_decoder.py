@@ -4,12 +4,12 @@ import json
 
 import numpy as np
 
-from pipeline.formats.reader import LocalFile
-from pipeline.formats.trace import decoder
-from pipeline.formats.trace.disassembly import read_listing
-from pipeline.formats.trace.header import gfxip_of
-from pipeline.model.caps import Caps
-from pipeline.model.errors import CaptureDeferred
+from roclake.formats.reader import LocalFile
+from roclake.formats.trace import decoder
+from roclake.formats.trace.disassembly import read_listing
+from roclake.formats.trace.header import gfxip_of
+from roclake.settings.caps import Caps
+from roclake.support.errors import CaptureDeferred
 from tests.fuzz.driver import Target, main
 from tests.support.att_tokens import LOAD_ADDRESS, Listings, RdnaTrace, decode_records, launched
 

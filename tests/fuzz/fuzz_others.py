@@ -10,10 +10,11 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
-from pipeline.formats import json_stream, kineto, rocprof, rpd
-from pipeline.formats.json_stream import compiling
-from pipeline.formats.kernel_names import canonical_name
-from pipeline.formats.unsupported import UnsupportedReader
+from roclake.formats import kineto, rocprof, rpd
+from roclake.formats.kernel_names import canonical_name
+from roclake.formats.toolkit import json as json_stream
+from roclake.formats.toolkit.json import compiling
+from roclake.formats.unsupported import UnsupportedReader
 from tests.fuzz.driver import Target, main, mutate
 from tests.fuzz.fuzz_rocprofv3 import mutate_value
 from tests.support import other_profilers as write

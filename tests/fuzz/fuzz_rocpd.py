@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from pipeline.formats.rocpd import READERS
-from pipeline.formats.rocpd.writer import write_rocpd
-from pipeline.formats.sqlite import ROWID, Database, Kind, choice
-from pipeline.model.errors import CaptureRefused
+from roclake.export.rocpd import write_rocpd
+from roclake.formats.rocpd import READERS
+from roclake.formats.toolkit.sqlite import ROWID, Database, Kind
+from roclake.formats.toolkit.sqlite import reader_choice as choice
+from roclake.support.errors import CaptureRefused
 from tests.fuzz.driver import Target, main
 from tests.support.reading import read_folder
 from tests.support.rocpd import LAYOUTS, training_step, with_later_records

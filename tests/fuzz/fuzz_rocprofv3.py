@@ -7,7 +7,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from pipeline.formats.rocprofv3 import READERS
+from roclake.formats.rocprofv3 import READERS
 from tests.fuzz.driver import Target, main
 from tests.support import rocprofv3_json
 from tests.support.reading import read_folder

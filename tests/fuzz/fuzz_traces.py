@@ -4,9 +4,9 @@ import json
 import struct
 import tempfile
 
-from pipeline.formats.trace import READERS
-from pipeline.model.errors import CaptureDeferred
-from pipeline.model.settings import Settings
+from roclake.formats.trace import READERS
+from roclake.settings import Settings
+from roclake.support.errors import CaptureDeferred
 from tests.fuzz.driver import Target, main
 from tests.support import rgp, traces
 from tests.support.reading import read_folder

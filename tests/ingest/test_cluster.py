@@ -7,11 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from pipeline.ingest import dispatch, remote, worker
-from pipeline.ingest.cluster import Cluster, check_cluster, own_scheduler, settings_for_workers
-from pipeline.ingest.run import Ingestion
-from pipeline.model.settings import Settings
-from pipeline.model.settings.load import load_settings
+from roclake.cluster import dispatch, remote
+from roclake.cluster.connect import Cluster, check_cluster, own_scheduler, settings_for_workers
+from roclake.ingest import worker
+from roclake.ingest.run import Ingestion
+from roclake.settings import Settings
+from roclake.settings.load import load_settings
 from tests.support.cli import Roclake
 from tests.support.contents import contents
 from tests.support.dask import remote_cluster, write_certificate

@@ -79,7 +79,7 @@ def test_a_long_run_leaves_few_notes_and_forgets_no_source(
 ):
     for number in range(captures):
         write_kernel_trace(inbox / f"job{number}")
-    monkeypatch.setattr("pipeline.ingest.run._SAVE_EVERY_SECONDS", -1)
+    monkeypatch.setattr("roclake.ingest.run._SAVE_EVERY_SECONDS", -1)
     roclake.ingest(inbox)
 
     assert len(list((roclake.lake / "state/sources").iterdir())) == segments

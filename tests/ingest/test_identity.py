@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from pipeline.formats.rocprofv3 import READERS
-from pipeline.ingest.run import Ingestion
-from pipeline.model.settings import Settings
+from roclake.formats.rocprofv3 import READERS
+from roclake.ingest.run import Ingestion
+from roclake.settings import Settings
 from tests.support.rocprofv3 import ORIGIN_NS, Kernel, Process, as_converted, write_kernel_trace
 
 _opened = []

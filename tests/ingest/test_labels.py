@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from pipeline.ingest.default_labels import Place, labels_for, program_of
-from pipeline.ingest.label_files import GivenLabels
-from pipeline.model.facts import Facts
+from roclake.ingest.discover.label_files import GivenLabels
+from roclake.ingest.load.default_labels import Place, labels_for, program_of
+from roclake.schema.facts import Facts
 from tests.support import traces
 from tests.support.att_tokens import launched
 from tests.support.rocprofv3 import write_kernel_trace

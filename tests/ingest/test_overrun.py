@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.formats.reader import Capture
-from pipeline.ingest.spool import spool
-from pipeline.lake import parquet
-from pipeline.model.settings import Settings
+from roclake.formats.reader import Capture
+from roclake.ingest.load.spool import spool
+from roclake.lake import parquet
+from roclake.settings import Settings
 
 MS = 1_000_000
 dispatches = st.lists(

@@ -1,8 +1,8 @@
 import pytest
 
-from pipeline.ingest.secrets import without_secrets
-from pipeline.model.facts import Facts
-from pipeline.model.settings import Settings
+from roclake.ingest.load.secrets import without_secrets
+from roclake.schema.facts import Facts
+from roclake.settings import Settings
 
 ENVIRONMENT = {
     "HOME": "/home/someone",

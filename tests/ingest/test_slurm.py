@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 from distributed import Security
 
-from pipeline.ingest import slurm
-from pipeline.model.settings.load import load_settings
+from roclake.cluster import slurm
+from roclake.settings.load import load_settings
 from tests.support.needs import ROOT
 from tests.support.rocprofv3 import Process
 

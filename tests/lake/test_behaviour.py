@@ -10,10 +10,10 @@ from pathlib import Path
 import fsspec
 import pytest
 
-from pipeline.ingest.publish import publish, update
-from pipeline.lake.catalog import Draft
-from pipeline.lake.layout import open_lake
-from pipeline.model.settings import Settings
+from roclake.lake.catalog import Draft
+from roclake.lake.layout import open_lake
+from roclake.publish.catalog import publish, update
+from roclake.settings import Settings
 from tests.support.cli import Roclake
 from tests.support.contents import contents
 from tests.support.rocprofv3 import Kernel, Process

@@ -7,14 +7,16 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.analysis.registry import ROLLUPS
-from pipeline.ingest import backfill, publish, rollups
-from pipeline.ingest.run import Ingestion
-from pipeline.lake.catalog import Draft
-from pipeline.lake.layout import open_lake
-from pipeline.lake.manifests import Manifests
-from pipeline.model.settings import Settings
-from pipeline.model.tables import TABLES
+from roclake.analysis.rollups import compute as rollups
+from roclake.analysis.rollups.registry import ROLLUPS
+from roclake.ingest.run import Ingestion
+from roclake.lake.catalog import Draft
+from roclake.lake.layout import open_lake
+from roclake.lake.manifests import Manifests
+from roclake.publish import backfill
+from roclake.publish import catalog as publish
+from roclake.schema.tables import TABLES
+from roclake.settings import Settings
 from tests.support.rocpd import training_step
 from tests.support.rocprofv3 import Process, write_kernel_trace
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from pipeline import Lake, RoclakeError
+from roclake import Lake, RoclakeError
 from tests.support.rocprofv3 import Process
 
 # Each needs only the files of workload a, whose capture id is $a.

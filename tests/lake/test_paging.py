@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.lake import engine
-from pipeline.lake.paging import Pager, PageRequest
-from pipeline.model.caps import MIB
-from pipeline.model.errors import AnalysisRefused
-from pipeline.model.settings.queries import PagingSettings
+from roclake.lake import engine
+from roclake.lake.paging import Pager, PageRequest
+from roclake.settings.caps import MIB
+from roclake.settings.queries import PagingSettings
+from roclake.support.errors import AnalysisRefused
 
 ROWS = "SELECT range AS n FROM range(2300) ORDER BY n"
 

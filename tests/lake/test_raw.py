@@ -6,8 +6,8 @@ import tarfile
 import pytest
 import zstandard
 
-from pipeline.lake import raw
-from pipeline.model.errors import LakeError
+from roclake.lake import raw
+from roclake.support.errors import LakeError
 from tests.support.rocprofv3 import Process
 
 

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.lake import table_files
-from pipeline.lake.layout import open_lake
-from pipeline.lake.manifests import create_or_read
-from pipeline.model import s3 as s3_module
-from pipeline.model.settings import Settings
-from pipeline.model.settings.load import load_settings
-from pipeline.model.storage import filesystem
+from roclake.lake.layout import open_lake
+from roclake.lake.manifests import create_or_read
+from roclake.settings import Settings
+from roclake.settings.load import load_settings
+from roclake.storage import duckdb_filesystem as table_files
+from roclake.storage import s3 as s3_module
+from roclake.storage.locations import filesystem
 from tests.support.cli import Roclake
 from tests.support.rocprofv3 import Process
 from tests.support.s3 import KEY, SECRET

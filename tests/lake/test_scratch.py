@@ -2,8 +2,8 @@ import os
 import subprocess
 from pathlib import Path
 
-from pipeline.lake.scratch import clear_abandoned, scratch_folder, spill_folder
-from pipeline.model.settings import Settings
+from roclake.settings import Settings
+from roclake.storage.scratch import clear_abandoned, scratch_folder, spill_folder
 
 
 def test_only_folders_that_a_dead_process_of_this_host_left_are_cleared(tmp_path):

@@ -5,9 +5,9 @@ import shutil
 import duckdb
 import pytest
 
-from pipeline import Lake, RoclakeError
-from pipeline.lake.confinement import confine
-from pipeline.model.tables import TABLES
+from roclake import Lake, RoclakeError
+from roclake.lake.confinement import confine
+from roclake.schema.tables import TABLES
 from tests.support.assistant import asking
 from tests.support.cli import Roclake
 from tests.support.rocprofv3 import write_kernel_trace

@@ -10,8 +10,8 @@ import psutil
 import pytest
 from mcp import MCPError
 
-from pipeline.demo import fleet
-from pipeline.demo.captures import write_fleet
+from roclake.demo import fleet
+from roclake.demo.captures import write_fleet
 from tests.support.assistant import assistant_on, pages
 from tests.support.cli import Roclake
 from tests.support.processes import wait_until

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from pipeline import RoclakeError
-from pipeline.mcp.server import TOOLS
-from pipeline.model.caps import MIB
-from pipeline.model.tables import TABLES
+from roclake import RoclakeError
+from roclake.mcp.server import TOOLS
+from roclake.schema.tables import TABLES
+from roclake.settings.caps import MIB
 from tests.support import traces
 from tests.support.assistant import all_rows, asking
 from tests.support.cli import Roclake

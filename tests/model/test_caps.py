@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.model.settings.load import load_settings
+from roclake.settings.load import load_settings
 from tests.support.rocprofv3 import Process, write_kernel_trace
 
 DEFAULTS = {

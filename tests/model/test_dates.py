@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.model.dates import date_in_path, format_instant, parse_instant
+from roclake.support.dates import date_in_path, format_instant, parse_instant
 
 DAY = datetime(2025, 3, 14, tzinfo=UTC)
 

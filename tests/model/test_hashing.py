@@ -1,6 +1,6 @@
 import numpy as np
 
-from pipeline.model.hashing import mix
+from roclake.support.hashing import mix
 
 
 def test_the_hash_gives_the_published_sequence_of_splitmix64_from_seed_0():

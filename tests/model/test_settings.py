@@ -1,7 +1,7 @@
 import pytest
 
-from pipeline.model.errors import UsageError
-from pipeline.model.settings.load import load_settings
+from roclake.settings.load import load_settings
+from roclake.support.errors import UsageError
 from tests.support.needs import ROOT
 
 

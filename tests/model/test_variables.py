@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from pipeline.api.doctor import examine
-from pipeline.model.errors import UsageError
-from pipeline.model.settings.load import load_settings
-from pipeline.model.settings.variables import unknown_variables
+from roclake.api.doctor import examine
+from roclake.settings.load import load_settings
+from roclake.settings.variables import unknown_variables
+from roclake.support.errors import UsageError
 from tests.support.needs import ROOT
 from tests.support.rocprofv3 import write_kernel_trace
 

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from pipeline.lake.layout import open_lake
-from pipeline.lake.records import Records
-from pipeline.model.errors import RoclakeError
-from pipeline.model.settings import Settings
-from pipeline.model.settings.report import ReportSettings
-from pipeline.report.alerts import send_alerts, webhook
+from roclake.lake.layout import open_lake
+from roclake.lake.records import Records
+from roclake.report.alerts import send_alerts, webhook
+from roclake.settings import Settings
+from roclake.settings.report import ReportSettings
+from roclake.support.errors import RoclakeError
 from tests.support.fleet import Fleet, night_of
 from tests.support.webhook import HANG_UP
 

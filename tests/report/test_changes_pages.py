@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from pipeline.model.settings.report import ReportSettings
-from pipeline.report.dashboard import write_site
-from pipeline.report.dashboard.folder import SiteFolder
-from pipeline.report.freshness import freshness
+from roclake.report.dashboard import write_site
+from roclake.report.dashboard.folder import SiteFolder
+from roclake.report.freshness import freshness
+from roclake.settings.report import ReportSettings
 from tests.support.browser import Reader
 from tests.support.fleet import Fleet, night_of
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from pipeline.demo.captures import write_fleet
+from roclake.demo.captures import write_fleet
 from tests.support.browser import Reader
 from tests.support.cli import Roclake
 from tests.support.webhook import chat_server

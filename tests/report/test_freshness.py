@@ -1,7 +1,7 @@
 import pytest
 
-from pipeline.model.settings.report import ReportSettings
-from pipeline.report.freshness import freshness
+from roclake.report.freshness import freshness
+from roclake.settings.report import ReportSettings
 from tests.support.fleet import Fleet, night_of
 
 WEEKDAYS = [night for night in range(19) if night % 7 < 5]

@@ -8,8 +8,8 @@ import pytest
 from markdown_it import MarkdownIt
 from prometheus_client.parser import text_string_to_metric_families
 
-from pipeline.api.report import notify
-from pipeline.model.settings import Settings
+from roclake.api.report import notify
+from roclake.settings import Settings
 from tests.support.browser import Reader
 from tests.support.cli import Roclake
 from tests.support.fleet import night_of, write_capture

@@ -5,9 +5,9 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from pipeline.model.settings.report import ReportSettings
-from pipeline.report.freshness import freshness
-from pipeline.report.metrics import write_metrics
+from roclake.report.freshness import freshness
+from roclake.report.metrics import write_metrics
+from roclake.settings.report import ReportSettings
 from tests.support.fleet import Fleet, night_of
 from tests.support.needs import ROOT, program
 

@@ -7,9 +7,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from pipeline.api.report import refresh_reports
-from pipeline.model.settings import Settings
-from pipeline.report.dashboard import folder
+from roclake.api.report import refresh_reports
+from roclake.report.dashboard import folder
+from roclake.settings import Settings
 from tests.support.browser import Reader
 from tests.support.fleet import write_capture
 

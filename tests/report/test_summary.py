@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from pipeline.model.errors import UsageError
-from pipeline.model.settings.report import ReportSettings
-from pipeline.report.freshness import freshness
-from pipeline.report.markdown import escaped
-from pipeline.report.summary import summary_markdown
+from roclake.report.freshness import freshness
+from roclake.report.markdown import escaped
+from roclake.report.summary import summary_markdown
+from roclake.settings.report import ReportSettings
+from roclake.support.errors import UsageError
 from tests.support.fleet import Fleet, night_of
 
 MARKDOWN = MarkdownIt("js-default", {"html": True})

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from pipeline import Lake
-from pipeline.lake.layout import open_lake
-from pipeline.lake.records import Records
-from pipeline.model.settings import Settings
-from pipeline.model.tables import TABLES
+from roclake import Lake
+from roclake.lake.layout import open_lake
+from roclake.lake.records import Records
+from roclake.schema.tables import TABLES
+from roclake.settings import Settings
 from tests.support import traces
 from tests.support.rocprofv3 import ORIGIN_NS, Kernel, Process
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
-from pipeline.mcp.server import TOOLS
-from pipeline.model.settings import Settings
+from roclake.mcp.server import TOOLS
+from roclake.settings import Settings
 from tests.support.needs import ROOT
 
 
@@ -39,7 +39,7 @@ class Assistant:
 def assistant_on(lake, *flags, env=None, cwd=None, mode="auto"):
     server = StdioServerParameters(
         command=sys.executable,
-        args=["-P", "-m", "flows", "mcp", "--lake", str(lake), *map(str, flags)],
+        args=["-P", "-m", "roclake", "mcp", "--lake", str(lake), *map(str, flags)],
         env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
         cwd=cwd,
     )

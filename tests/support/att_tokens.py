@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.formats.trace import decoder
-from pipeline.formats.trace.builtin import BuiltinDecoder
-from pipeline.formats.trace.header import gfxip_of
-from pipeline.model.caps import Caps
+from roclake.formats.trace import decoder
+from roclake.formats.trace.builtin import BuiltinDecoder
+from roclake.formats.trace.header import gfxip_of
+from roclake.settings.caps import Caps
 
 TRACED_CU = 1
 LOAD_ADDRESS = 0x7F12_3450_0000

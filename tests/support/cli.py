@@ -7,7 +7,7 @@ import sys
 
 from typer.testing import CliRunner
 
-from flows.cli import app
+from roclake.cli.nightly import app
 from tests.support.needs import ROOT
 
 
@@ -43,7 +43,7 @@ class Roclake:
     def spawn(self, *args, env=None, **options):
         """Start a command as a process of its own."""
         return subprocess.Popen(
-            [sys.executable, "-m", "flows", *map(str, args)],
+            [sys.executable, "-m", "roclake", *map(str, args)],
             env=os.environ
             | {"ROCLAKE_LAKE": str(self.lake), "PYTHONPATH": str(ROOT)}
             | (env or {}),

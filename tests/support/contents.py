@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from pipeline import Lake
-from pipeline.model.tables import TABLES
-from pipeline.model.tables.table import READ_ROLES, ROLLUP_ROLES
+from roclake import Lake
+from roclake.schema.tables import TABLES
+from roclake.schema.tables.table import READ_ROLES, ROLLUP_ROLES
 
 _WHEN = ("ingested_at", "refused_at")
 _STORED = [table.name for table in TABLES.values() if table.role in (*READ_ROLES, *ROLLUP_ROLES)]

@@ -2,14 +2,14 @@
 
 import pyarrow as pa
 
-from pipeline.analysis.counters.per_dispatch import DispatchCounters
-from pipeline.analysis.counters.recorded import VIEWS, read_series
-from pipeline.analysis.counters.sampled import evaluate_domain
-from pipeline.analysis.counters.scalars import evaluate_scalars
-from pipeline.lake import engine
-from pipeline.model.formulas.definitions import in_order, parse_definitions, parse_scalars
-from pipeline.model.formulas.limits import CounterLimits
-from pipeline.model.tables import TABLES
+from roclake.analysis.counters.per_dispatch import DispatchCounters
+from roclake.analysis.counters.recorded import VIEWS, read_series
+from roclake.analysis.counters.sampled import evaluate_domain
+from roclake.analysis.counters.scalars import evaluate_scalars
+from roclake.lake import engine
+from roclake.schema.tables import TABLES
+from roclake.settings.formulas.definitions import in_order, parse_definitions, parse_scalars
+from roclake.settings.formulas.limits import CounterLimits
 
 LIMITS = CounterLimits()
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 def dask_setup(worker):
-    from pipeline.ingest import commit
+    from roclake.ingest import commit
 
     check = commit.require_within_grace
 

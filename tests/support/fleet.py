@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from pipeline.analysis.fleet.refresh import refresh
-from pipeline.lake import engine
-from pipeline.lake.catalog_schema import create_schema
-from pipeline.model.settings import Settings
-from pipeline.model.tables import TABLES
+from roclake.analysis.fleet.refresh import refresh
+from roclake.lake import engine
+from roclake.lake.catalog_schema import create_schema
+from roclake.schema.tables import TABLES
+from roclake.settings import Settings
 from tests.support.rocprofv3 import Kernel, Process
 
 FIRST_NIGHT = datetime(2025, 3, 1, 2, tzinfo=UTC)

@@ -5,11 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.formats.listing import Entry, Listing
-from pipeline.formats.probe import Probe
-from pipeline.formats.reader import Capture, LocalFile, Source
-from pipeline.model.settings import Settings
-from pipeline.model.tables import TABLES
+from roclake.formats.listing import Entry, Listing
+from roclake.formats.probe import Probe
+from roclake.formats.reader import Capture, LocalFile, Source
+from roclake.schema.tables import TABLES
+from roclake.settings import Settings
 
 SETTINGS = Settings()
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from pipeline import Lake
+from roclake import Lake
 from tests.support.cli import Roclake
 from tests.support.rocprofv3 import Process
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline import find_changes
+from roclake import find_changes
 
 
 def confirmed(values):

@@ -6,10 +6,10 @@ from itertools import chain, repeat
 import numpy as np
 import pytest
 
-from pipeline.analysis.counters import tensors
-from pipeline.analysis.counters.sampled import read_inputs
-from pipeline.model.errors import AnalysisRefused
-from pipeline.model.formulas.definitions import parse_scalars, read_definitions
+from roclake.analysis.counters import tensors
+from roclake.analysis.counters.sampled import read_inputs
+from roclake.settings.formulas.definitions import parse_scalars, read_definitions
+from roclake.support.errors import AnalysisRefused
 from tests.support.counters import LIMITS, Recorded, parsed, samples
 
 KIB, MIB = 2**10, 2**20

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.analysis.counters.tensors import Tensor, evaluate
-from pipeline.model.errors import RoclakeError
+from roclake.analysis.counters.tensors import Tensor, evaluate
+from roclake.support.errors import RoclakeError
 from tests.fuzz.driver import fuzz
 from tests.fuzz.fuzz_counters import targets
 from tests.support.counters import LIMITS, parsed

@@ -1,7 +1,7 @@
 import pytest
 
-from pipeline.model.errors import AnalysisRefused, UsageError
-from pipeline.model.formulas.limits import CounterLimits
+from roclake.settings.formulas.limits import CounterLimits
+from roclake.support.errors import AnalysisRefused, UsageError
 from tests.support.counters import Recorded, columns, samples
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from pipeline.analysis.counters.recorded import spelling
-from pipeline.analysis.counters.sampled import read_inputs
-from pipeline.analysis.counters.tensors import evaluate
-from pipeline.model.errors import AnalysisRefused, UsageError
+from roclake.analysis.counters.recorded import spelling
+from roclake.analysis.counters.sampled import read_inputs
+from roclake.analysis.counters.tensors import evaluate
+from roclake.support.errors import AnalysisRefused, UsageError
 from tests.support.counters import LIMITS, Recorded, columns, parsed, samples
 
 _ = None

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline import Lake
+from roclake import Lake
 from tests.support.torch_jobs import Trace, label_night
 
 US = 1000

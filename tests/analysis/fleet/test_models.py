@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from pipeline.analysis.gpu_models import model_name
+from roclake.analysis.gpu_models import model_name
 from tests.support import other_profilers
 from tests.support.fleet import Fleet, night_of, write_capture
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.model.tables.fleet import TABLES
+from roclake.schema.tables.fleet import TABLES
 from tests.support.fleet import Fleet, night_of
 
 KERNELS = {"gemm": 100_000, "softmax": 40_000, "ncclAllReduce": 30_000}

@@ -1,8 +1,8 @@
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.analysis.rollups.work import classify
-from pipeline.model.settings.analysis import AnalysisSettings
+from roclake.analysis.rollups.work import classify
+from roclake.settings.analysis import AnalysisSettings
 from tests.benchmarks.bench_analysis import roll_up, write_events
 from tests.support.rocprofv3 import Call, Copy, Kernel, Process
 

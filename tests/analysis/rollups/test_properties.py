@@ -10,12 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.analysis.rollups import ROLLUPS, attribution, intervals
-from pipeline.ingest.rollups import compute_rollups
-from pipeline.lake.parquet import TableFile, columns_of, full_batch
-from pipeline.model.facts import Facts
-from pipeline.model.settings import Settings
-from pipeline.model.tables import TABLES
+from roclake.analysis.rollups import attribution, intervals
+from roclake.analysis.rollups.compute import compute_rollups
+from roclake.analysis.rollups.registry import ROLLUPS
+from roclake.lake.parquet import TableFile, columns_of, full_batch
+from roclake.schema.facts import Facts
+from roclake.schema.tables import TABLES
+from roclake.settings import Settings
 
 ORIGIN = 2**60 + 1
 spans = st.builds(

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from pipeline.analysis.events import Events
-from pipeline.analysis.rollups.rccl import describe_collectives
-from pipeline.formats.rocpd.reader import RocpdReader
-from pipeline.ingest.spool import spool
+from roclake.analysis.rollups.capture_tables import Events
+from roclake.analysis.rollups.rccl import describe_collectives
+from roclake.formats.rocpd.reader import RocpdReader
+from roclake.ingest.load.spool import spool
 from tests.support.reading import SETTINGS, read_folder
 from tests.support.rocpd import ORIGIN_NS, Process
 

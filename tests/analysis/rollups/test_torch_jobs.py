@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.analysis.rollups.collectives import standard_name
-from pipeline.analysis.rollups.step_names import parse_batch
-from pipeline.analysis.rollups.work import classify
-from pipeline.model.dtypes import element_bytes
-from pipeline.model.settings.analysis import AnalysisSettings
+from roclake.analysis.rollups.collectives import standard_name
+from roclake.analysis.rollups.step_names import parse_batch
+from roclake.analysis.rollups.work import classify
+from roclake.schema.dtypes import element_bytes
+from roclake.settings.analysis import AnalysisSettings
 from tests.analysis.rollups.test_properties import roll_up
 from tests.support.torch_jobs import AUTOGRAD, MAIN, Trace, vllm_step
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.analysis.traces import ROLLUPS
-from pipeline.formats.trace import READERS
-from pipeline.ingest.rollups import compute_rollups
-from pipeline.ingest.spool import spool
-from pipeline.model.settings import Settings
+from roclake.analysis.rollups.compute import compute_rollups
+from roclake.analysis.traces import ROLLUPS
+from roclake.formats.trace import READERS
+from roclake.ingest.load.spool import spool
+from roclake.settings import Settings
 from tests.support.reading import read_folder
 from tests.support.traces import (
     ENTRY,

@@ -5,7 +5,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.analysis.traces.comparison import align
+from roclake.analysis.traces.comparison import align
 from tests.support.rocprofv3 import write_kernel_trace
 from tests.support.traces import AXPY, IMMEDIATE, Wave, run, write_folder, write_sidecars
 

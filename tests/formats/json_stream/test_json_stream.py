@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pipeline.formats.json_stream import (
+from roclake.formats.toolkit.json import (
     boolean,
     compiling,
     integer,
@@ -17,7 +17,7 @@ from pipeline.formats.json_stream import (
     text,
     unsigned,
 )
-from pipeline.model.errors import CaptureRefused
+from roclake.support.errors import CaptureRefused
 
 quick = settings(
     max_examples=40, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
@@ -184,7 +184,7 @@ def test_a_long_array_comes_in_bounded_tables(opened):
 def test_a_small_file_does_not_load_numba(tmp_path, engine):
     (tmp_path / "a.json").write_text("[1]")
     program = (
-        "import sys, pathlib; from pipeline.formats.json_stream import *\n"
+        "import sys, pathlib; from roclake.formats.toolkit.json import *\n"
         "with open_json(pathlib.Path(sys.argv[1]), 'a') as d: d.root.table({'n': integer()})\n"
         "sys.exit('numba' in sys.modules)"
     )

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.formats.registry import readers
+from roclake.formats.registry import readers
 from tests.support.other_profilers import KINETO_HEADER, write_kineto
 from tests.support.reading import read_folder
 

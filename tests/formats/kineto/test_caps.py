@@ -4,9 +4,9 @@ import zipfile
 
 import pytest
 
-from pipeline.model.caps import GIB, MIB, Caps
-from pipeline.model.errors import CaptureRefused
-from pipeline.model.settings.load import load_settings
+from roclake.settings.caps import GIB, MIB, Caps
+from roclake.settings.load import load_settings
+from roclake.support.errors import CaptureRefused
 from tests.support.other_profilers import event, launch, span, write_kineto
 
 

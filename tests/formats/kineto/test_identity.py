@@ -1,8 +1,8 @@
 import pytest
 
-from pipeline.analysis.fleet.history import Capture
-from pipeline.analysis.fleet.models import settle_models
-from pipeline.analysis.gpu_models import model_name
+from roclake.analysis.fleet.history import Capture
+from roclake.analysis.fleet.models import settle_models
+from roclake.analysis.gpu_models import model_name
 from tests.support.other_profilers import KINETO_HEADER, PID, event, launch, span
 
 GIB = 2**30

@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from pipeline.formats.kineto import repair
-from pipeline.formats.registry import readers
-from pipeline.model.errors import COPY_AGAIN, CaptureRefused
+from roclake.formats.kineto import repair
+from roclake.formats.registry import readers
+from roclake.support.errors import COPY_AGAIN, CaptureRefused
 from tests.support.other_profilers import KERNELS, event, launches, span, write_kineto
 from tests.support.reading import read_folder
 

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from pipeline.formats.kineto import KinetoReader
-from pipeline.formats.registry import readers
+from roclake.formats.kineto import KinetoReader
+from roclake.formats.registry import readers
 from tests.support.other_profilers import (
     BASE_NS,
     KINETO_HEADER,

@@ -5,8 +5,8 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.formats.reader import Source
-from pipeline.formats.records.spool import ByProcess, Lookup, open_spool
+from roclake.formats.reader import Source
+from roclake.formats.toolkit.arrow.spool import ByProcess, Lookup, open_spool
 from tests.support.reading import SETTINGS
 
 SOURCE = Source("a", (), SETTINGS, Path(tempfile.gettempdir()))

@@ -5,9 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from pipeline.formats.rocpd import READERS
-from pipeline.formats.sqlite import choice, database
-from pipeline.model.errors import CaptureRefused
+from roclake.formats.rocpd import READERS
+from roclake.formats.toolkit.sqlite import database
+from roclake.formats.toolkit.sqlite import reader_choice as choice
+from roclake.support.errors import CaptureRefused
 from tests.support.reading import read_folder
 from tests.support.rocpd import LAYOUTS, ORIGIN_NS, Process, training_step, with_later_records
 

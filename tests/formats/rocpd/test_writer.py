@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline import Lake
-from pipeline.formats.rocpd import READERS, overflow
-from pipeline.formats.rocpd.writer import write_rocpd
-from pipeline.formats.sqlite import Kind
-from pipeline.model.errors import RoclakeError
-from pipeline.model.facts import Facts
-from pipeline.model.tables import TABLES
-from pipeline.model.tables.table import READ_ROLES
+from roclake import Lake
+from roclake.export.rocpd import write_rocpd
+from roclake.formats.rocpd import READERS, overflow
+from roclake.formats.toolkit.sqlite import Kind
+from roclake.schema.facts import Facts
+from roclake.schema.tables import TABLES
+from roclake.schema.tables.table import READ_ROLES
+from roclake.support.errors import RoclakeError
 from tests.support import rocprofv3
 from tests.support.reading import read_folder
 from tests.support.rocpd import ORIGIN_NS, training_step, with_later_records

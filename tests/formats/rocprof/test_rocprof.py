@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pipeline.formats.registry import readers
-from pipeline.model.errors import CaptureRefused
+from roclake.formats.registry import readers
+from roclake.support.errors import CaptureRefused
 from tests.support import other_profilers as write
 from tests.support.other_profilers import GPU, KERNELS, PID, span
 from tests.support.reading import read_folder

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.formats.rocprofv3 import READERS
-from pipeline.formats.rocprofv3.file_names import split_name
-from pipeline.formats.text import csv_file
-from pipeline.model.errors import CaptureRefused
+from roclake.formats.rocprofv3 import READERS
+from roclake.formats.rocprofv3.file_names import split_name
+from roclake.formats.toolkit.csv import csv_file
+from roclake.support.errors import CaptureRefused
 from tests.support.reading import read_folder
 from tests.support.rocprofv3 import (
     ORIGIN_NS,

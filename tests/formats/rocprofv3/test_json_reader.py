@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.formats.rocprofv3 import READERS
-from pipeline.model.errors import CaptureRefused
+from roclake.formats.rocprofv3 import READERS
+from roclake.support.errors import CaptureRefused
 from tests.support import rocprofv3_json as results
 from tests.support.reading import read_folder
 from tests.support.rocprofv3 import Call, Kernel, Process, write_pc_samples

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pipeline.formats.registry import readers
-from pipeline.formats.rocpd.writer import write_rocpd
+from roclake.export.rocpd import write_rocpd
+from roclake.formats.registry import readers
 from tests.support import rocpd
 from tests.support.reading import read_folder
 from tests.support.rocprofv3 import Call, Process, write_csv

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.formats.reader import Capture
-from pipeline.formats.registry import readers
-from pipeline.formats.rocprofv3.replay import Replay
+from roclake.formats.reader import Capture
+from roclake.formats.registry import readers
+from roclake.formats.rocprofv3.replay import Replay
 from tests.support import rocpd
 from tests.support.reading import read_folder
 from tests.support.rocprofv3 import Kernel, Process

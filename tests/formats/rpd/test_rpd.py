@@ -1,7 +1,7 @@
 import pytest
 
-from pipeline.formats.registry import readers
-from pipeline.model.errors import CaptureRefused
+from roclake.formats.registry import readers
+from roclake.support.errors import CaptureRefused
 from tests.support.other_profilers import GPU, PID, Rpd, call_span, span
 from tests.support.reading import read_folder
 

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.formats.sqlite import ROWID, Database, Kind, choice, pages
-from pipeline.model.errors import CaptureRefused
+from roclake.formats.toolkit.sqlite import ROWID, Database, Kind, pages
+from roclake.formats.toolkit.sqlite import reader_choice as choice
+from roclake.support.errors import CaptureRefused
 
 COLUMNS = {"id": Kind.INTEGER, "n": Kind.UNSIGNED, "x": Kind.REAL, "s": Kind.TEXT}
 TABLE = "CREATE TABLE t (id INTEGER PRIMARY KEY, n INT, x REAL, s TEXT)"

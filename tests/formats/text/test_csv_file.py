@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.formats.text import CLOCK, CsvFile, find_header
-from pipeline.formats.text.rows import RowSplitter
-from pipeline.model.errors import CaptureRefused
-from pipeline.model.tables.table import FLOAT, INT, NAME, UINT
+from roclake.formats.toolkit.csv import CLOCK, CsvFile, find_header
+from roclake.formats.toolkit.csv.rows import RowSplitter
+from roclake.schema.tables.table import FLOAT, INT, NAME, UINT
+from roclake.support.errors import CaptureRefused
 
 COLUMNS = {"Kernel_Name": NAME, "Grid": INT, "Value": FLOAT, "Start": CLOCK, "End": CLOCK}
 HEADER = '"Kernel_Name","Grid","Value","Start","End"\n'

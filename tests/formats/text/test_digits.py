@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from pipeline.formats.registry import readers
-from pipeline.formats.text import CLOCK, CsvFile
-from pipeline.model.errors import CaptureRefused
+from roclake.formats.registry import readers
+from roclake.formats.toolkit.csv import CLOCK, CsvFile
+from roclake.support.errors import CaptureRefused
 from tests.support.reading import read_folder
 
 ORIGIN_NS = 2_000_000_000_000_000

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.formats.registry import readers
+from roclake.formats.registry import readers
 from tests.support.reading import read_folder
 
 ORIGIN_NS = 20_000_000_000_000_123

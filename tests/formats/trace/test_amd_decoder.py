@@ -7,9 +7,9 @@ import time
 import psutil
 import pytest
 
-from pipeline.formats.trace import READERS
-from pipeline.model.errors import CaptureRefused
-from pipeline.model.settings import Settings
+from roclake.formats.trace import READERS
+from roclake.settings import Settings
+from roclake.support.errors import CaptureRefused
 from tests.support.reading import read_folder
 from tests.support.stand_in import stand_in, using
 from tests.support.traces import AXPY, VALU, stand_in_trace, write_code, write_raw

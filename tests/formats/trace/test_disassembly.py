@@ -3,11 +3,11 @@ import os
 
 import pytest
 
-from pipeline.formats.reader import LocalFile
-from pipeline.formats.trace.disassembly import CodeObjects, find_objdump, read_listing
-from pipeline.model.caps import Caps
-from pipeline.model.errors import CaptureRefused
-from pipeline.model.settings import Settings
+from roclake.formats.reader import LocalFile
+from roclake.formats.trace.disassembly import CodeObjects, find_objdump, read_listing
+from roclake.settings import Settings
+from roclake.settings.caps import Caps
+from roclake.support.errors import CaptureRefused
 from tests.support.att_tokens import LOAD_ADDRESS, decode_file, launched, limits
 from tests.support.code_objects import KERNEL, assemble
 

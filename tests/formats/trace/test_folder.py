@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.formats.trace import READERS, decoder
-from pipeline.model.errors import CaptureRefused
-from pipeline.model.settings import Settings
+from roclake.formats.trace import READERS, decoder
+from roclake.settings import Settings
+from roclake.support.errors import CaptureRefused
 from tests.support.reading import read_folder
 from tests.support.rocprofv3 import Kernel, Process
 from tests.support.traces import (

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.api.ingest import validate
-from pipeline.formats.trace import manifest
-from pipeline.model.caps import Caps
-from pipeline.model.errors import CaptureRefused
-from pipeline.model.settings import Settings
+from roclake.api.ingest import validate
+from roclake.formats.trace import manifest
+from roclake.settings import Settings
+from roclake.settings.caps import Caps
+from roclake.support.errors import CaptureRefused
 from tests.support.stand_in import using
 from tests.support.traces import stand_in_trace, write_code, write_json, write_raw
 

@@ -5,11 +5,11 @@ import struct
 
 import pytest
 
-from pipeline.formats.trace import READERS, names
-from pipeline.formats.trace.amd.locate import find_library
-from pipeline.formats.trace.header import gfxip_of
-from pipeline.model.errors import CaptureRefused
-from pipeline.model.settings import Settings
+from roclake.formats.trace import READERS, names
+from roclake.formats.trace.amd.locate import find_library
+from roclake.formats.trace.header import gfxip_of
+from roclake.settings import Settings
+from roclake.support.errors import CaptureRefused
 from tests.support.code_objects import KERNEL, assemble
 from tests.support.reading import read_folder
 from tests.support.stand_in import stand_in, using

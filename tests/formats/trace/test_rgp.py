@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.formats.trace import READERS
-from pipeline.formats.trace.decoder import Code
-from pipeline.formats.trace.decoding import ListedCode
-from pipeline.formats.trace.rgp.capture import parse
-from pipeline.formats.trace.rgp.embedded import LoadedCode
-from pipeline.model.errors import CaptureDeferred, CaptureRefused
-from pipeline.model.settings import Settings
+from roclake.formats.trace import READERS
+from roclake.formats.trace.decoder import Code
+from roclake.formats.trace.decoding import ListedCode
+from roclake.formats.trace.rgp.capture import parse
+from roclake.formats.trace.rgp.embedded import LoadedCode
+from roclake.settings import Settings
+from roclake.support.errors import CaptureDeferred, CaptureRefused
 from tests.support import rgp
 from tests.support.code_objects import KERNEL, assemble
 from tests.support.reading import read_folder

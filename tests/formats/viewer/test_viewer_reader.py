@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.formats.viewer import READERS
-from pipeline.model.errors import CaptureRefused
-from pipeline.model.settings import Settings
-from pipeline.model.settings.archive import ArchiveSettings
+from roclake.formats.viewer import READERS
+from roclake.settings import Settings
+from roclake.settings.archive import ArchiveSettings
+from roclake.support.errors import CaptureRefused
 from tests.support.reading import read_folder
 from tests.support.viewer import (
     ORIGIN,

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.model.errors import AnalysisRefused
-from pipeline.model.settings.timeline import TimelineSettings
-from pipeline.report.timeline.axis import WIDTH
-from pipeline.report.timeline.drawing import mean_load, rows_of
-from pipeline.report.timeline.marks import Marks, Scene
-from pipeline.report.timeline.options import Budget, TimelineOptions
-from pipeline.report.timeline.paging import BYTES_BESIDE_NAME, cut
+from roclake.report.timeline.axis import WIDTH
+from roclake.report.timeline.drawing import mean_load, rows_of
+from roclake.report.timeline.marks import Marks, Scene
+from roclake.report.timeline.options import Budget, TimelineOptions
+from roclake.report.timeline.paging import BYTES_BESIDE_NAME, cut
+from roclake.settings.timeline import TimelineSettings
+from roclake.support.errors import AnalysisRefused
 
 MIB = 2**20
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from pipeline.api.timeline import TimelineOptions, inline_timeline, write_timeline
-from pipeline.model.errors import AnalysisRefused
-from pipeline.model.settings import Settings
+from roclake.api.timeline import TimelineOptions, inline_timeline, write_timeline
+from roclake.settings import Settings
+from roclake.support.errors import AnalysisRefused
 from tests.support import traces
 from tests.support.cli import Roclake
 from tests.support.rocprofv3 import ORIGIN_NS, Call, Copy, Kernel, Process, write_pc_samples

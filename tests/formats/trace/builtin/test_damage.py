@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pipeline.model.errors import CaptureRefused
+from roclake.support.errors import CaptureRefused
 from tests.fuzz.driver import fuzz
 from tests.fuzz.fuzz_decoder import TARGETS
 from tests.support.att_tokens import Gfx9Trace, RdnaTrace, launched

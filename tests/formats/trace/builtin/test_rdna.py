@@ -1,7 +1,7 @@
 import pytest
 
-from pipeline.formats.trace import decoder
-from pipeline.model.errors import CaptureDeferred
+from roclake.formats.trace import decoder
+from roclake.support.errors import CaptureDeferred
 from tests.support.att_tokens import RdnaTrace
 
 pytestmark = pytest.mark.parametrize("gfxip", [10, 11, 12])

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from pipeline.formats.reader import LocalFile
-from pipeline.formats.trace.decoder import CATEGORIES, OCCUPANCY, STATES
-from pipeline.formats.trace.disassembly import read_listing
-from pipeline.model.caps import Caps
+from roclake.formats.reader import LocalFile
+from roclake.formats.trace.decoder import CATEGORIES, OCCUPANCY, STATES
+from roclake.formats.trace.disassembly import read_listing
+from roclake.settings.caps import Caps
 from tests.support.att_tokens import decode_file
 
 

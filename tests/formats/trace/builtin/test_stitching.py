@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.formats.trace import decoder
+from roclake.formats.trace import decoder
 from tests.support.att_tokens import LOAD_ADDRESS, Gfx9Trace, Listings, launched
 
 ENTRY, HELPER = 0x1000, 0x2000

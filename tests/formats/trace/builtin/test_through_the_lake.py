@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from pipeline import Lake
+from roclake import Lake
 from tests.support import raw_twins
 from tests.support.att_tokens import launched
 from tests.support.code_objects import KERNEL, assemble

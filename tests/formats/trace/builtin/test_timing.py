@@ -4,9 +4,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pipeline.formats.trace import decoder
-from pipeline.formats.trace.builtin import scanner, waves
-from pipeline.model.errors import CaptureRefused
+from roclake.formats.trace import decoder
+from roclake.formats.trace.builtin import scanner, waves
+from roclake.support.errors import CaptureRefused
 from tests.support.att_tokens import launched
 
 

@@ -1,1 +1,0 @@
-"""Portable archives, exports and the upkeep of a lake."""

@@ -1,1 +1,0 @@
-"""Readers and writers of capture formats. They know nothing of the lake."""

@@ -1,5 +1,0 @@
-"""Traces of the PyTorch profiler, which its Kineto library writes as Chrome trace JSON."""
-
-from pipeline.formats.kineto.reader import KinetoReader
-
-READERS = (KinetoReader(),)

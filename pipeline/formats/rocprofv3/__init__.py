@@ -1,8 +1,0 @@
-"""rocprofv3's CSV and JSON output."""
-
-from pipeline.formats.reader import Reader
-from pipeline.formats.rocprofv3.csv_reader import CsvReader
-from pipeline.formats.rocprofv3.json_reader import JsonReader
-
-# CSV groups first, so that it keeps the statistics and settings that both forms use.
-READERS: tuple[Reader, ...] = (CsvReader(), JsonReader())

@@ -1,5 +1,0 @@
-"""rocmProfileData's `.rpd` files: SQLite, shared by all the processes of a job."""
-
-from pipeline.formats.rpd.reader import RpdReader
-
-READERS = (RpdReader(),)

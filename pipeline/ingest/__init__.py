@@ -1,1 +1,0 @@
-"""From source files to committed captures, and from those to a published catalog."""

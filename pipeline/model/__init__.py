@@ -1,1 +1,0 @@
-"""What every layer shares: table schemas, manifests, settings, caps and errors."""

@@ -1,4 +1,0 @@
-"""The two languages of derived counters, as text. `pipeline.analysis.counters` evaluates them.
-
-They are parsed here so that a faulty definition stops a command when its settings are loaded.
-"""

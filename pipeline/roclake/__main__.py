@@ -1,0 +1,6 @@
+"""`python -m roclake` is the `roclake` command."""
+
+from roclake.cli.nightly import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,196 @@
+"""Judges new captures against the recent runs of a workload, and the noise of those runs."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import NormalDist, median
+
+import duckdb
+import numpy as np
+
+from roclake.analysis.changes.limits import BASELINE_RUNS
+from roclake.analysis.fleet.detection import changes_of
+from roclake.analysis.fleet.history import Capture, Context, History, read_captures, read_histories
+from roclake.analysis.fleet.levels import level_start, run_to_run_noise
+from roclake.analysis.fleet.models import settle_newcomers
+from roclake.analysis.fleet.series import MIN_SHAPE_RUNS, Series, build_series
+from roclake.settings.analysis import AnalysisSettings
+from roclake.support.display import plural
+from roclake.support.errors import AnalysisRefused
+
+Catalog = duckdb.DuckDBPyConnection
+
+MIN_RUNS = 3
+"""A shorter baseline can fail a change that is plainly slower, but can pass none."""
+_ASSUMED_NOISE = 0.05
+_FALSE_ALARM_CHANCE = 0.01
+"""Of one check, shared among all that it compares."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    kind: str
+    name: str
+    kernel_name: str | None
+    shape: str | None
+    baseline_runs: int
+    baseline_ns: float
+    value_ns: float
+    ratio: float
+    noise: float
+    limit: float
+    """The highest ratio that passes: the allowed slowdown or the reach of noise, if greater."""
+    lost_ns: float
+    verdict: str
+    """`slower`, `faster` or `same`."""
+
+
+@dataclass(frozen=True)
+class Check:
+    workload: str
+    verdict: str
+    """`slower` or `passed`."""
+    captures: int
+    baseline_runs: int
+    judgements: list[Judgement]
+    """Slower ones first, by time lost."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def check(
+    lake: Catalog, trial: Catalog, workload: str, settings: AnalysisSettings, allowed: float
+) -> Check:
+    """`trial` is a catalog of the new captures alone. `allowed` is a fraction."""
+    new = read_captures(trial, [workload], settings)
+    timed = [capture for capture in new if capture.measurable]
+    if not timed:
+        cause = "the new captures hold no usable kernel times"
+        raise AnalysisRefused(workload, cause, "Capture them with --kernel-trace")
+    ids = {capture.capture_id for capture in timed}
+    held = [c for c in read_captures(lake, [workload], settings) if c.capture_id not in ids]
+    held, timed = settle_newcomers(held, timed)
+    baselines = _baselines(lake, workload, held, timed)
+    accepted = _accepted_levels(lake, workload)
+    judgements: list[Judgement] = []
+    baseline_runs = []
+    usual_steps = {context: history.usual_steps for context, history in baselines.items()}
+    for history in read_histories(trial, timed, usual_steps):
+        baseline = baselines[history.context]
+        baseline_runs.append(len(baseline.runs))
+        judgements += _judge(baseline, history, accepted, settings, allowed)
+    judgements.sort(key=lambda one: (one.verdict != "slower", -abs(one.lost_ns), one.name))
+    slower = any(one.verdict == "slower" for one in judgements)
+    doubts = list(_doubts(timed, judgements))
+    if doubts and not slower:
+        raise AnalysisRefused(workload, *doubts[0])
+    warnings = [f"{cause[0].upper()}{cause[1:]}." for cause, _ in doubts]
+    if blind := sum(
+        one.verdict == "same" and one.limit > max(2, 1 + allowed) for one in judgements
+    ):
+        warnings.append(f"The baseline is so noisy that {blind:,} of these could double and pass.")
+    verdict = "slower" if slower else "passed"
+    return Check(workload, verdict, len(timed), min(baseline_runs), judgements, warnings)
+
+
+def _baselines(
+    lake: Catalog, workload: str, held: Sequence[Capture], new: Sequence[Capture]
+) -> dict[Context, History]:
+    contexts = {capture.context for capture in new}
+    usable = [capture for capture in held if capture.measurable and capture.in_baseline]
+    if not usable:
+        remedy = "Ingest some of its runs first; `roclake status` lists the workloads"
+        raise AnalysisRefused(workload, "the lake has no baseline for this workload", remedy)
+    if unmatched := contexts - {capture.context for capture in usable}:
+        wanted, last = min(unmatched, key=repr)._asdict(), usable[-1].context._asdict()
+        unlike = "; ".join(
+            f"{name} is {_shown(wanted[name])}, against {_shown(last[name])}"
+            for name in wanted
+            if wanted[name] != last[name]
+        )
+        cause = f"the lake has no baseline like the new captures, whose {unlike}"
+        remedy = "Capture and label them as the baseline was"
+        if last["basis"] == "superseded" or (wanted["stage"] and not last["stage"]):
+            remedy = "An earlier version read the baseline: run `roclake publish` or `reingest`"
+        raise AnalysisRefused(workload, cause, remedy)
+    histories = read_histories(lake, (c for c in usable if c.context in contexts))
+    return {history.context: history for history in histories}
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_shown, value))
+    return "not recorded" if value is None else str(value)
+
+
+def _accepted_levels(lake: Catalog, workload: str) -> dict[str, int]:
+    """By series, when its accepted level began, which need not be confirmed yet."""
+    query = (
+        "SELECT series_id, max(epoch_us(started_at)) FROM regressions "
+        "WHERE workload = ? AND triage = 'accepted' AND scope != 'host' GROUP BY ALL"
+    )
+    return dict(lake.execute(query, [workload]).fetchall())
+
+
+def _judge(
+    baseline: History,
+    trial: History,
+    accepted: Mapping[str, int],
+    settings: AnalysisSettings,
+    allowed: float,
+) -> Iterator[Judgement]:
+    known = {series.subject.key: series for series in build_series(baseline)}
+    # A server has no series but those of its kinds of step, which one run must do for.
+    min_runs = 1 if trial.context.basis == "batch" else MIN_SHAPE_RUNS
+    pairs = [
+        (known[series.subject.key], series)
+        for series in build_series(trial, min_runs)
+        if series.subject.key in known
+        and series.subject.kind != "replacement"
+        and series.share.max() * 100 >= settings.min_share_percent
+    ]
+    # What is accepted of a kernel is accepted of the totals that hold it.
+    latest_accepted = max((accepted.get(one.series_id, 0) for one in known.values()), default=0)
+    for old, new in pairs:
+        since = accepted.get(old.series_id, 0) if old.subject.kernel_name else latest_accepted
+        start = level_start(changes_of(baseline, old, settings))
+        start = max(start, int(np.searchsorted(baseline.times[old.run], since)))
+        level = old.value[min(start, len(old.value) - 1) :][-BASELINE_RUNS:]
+        yield _judgement(old, new, level.tolist(), len(pairs), allowed, bool(trial.partial.any()))
+
+
+def _judgement(
+    old: Series, new: Series, level: Collection[float], tests: int, allowed: float, gap: bool
+) -> Judgement:
+    runs = min(len(old.value), BASELINE_RUNS)
+    baseline_ns, value_ns = max(median(level), 1), median(new.value.tolist())
+    noise = run_to_run_noise(old.value) if runs >= MIN_RUNS else _ASSUMED_NOISE
+    z = -NormalDist().inv_cdf(_FALSE_ALARM_CHANCE / tests)
+    # Noise from few runs is itself uncertain: the first correction towards Student's t.
+    reach = z * (1 + (z * z + 1) / (4 * max(runs - 1, 2)))
+    error = noise * math.sqrt(1 / len(new.value) + 1.5 / len(level))
+    limit, ratio = max(1 + allowed, math.exp(reach * error)), value_ns / baseline_ns
+    faster = ratio < 1 / limit and not gap
+    return Judgement(
+        *new.subject[:4],
+        baseline_runs=runs,
+        baseline_ns=baseline_ns,
+        value_ns=value_ns,
+        ratio=ratio,
+        noise=noise,
+        limit=limit,
+        lost_ns=(value_ns - baseline_ns) * float(np.median(new.calls)),
+        verdict="slower" if ratio > limit else "faster" if faster else "same",
+    )
+
+
+def _doubts(new: Sequence[Capture], judgements: Sequence[Judgement]) -> Iterator[tuple[str, str]]:
+    """Why finding nothing slower would prove nothing, each with its remedy."""
+    runs = max((judgement.baseline_runs for judgement in judgements), default=0)
+    if partial := sum(capture.partial for capture in new):
+        cause = f"kernels are missing or untimed in {plural(partial, 'new capture')}"
+        yield cause, "See `roclake validate`, and capture them again"
+    if not judgements and new[0].basis == "batch":
+        cause = f"no batch of the new captures recurs in {MIN_SHAPE_RUNS} runs of the baseline"
+        yield cause, "Send the server the same requests as then"
+    elif runs < MIN_RUNS:
+        yield f"the baseline has {runs} of the {MIN_RUNS} runs needed", "Ingest more runs first"

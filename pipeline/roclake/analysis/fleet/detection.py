@@ -1,0 +1,234 @@
+"""Finds the changes in a history's series, and keeps one finding for each cause."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+
+from roclake.analysis.changes import Change, find_changes
+from roclake.analysis.fleet.finding import NEARBY_RUNS, Finding, placement, times_and_hosts
+from roclake.analysis.fleet.history import History, digest
+from roclake.analysis.fleet.mix import Mix
+from roclake.analysis.fleet.series import TOTALS, Series
+from roclake.settings.analysis import AnalysisSettings
+
+_ONSET_RUNS = 5
+_BROADER_KINDS = ("class", "gpu_time", "slowest_rank", "step")
+"""From narrow to broad."""
+
+
+@dataclass
+class Shift:
+    """A change of one series, placed among the history's runs."""
+
+    series: Series
+    change: Change
+    lost_ns: float
+    """By one rank in one run."""
+    seen_within_a_shape: bool = False
+
+    @property
+    def start(self) -> int:
+        return int(self.series.run[self.change.index])
+
+    @property
+    def proven(self) -> float:
+        index = self.change.confirmed_index
+        return np.inf if index is None else int(self.series.run[index])
+
+    def began_with(self, other: "Shift") -> bool:
+        """A start is uncertain up to its confirmation, and a drift's for as long as it lasts."""
+        early, late = sorted((self, other), key=lambda shift: shift.start)
+        change = early.change
+        last = change.end - 1 if change.drift else (change.confirmed_index or 0) - NEARBY_RUNS
+        return late.start <= int(early.series.run[max(last, change.index)]) + NEARBY_RUNS
+
+
+def changes_of(history: History, series: Series, settings: AnalysisSettings) -> list[Change]:
+    """Points from captures that lack kernels may show a slowdown, but never an improvement."""
+    floor = settings.min_change_percent / 100
+    changes = find_changes(series.value, floor)
+    if not changes or series.subject.kind in TOTALS or not history.partial.any():
+        return changes
+    partial = np.isin(series.run, history.run_of[history.partial])
+    values = series.value.copy()
+    while doubtful := [span for span in _improvements(changes) if partial[slice(*span)].any()]:
+        first, end = doubtful[0]
+        as_low = values < np.nanmax(values[first:end]) * (1 + floor / 2)
+        cleared = partial & (np.arange(len(values)) >= first) & as_low
+        cleared[first:end] = partial[first:end]
+        values[cleared], partial[cleared] = np.nan, False
+        changes = find_changes(values, floor)
+    return changes
+
+
+def find_in_series(
+    history: History, changes: Sequence[tuple[Series, Sequence[Change]]], settings: AnalysisSettings
+) -> list[Finding]:
+    shifts = [
+        _shift(series, change)
+        for series, found in changes
+        for change in found
+        if _matters(history, series, change, settings)
+    ]
+    kept = _one_per_kernel([s for s in shifts if s.series.subject.kind in ("kernel", "shape")])
+    kept += [shift for shift in shifts if shift.series.subject.kind == "replacement"]
+    for kind in _BROADER_KINDS:
+        kept += [s for s in shifts if s.series.subject.kind == kind and not _explained(s, kept)]
+    mixes: dict[tuple[int, int], Mix] = {}
+    return [_finding(history, shift, mixes) for shift in kept]
+
+
+def _improvements(changes: Sequence[Change]) -> list[tuple[int, int]]:
+    """The points on which each improvement or recovery rests."""
+    spans = [
+        (change.index, change.end if change.confirmed_index is None else change.confirmed_index + 1)
+        for change in changes
+        if change.ratio < 1
+    ]
+    returns = [change.recovered_index for change in changes if change.recovered_index]
+    return sorted(spans + [(index, index + _ONSET_RUNS) for index in returns])
+
+
+def _matters(history: History, series: Series, change: Change, settings: AnalysisSettings) -> bool:
+    ended = series.run[-1] < len(history.runs) - _ONSET_RUNS
+    if change.is_recovery or (change.state == "suspect" and ended):
+        return False
+    if series.swaps and not any(abs(series.run[change.index] - run) <= 1 for run in series.swaps):
+        return False
+    near = slice(max(0, change.index - 1), (change.confirmed_index or change.index) + 1)
+    return bool(series.share[near].max() * 100 >= settings.min_share_percent)
+
+
+def _shift(series: Series, change: Change) -> Shift:
+    calls = float(np.median(series.calls[change.index : change.end]))
+    return Shift(series, change, (change.after - change.before) * calls)
+
+
+def _one_per_kernel(shifts: Sequence[Shift]) -> list[Shift]:
+    """Of a kernel and its shapes, the first to be confirmed speaks for those that moved with it."""
+
+    def precedence(shift: Shift) -> tuple[float, bool, float]:
+        return shift.proven, shift.series.subject.kind != "kernel", -abs(shift.lost_ns)
+
+    kept: dict[tuple[str, bool], list[Shift]] = defaultdict(list)
+    for shift in sorted(shifts, key=precedence):
+        rivals = kept[shift.series.subject.name, shift.change.ratio > 1]
+        speaker = next(
+            (r for r in rivals if r.series is not shift.series and r.began_with(shift)), None
+        )
+        if speaker is None:
+            rivals.append(shift)
+        elif shift.series.subject.kind == "shape":
+            speaker.seen_within_a_shape = True
+            if speaker.series.subject.kind == "shape":
+                speaker.lost_ns += shift.lost_ns
+    return [shift for rivals in kept.values() for shift in rivals]
+
+
+def _explained(broad: Shift, narrower: Sequence[Shift]) -> bool:
+    """Whether narrower findings, no less sure, account for half of its time."""
+    causes = [
+        shift
+        for shift in narrower
+        if shift.began_with(broad) and (shift.proven < np.inf or broad.proven == np.inf)
+    ]
+    # The slowest rank also moves with the hosts that a run lands on, so its size is no guide.
+    enough = 0.2 if broad.series.subject.kind == "slowest_rank" else 0.5
+    return sum(shift.lost_ns for shift in causes) / broad.lost_ns >= enough
+
+
+def _finding(history: History, shift: Shift, mixes: dict[tuple[int, int], Mix]) -> Finding:
+    series, change, subject = shift.series, shift.change, shift.series.subject
+    before = [history.runs[run] for run in series.run[: change.index][-_ONSET_RUNS:]]
+    after = [history.runs[run] for run in series.run[change.index : change.end]]
+    in_last_run = history.run_of == series.run[change.index - 1]
+    earlier, later = _comparable_captures(history, series, change)
+
+    def time_of(index: int | None) -> int | None:
+        return None if index is None else int(history.times[series.run[index]])
+
+    finding = Finding(
+        **placement(history, shift.start),
+        regression_id=digest(
+            after[0].anchor, subject.name, change.ratio > 1, history.context.mode, length=10
+        ),
+        series_id=series.series_id,
+        kind=subject.kind,
+        name=subject.name,
+        kernel_name=subject.kernel_name,
+        shape=subject.shape,
+        waits=subject.waits,
+        state=change.state,
+        scope="fleet" if _hosts_agree(history, series, change) else "unknown",
+        change="drift" if change.drift else "speed",
+        ratio=change.ratio,
+        before_ns=change.before,
+        after_ns=change.after,
+        lost_ns=shift.lost_ns * (1 if subject.kind == "slowest_rank" else after[0].ranks),
+        lost_share=shift.lost_ns / float(np.median(history.total[in_last_run])),
+        hosts=sorted({host for run in after for host in run.hosts}),
+        runs=len(after),
+        confirmed_at=time_of(change.confirmed_index),
+        recovered_at=time_of(change.recovered_index),
+        before_capture_id=earlier,
+        after_capture_id=later,
+        runs_before=times_and_hosts(before),
+        runs_after=times_and_hosts(after[:_ONSET_RUNS]),
+    )
+    if history.context.basis == "batch":
+        return finding  # a server's mix of kernels follows its requests, and explains nothing
+    # The mix of a drift is compared from end to end.
+    last = int(series.run[change.end - 1])
+    window = (shift.start, last if change.drift else min(last, shift.start + NEARBY_RUNS))
+    if window not in mixes:
+        mixes[window] = Mix(history, *window)
+    _name_the_change(finding, shift, mixes[window])
+    return finding
+
+
+def _name_the_change(finding: Finding, shift: Shift, mix: Mix) -> None:
+    if finding.kind == "kernel" and finding.shape is None and not shift.seen_within_a_shape:
+        finding.shapes = mix.changed_shape(finding.kernel_name)
+        finding.change = "shape" if finding.shapes else finding.change
+    elif finding.kind == "replacement":
+        finding.change = "kernels"
+        finding.vanished_kernels, finding.new_kernels = mix.swapped(shift.series.subject.members)
+        if finding.new_kernels:
+            finding.name = finding.kernel_name = finding.new_kernels[0]
+    elif finding.kind in _BROADER_KINDS:
+        finding.vanished_kernels, finding.new_kernels = mix.swapped()
+        finding.change = mix.main_cause(shift.lost_ns) or finding.change
+
+
+def _comparable_captures(history: History, series: Series, change: Change) -> tuple[str, str]:
+    """A capture from each side of the change, of the same rank and host where there is one."""
+    run_of = history.run_of[series.readings.capture]
+    last = change.end - 1 if change.drift else change.index
+    sides = [
+        [history.captures[capture] for capture in series.readings.capture[run_of == run]]
+        for run in (series.run[change.index - 1], series.run[last])
+    ]
+    # Readings are in order of value, so the middle one is typical of its run.
+    later = sides[1][-1 if series.subject.kind == "slowest_rank" else len(sides[1]) // 2]
+    earlier = max(sides[0], key=lambda c: (c.rank == later.rank, c.host == later.host))
+    return earlier.capture_id, later.capture_id
+
+
+def _hosts_agree(history: History, series: Series, change: Change) -> bool:
+    """Whether at least two hosts, and most of those that ran it, show the new level."""
+    run_of = history.run_of[series.readings.capture]
+    shown = (run_of >= series.run[change.index]) & (run_of <= series.run[change.end - 1])
+    if change.drift:
+        shown &= run_of >= series.run[(change.index + change.end) // 2]
+    by_host = defaultdict(list)
+    for capture, value in zip(
+        series.readings.capture[shown].tolist(), series.readings.value[shown].tolist(), strict=True
+    ):
+        by_host[history.captures[capture].host].append(value)
+    by_host.pop(None, None)
+    rise = change.after - change.before
+    moved = sum((median(values) - change.before) / rise >= 0.5 for values in by_host.values())
+    return moved >= 2 and moved > 0.6 * len(by_host)

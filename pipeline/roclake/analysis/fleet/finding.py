@@ -1,0 +1,96 @@
+"""A change on its way to becoming a row of `regressions`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from roclake.analysis.fleet.history import History, Run
+
+NEARBY_RUNS = 2
+"""Changes this few runs apart began together, since noise blurs a start."""
+
+
+@dataclass(kw_only=True)
+class Finding:
+    """Fields that share a name with a column are that column. Times are in microseconds."""
+
+    regression_id: str
+    series_id: str
+    workload: str
+    synthetic: bool
+    gpu_model: str | None
+    world_size: int
+    mode: str
+    kind: str
+    name: str
+    kernel_name: str | None
+    shape: str | None
+    state: str
+    scope: str = "unknown"
+    host: str | None = None
+    gpu: int | None = None
+    change: str = "speed"
+    ratio: float
+    before_ns: float
+    after_ns: float
+    lost_ns: float
+    lost_share: float
+    vanished_kernels: list[str] = field(default_factory=list)
+    new_kernels: list[str] = field(default_factory=list)
+    hosts: list[str]
+    run: str
+    started_at: int
+    runs: int
+    confirmed_at: int | None
+    recovered_at: int | None
+    before_capture_id: str
+    after_capture_id: str
+
+    against_peers: bool = False
+    """Whether it compares a host with its peers, not a series with its past."""
+    waits: bool = False
+    nearby_captures: list[str]
+    """The anchor of each run near its start, by which a triage decision finds it again."""
+    runs_before: list[tuple[int, list[str]]] = field(default_factory=list)
+    runs_after: list[tuple[int, list[str]]] = field(default_factory=list)
+    """The time and hosts of the runs on either side of its start."""
+    shapes: tuple[str | None, str | None] | None = None
+    """The usual shape before and after, if that changed."""
+
+    @property
+    def slower(self) -> bool:
+        return self.ratio > 1
+
+    def lasts_at(self, time: int) -> bool:
+        return self.started_at <= time and (self.recovered_at is None or time < self.recovered_at)
+
+    def overlaps(self, other: "Finding") -> bool:
+        return self.lasts_at(other.started_at) or other.lasts_at(self.started_at)
+
+    def to_json(self) -> str:
+        return orjson.dumps(self, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+    @classmethod
+    def from_json(cls, text: str) -> "Finding":
+        return cls(**orjson.loads(text))
+
+
+def placement(history: History, start: int) -> dict[str, Any]:
+    """The fields of a finding that follow from its history and its first run."""
+    context, nearby = history.context, slice(max(0, start - NEARBY_RUNS), start + NEARBY_RUNS + 1)
+    return {
+        "workload": context.workload,
+        "synthetic": context.synthetic,
+        "gpu_model": context.gpu_model,
+        "world_size": context.world_size,
+        "mode": context.mode,
+        "run": history.runs[start].name,
+        "started_at": history.runs[start].captured_us,
+        "nearby_captures": [run.anchor for run in history.runs[nearby]],
+    }
+
+
+def times_and_hosts(runs: Sequence[Run]) -> list[tuple[int, list[str]]]:
+    return [(run.captured_us, run.hosts) for run in runs]

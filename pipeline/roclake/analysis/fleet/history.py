@@ -1,0 +1,361 @@
+"""Reads the catalog into histories: the runs of a workload that may be compared."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import mode
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from roclake.analysis.fleet.superseded import SUPERSEDED
+from roclake.analysis.groups import Array, Flags, Floats, Ints, factorize, order_by
+from roclake.lake.engine import literal
+from roclake.settings.analysis import AnalysisSettings
+
+_CAPTURES = """
+WITH gpus AS (
+    SELECT capture_id,
+        nullif(array_to_string(list_sort(list_distinct(list(gpu_model))), ' + '), '') AS model,
+        nullif(array_to_string(list_sort(list_distinct(list(arch))), ' + '), '') AS gpu_arch,
+        CASE WHEN count(*) = 1 THEN min(gpu) END AS gpu,
+        sum(total_ns)::BIGINT AS total_ns, sum(union_ns)::BIGINT AS union_ns,
+        sum(compute_ns)::BIGINT AS compute_ns, sum(communication_ns)::BIGINT AS communication_ns,
+        sum(invalid_calls + overrun_calls) > 0.01 * sum(calls) AS untimed,
+        coalesce(sum(memset_ns), 0)::BIGINT AS memset_ns
+    FROM gpu_time GROUP BY ALL
+), stepping AS (
+    SELECT capture_id, sum(steps) FILTER (requests IS NULL)::BIGINT AS steps,
+        sum(gpu_ns) AS step_total_ns, sum(compute_ns) AS step_compute_ns,
+        count(requests) > 0 AS serves
+    FROM step_kinds GROUP BY ALL
+), modes AS (
+    SELECT capture_id, min(CASE kind WHEN 'counters' THEN 'counters' ELSE 'sampling' END) AS mode
+    FROM evidence WHERE kind IN ('counters', 'pc_samples') AND rows > 0 GROUP BY ALL
+)
+SELECT capture_id, workload, run, coalesce(synthetic, false), host,
+    coalesce(epoch_us(captured_at), 0), coalesce(epoch_us(ingested_at), 0), rank, world_size,
+    model, labels['gpu_model'], gpu_arch, gpu,
+    coalesce(mode, 'trace'), total_ns, union_ns, compute_ns, communication_ns,
+    coalesce(verdict, 'unproven'), coalesce(verdict = 'gap' OR untimed, false),
+    coalesce(counters_failed, false),
+    lower(coalesce(labels['baseline'], '')) NOT IN ('false', 'no', '0'), [{labels}]::VARCHAR[],
+    details['stage'],
+    CASE WHEN capture_id IN ({superseded}) THEN 'superseded'
+        WHEN serves THEN 'batch' ELSE 'run' END,
+    if(format = 'kineto' AND (host IS NOT NULL OR rank IS NOT NULL),
+        concat(host, ':', pid), capture_id),
+    memset_ns, steps, step_total_ns, step_compute_ns
+FROM captures
+LEFT JOIN gpus USING (capture_id) LEFT JOIN modes USING (capture_id)
+LEFT JOIN coverage USING (capture_id) LEFT JOIN stepping USING (capture_id)
+WHERE workload IN (SELECT unnest($workloads::VARCHAR[]))
+ORDER BY workload, captured_at, run, rank, host, capture_id
+"""
+
+# Each gives a label for the column of a series, and then the value, the calls and the total.
+# A server's kernels are read by the kind of step, which then stands for their shape.
+_KERNELS = """
+SELECT number, k.kernel_name AS name, kernel_class AS detail,
+    coalesce(s.median_ns, k.median_ns) AS value,
+    k.calls - invalid_calls - overrun_calls + coalesce(missing_steps * s.calls / steps, 0) AS calls,
+    k.total_ns + coalesce(missing_steps * s.total_ns / steps, 0) AS total_ns
+FROM kernel_summary k JOIN _numbers USING (capture_id)
+LEFT JOIN (FROM step_kernels WHERE step_kind = 'step') s
+    ON s.capture_id = k.capture_id AND s.kernel_name = k.kernel_name
+WHERE k.median_ns IS NOT NULL
+"""
+_SHAPES = """
+SELECT number, kernel_name AS name, shape AS detail, median_ns AS value, calls, total_ns
+FROM kernel_shapes JOIN _numbers USING (capture_id) WHERE NOT serves
+UNION ALL
+SELECT number, kernel_name, step_kind, mean_ns, calls, total_ns
+FROM step_kernels JOIN _numbers USING (capture_id) WHERE serves
+"""
+_STEPS = """
+SELECT number, name, NULL::VARCHAR AS detail, step_ns AS value,
+    coalesce(least(ranges, steps), ranges) AS calls, cpu_ns AS total_ns
+FROM marker_time JOIN _numbers USING (capture_id)
+LEFT JOIN (FROM step_kinds WHERE step_kind = 'step') USING (capture_id)
+WHERE step_ns IS NOT NULL AND NOT serves
+UNION ALL
+SELECT number, step_kind, NULL, non_attention_ns, steps, non_attention_ns * steps
+FROM step_kinds JOIN _numbers USING (capture_id) WHERE serves AND non_attention_ns > 0
+"""
+
+Label = tuple[str | None, str | None]
+
+
+class Capture(NamedTuple):
+    capture_id: str
+    workload: str
+    run: str
+    synthetic: bool
+    host: str | None
+    captured_us: int
+    ingested_us: int
+    rank: int | None
+    world_size: int | None
+    gpu_model: str | None
+    """As recorded, until `settle_models` has had it."""
+    labelled_model: str | None
+    arch: str | None
+    gpu: int | None
+    mode: str
+    total_ns: int | None
+    union_ns: int | None
+    compute_ns: int | None
+    communication_ns: int | None
+    verdict: str
+    partial: bool
+    """Its totals are too low, since kernels are missing or have no sound time."""
+    counters_failed: bool
+    in_baseline: bool
+    labels: list[str | None]
+    stage: str | None
+    basis: str
+    process: str
+    """Shared by the files that a PyTorch profiler wrote in its successive cycles."""
+    memset_ns: int | None
+    steps: int | None
+    """Its steps, unless it is a server. The two times below are of one such step."""
+    step_total_ns: float | None
+    step_compute_ns: float | None
+
+    @property
+    def measurable(self) -> bool:
+        return bool(self.total_ns) and not self.counters_failed
+
+    @property
+    def context(self) -> "Context":
+        return Context(
+            self.workload,
+            self.synthetic,
+            self.gpu_model,
+            self.world_size or 1,
+            self.mode,
+            tuple(self.labels),
+            self.stage,
+            self.basis,
+        )
+
+
+class Context(NamedTuple):
+    """What captures must share to be in one series."""
+
+    workload: str
+    synthetic: bool
+    gpu_model: str | None
+    world_size: int
+    mode: str
+    labels: tuple[str | None, ...]
+    stage: str | None
+    basis: str
+    """`run`; `batch` for a server, whose steps are compared by kind; or `superseded`."""
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Series ids are made from this, so the later fields count only where they are set."""
+        return tuple(self) if self.stage or self.basis != "run" else self[:-2]
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    captures: Sequence[Capture]
+
+    @cached_property
+    def captured_us(self) -> int:
+        return min(capture.captured_us for capture in self.captures)
+
+    @property
+    def hosts(self) -> list[str]:
+        return sorted({capture.host for capture in self.captures if capture.host})
+
+    @property
+    def anchor(self) -> str:
+        """A capture id that stands for the run, through relabelling and late ranks."""
+        return min((capture.ingested_us, capture.capture_id) for capture in self.captures)[1]
+
+    @property
+    def ranks(self) -> int:
+        """The passes of counter collection are several captures of one rank."""
+        known = {capture.rank for capture in self.captures}
+        if None in known and self.captures[0].mode != "counters":
+            return len(self.captures)
+        return len(known)
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Sparse values by capture and column. A column is a kernel, a shape or a step marker."""
+
+    labels: Sequence[Label]
+    column: Array
+    capture: Array
+    value: Floats
+    calls: Floats
+    total: Floats
+
+    def take(self, rows: Array | slice) -> "Readings":
+        arrays = (self.column, self.capture, self.value, self.calls, self.total)
+        return Readings(self.labels, *(array[rows] for array in arrays))
+
+    def part(self, first: int, end: int) -> "Readings":
+        """Those of some captures, with captures and columns numbered afresh."""
+        part = self.take(slice(*np.searchsorted(self.capture, [first, end])))
+        column, used = factorize(part.column)
+        # Sorted columns make every later sum and tie independent of the order of the rows.
+        order = np.argsort(used)
+        column = np.argsort(order)[column]
+        labels = [self.labels[code] for code in used[order]]
+        return Readings(labels, column, part.capture - first, part.value, part.calls, part.total)
+
+
+@dataclass(frozen=True)
+class History:
+    context: Context
+    runs: Sequence[Run]
+    """Oldest first."""
+    captures: Sequence[Capture]
+    """Run by run."""
+    kernels: Readings
+    shapes: Readings
+    steps: Readings
+    usual_steps: int | None
+    """Sums are scaled to this many steps."""
+
+    @cached_property
+    def run_of(self) -> Ints:
+        return np.repeat(np.arange(len(self.runs)), [len(run.captures) for run in self.runs])
+
+    @cached_property
+    def times(self) -> Ints:
+        return np.array([run.captured_us for run in self.runs])
+
+    @cached_property
+    def total(self) -> Floats:
+        return np.array(
+            [
+                (c.total_ns or 0) + _missing_steps(c, self.usual_steps) * (c.step_total_ns or 0)
+                for c in self.captures
+            ],
+            np.float64,
+        )
+
+    @cached_property
+    def compute(self) -> Floats:
+        """Without memsets, which only some profilers and reader versions record."""
+        return np.array(
+            [
+                (c.compute_ns or 0)
+                - (c.memset_ns or 0)
+                + _missing_steps(c, self.usual_steps) * (c.step_compute_ns or 0)
+                for c in self.captures
+            ],
+            np.float64,
+        )
+
+    @cached_property
+    def partial(self) -> Flags:
+        return np.array([capture.partial for capture in self.captures])
+
+
+def digest(*parts: object, length: int = 12) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:length]
+
+
+def read_captures(
+    catalog: duckdb.DuckDBPyConnection, workloads: Iterable[str], settings: AnalysisSettings
+) -> list[Capture]:
+    labels = ", ".join(f"labels[{literal(name)}]" for name in settings.series_labels)
+    rows = catalog.execute(
+        _CAPTURES.format(labels=labels, superseded=SUPERSEDED), {"workloads": list(workloads)}
+    )
+    return [Capture(*row) for row in rows.fetchall()]
+
+
+def group_runs(captures: Iterable[Capture]) -> list[Run]:
+    """The runs of one workload, oldest first, each with its captures by rank."""
+    by_run = defaultdict(list)
+    for capture in captures:
+        by_run[capture.run].append(capture)
+    runs = [Run(name, sorted(members, key=_place)) for name, members in by_run.items()]
+    if len({run.captured_us for run in runs}) < len(runs):
+        runs.sort(key=lambda run: (_natural_key(run.name), run.name))
+    return sorted(runs, key=lambda run: run.captured_us)
+
+
+def _natural_key(text: str) -> list[str]:
+    """Puts `night-9` before `night-10`, for runs that share a time."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", text)]
+
+
+def read_histories(
+    catalog: duckdb.DuckDBPyConnection,
+    captures: Iterable[Capture],
+    usual_steps: Mapping[Context, int | None] | None = None,
+) -> Iterator[History]:
+    """`usual_steps` gives the step counts of other histories with which these will be compared."""
+    by_context = defaultdict(list)
+    for capture in captures:
+        by_context[capture.context].append(capture)
+    runs = {context: group_runs(members) for context, members in by_context.items()}
+    ordered = [c for history in runs.values() for run in history for c in run.captures]
+    if not ordered:
+        return
+    usual = {context: _usual_steps(history) for context, history in runs.items()}
+    usual |= usual_steps or {}
+    numbers = {
+        "capture_id": [capture.capture_id for capture in ordered],
+        "number": np.arange(len(ordered)),
+        "missing_steps": [_missing_steps(capture, usual[capture.context]) for capture in ordered],
+        "serves": [capture.basis == "batch" for capture in ordered],
+    }
+    catalog.register("_numbers", pa.table(numbers))
+    try:
+        readings = [_read(catalog, query) for query in (_KERNELS, _SHAPES, _STEPS)]
+    finally:
+        catalog.unregister("_numbers")
+    first = 0
+    for context, history in runs.items():
+        members = [capture for run in history for capture in run.captures]
+        kernels, shapes, steps = (one.part(first, first + len(members)) for one in readings)
+        yield History(context, history, members, kernels, shapes, steps, usual[context])
+        first += len(members)
+
+
+def _usual_steps(runs: Sequence[Run]) -> int | None:
+    counts = [capture.steps for run in runs for capture in run.captures if capture.steps]
+    return mode(counts) if counts else None
+
+
+def _missing_steps(capture: Capture, usual_steps: int | None) -> int:
+    """How many typical steps to add to its sums. It is negative for a longer capture."""
+    return usual_steps - capture.steps if usual_steps and capture.steps else 0
+
+
+def _place(capture: Capture) -> tuple[bool, int, str, str]:
+    return capture.rank is None, capture.rank or 0, capture.host or "", capture.capture_id
+
+
+def _read(catalog: duckdb.DuckDBPyConnection, query: str) -> Readings:
+    """Kernel names run to kilobytes, so rows carry a hash and each name is fetched once."""
+    source = f"({query})"
+    labels = catalog.execute(
+        f"SELECT DISTINCT hash(name, detail), name, detail FROM {source} ORDER BY name, detail"
+    ).fetchall()
+    rows = catalog.sql(
+        f"SELECT hash(name, detail), number, value, calls::DOUBLE, total_ns::DOUBLE FROM {source}"
+    ).to_arrow_table()
+    hashes = pa.array([label[0] for label in labels], pa.uint64())
+    column = pc.index_in(rows.column(0), hashes).to_numpy()
+    capture, value, calls, total = (rows.column(place).to_numpy() for place in range(1, 5))
+    readings = Readings([label[1:] for label in labels], column, capture, value, calls, total)
+    return readings.take(order_by(capture, int(capture.max(initial=0)) + 1))

@@ -1,0 +1,77 @@
+"""Decides which GPU model a capture counts under, so that a series outlives its profiler."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from roclake.analysis.fleet.history import Capture
+from roclake.analysis.gpu_models import AMD, Sightings, spelt_one_way, vendor_of, with_vendor
+
+_DAYS_TO_BREAK_A_STRETCH = 3
+
+
+def settle_models(captures: Sequence[Capture]) -> list[Capture]:
+    """In the same order. A label comes first, then the capture, then its workload's other runs."""
+    labelled = [c._replace(gpu_model=_as_labelled(c)) if c.labelled_model else c for c in captures]
+    by_arch = _fill_in(
+        labelled,
+        lacks_model=lambda c: c.gpu_model == c.arch and not c.labelled_model,
+        kin=lambda c: (c.workload, c.synthetic, vendor_of(c.gpu_model), c.arch),
+    )
+    return _fill_in(
+        by_arch,
+        lacks_model=lambda c: c.gpu_model in (None, f"{vendor_of(c.gpu_model)} GPU"),
+        kin=lambda c: (c.workload, c.synthetic, vendor_of(c.gpu_model)),
+    )
+
+
+def _as_labelled(capture: Capture) -> str | None:
+    """One label may cover a folder of both vendors' traces. It never changes a recorded vendor."""
+    label, vendor = spelt_one_way(capture.labelled_model or ""), vendor_of(capture.gpu_model)
+    named = AMD if label.startswith((AMD, "gfx")) else vendor_of(with_vendor(label, vendor))
+    return with_vendor(label, vendor) if named == vendor else capture.gpu_model
+
+
+def settle_newcomers(
+    held: Sequence[Capture], new: Sequence[Capture]
+) -> tuple[list[Capture], list[Capture]]:
+    """Both, settled. The held keep their series, even if the new are the first to name a model."""
+    alone, together = settle_models(held), settle_models([*held, *new])
+    known_as = {
+        joint.gpu_model: own.gpu_model
+        for own, joint in zip(alone, together, strict=False)
+        if own.in_baseline
+    }
+    return alone, [
+        c._replace(gpu_model=known_as.get(c.gpu_model, c.gpu_model)) for c in together[len(held) :]
+    ]
+
+
+def _fill_in(
+    captures: Sequence[Capture],
+    lacks_model: Callable[[Capture], bool],
+    kin: Callable[[Capture], Hashable],
+) -> list[Capture]:
+    seen, lacking = defaultdict(list), defaultdict(list)
+    for capture in captures:
+        if lacks_model(capture):
+            lacking[kin(capture)].append(capture)
+        elif capture.gpu_model and capture.in_baseline:
+            seen[kin(capture)].append((capture.gpu_model, capture.captured_us))
+    filled = {
+        capture.capture_id: capture
+        for key in lacking.keys() & seen.keys()
+        for capture in _by_stretch(lacking[key], Sightings(seen[key]))
+    }
+    return [filled.get(capture.capture_id, capture) for capture in captures]
+
+
+def _by_stretch(captures: Sequence[Capture], sightings: Sightings) -> Iterator[Capture]:
+    """Captures that follow one another share a model, so a one-off run cannot cut their series."""
+    model, last_us = None, None
+    for capture in sorted(captures, key=lambda c: (c.captured_us, c.capture_id)):
+        now_us = capture.captured_us
+        if last_us is None or sightings.days_between(last_us, now_us) >= _DAYS_TO_BREAK_A_STRETCH:
+            model = sightings.model_at(now_us)
+        if capture.in_baseline:
+            last_us = now_us
+        yield capture._replace(gpu_model=model or capture.gpu_model)

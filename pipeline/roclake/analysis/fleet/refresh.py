@@ -1,0 +1,182 @@
+"""Brings the fleet tables of a catalog up to date.
+
+Each changed workload is worked out afresh from its rollups, and its findings are kept. What spans
+workloads is then redone from those. So the result never depends on the order of arrival.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from roclake.analysis.fleet import hosts, levels, ranks
+from roclake.analysis.fleet.detection import changes_of, find_in_series
+from roclake.analysis.fleet.explanation import explain
+from roclake.analysis.fleet.finding import Finding
+from roclake.analysis.fleet.history import (
+    Capture,
+    History,
+    group_runs,
+    read_captures,
+    read_histories,
+)
+from roclake.analysis.fleet.models import settle_models
+from roclake.analysis.fleet.peers import measure_peers
+from roclake.analysis.fleet.runs import describe_run
+from roclake.analysis.fleet.scope import settle_scopes
+from roclake.analysis.fleet.series import GPU_TIME, Series, build_series
+from roclake.analysis.fleet.slow_hosts import find_slow_hosts, host_points
+from roclake.analysis.fleet.triage import Triage
+from roclake.schema.tables import fleet as views
+from roclake.schema.tables.table import TEXT, Column, Role, Table
+from roclake.settings import Settings
+from roclake.settings.analysis import AnalysisSettings
+from roclake.support.garbage_collection import collector_paused
+
+Row = dict[str, Any]
+Catalog = duckdb.DuckDBPyConnection
+
+_CAPTURES_AT_ONCE = 5000
+_FINDINGS = Table(
+    "_fleet_findings",
+    Role.CATALOG,
+    "What each workload shows by itself.",
+    (views.WORKLOAD, Column("finding", TEXT, "A `Finding`, as JSON.")),
+)
+_BY_WORKLOAD = (
+    views.RUNS,
+    views.SERIES,
+    views.SERIES_POINTS,
+    views.HOST_POINTS,
+    _FINDINGS,
+)
+
+
+def refresh(
+    catalog: Catalog,
+    settings: Settings,
+    decisions: Sequence[dict[str, Any]],
+    workloads: Collection[str] | None,
+) -> None:
+    """Fill the fleet tables of a catalog that is being built, whose other views are current.
+
+    `decisions` are the triage records, oldest first. `workloads` are those whose captures or
+    quarantine changed since the tables were last filled, or None to start afresh.
+    """
+    catalog.execute("CREATE TABLE IF NOT EXISTS _fleet_findings (workload TEXT, finding TEXT)")
+    catalog.execute(
+        "CREATE TABLE IF NOT EXISTS _matched_runs (workload TEXT, run TEXT, signature TEXT)"
+    )
+    query = "SELECT workload, count(*) FROM captures GROUP BY ALL ORDER BY ALL"
+    sizes = dict(catalog.execute(query).fetchall())
+    changed = {w: n for w, n in sizes.items() if workloads is None or w in workloads}
+    for table in _BY_WORKLOAD:
+        if len(changed) == len(sizes):
+            catalog.execute(f"TRUNCATE {table.name}")
+        elif workloads:
+            delete = f"DELETE FROM {table.name} WHERE workload IN (SELECT unnest(?))"
+            catalog.execute(delete, [list(workloads)])
+    for table in ranks.TABLES:
+        gone = "true" if workloads is None else "workload NOT IN (SELECT workload FROM captures)"
+        catalog.execute(f"DELETE FROM {table.name} WHERE {gone}")
+    for some in _batches(changed):
+        _refresh_workloads(catalog, some, settings.analysis)
+    _refresh_fleet(catalog, decisions, settings.analysis)
+
+
+def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
+    """A few workloads at a time, which bounds the memory and shares each scan of the rollups."""
+    ends = zip(sizes, itertools.accumulate(sizes.values()), strict=True)
+    for _, batch in itertools.groupby(ends, lambda pair: pair[1] // _CAPTURES_AT_ONCE):
+        yield [workload for workload, _ in batch]
+
+
+@collector_paused()
+def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: AnalysisSettings) -> None:
+    captures = settle_models(read_captures(catalog, workloads, settings))
+    rows: dict[str, list[Row]] = defaultdict(list)
+    points = []
+    baselines: dict[tuple[str, str], Row] = {}
+    for history in read_histories(catalog, (c for c in captures if c.measurable and c.in_baseline)):
+        series = build_series(history)
+        if series:
+            points.append(levels.points(history, series))
+        for total in (one for one in series if one.subject == GPU_TIME):
+            for run, baseline in levels.against_baseline(history, total).items():
+                baselines.setdefault((history.context.workload, run), baseline)
+        _examine(history, series, settings, rows)
+    rows["runs"] = _describe_runs(catalog, captures, baselines, settings)
+    if points:
+        _append(catalog, views.SERIES_POINTS, pa.concat_tables(points))
+    for table in _BY_WORKLOAD:
+        _insert(catalog, table, rows[table.name])
+
+
+def _examine(
+    history: History,
+    series: Sequence[Series],
+    settings: AnalysisSettings,
+    rows: dict[str, list[Row]],
+) -> None:
+    changes = [(one, changes_of(history, one, settings)) for one in series]
+    rows["series"] += (levels.series_row(history, *pair, settings) for pair in changes)
+    findings = find_in_series(history, changes, settings)
+    if peers := measure_peers(history):
+        rows["host_points"] += host_points(history, peers)
+        findings += find_slow_hosts(history, peers, series, settings)
+    rows[_FINDINGS.name] += ({"workload": f.workload, "finding": f.to_json()} for f in findings)
+
+
+def _describe_runs(
+    catalog: Catalog,
+    captures: Sequence[Capture],
+    baselines: Mapping[tuple[str, str], Row],
+    settings: AnalysisSettings,
+) -> list[Row]:
+    """The rows of `runs`, after bringing the comparisons of their ranks up to date."""
+    query = "SELECT workload, run, count(*) FROM quarantine GROUP BY ALL"
+    refused = {row[:2]: row[2] for row in catalog.execute(query).fetchall()}
+    runs = {
+        (workload, run.name): run
+        for workload, own in itertools.groupby(captures, lambda capture: capture.workload)
+        for run in group_runs(own)
+    }
+    rows = {key: describe_run(run, refused.get(key, 0)) for key, run in runs.items()}
+    incomplete = {key for key, row in rows.items() if not row["complete"]}
+    compared = ranks.compare_changed_runs(catalog, runs, incomplete, settings)
+    for table in ranks.TABLES:
+        _insert(catalog, table, compared[table.name])
+    query = "SELECT workload, run, arg_min(rank, (wait_ns, rank)) FROM stragglers WHERE straggler"
+    late = {row[:2]: row[2] for row in catalog.execute(f"{query} GROUP BY ALL").fetchall()}
+    return [
+        row | baselines.get(key, {}) | {"straggler_rank": late.get(key)}
+        for key, row in rows.items()
+    ]
+
+
+def _refresh_fleet(catalog: Catalog, decisions: Sequence[Row], settings: AnalysisSettings) -> None:
+    records = hosts.read_records(catalog, settings)
+    scores = list(hosts.host_scores(catalog, records))
+    stored = catalog.execute("SELECT finding FROM _fleet_findings ORDER BY ALL").fetchall()
+    findings = settle_scopes(
+        [Finding.from_json(text) for (text,) in stored],
+        hosts.findings_across_workloads(catalog, records),
+        records,
+        {(s["host"], s["synthetic"]): s["last_at"] or 0 for s in scores if s["gpu"] is None},
+    )
+    regressions = explain(catalog, findings, Triage(catalog, decisions), settings)
+    for table, rows in ((views.HOST_SCORES, scores), (views.REGRESSIONS, regressions)):
+        catalog.execute(f"TRUNCATE {table.name}")
+        _insert(catalog, table, rows)
+
+
+def _insert(catalog: Catalog, table: Table, rows: Iterable[Row]) -> None:
+    if rows := list(rows):
+        _append(catalog, table, pa.Table.from_pylist(rows, table.schema))
+
+
+def _append(catalog: Catalog, table: Table, rows: pa.Table) -> None:
+    catalog.from_arrow(rows).insert_into(table.name)

@@ -1,0 +1,70 @@
+"""Opens a lake's catalog for reading, even if the lake has moved or the catalog is gone."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import duckdb
+
+from roclake.lake.catalog import Draft, attach, stamps
+from roclake.lake.catalog_schema import layout_stamp
+from roclake.lake.file_views import bind_views
+from roclake.lake.layout import CATALOG, open_lake
+from roclake.lake.manifests import expand_id
+from roclake.settings import Settings
+from roclake.storage.scratch import scratch_folder
+from roclake.storage.store import Store
+from roclake.support.errors import AnalysisRefused
+
+
+def connect(settings: Settings) -> duckdb.DuckDBPyConnection:
+    """A read-only connection to the catalog as it is now. A later `publish` does not change it."""
+    store = open_lake(settings)
+    # An open database outlives its folder, so a downloaded or mended copy needs no other upkeep.
+    with scratch_folder(settings) as scratch:
+        folder = Path(scratch)
+        with suppress(duckdb.Error, FileNotFoundError, ValueError):
+            path = store.fetch(CATALOG, folder / "fetched.duckdb")
+            connection = attach(path, store, read_only=True)
+            root, layout, _ = stamps(connection)
+            if (root, layout) == (store.root, layout_stamp()):
+                return connection
+            connection.close()
+            if layout == layout_stamp():
+                return attach(_rebound(store, path, folder), store, read_only=True)
+        return attach(_rebuilt(store, settings, folder), store, read_only=True)
+
+
+def find_capture(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
+    """The id of the one capture that starts with `prefix`."""
+    known = connection.sql("SELECT capture_id FROM captures").fetchall()
+    return expand_id(prefix, (capture_id for (capture_id,) in known))
+
+
+def find_unarchived(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
+    """Likewise, for work that needs the capture's events."""
+    capture_id = find_capture(connection, prefix)
+    query = "SELECT archived_to FROM captures WHERE capture_id = ?"
+    [(archive,)] = connection.execute(query, [capture_id]).fetchall()
+    if archive:
+        remedy = f"Run `roclake archive restore {archive} {capture_id}` first"
+        raise AnalysisRefused(capture_id, "its events were moved to an archive", remedy)
+    return capture_id
+
+
+def _rebound(store: Store, catalog: Path, folder: Path) -> Path:
+    copy = Path(shutil.copyfile(catalog, folder / "rebound.duckdb"))
+    with attach(copy, store, read_only=False) as connection:
+        bind_views(connection, store.root)
+        connection.execute("UPDATE _lake SET root = ?", [store.root])
+    return copy
+
+
+def _rebuilt(store: Store, settings: Settings, folder: Path) -> Path:
+    from roclake.publish.catalog import update
+
+    draft = Draft(store, folder, rebuild=True)
+    update(draft, settings, fill_in=False)
+    with suppress(OSError):  # a reader may have no right to write
+        draft.swap_in()
+    return draft.path

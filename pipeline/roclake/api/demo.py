@@ -1,0 +1,23 @@
+"""Writing the synthetic fleet's captures."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from roclake.api.outputs import path_of
+from roclake.demo import fleet
+from roclake.demo.captures import write_fleet
+from roclake.settings import Settings
+from roclake.support.errors import UsageError
+
+_MARK = b"synthetic = true"
+
+
+def write_captures(settings: Settings, out: str) -> Path:
+    """Returns their folder, which must be new, empty or an earlier demo's."""
+    folder = path_of(settings, path_of(settings, out, is_folder=True) / "captures", is_folder=True)
+    labels = folder / fleet.WORKLOADS[0].name / "roclake.toml"  # the first file that is written
+    if any(folder.glob("*")) and not (labels.is_file() and _MARK in labels.read_bytes()):
+        cause = "it exists already, and is not a roclake demo"
+        raise UsageError(str(folder), cause, "Choose another folder with --out")
+    write_fleet(folder, datetime.now(UTC))
+    return folder

@@ -1,0 +1,135 @@
+"""Listing, checking, comparing and triaging."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from roclake.analysis import check as checking
+from roclake.analysis import compare as comparing
+from roclake.analysis.fleet.triage import Action, Decision
+from roclake.api.catalog import connect
+from roclake.lake.layout import open_lake
+from roclake.lake.records import Records
+from roclake.settings import Settings
+from roclake.storage.scratch import scratch_folder
+from roclake.support.errors import AnalysisRefused, UsageError
+
+if TYPE_CHECKING:
+    from roclake.api.ingest import Sources
+
+Row = dict[str, Any]
+
+_CHOSEN = "len($workloads::TEXT[]) = 0 OR list_contains($workloads::TEXT[], workload)"
+_LISTED = f"""
+WITH listed AS (FROM regressions WHERE {_CHOSEN})
+SELECT listed.* FROM listed JOIN (
+    SELECT group_id, bool_or(open) AS any_open, bool_or(open AND state = 'confirmed') AS urgent,
+        sum(lost_ns) FILTER (open) AS open_ns
+    FROM listed GROUP BY ALL
+) USING (group_id)
+ORDER BY NOT any_open, NOT urgent, open_ns DESC, group_id, lost_ns DESC, regression_id
+"""
+
+
+def regressions(settings: Settings, workloads: Sequence[str] = ()) -> list[Row]:
+    """Rows of the view, group by group: open and confirmed ones first, by GPU time lost."""
+    with connect(settings) as catalog:
+        known = "SELECT 1 FROM captures WHERE workload = ? LIMIT 1"
+        for workload in workloads:
+            if not catalog.execute(known, [workload]).fetchall():
+                raise UsageError(workload, "no such workload", "`roclake status` lists them")
+        return _rows(catalog, _LISTED, {"workloads": list(workloads)})
+
+
+def baselines(settings: Settings, workloads: Sequence[str] = ()) -> list[Row]:
+    """For each workload, the runs in its longest current series and how many detection needs."""
+    query = (
+        "WITH going_on AS (FROM series "
+        "QUALIFY epoch(max(last_at) OVER (PARTITION BY workload)) - epoch(last_at) < 24 * 3600) "
+        "SELECT workload, coalesce(max(runs), 0) AS runs, max(runs_needed) AS runs_needed "
+        "FROM (SELECT DISTINCT workload FROM captures) LEFT JOIN going_on USING (workload) "
+        f"WHERE {_CHOSEN} GROUP BY ALL ORDER BY ALL"
+    )
+    with connect(settings) as catalog:
+        return _rows(catalog, query, {"workloads": list(workloads)})
+
+
+def compare(settings: Settings, a: str, b: str) -> comparing.Comparison:
+    with connect(settings) as catalog:
+        return comparing.compare(catalog, a, b, settings.analysis)
+
+
+def check(
+    settings: Settings, sources: "Sources", workload: str, max_slowdown_percent: float | None = None
+) -> checking.Check:
+    """The new captures go into a temporary lake, so the real one is only read."""
+    from roclake.api.ingest import ingest
+
+    if max_slowdown_percent is None:
+        max_slowdown_percent = settings.analysis.min_change_percent
+    if not 0 <= max_slowdown_percent < math.inf:
+        raise UsageError("--max-slowdown", "it is no percentage", "Give a number, such as 5")
+    with connect(settings) as lake, scratch_folder(settings) as scratch:
+        labels = settings.labels | {"workload": workload}
+        # A remote cluster could not write to this machine's scratch folder.
+        local = {"lake": str(Path(scratch, "lake")), "labels": labels, "scheduler": None}
+        aside = settings.model_copy(update=local)
+        report = ingest(sources, aside)
+        if report.problems:
+            cause = f"a capture could not be read ({report.problems[0].reason})"
+            raise AnalysisRefused(workload, cause, "A check needs all of its captures")
+        with connect(aside) as trial:
+            allowed = max_slowdown_percent / 100
+            return checking.check(lake, trial, workload, settings.analysis, allowed)
+
+
+def triage(settings: Settings, id: str, action: Action, note: str | None = None) -> list[Row]:
+    """Record a decision on a regression or a whole group, and return its rows as they now are."""
+    from roclake.api.ingest import publish
+
+    with connect(settings) as catalog:
+        chosen = _named(catalog, id)
+    records = Records(open_lake(settings), "triage")
+    for row in chosen:
+        decision = Decision(
+            action=action,
+            regression_id=row["regression_id"],
+            capture_ids=row["capture_ids"],
+            name=row["name"],
+            host=row["host"],
+            slower=row["ratio"] > 1,
+            note=note,
+            decided_at=datetime.now(UTC),
+        )
+        records.append(decision.model_dump(mode="json"))
+    publish(settings)
+    query = "FROM regressions WHERE list_contains($ids, regression_id) ORDER BY lost_ns DESC"
+    with connect(settings) as catalog:
+        return _rows(catalog, query, {"ids": [row["regression_id"] for row in chosen]})
+
+
+def _named(catalog: duckdb.DuckDBPyConnection, id: str) -> list[Row]:
+    start = id.strip().lower()
+    rows = _rows(
+        catalog,
+        "SELECT regressions.*, capture_ids FROM regressions JOIN runs USING (workload, run) "
+        "WHERE starts_with(regression_id, $id) OR starts_with(group_id, $id) ORDER BY lost_ns DESC",
+        {"id": start},
+    )
+    ids = {row[key] for row in rows for key in ("regression_id", "group_id")}
+    matching = sorted(known for known in ids if start and known.startswith(start))
+    if not matching:
+        raise UsageError(
+            id, "no regression or group has that id", "See `roclake regressions --all`"
+        )
+    if len(matching) > 1:
+        raise UsageError(id, f"{len(matching)} ids start with that", "Give more of the id")
+    return rows
+
+
+def _rows(catalog: duckdb.DuckDBPyConnection, query: str, parameters: Row) -> list[Row]:
+    return catalog.sql(query, params=parameters).to_arrow_table().to_pylist()

@@ -1,0 +1,104 @@
+"""Checking, repairing and clearing a lake."""
+
+from collections.abc import Mapping, Sequence
+
+from roclake.api.archive import EVERYTHING, Progress, chosen
+from roclake.archive.selection import Selection
+from roclake.lake.layout import open_lake
+from roclake.lake.manifests import Manifests
+from roclake.publish.catalog import publish
+from roclake.schema.manifest import Manifest
+from roclake.settings import Settings
+from roclake.storage.locations import absolute
+from roclake.upkeep import reingest as rereading
+from roclake.upkeep.audit import Audit, audit
+from roclake.upkeep.reingest import Reingested
+from roclake.upkeep.sources import Copies, Verdict, check_sources
+from roclake.upkeep.vacuum import Garbage, clear, find_garbage
+
+
+def _quietly(done: int, total: int) -> None:
+    pass
+
+
+def verify(settings: Settings, progress: Progress = _quietly) -> Audit:
+    return audit(open_lake(settings), settings, progress)
+
+
+def verify_sources(
+    settings: Settings,
+    roots: Sequence[str],
+    archives: Sequence[str] = (),
+    progress: Progress = _quietly,
+) -> list[Verdict]:
+    """Judge every file under `roots`. `archives` are searched besides those that the lake names."""
+    with Copies(open_lake(settings), settings, [absolute(a) for a in archives]) as copies:
+        return check_sources(copies, [absolute(root) for root in roots], settings, progress)
+
+
+def reingest(
+    settings: Settings, selection: Selection = EVERYTHING, progress: Progress = _quietly
+) -> list[Reingested]:
+    return _reread(settings, chosen(settings, selection), progress)
+
+
+def relabel(
+    settings: Settings, selection: Selection, labels: Mapping[str, str], *, dry_run: bool = False
+) -> dict[str, bool]:
+    """Set labels by a revision. Returns, for each chosen capture, whether that changes it."""
+    store, matched = open_lake(settings), chosen(settings, selection)
+
+    def decide(latest: Manifest | None) -> Manifest | None:
+        if latest is None or latest.removed or labels.items() <= latest.labels.relabel.items():
+            return None
+        relabelled = {"relabel": latest.labels.relabel | dict(labels)}
+        return latest.revised("relabel", labels=latest.labels.model_copy(update=relabelled))
+
+    if dry_run:
+        return {m.capture_id: bool(decide(m)) for m in matched}
+    changed = {m.capture_id: bool(Manifests(store).commit(m.capture_id, decide)) for m in matched}
+    publish(store, settings)
+    return changed
+
+
+def remove(settings: Settings, capture_ids: Sequence[str]) -> list[str]:
+    """Hide captures by a revision, and return those that were live. `vacuum` deletes the files."""
+    store = open_lake(settings)
+
+    def decide(latest: Manifest | None) -> Manifest | None:
+        return latest.revised("remove", removed=True) if latest and not latest.removed else None
+
+    removed = [id for id in capture_ids if Manifests(store).commit(id, decide)]
+    publish(store, settings)
+    return removed
+
+
+def removed(settings: Settings, selection: Selection) -> list[Manifest]:
+    manifests = Manifests(open_lake(settings))
+    gone = {m.capture_id: m for m in manifests.read_all(manifests.revisions().items()) if m.removed}
+    return [gone[capture_id] for capture_id in selection.among_manifests(gone.values())]
+
+
+def undo_removal(settings: Settings, manifests: Sequence[Manifest]) -> list[Reingested]:
+    """Read removed captures in again, from raw copies not yet vacuumed or from their sources."""
+    return _reread(settings, manifests, _quietly)
+
+
+def vacuum(settings: Settings, *, delete: bool = False) -> Garbage:
+    store = open_lake(settings)
+    garbage = find_garbage(store, settings)
+    if delete:
+        clear(store, garbage, settings)
+    return garbage
+
+
+def _reread(
+    settings: Settings, manifests: Sequence[Manifest], progress: Progress
+) -> list[Reingested]:
+    store, outcomes = open_lake(settings), []
+    progress(0, len(manifests))
+    for outcome in rereading.reingest(store, manifests, settings):
+        outcomes.append(outcome)
+        progress(len(outcomes), len(manifests))
+    publish(store, settings)
+    return outcomes

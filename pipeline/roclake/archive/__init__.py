@@ -1,0 +1,1 @@
+"""Portable archives: creating, verifying, restoring and retiring to cold storage."""

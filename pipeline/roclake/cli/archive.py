@@ -1,0 +1,187 @@
+"""Commands for archives and exports."""
+
+from collections import Counter
+from dataclasses import asdict
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from roclake.cli.common import (
+    FAILED,
+    NEEDS_ATTENTION,
+    ConfigOption,
+    ForceOption,
+    JsonOption,
+    LakeOption,
+    explains_errors,
+    print_json,
+    progress_bar,
+    settings_from,
+    stderr,
+    stdout,
+)
+from roclake.cli.selection import Before, Captures, Runs, Since, Where, Workloads, selection_of
+from roclake.support.display import plural, printable, size
+
+PANEL = "Archives"
+
+app = typer.Typer()
+archive_app = typer.Typer(no_args_is_help=True, help="Keep captures in portable, checked archives.")
+app.add_typer(archive_app, name="archive", rich_help_panel=PANEL)
+
+ArchivePath = Annotated[str, typer.Argument(metavar="PATH", help="An archive's path or URL.")]
+
+
+def say(text: str) -> None:
+    stdout().print(printable(text), soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    stderr().print(printable(text), soft_wrap=True)
+
+
+@archive_app.command()
+@explains_errors
+def create(
+    out: Annotated[
+        str,
+        typer.Option("--out", metavar="PATH", help="A new folder, or a .tar; a path or a URL."),
+    ],
+    captures: Captures = None,
+    workload: Workloads = None,
+    run: Runs = None,
+    since: Since = None,
+    before: Before = None,
+    where: Where = None,
+    no_raw: Annotated[
+        bool, typer.Option("--no-raw", help="Leave out the original files, which can hold secrets.")
+    ] = False,
+    as_json: JsonOption = False,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Write all captures, or those chosen, as a BagIt bag. The lake stays as it is."""
+    from roclake.api import archive as api
+
+    selection = selection_of(captures, workload, run, since, before, where)
+    made = api.create(settings_from(lake, config), out, selection, with_raw=not no_raw)
+    if as_json:
+        print_json(asdict(made))
+    else:
+        totals = f"{plural(made.files, 'file')}, {size(made.bytes)}"
+        say(f"Archived {plural(made.captures, 'capture')} to {made.archive} ({totals}).")
+    if made.raw_copies:
+        warn(
+            "It holds raw copies, which can hold secrets such as API keys in a process's "
+            "environment. To share it, create it with --no-raw."
+        )
+    for location, count in Counter(made.summaries_only.values()).items():
+        warn(f"It has only the summaries of {plural(count, 'capture')}; the rest is in {location}.")
+
+
+@archive_app.command()
+@explains_errors
+def verify(
+    path: ArchivePath,
+    as_json: JsonOption = False,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Read all of an archive, and name each changed, missing or unexpected file.
+
+    Exits with 1 if there is any. It needs no lake.
+    """
+    from roclake.api import archive as api
+
+    found = api.verify(settings_from(lake, config), path)
+    if as_json:
+        print_json(asdict(found))
+    elif found.problems:
+        for problem in found.problems:
+            say(str(problem))
+        say(f"{found.archive} fails its check, with {plural(len(found.problems), 'problem')}.")
+    else:
+        totals = f"{plural(found.files, 'file')}, {size(found.bytes)}"
+        say(f"{found.archive} is intact: {plural(found.captures, 'capture')} ({totals}).")
+    if found.problems:
+        raise typer.Exit(FAILED)
+
+
+@archive_app.command()
+@explains_errors
+def restore(
+    path: ArchivePath,
+    captures: Captures = None,
+    workload: Workloads = None,
+    run: Runs = None,
+    since: Since = None,
+    before: Before = None,
+    where: Where = None,
+    as_json: JsonOption = False,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Verify an archive, then merge all or some of it into a new or existing lake.
+
+    The lake's own labels stay. Exits with 3 if the lake has other events under a capture's id.
+    """
+    from roclake.api import archive as api
+
+    selection = selection_of(captures, workload, run, since, before, where)
+    with progress_bar("Restoring") as progress:
+        merged = api.restore(settings_from(lake, config), path, selection, progress)
+    counts = Counter(capture.status for capture in merged.captures)
+    if as_json:
+        print_json({s: counts[s] for s in ("restored", "present", "conflict")} | asdict(merged))
+    else:
+        for capture in merged.captures:
+            if capture.reason and capture.status != "restored":
+                say(f"{capture.capture_id}: {capture.reason}.")
+        decisions = f" and {plural(merged.decisions, 'decision')}" * bool(merged.decisions)
+        present = f"; {counts['present']:,} already present" * bool(counts["present"])
+        say(f"Restored {plural(counts['restored'], 'capture')}{decisions}{present}.")
+    if counts["conflict"]:
+        raise typer.Exit(NEEDS_ATTENTION)
+
+
+class Format(StrEnum):
+    raw = "raw"
+    viewer = "viewer"
+    rocpd3 = "rocpd3"
+    rocpd4 = "rocpd4"
+    perfetto = "perfetto"
+    csv = "csv"
+    parquet = "parquet"
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def export(
+    capture: Annotated[
+        str, typer.Argument(metavar="CAPTURE", help="Its id, or a unique start of it.")
+    ],
+    format: Annotated[
+        Format,
+        typer.Option("--format", case_sensitive=False, help="raw, csv and parquet make a folder."),
+    ],
+    out: Annotated[str, typer.Option("--out", metavar="PATH", help="A path or a URL.")],
+    force: ForceOption = False,
+    as_json: JsonOption = False,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Write one capture for another tool, or get its original files back, byte for byte."""
+    from roclake.api import export as api
+
+    made = api.export(settings_from(lake, config), capture, format.value, out, force=force)
+    if as_json:
+        print_json(asdict(made))
+        return
+    say(f"Exported {made.capture_id} to {made.path}.")
+    for line in made.left_out:
+        warn(line)
+    if format is Format.raw:
+        warn("These are the original files, which can hold secrets.")
+    if format is Format.viewer and not made.path.lower().endswith(".rocprof-capture"):
+        warn("The viewer opens it only under a name that ends in .rocprof-capture.")

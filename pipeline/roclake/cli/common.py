@@ -1,0 +1,167 @@
+"""What every command shares: options, exit statuses, errors and the terminal."""
+
+import functools
+import io
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime, time
+from decimal import Decimal
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Any, ParamSpec
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from roclake.support.display import printable
+from roclake.support.errors import RoclakeError, UsageError
+
+if TYPE_CHECKING:
+    from roclake.settings import Settings
+
+P = ParamSpec("P")
+
+FAILED, WRONG_USAGE, NEEDS_ATTENTION = 1, 2, 3
+_UNWRAPPED_WIDTH = 10_000
+
+LakeOption = Annotated[
+    str | None,
+    typer.Option("--lake", metavar="PATH_OR_URL", help="The lake; or ROCLAKE_LAKE, else ./lake."),
+]
+ConfigOption = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Settings, as TOML.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+ForceOption = Annotated[
+    bool, typer.Option("--force", help="Replace files that would otherwise be refused.")
+]
+WorkersOption = Annotated[
+    int | None, typer.Option("--workers", min=0, help="Local Dask workers; 0 works in process.")
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDR", help="Use this Dask scheduler, or `slurm`."),
+]
+LabelOption = Annotated[
+    list[str] | None, typer.Option("--label", metavar="K=V", help="Label the new captures.")
+]
+
+
+def settings_from(lake: str | None, config: Path | None, **flags: Any) -> "Settings":
+    from roclake.settings.load import load_settings
+
+    return load_settings(config, lake=lake, **flags)
+
+
+def explains_errors(command: Callable[P, None]) -> Callable[P, None]:
+    """Show a failure as one message on stderr, with the right exit status."""
+
+    @functools.wraps(command)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+            sys.stdout.reconfigure(errors="backslashreplace")  # not every locale has µ and …
+        try:
+            command(*args, **kwargs)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            _discard(sys.stdout)
+        except (RoclakeError, OSError) as error:
+            if os.environ.get("ROCLAKE_DEBUG"):
+                raise
+            stderr().print(Text.assemble(("Error: ", "bold red"), printable(_message(error))))
+            raise typer.Exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED) from None
+
+    return run
+
+
+def _message(error: RoclakeError | OSError) -> str:
+    if isinstance(error, RoclakeError):
+        return str(error)
+    what = "permissions" if isinstance(error, PermissionError) else "storage"
+    cause = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else error
+    return f"{cause}. Check the path and its {what}."
+
+
+def _discard(stream: IO[str]) -> None:
+    """The reader of a pipe, such as `head`, has all that it wants."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, in place of the status that the command has yet to give."""
+        self.quiet = True
+        _discard(self.file)
+
+
+def print_line(text: str = "") -> None:
+    """`print`, for a command whose exit status must outlast the reader of its output."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        _discard(sys.stdout)
+
+
+def stdout() -> Console:
+    """For results. Markup is off, since names come from captures; style a `Text` instead."""
+    return _console(sys.stdout)
+
+
+def stderr() -> Console:
+    """For progress and logs."""
+    return _console(sys.stderr)
+
+
+def _console(stream: Any) -> Console:
+    width = None if stream.isatty() else _UNWRAPPED_WIDTH
+    return _Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
+
+
+def print_json(value: Any) -> None:
+    print_line(json.dumps(value, indent=2, default=as_json))
+
+
+def as_json(value: Any) -> Any:
+    """For `json.dumps(default=...)`."""
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() else float(value)
+    return value.isoformat() if isinstance(value, datetime | date | time) else str(value)
+
+
+def print_table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[str | Text]],
+    *,
+    numeric: Iterable[str] = (),
+    title: str | None = None,
+) -> None:
+    """Cells are shown as text, whatever they hold. Columns named in `numeric` align right."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    right = set(numeric)
+    for header in headers:
+        justify = "right" if header in right else "left"
+        table.add_column(Text(printable(header)), justify=justify, overflow="fold")  # type: ignore[arg-type]
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
+    if title:
+        stdout().print(Text(printable(title), "bold"))
+    stdout().print(table)
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to call with the count done and the total. It shows on a terminal only."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = (description, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    console = stderr()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

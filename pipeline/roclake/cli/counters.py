@@ -1,0 +1,84 @@
+"""The command that lists a capture's counters and derives others from them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from roclake.cli.common import ConfigOption, LakeOption, explains_errors, settings_from, stderr
+from roclake.cli.query import Format, FormatOption, JsonFormatOption, format_of
+from roclake.cli.timeline import PANEL, CaptureArgument
+from roclake.support.display import printable
+from roclake.support.errors import UsageError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def counters(
+    capture: CaptureArgument,
+    expressions: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--expr",
+            metavar="FORMULA",
+            help="A scalar expression, such as 'C0 / max(C1, 1)' or 'Hits := TCC_HIT / TCC_REQ'.",
+        ),
+    ] = None,
+    define: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Tensor definitions, one on each line.")
+    ] = None,
+    domain: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Where to evaluate --define, if several domains fit."),
+    ] = None,
+    format: FormatOption = Format.table,
+    as_json: JsonFormatOption = False,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """List a capture's counters, or derive others from them."""
+    from roclake.api import counters as api
+    from roclake.api.sql import Result
+    from roclake.cli import results
+
+    if expressions and define:
+        raise UsageError("--expr", "it cannot be combined with --define", "Give one of them")
+    if domain is not None and not define:
+        raise UsageError("--domain", "it applies to --define only", "Add that, or leave it out")
+    format = format_of(format, as_json)
+    settings, notes = settings_from(lake, config), list[str]()
+    if define:
+        rows = api.evaluate_file(settings, capture, define, domain)
+    elif expressions:
+        rows = api.evaluate_expressions(settings, capture, expressions)
+    else:
+        rows, notes = api.list_series(settings, capture)
+    if format is Format.table:
+        rows = _for_a_terminal(rows, derived=bool(define or expressions))
+    results.PRINTERS[format](Result(rows.schema, iter(rows.to_batches())))
+    for note in notes:
+        stderr().print(printable(note))
+
+
+def _for_a_terminal(rows: "pa.Table", *, derived: bool) -> "pa.Table":
+    """Without the columns that say nothing, and with kernel names that fit a line."""
+    import pyarrow as pa
+
+    from roclake.support.kernel_display import short_names
+
+    idle = {name for name in rows.column_names[:-1] if rows[name].null_count == len(rows)}
+    if derived:
+        idle |= {"scope", "unit"} & set(rows.column_names)
+    elif rows["scope"].equals(rows["domain"]):
+        idle.add("scope")
+    if "kernel_name" in rows.column_names:
+        coded = rows["kernel_name"].dictionary_encode().combine_chunks()
+        short = pa.array(short_names(coded.dictionary.to_pylist()).values(), pa.string())
+        index = rows.column_names.index("kernel_name")
+        rows = rows.set_column(index, "kernel_name", short.take(coded.indices))
+    return rows.drop_columns(list(idle))

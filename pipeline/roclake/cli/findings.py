@@ -1,0 +1,146 @@
+"""How regressions, checks and comparisons are shown."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from roclake.analysis.check import Check
+from roclake.analysis.compare import Comparison
+from roclake.cli.page import Page
+from roclake.support.display import duration, plural
+from roclake.support.kernel_display import percent, short_names, signed
+
+Row = dict[str, Any]
+
+_ROWS_PER_GROUP, _EXPLAINED_GROUPS, _MOST_ROWS, _MOST_DIFFERENCES = 5, 5, 20, 6
+
+
+def show_regressions(rows: Sequence[Row], baselines: Sequence[Row], everything: bool) -> None:
+    page = Page(markdown=False)
+    shown = [row for row in rows if everything or row["open"]]
+    groups = [list(group) for _, group in itertools.groupby(shown, lambda row: row["group_id"])]
+    states = [row["state"] for row in rows if row["open"]]
+    confirmed, suspect = states.count("confirmed"), states.count("suspect")
+    page.heading(
+        f"Open: {confirmed:,} confirmed and {suspect:,} suspect."
+        if states
+        else "No open regression."
+    )
+    short = short_names(row["name"] for row in shown)
+    page.table(
+        ("id", "state", "workload", "what", "scope", "since", "change", "lost per run"),
+        [line for group in groups for line in _group_lines(group, short, everything)],
+        texts=6,
+    )
+    for first, *_ in groups[:_EXPLAINED_GROUPS]:
+        page.lines(["", f"{first['regression_id']}  {first['summary']}"])
+        page.lines(f"  {_difference(**one)}" for one in first["what_changed"][:_MOST_DIFFERENCES])
+        page.lines([f"  roclake compare {first['before_capture_id']} {first['after_capture_id']}"])
+    notes = [
+        "{workload}: not judged yet; baseline: {runs} of {runs_needed} runs.".format(**row)
+        if row["runs"]
+        else f"{row['workload']}: no kernel times in a baseline."
+        for row in baselines
+        if row["runs"] <= (row["runs_needed"] or 0)
+    ]
+    if len(notes) > _MOST_ROWS:
+        notes = [f"{len(notes):,} workloads have too few runs to judge."]
+    if hidden := len(rows) - len(shown):
+        notes.append(f"{hidden:,} more improved, recovered or were triaged; --all lists them.")
+    page.lines(["", *notes] if notes else [])
+
+
+def show_check(check: Check, page: Page) -> None:
+    lead = "is slower than" if check.verdict == "slower" else "is no slower than"
+    page.heading(f"{check.workload} {lead} its baseline")
+    compared = f"{plural(check.captures, 'capture')} against {plural(check.baseline_runs, 'run')}."
+    page.lines([compared, *check.warnings])
+    short = short_names(one.name for one in check.judgements)
+    rows = [
+        (
+            _subject(one.kind, short[one.name], one.shape),
+            one.verdict,
+            duration(one.baseline_ns),
+            duration(one.value_ns),
+            percent(one.ratio),
+            f"{one.noise:.1%}",
+            percent(one.limit),
+        )
+        for one in check.judgements
+    ]
+    headers = ("what", "verdict", "baseline", "now", "change", "noise", "limit")
+    _first_rows(page, headers, rows)
+
+
+def show_comparison(comparison: Comparison, page: Page) -> None:
+    page.heading(f"{comparison.a.label} (A) against {comparison.b.label} (B)")
+    page.lines([*comparison.summary, *comparison.warnings])
+    if max(len(comparison.a.capture_ids), len(comparison.b.capture_ids)) > 1:
+        page.lines(["Figures are the mean over each run's captures."])
+    short = short_names(kernel.kernel_name for kernel in comparison.kernels)
+    rows = [
+        (
+            short[kernel.kernel_name],
+            kernel.change,
+            *(f"{calls:,.1f}".removesuffix(".0") for calls in (kernel.calls_a, kernel.calls_b)),
+            duration(kernel.total_a_ns if kernel.calls_a else None),
+            duration(kernel.total_b_ns if kernel.calls_b else None),
+            percent(kernel.ratio),
+            signed(kernel.from_count_ns),
+            signed(kernel.from_speed_ns),
+        )
+        for kernel in comparison.kernels
+    ]
+    headers = ("kernel", "change", "calls A", "calls B", "time A", "time B", "B on A")
+    _first_rows(page, (*headers, "from count", "from speed"), rows)
+    parts = [
+        (part.replace("_", " "), duration(a), duration(b), signed(b - a))
+        for part, (a, b) in comparison.breakdown.items()
+    ]
+    page.table(("GPU time", "A", "B", "difference"), parts, texts=1)
+    changed = [(what, a or "–", b or "–") for what, a, b in comparison.what_changed]
+    page.table(("also changed", "A", "B"), changed, texts=3)
+
+
+def _first_rows(page: Page, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    page.table(headers, rows[:_MOST_ROWS], texts=2)
+    if len(rows) > _MOST_ROWS:
+        page.lines([f"{len(rows) - _MOST_ROWS:,} more; --json lists them all."])
+
+
+def _group_lines(
+    group: Sequence[Row], short: Mapping[str | None, str], everything: bool
+) -> list[Sequence[str]]:
+    listed = group if everything else group[:_ROWS_PER_GROUP]
+    lines: list[Sequence[str]] = [
+        (
+            row["regression_id"],
+            row["triage"] or row["state"],
+            row["workload"] + " (synthetic)" * row["synthetic"],
+            _subject(row["kind"], short[row["name"]], row["shape"]),
+            _scope(row),
+            f"{row['started_at']:%Y-%m-%d}",
+            percent(row["ratio"]),
+            duration(row["lost_ns"]),
+        )
+        for row in listed
+    ]
+    if len(group) > 1:
+        more = f", {len(group) - len(listed):,} not shown" if len(group) > len(listed) else ""
+        together = f"{len(group):,} began together{more}"
+        lost = duration(sum(row["lost_ns"] for row in group))
+        lines.append((group[0]["group_id"], "group", "", together, "", "", "", lost))
+    return lines
+
+
+def _scope(row: Row) -> str:
+    gpu = None if row["gpu"] is None else f"GPU {row['gpu']}"
+    return " ".join(part for part in (row["scope"], row["host"], gpu) if part)
+
+
+def _subject(kind: str, name: str, shape: str | None) -> str:
+    return name + (f" at {shape}" if kind == "shape" else "")
+
+
+def _difference(what: str, before: str | None, after: str | None) -> str:
+    return f"{what}: {before or '(none)'} → {after or '(none)'}"

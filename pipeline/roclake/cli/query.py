@@ -1,0 +1,107 @@
+"""Commands that only look at the lake."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from roclake.cli.common import (
+    ConfigOption,
+    JsonOption,
+    LakeOption,
+    explains_errors,
+    print_json,
+    print_table,
+    settings_from,
+    stdout,
+)
+from roclake.support.display import plural, printable, size
+from roclake.support.errors import UsageError
+
+app = typer.Typer()
+
+PANEL = "Query"
+_MOST_LINES = 20
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+FormatOption = Annotated[
+    Format, typer.Option("--format", case_sensitive=False, help="json is an array of objects.")
+]
+JsonFormatOption = Annotated[bool, typer.Option("--json", help="The same as --format json.")]
+
+
+def format_of(format: Format, as_json: bool) -> Format:
+    if as_json and format is Format.csv:
+        raise UsageError("--json", "it cannot go with --format csv", "Choose one")
+    return Format.json if as_json else format
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def sql(
+    query: Annotated[
+        str, typer.Argument(metavar="QUERY", help="One query, or - to read it from standard input.")
+    ],
+    format: FormatOption = Format.table,
+    as_json: JsonFormatOption = False,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Run one read-only query on the lake's views."""
+    from roclake.api.sql import run_query
+    from roclake.cli import results
+    from roclake.support.text import decode_text
+
+    format = format_of(format, as_json)
+    text = decode_text(sys.stdin.buffer.read()) if query == "-" else query
+    with run_query(settings_from(lake, config), text) as result:
+        results.PRINTERS[format](result)
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def status(
+    as_json: JsonOption = False, lake: LakeOption = None, config: ConfigOption = None
+) -> None:
+    """Show what the lake holds, and what it refused."""
+    from roclake.api import status as api
+
+    state = api.status(settings_from(lake, config))
+    if as_json:
+        return print_json(state)
+    say = stdout().print
+    say(printable(f"{state['lake']}, published {state['published_at']:%Y-%m-%d %H:%M} UTC"))
+    say(
+        f"{plural(state['captures'], 'capture')} in {plural(state['runs'], 'run')}: "
+        f"{size(state['source_bytes'])} of sources, kept as {size(state['table_bytes'])} of "
+        f"tables and {size(state['raw_bytes'])} of raw copies.\n"
+    )
+    rows = [
+        (
+            row["workload"] + " (synthetic)" * row["synthetic"],
+            f"{row['runs']:,}",
+            f"{row['captures']:,}",
+            f"{row['first']:%Y-%m-%d}",
+            f"{row['latest']:%Y-%m-%d}",
+        )
+        for row in state["workloads"]
+    ]
+    if rows:
+        headers = ("workload", "runs", "captures", "first", "latest")
+        print_table(headers, rows, numeric=("runs", "captures"))
+    if state["unpublished"]:
+        say(f"\n{plural(state['unpublished'], 'revision')} unpublished: run `roclake publish`.")
+    if refused := state["quarantine"]:
+        say(f"\n{plural(len(refused), 'source')} in quarantine:")
+        for row in refused[:_MOST_LINES]:
+            say(printable(f"  {row['reason']}"), soft_wrap=True)
+        if len(refused) > _MOST_LINES:
+            say('  ... see them all with: roclake sql "FROM quarantine"')
+    return None

@@ -1,0 +1,172 @@
+"""Commands that page through a thread trace and its source code."""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from roclake.cli.common import (
+    ConfigOption,
+    JsonOption,
+    LakeOption,
+    explains_errors,
+    print_json,
+    print_table,
+    settings_from,
+    stderr,
+)
+from roclake.cli.timeline import CaptureArgument
+from roclake.cli.traces import PANEL, TraceArgument, short_source, show_notes
+from roclake.support.display import printable
+from roclake.support.errors import UsageError
+
+if TYPE_CHECKING:
+    from roclake.lake.paging import Page
+
+app = typer.Typer()
+
+MapOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map", metavar="RECORDED=LOCAL", help="Read a recorded source file or folder from here."
+    ),
+]
+
+
+class Subject(StrEnum):
+    waves = "waves"
+    instructions = "instructions"
+    stats = "stats"
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def waves(
+    capture: TraceArgument,
+    show: Annotated[
+        Subject,
+        typer.Option(help="The waves, each instruction that they issued, or sums per instruction."),
+    ] = Subject.waves,
+    cycles: Annotated[
+        str,
+        typer.Option(
+            "--range", metavar="LO:HI", show_default="all", help="In cycles; either may be empty."
+        ),
+    ] = ":",
+    wave: Annotated[
+        list[int] | None, typer.Option(metavar="ID", help="Only this wave; repeat for more.")
+    ] = None,
+    shader_engine: Annotated[int | None, typer.Option(help="Only this shader engine.")] = None,
+    cu: Annotated[int | None, typer.Option(help="Only this compute unit.")] = None,
+    simd: Annotated[int | None, typer.Option(help="Only this SIMD.")] = None,
+    query: Annotated[
+        str, typer.Option(metavar="TEXT", help="Only rows whose JSON holds this, in any case.")
+    ] = "",
+    offset: Annotated[int, typer.Option(min=0, help="Rows to skip.")] = 0,
+    limit: Annotated[int, typer.Option(min=0, help="Rows to show; 0 only counts them.")] = 100,
+    as_json: JsonOption = False,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Page through the waves in a window of a thread trace, or through their instructions."""
+    from roclake.analysis.context import context_of
+    from roclake.analysis.traces.waves import Window
+    from roclake.api.catalog import connect, find_capture
+    from roclake.api.waves import wave_page
+    from roclake.lake.paging import Pager, PageRequest
+
+    settings = settings_from(lake, config)
+    window = Window(*_parse_range(cycles), wave or (), shader_engine, cu, simd)
+    with connect(settings) as catalog:
+        capture_id = find_capture(catalog, capture)
+        pager = Pager(catalog, PageRequest(offset, limit, query), settings.paging)
+        page = wave_page(pager, capture_id, show.value, window)
+        [context] = context_of(catalog, [capture_id])
+    if as_json:
+        return print_json(page.to_json() | {"captures": [context]})
+    _show_rows(page.rows)
+    synthetic = ["This capture is synthetic."] * context["synthetic"]
+    return show_notes(
+        [_position(page), *synthetic, context["coverage"]["reason"], *context["warnings"]]
+    )
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def source(
+    capture: CaptureArgument,
+    path: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="PATH", help="A recorded path or its end. Without it, all are listed."
+        ),
+    ] = None,
+    start_line: Annotated[int, typer.Option(help="First line, counted from 1.")] = 1,
+    lines: Annotated[int | None, typer.Option(help="How many; 200 unless configured.")] = None,
+    mappings: MapOption = None,
+    as_json: JsonOption = False,
+    lake: LakeOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Show a page of a source file that a capture names, from its snapshot or from your copy."""
+    from roclake.api import source_code
+    from roclake.api.catalog import connect, find_capture
+
+    settings = settings_from(lake, config, source_code=parse_mappings(mappings))
+    with connect(settings) as catalog:
+        capture_id = find_capture(catalog, capture)
+        if path is None:
+            files = source_code.source_files(catalog, settings, capture_id)
+            if not files:
+                stderr().print("It names no source file. Compile the kernel with -g to get some.")
+            return print_json(files) if as_json else _show_rows(files)
+        page = source_code.source_page(catalog, settings, capture_id, path, start_line, lines)
+    if as_json:
+        return print_json(page)
+    for number, line in enumerate(page["lines"], start_line):
+        print(f"{number:{len(str(page['totalLines']))}}  {printable(line)}")
+    origin = page["mapped_to"] and f"{page['mapped_to']}, which may differ from what was compiled"
+    summary = f"{page['totalLines']:,} lines in {origin or 'the snapshot of ' + page['path']}."
+    return stderr().print(printable(summary), soft_wrap=True)
+
+
+def parse_mappings(flags: Sequence[str] | None) -> dict[str, Any]:
+    """The `[source_code]` settings that `--map` gives."""
+    pairs = [flag.partition("=") for flag in flags or ()]
+    for recorded, _, local in pairs:
+        if not recorded or not local:
+            raise UsageError("--map", "it needs two paths", "Write --map /build/src=./src")
+    return {"map": {recorded: local for recorded, _, local in pairs}} if pairs else {}
+
+
+def _parse_range(text: str) -> tuple[int | None, int | None]:
+    try:
+        start, end = (int(side.replace(",", "")) if side else None for side in text.split(":"))
+    except ValueError:
+        raise UsageError("--range", f"{text} is not LO:HI", "Write one such as 5000:6000") from None
+    return start, end
+
+
+def _position(page: "Page") -> str:
+    if not page.rows:
+        return f"{page.total:,} rows match."
+    more = "" if page.next_offset is None else f" For more, add --offset {page.next_offset}."
+    return f"Rows {page.offset + 1:,} to {page.offset + len(page.rows):,} of {page.total:,}.{more}"
+
+
+def _show_rows(rows: Sequence[Mapping[str, Any]]) -> None:
+    if rows:
+        numeric = {name for row in rows for name, value in row.items() if type(value) is int}
+        cells = ([_cell(name, value) for name, value in row.items()] for row in rows)
+        print_table(list(rows[0]), cells, numeric=numeric)
+
+
+def _cell(name: str, value: Any) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return (
+        hex(value) if name == "address" else short_source(value) if name == "source" else str(value)
+    )

@@ -1,0 +1,53 @@
+"""Puts an export where it was asked for, once it is whole. Only `force` replaces a file."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from roclake.archive.bag.writing import upload
+from roclake.archive.staging import staged
+from roclake.archive.streams import chunks_of
+from roclake.settings import Settings
+from roclake.storage.locations import filesystem, is_local
+from roclake.support.errors import UsageError
+
+
+@contextmanager
+def delivered(
+    location: str, settings: Settings, scratch: Path, *, is_folder: bool, force: bool
+) -> Iterator[Path]:
+    """A free local path to write at. A folder that exists keeps its other files."""
+    fs = filesystem(location, settings)
+    exists = fs.exists(location)
+    if exists and not (fs.isdir(location) if is_folder else fs.isfile(location)):
+        cause = f"this format makes a {'folder' if is_folder else 'file'}, and that is not one"
+        raise UsageError(location, cause, "Choose another path")
+    if exists and not (is_folder or force):
+        raise in_the_way(location)
+    if is_local(location) and not (exists and is_folder):
+        with staged(Path(location), replace=force) as new:
+            yield new
+        return
+    with TemporaryDirectory(
+        prefix=".roclake-", dir=location if is_local(location) else scratch
+    ) as aside:
+        yield (new := Path(aside, "new"))
+        made = sorted(path for path in new.rglob("*") if path.is_file()) if is_folder else [new]
+        targets = {location + str(path)[len(str(new)) :]: path for path in made}
+        for target in () if force else filter(fs.exists, targets):
+            raise in_the_way(target)
+        for target, path in targets.items():
+            if is_local(target):
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                path.replace(target)
+                continue
+            with path.open("rb") as source, upload(fs, target, path.stat().st_size) as stream:
+                for chunk in chunks_of(source):
+                    stream.write(chunk)
+
+
+def in_the_way(location: str, own_kind: str | None = None) -> UsageError:
+    cause = "it exists already" + f", and is not a roclake {own_kind}" * bool(own_kind)
+    return UsageError(location, cause, "Move it, choose another path, or add --force")

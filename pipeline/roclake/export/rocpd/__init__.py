@@ -1,0 +1,53 @@
+"""Writes a capture of any format as a rocpd database of schema 3 or 4."""
+
+import os
+import sqlite3
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+from roclake.export.rocpd import counters, events
+from roclake.export.rocpd.context import Context
+from roclake.export.rocpd.lake_rows import Batches, LakeRows
+from roclake.export.rocpd.output import Output
+from roclake.export.rocpd.schema import Schema
+from roclake.export.rocpd.v3 import Version3
+from roclake.export.rocpd.v4 import Version4
+from roclake.schema.facts import Facts
+from roclake.support.errors import RoclakeError, UsageError
+
+VERSIONS: dict[int, type[Output]] = {3: Version3, 4: Version4}
+
+
+def write_rocpd(path: Path, version: int, facts: Facts, batches: Batches) -> list[str]:
+    """Write `path` whole or not at all, and return what the format could not carry.
+
+    `batches(view)` gives the capture's rows, and is called twice for most views.
+    """
+    if version not in VERSIONS:
+        known = " or ".join(map(str, VERSIONS))
+        raise UsageError(str(path), f"there is no rocpd schema {version}", f"Choose {known}")
+    rows = LakeRows(batches)
+    if not rows.has_events:
+        # Readers would take such a file for one whose profiler was killed.
+        cause = "the capture has no event of a kind that rocpd has a table for"
+        raise RoclakeError(f"rocpd{version}", cause, "Use --format raw, viewer, perfetto or csv")
+    guid = facts.guid or str(uuid.uuid5(uuid.NAMESPACE_OID, facts.model_dump_json() + rows.sample))
+    schema = Schema(version, guid, rows.additions)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with closing(sqlite3.connect(partial)) as connection:
+            output = VERSIONS[version](connection, schema, rows.last_event_id)
+            context = Context(output, facts, rows)
+            events.write(context, rows)
+            counters.write(context, rows)
+            output.finish()
+        with partial.open("rb") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    except sqlite3.OperationalError as error:
+        remedy = "Check that its folder exists, is writable and has room"
+        raise RoclakeError(str(path), f"it could not be written ({error})", remedy) from None
+    finally:
+        partial.unlink(missing_ok=True)
+    return [*rows.left_out, *output.notes]

@@ -1,0 +1,79 @@
+"""A capture's rows as the writer takes them, and what it must know before creating any table."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from roclake.export.rocpd.schema import Addition
+from roclake.formats.rocpd.arrays import where
+from roclake.schema.tables import TABLES
+from roclake.schema.tables.table import READ_ROLES
+
+Batches = Callable[[str], Iterable[pa.RecordBatch]]
+
+_BATCH_ROWS = 32_768
+_EVENTS = (
+    *("dispatches", "api_calls", "markers", "memory_copies", "memory_allocations"),
+    *("graph_launches", "hip_events", "kfd_events", "counter_samples", "pc_samples"),
+)
+_CARRIED = (
+    *("agents", "code_objects", "kernel_symbols", "counters", "counter_info"),
+    *("api_args", "call_stacks", "line_info", *_EVENTS),
+)
+_NEEDS_ADDITION = {
+    "graph_launches": Addition.GRAPHS,
+    "hip_events": Addition.HIP_EVENTS,
+    "pc_samples": Addition.PC_SAMPLES,
+}
+_PLACES = ("xcc", "shader_engine", "instance", "scope", "dispatch_id")
+
+
+class LakeRows:
+    def __init__(self, batches: Batches) -> None:
+        self._batches = batches
+        self.last_event_id = 0
+        self.has_events = False
+        self.additions: set[Addition] = set()
+        self.sample = ""
+        """Enough of the capture's times to tell it from another."""
+        self.left_out: list[str] = []
+        for view, table in TABLES.items():
+            if view in _CARRIED:
+                self._survey(view)
+            elif table.role in READ_ROLES and any(map(len, batches(view))):
+                self.left_out.append(f"rocpd has no table for {view}, so they are left out.")
+
+    def of(self, view: str) -> Iterator[pa.RecordBatch]:
+        """Small batches that have every column of the view, in its own type."""
+        columns = TABLES[view].own_columns
+        for whole in self._batches(view):
+            given = set(whole.schema.names)
+            for start in range(0, len(whole), _BATCH_ROWS):
+                batch = whole.slice(start, _BATCH_ROWS)
+                yield pa.record_batch(
+                    {
+                        column.name: batch[column.name].cast(column.type)
+                        if column.name in given
+                        else pa.nulls(len(batch), column.type)
+                        for column in columns
+                    }
+                )
+
+    def _survey(self, view: str) -> None:
+        for number, batch in enumerate(self.of(view)):
+            self.has_events |= view in _EVENTS
+            filled = {name for name in batch.schema.names if batch[name].null_count < len(batch)}
+            if "event_id" in filled:
+                self.last_event_id = max(self.last_event_id, pc.max(batch["event_id"]).as_py())
+            if not number:
+                times = sorted(filled & {"start_ns", "end_ns", "timestamp_ns"})
+                self.sample += "".join(f"{view} {batch[name][0]} " for name in times)
+            if view in _NEEDS_ADDITION:
+                self.additions.add(_NEEDS_ADDITION[view])
+            if "graph_exec_id" in filled:
+                self.additions.add(Addition.GRAPHS)
+            if view == "counter_samples" and (
+                filled.intersection(_PLACES) or where(batch["kind"], "streamed".__eq__).true_count
+            ):
+                self.additions.add(Addition.STREAMED_COUNTERS)

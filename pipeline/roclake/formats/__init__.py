@@ -1,0 +1,1 @@
+"""A reader for each capture format. Readers know nothing of the lake."""

@@ -1,0 +1,189 @@
+"""Sorts `traceEvents` by rank and view, in one pass."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from roclake.formats.kineto import categories
+from roclake.formats.kineto.merged import Labels
+from roclake.formats.toolkit.arrow import hip
+from roclake.formats.toolkit.arrow.spool import ByProcess, Lookup, Process, Spool
+from roclake.formats.toolkit.arrow.texts import any_of, encoded, matches
+from roclake.formats.toolkit.json import Field, Node, integer, text
+
+
+def _argument(*path: str | int) -> Field:
+    # Users put anything in `args`, under any name.
+    return integer("args", *path, lenient=True)
+
+
+GRID = [f"grid_{axis}" for axis in hip.AXES]
+BLOCK = [f"block_{axis}" for axis in hip.AXES]
+COLLECTIVE = {
+    "collective": text("args", "Collective name"),
+    "collective_group": text("args", "Process Group Name"),
+    "collective_ranks": text("args", "Process Group Ranks"),
+    "collective_group_size": _argument("Group size"),
+    "collective_dtype": text("args", "dtype"),
+    "collective_in_elements": _argument("In msg nelems"),
+    "collective_out_elements": _argument("Out msg nelems"),
+}
+_FIELDS = {
+    "phase": text("ph"),
+    "category": text("cat"),
+    "name": text("name"),
+    "start_ns": integer("ts", decimals=3, lenient=True),
+    "length_ns": integer("dur", decimals=3, lenient=True),
+    "pid": integer("pid", lenient=True),
+    "tid": integer("tid", lenient=True),
+    "external_id": _argument("External id"),
+    "old_external_id": _argument("external id"),
+    "link": _argument("correlation"),
+    "device": _argument("device"),
+    "stream": _argument("stream"),
+    "queue": _argument("hsa_queue"),
+    "bytes": _argument("bytes"),
+    "size": _argument("size"),
+    "lds_bytes": _argument("shared memory"),
+    **{name: _argument("grid", at) for at, name in enumerate(GRID)},
+    **{name: _argument("block", at) for at, name in enumerate(BLOCK)},
+    "kind": text("args", "kind"),
+    **COLLECTIVE,
+    # TraceLens merges ranks by offsetting their ids, and keeps the originals here.
+    "rank": _argument("rank"),
+    "own_pid": _argument("pid_raw"),
+    "own_link": _argument("correlation_raw"),
+}
+_ON_HOST = ["name", "pid", "tid", "start_ns", "end_ns"]
+_ON_GPU = ["name", "device", "stream", "queue", "link", "correlation_id", "start_ns", "end_ns"]
+_KEPT = {
+    "dispatches": [*_ON_GPU, *GRID, *BLOCK, "lds_bytes", "external_id", *COLLECTIVE],
+    "api_calls": [*_ON_HOST, "category", "correlation_id", "external_id"],
+    "memory_copies": [*_ON_GPU, "kind", "bytes"],
+    "memsets": [*_ON_GPU, "bytes"],
+    "markers": [*_ON_HOST, "category"],
+    "operators": [*_ON_HOST, "external_id"],
+}
+_CALL_NUMBERS = ("pid", "tid", "external_id", "bytes", "lds_bytes", *GRID, *BLOCK)
+_OF_A_CALL = pa.schema(
+    [*((name, pa.int64()) for name in _CALL_NUMBERS), ("in_work_items", pa.bool_())]
+)
+_OF_A_COLLECTIVE = pa.schema([(name, field.type) for name, field in COLLECTIVE.items()])
+_LAUNCH_CALL = rf"{hip.LAUNCH_CALL}|^cu(da)?Launch\w*Kernel"
+_MOST_CATEGORIES = 1000
+
+
+class Events:
+    def __init__(self, events: Node, spool: Spool, labels: Labels | None = None) -> None:
+        """`labels` is given for a trace that SGLang merged."""
+        self.seen: Counter[str] = Counter()
+        """Events of each role; `hip`, `cuda` and `launch` calls; `unranked` events."""
+        self.categories: Counter[str] = Counter()
+        self.unread: Counter[str] = Counter()
+        """Events that have no known role, by category."""
+        self.has_control_characters = False
+        self.swapped_sizes = False
+        self.calls: dict[int | None, Lookup] = defaultdict(
+            lambda: Lookup(spool, "link", _OF_A_CALL)
+        )
+        self.collectives: dict[int | None, Lookup] = defaultdict(
+            lambda: Lookup(spool, "external_id", _OF_A_COLLECTIVE)
+        )
+        self.labels = labels
+        self._ranks = ByProcess(spool)
+        for table in events.tables(_FIELDS | {"pid": text("pid")} if labels else _FIELDS):
+            self._sort(self._with_own_ids(table))
+
+    def processes(self) -> list[Process]:
+        """One per rank of a merged trace. In any other, `rank` is some user's argument."""
+        ranks = self._ranks.processes()
+        return [self._ranks.as_one(None)] if self.seen["unranked"] and not self.labels else ranks
+
+    def _with_own_ids(self, table: pa.Table) -> pa.Table:
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        if self.labels:
+            columns["rank"], columns["pid"] = self.labels.split(table["pid"])
+        columns |= {
+            "end_ns": pc.add(table["start_ns"], table["length_ns"]),
+            "pid": pc.coalesce(table["own_pid"], columns["pid"]),
+            "correlation_id": pc.coalesce(table["own_link"], table["link"]),
+            "external_id": pc.coalesce(table["external_id"], table["old_external_id"]),
+            "bytes": pc.coalesce(table["bytes"], table["size"]),
+        }
+        return pa.table(columns)
+
+    def _sort(self, table: pa.Table) -> None:
+        category = encoded(table["category"])
+        table = table.set_column(table.column_names.index("category"), "category", category)
+        roles = categories.roles(table)
+        present = _counts(roles.indices, roles.dictionary)
+        self.seen.update(present)
+        _count_into(self.categories, category)
+        if categories.UNREAD in present:
+            _count_into(
+                self.unread, category.filter(categories.with_role(roles, categories.UNREAD))
+            )
+        self.has_control_characters |= _has_control_character(table["name"])
+        for view in filter(present.__contains__, categories.VIEWS):
+            chosen = categories.with_role(roles, view)
+            more = ["link", *_CALL_NUMBERS] if view == "api_calls" else []
+            rows = table.select(list(dict.fromkeys([*_KEPT[view], *more, "rank"]))).filter(chosen)
+            rows = rows.set_column(0, "name", encoded(rows["name"]))
+            self.seen["unranked"] += rows["rank"].null_count
+            self._ranks.add(view, rows.select(_KEPT[view]), rows["rank"])
+            if view in ("api_calls", "dispatches"):
+                self._look_for_swap(rows)
+            if view == "api_calls":
+                self._remember_calls(rows)
+            if view == "operators" and table["collective"].null_count < len(table):
+                described = table.select(["rank", "external_id", *COLLECTIVE])
+                is_collective = pc.and_(chosen, table["collective"].is_valid())
+                _add_by_rank(self.collectives, described.filter(is_collective))
+
+    def _remember_calls(self, calls: pa.Table) -> None:
+        names = calls["name"]
+        for what, pattern in (
+            ("hip", hip.HIP_CALL),
+            ("cuda", hip.CUDA_CALL),
+            ("launch", _LAUNCH_CALL),
+        ):
+            self.seen[what] += matches(names, pattern).true_count
+        _add_by_rank(self.calls, calls.append_column("in_work_items", hip.counts_work_items(names)))
+
+    def _look_for_swap(self, rows: pa.Table) -> None:
+        """The first rocprofiler-sdk back end put the grid, in work-items, under `block`."""
+        x, y, z = (rows[name] for name in BLOCK)
+        items = pc.multiply(pc.multiply(x, y), z)
+        if any_of(pc.greater(items, hip.MAX_WORKGROUP_ITEMS)):
+            x, y, z = (rows[name] for name in GRID)
+            widest = pc.max(pc.multiply(pc.multiply(x, y), z)).as_py() or 0
+            self.swapped_sizes |= widest <= hip.MAX_WORKGROUP_ITEMS
+
+
+def _add_by_rank(lookups: dict[int | None, Lookup], rows: pa.Table) -> None:
+    for rank in pc.unique(rows["rank"]).to_pylist():
+        lookups[rank].add(rows.filter(pc.is_in(rows["rank"], pa.array([rank], pa.int64()))))
+
+
+def _counts(codes: pa.Array, names: pa.Array) -> dict[str, int]:
+    """How often each name occurs. A NULL code counts under the empty name."""
+    totals = np.bincount(codes.fill_null(len(names)).to_numpy(), minlength=len(names) + 1)
+    pairs = zip([*names.to_pylist(), ""], totals.tolist(), strict=True)
+    return {name: total for name, total in pairs if total}
+
+
+def _count_into(counter: Counter[str], category: pa.DictionaryArray) -> None:
+    for name, count in _counts(category.indices, category.dictionary).items():
+        has_room = name in counter or len(counter) < _MOST_CATEGORIES
+        counter[name[:80] if has_room else "others"] += count
+
+
+def _has_control_character(names: pa.ChunkedArray) -> bool:
+    for chunk in names.chunks:
+        _, offsets, data = chunk.buffers()
+        size = np.frombuffer(offsets, np.int32)[len(chunk)] if data else 0
+        if size and np.frombuffer(data, np.uint8, size).min() < ord(" "):
+            return True
+    return False

@@ -1,0 +1,44 @@
+"""Tells apart the processes of a trace that SGLang merged, whose pids read `[TP01-PP00] 4242`."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from roclake.formats.toolkit.arrow.texts import encoded
+
+LABELLED_PID = re.compile(r'"pid"\s*:\s*"\[TP[0-9]{2}')
+_PID = re.compile(r"\[(TP[0-9]{2,6}(?:-[DPE]P[0-9]{2,6})*)\] (?:([0-9]{1,10})$)?")
+_COORDINATE = re.compile(r"([TDPE]P)-?([0-9]{1,6})")
+
+
+def label_of(coordinates: str) -> str:
+    """`TP-1-PP-0`, from a file's name, as the merged trace spells it."""
+    return "-".join(f"{axis}{int(at):02}" for axis, at in _COORDINATE.findall(coordinates))
+
+
+class Labels:
+    """Numbers the labels in the order in which they are met."""
+
+    def __init__(self) -> None:
+        self._owners: dict[str, int] = {}
+
+    def split(self, pids: pa.ChunkedArray) -> tuple[pa.Array, pa.Array]:
+        """The number of each event's label, and its original pid."""
+        coded = encoded(pids)
+        found = [_PID.match(pid) for pid in coded.dictionary.to_pylist()]
+        owners = [m and self._owners.setdefault(m[1], len(self._owners)) for m in found]
+        own_pids = [int(m[2]) if m and m[2] else None for m in found]
+        return (
+            pc.take(pa.array(owners, pa.int64()), coded.indices),
+            pc.take(pa.array(own_pids, pa.int64()), coded.indices),
+        )
+
+    def label(self, owner: int) -> str:
+        return list(self._owners)[owner]
+
+    def rank(self, owner: int) -> int:
+        """SGLang numbers its ranks by pipeline stage, then by tensor-parallel rank."""
+        places = [{a: int(at) for a, at in _COORDINATE.findall(label)} for label in self._owners]
+        stage_size = max(place["TP"] for place in places) + 1
+        return places[owner].get("PP", 0) * stage_size + places[owner]["TP"]

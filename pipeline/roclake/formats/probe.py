@@ -1,0 +1,118 @@
+"""A look at the start of one file, for readers to recognize it by. Nothing is read until asked."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import BinaryIO
+
+from roclake.formats.containers import single_file_zip as zipped
+from roclake.formats.containers.compression import decompressing, is_compressed
+from roclake.formats.listing import plain_name
+from roclake.support.text import encoding_of
+
+HEAD_BYTES = 64 * 1024
+_MOST_LAYERS = 8
+_STEP_BYTES = 4096
+_SQLITE_MAGIC = b"SQLite format 3\x00"
+_SQLITE_SCHEMA_BYTES = 256 * 1024
+_CREATE_TABLE = re.compile(rb"CREATE TABLE (?:IF NOT EXISTS )?[\"`'\[]?(\w+)", re.IGNORECASE)
+
+
+class Probe:
+    def __init__(self, path: str, size: int, opener: Callable[[], BinaryIO]) -> None:
+        self.path = path
+        self.size = size
+        """Size on disk, before any unpacking."""
+        self.damage: Exception | None = None
+        """Set once a read has met compression that is cut or corrupt."""
+        self.storage_failed = False
+        """Set once a read has raised OSError."""
+        self._opener = opener
+
+    @cached_property
+    def name(self) -> str:
+        """Its base name once it is unpacked. Only a zip is opened to learn that."""
+        return plain_name(self.member or self.path)
+
+    @cached_property
+    def member(self) -> str | None:
+        """The one file in it, if it is a zip that serves only as compression."""
+        if not self.path.lower().endswith(zipped.ENDING):
+            return None
+        with self._opened() as stream:
+            return zipped.sole_member(self.path, stream)
+
+    @property
+    def was_read(self) -> bool:
+        return "head" in vars(self)
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first 64 KiB, unpacked."""
+        return self.read(HEAD_BYTES)
+
+    @cached_property
+    def text(self) -> str:
+        """The head as text, whatever its encoding."""
+        return self.head.decode(encoding_of(self.head), errors="replace")
+
+    @property
+    def is_sqlite(self) -> bool:
+        return self.head.startswith(_SQLITE_MAGIC)
+
+    @cached_property
+    def sqlite_tables(self) -> frozenset[str]:
+        """Tables that a SQLite file declares near its start, which is where profilers put them."""
+        if not self.is_sqlite:
+            return frozenset()
+        names = _CREATE_TABLE.findall(self.read(_SQLITE_SCHEMA_BYTES))
+        return frozenset(name.decode() for name in names)
+
+    def read(self, limit: int) -> bytes:
+        """Up to `limit` unpacked bytes from the start; fewer if the compression is damaged."""
+        if self.member:
+            data = self._read_through([], limit)
+        else:
+            with self._opened() as stream:
+                data = stream.read(limit)
+        layers = 0
+        while is_compressed(data) and layers < _MOST_LAYERS:
+            layers += 1
+            data = self._unpack(layers, limit)
+        return data
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
+        try:
+            with self._opener() as stream:
+                yield stream
+        except OSError:
+            self.storage_failed = True
+            raise
+
+    def _unpack(self, layers: int, limit: int) -> bytes:
+        magics: list[bytes] = []
+        data = b""
+        for depth in range(layers + 1):
+            data = self._read_through(magics, limit if depth == layers else 8)
+            magics.append(data)
+        return data
+
+    def _read_through(self, magics: list[bytes], limit: int) -> bytes:
+        data = bytearray()
+        with ExitStack() as stack:
+            stream = stack.enter_context(self._opened())
+            # Small steps, so that what precedes a cut is still there to recognize.
+            try:
+                if self.member:
+                    stream = stack.enter_context(zipped.unzipping(stream, self.member))
+                for magic in magics:
+                    stream = stack.enter_context(decompressing(stream, magic))
+                while chunk := stream.read(min(_STEP_BYTES, limit - len(data))):
+                    data += chunk
+            except zipped.ZIP_DAMAGE as error:
+                if getattr(error, "errno", None):
+                    raise
+                self.damage = error
+        return bytes(data)

@@ -1,0 +1,131 @@
+"""rocprof-compute's `sysinfo.csv`: one row on the host, the GPU and the run."""
+
+import re
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
+
+import pyarrow as pa
+
+from roclake.formats.reader import LocalFile
+from roclake.formats.toolkit.csv import CsvFile
+from roclake.schema.facts import Facts
+from roclake.schema.tables.table import INT, TEXT
+
+SIGNATURES = (("workload_name", "gpu_arch"), ("workload_name", "gpu_soc"))
+
+# Version 2 and later, then 1.x.
+_SPELLINGS = {
+    "workload": ("workload_name",),
+    "command": ("command",),
+    "version": ("version",),
+    "date": ("timestamp", "date"),
+    "host": ("hostname", "host_name"),
+    "os_kernel": ("linux_kernel_version", "host_kernel"),
+    "rocm_version": ("rocm_version", "host_rocmver"),
+    "arch": ("gpu_arch", "gpu_soc"),
+    "product": ("gpu_model", "name"),
+    "cu_count": ("cu_per_gpu", "numCU"),
+    "xcc_count": ("num_xcd",),
+    "wave_size": ("wave_size",),
+    "max_clock_mhz": ("max_sclk", "sclk"),
+    "compute_partition": ("compute_partition",),
+    "memory_partition": ("memory_partition",),
+}
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_TIME = re.compile(r"([0-9]{1,2}):([0-9]{2}):([0-9]{2}) *([AP]M)?", re.IGNORECASE)
+_THOUSANDS_MARK = re.compile(r"[,.\s](?=[0-9]{3}\b)")
+_ZONE = re.compile(r"\((.*)\)")
+# CST and IST each name several zones; these are the readings in the United States and India.
+_ZONE_HOURS = {
+    "UTC": 0,
+    "GMT": 0,
+    "BST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "EET": 2,
+    "EEST": 3,
+    "IST": 5.5,
+    "JST": 9,
+    "KST": 9,
+    "AWST": 8,
+    "AEST": 10,
+    "AEDT": 11,
+    "EST": -5,
+    "EDT": -4,
+    "CST": -6,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
+}
+
+
+class System:
+    def __init__(self, file: LocalFile, warnings: list[str]) -> None:
+        self._warnings = warnings
+        # Version 1 ends the file without a line end, so the reader's warning of a cut is left out.
+        csv = CsvFile(file.path, file.origin, *SIGNATURES)
+        wanted = {name: TEXT for names in _SPELLINGS.values() for name in names}
+        rows = next(csv.batches(wanted, free_text="command")).slice(0, 9).to_pylist()
+        rows = [row for row in rows if row.get("workload_name")][:1] or rows[:1]
+        self._values: dict[str, str] = {
+            field: row[name]
+            for row in rows
+            for field, names in _SPELLINGS.items()
+            for name in reversed(names)
+            if row.get(name)
+        }
+
+    def facts(self) -> Facts:
+        values = self._values
+        return Facts(
+            host=values.get("host"),
+            command=values.get("command"),
+            wall_clock=self._date(),
+            rocm_version=values.get("rocm_version"),
+            os_kernel=values.get("os_kernel"),
+            format_version=values.get("version"),
+            labels=self._some("workload"),
+            details=self._some("compute_partition", "memory_partition"),
+        )
+
+    def agents(self, used: list[int]) -> pa.Table:
+        """The file describes one GPU, without its number, so it stands for each one used."""
+        same = {"type": "GPU", "vendor": "AMD", **self._some("arch", "product")}
+        sizes = self._some("cu_count", "xcc_count", "wave_size", "max_clock_mhz")
+        columns = {name: pa.repeat(text, len(used)) for name, text in same.items()}
+        for name, text in sizes.items():
+            if digits := re.match("[0-9]{1,9}", _THOUSANDS_MARK.sub("", text)):
+                columns[name] = pa.repeat(int(digits[0]), len(used))
+        return pa.table({"agent": pa.array(used, INT), **columns})
+
+    def _some(self, *fields: str) -> dict[str, str]:
+        return {field: self._values[field] for field in fields if field in self._values}
+
+    def _date(self) -> datetime | None:
+        written = self._values.get("date", "")[:100]
+        zone = _ZONE.search(written)
+        hours = _ZONE_HOURS.get(zone[1]) if zone else None
+        date = _parse_date(written, timezone(timedelta(hours=hours or 0)))
+        if written and date is None:
+            self._warnings.append(f"The date {written!r} in sysinfo.csv was not understood.")
+        elif written and hours is None:
+            self._warnings.append(f"The date {written!r} has no known zone, and was taken as UTC.")
+        return date
+
+
+def _parse_date(written: str, zone: timezone) -> datetime | None:
+    """As `strftime("%c")` gives it in an English locale, whatever the order. Not by `strptime`,
+    which follows the locale of the machine that reads."""
+    time = _TIME.search(written)
+    words = re.findall(r"[a-z]+|[0-9]+", _TIME.sub(" ", written.partition("(")[0]).lower())
+    months = [_MONTHS.index(word[:3]) + 1 for word in words if word[:3] in _MONTHS]
+    numbers = sorted(int(word) for word in words if word.isdigit())
+    if time is None or len(months) != 1 or len(numbers) != 2 or numbers[1] < 2000:
+        return None
+    hour = int(time[1]) % 12 + 12 * (time[4].upper() == "PM") if time[4] else int(time[1])
+    with suppress(ValueError, OverflowError):
+        day, year = numbers
+        return datetime(year, months[0], day, hour, int(time[2]), int(time[3]), tzinfo=zone)
+    return None

@@ -1,0 +1,1 @@
+"""What readers parse CSV, JSON and SQLite with, and sort Arrow rows with."""

@@ -1,0 +1,36 @@
+"""Reads JSON documents of any size in bounded memory, with no Python loop per record.
+
+Opening a document outlines it in one pass, which also finds a cut. After that its parts can be
+read in any order and any number of times:
+
+    with open_json(file.path, file.origin, source.scratch) as document:
+        version = document.root["schemaVersion"].load()
+        for table in document.root["traceEvents"].tables({"grid_x": integer("args", "grid", 0)}):
+            ...
+"""
+
+from roclake.formats.toolkit.json.document import CutShort, Document, InvalidJson, Node, open_json
+from roclake.formats.toolkit.json.fields import (
+    Field,
+    boolean,
+    integer,
+    number,
+    records,
+    text,
+    unsigned,
+)
+
+__all__ = [
+    "CutShort",
+    "Document",
+    "Field",
+    "InvalidJson",
+    "Node",
+    "boolean",
+    "integer",
+    "number",
+    "open_json",
+    "records",
+    "text",
+    "unsigned",
+]

@@ -1,0 +1,46 @@
+"""Chooses between a loop as written and its compiled form, which give the same results.
+
+Loading Numba costs about as much as interpreting half a megabyte. So a process interprets until
+it has met that much JSON, and one that only meets small files never loads it.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from roclake.formats.toolkit.json import decoding, scanning
+
+Loop = TypeVar("Loop", bound=Callable[..., Any])
+
+interpreted_bytes_left = 512 * 1024
+
+
+def expect(size: int) -> None:
+    """Note that a document of `size` bytes is about to be read."""
+    global interpreted_bytes_left
+    interpreted_bytes_left -= size
+
+
+def fastest(loop: Loop) -> Loop:
+    return loop if interpreted_bytes_left >= 0 else cast(Loop, _compiled()[loop])
+
+
+@cache
+def _compiled() -> dict[Callable[..., Any], Callable[..., Any]]:
+    import numba
+    from numba.extending import register_jitable
+
+    # The loops allocate nothing, and counting references to their arguments would dominate them.
+    options = {"boundscheck": True, "_nrt": False}
+    loops = {
+        loop
+        for module in (scanning, decoding)
+        for _, loop in inspect.getmembers(module, inspect.isfunction)
+    }
+    for loop in loops:
+        register_jitable(forceinline=True, **options)(loop)
+    try:
+        return {loop: numba.njit(cache=True, nogil=True, **options)(loop) for loop in loops}
+    except RuntimeError:  # there is no folder to cache in, as in a read-only container
+        return {loop: numba.njit(nogil=True, **options)(loop) for loop in loops}

@@ -1,0 +1,167 @@
+"""Chooses a decoder, and runs it over the shader engines of one raw trace."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from roclake.formats.kernel_names import canonical_name
+from roclake.formats.reader import Capture, LocalFile, Rows
+from roclake.formats.trace.amd.locate import HOW_TO_GET, LIBRARY, find_library, named_library
+from roclake.formats.trace.decoder import Code, Decoder, Disassembly, Limits, RawTrace, Remark
+from roclake.formats.trace.disassembly import CodeObjects, find_objdump
+from roclake.formats.trace.rows import TraceRows, kernel_column
+from roclake.settings import Settings
+from roclake.settings.caps import MIB
+from roclake.support.errors import CaptureDeferred
+
+_NO_OBJDUMP = (
+    "The code objects were not disassembled, since llvm-objdump was not found. Install LLVM or "
+    "ROCm, or set traces.objdump, and the next ingest fills in the addresses."
+)
+
+
+class ListedCode:
+    """A decoded folder's listing, as a Disassembly."""
+
+    def __init__(self, by_code_object: Mapping[int, Code]) -> None:
+        self._by_code_object = by_code_object
+
+    def code(self, code_object_id: int, address: int) -> Code | None:
+        code = self._by_code_object.get(code_object_id)
+        return code if code and code.row_of(address) is not None else None
+
+
+class _UsedCode:
+    """Asks each disassembly in turn, and remembers what the decoder was given."""
+
+    def __init__(self, disassemblies: Sequence[Disassembly]) -> None:
+        self._disassemblies = disassemblies
+        self._used: dict[tuple[int, int], Code] = {}
+
+    def code(self, code_object_id: int, address: int) -> Code | None:
+        for disassembly in self._disassemblies:
+            if (code := disassembly.code(code_object_id, address)) and len(code.address):
+                self._used.setdefault((code_object_id, int(code.address[0])), code)
+                return code
+        return None
+
+    def kernel_at(self, code_object_id: int, address: int) -> str | None:
+        code = self.code(code_object_id, address)
+        row = code.row_of(address) if code else None
+        name = code.function[row] if code and row is not None else None
+        return canonical_name(name) if name else None
+
+    def listing(self) -> Iterator[Rows]:
+        listed: dict[int, NDArray[np.uint64]] = {}
+        for (code_object_id, _), code in sorted(self._used.items()):
+            position = {name: index for index, name in enumerate(dict.fromkeys(code.function))}
+            names = [name and canonical_name(name) for name in position]
+            kernels = kernel_column(names, np.array([position[name] for name in code.function]))
+            columns = {
+                "code_object_id": np.full(len(code.address), code_object_id, np.uint64),
+                "address": code.address,
+                "instruction": pa.array(list(code.text), pa.string()),
+                "kernel_name": kernels,
+                "source": pa.array(list(code.source), pa.string()),
+            }
+            rows, addresses = pa.table(columns), code.address
+            if (earlier := listed.get(code_object_id)) is not None:
+                rows = rows.filter(~np.isin(addresses, earlier))
+                addresses = np.append(earlier, addresses)
+            listed[code_object_id] = addresses
+            yield "instruction_listing", rows
+
+
+def limits_of(settings: Settings) -> Limits:
+    """The clock starts here."""
+    traces = settings.traces
+    log_bytes, memory_bytes = traces.decoder_log_mib * MIB, traces.decoder_memory_mib * MIB
+    return Limits(settings.caps, traces.decoder_seconds, log_bytes, memory_bytes)
+
+
+def decoding_abilities(settings: Settings) -> str:
+    """The tools at hand, a change in which could make a raw trace decode differently."""
+    from roclake.formats.trace.builtin import BuiltinDecoder
+
+    library = None if settings.decoder == "builtin" else find_library(settings)
+    stamp = library and (str(library), library.stat().st_size, library.stat().st_mtime_ns)
+    return repr((settings.decoder, stamp, BuiltinDecoder().version, find_objdump(settings)))
+
+
+def open_decoder(
+    stack: ExitStack, capture: Capture, origin: str, settings: Settings, limits: Limits
+) -> Decoder:
+    """The decoder that the settings ask for, or CaptureDeferred. `stack` closes it."""
+    from roclake.formats.trace.amd.supervisor import AmdDecoder
+    from roclake.formats.trace.builtin import BuiltinDecoder
+
+    if settings.decoder == "builtin":
+        return BuiltinDecoder()
+    named = named_library(settings)
+    required = settings.decoder == "amd" or named
+    if library := find_library(settings):
+        try:
+            return stack.enter_context(closing(AmdDecoder(library, origin, limits)))
+        except CaptureDeferred as error:
+            if required:
+                raise
+            capture.warnings.append(f"The built-in decoder was used, since {error.cause}.")
+    elif required:
+        raise CaptureDeferred(origin, f"AMD's decoder {named or LIBRARY} is not found", HOW_TO_GET)
+    return BuiltinDecoder()
+
+
+def open_code_objects(
+    files: Mapping[int, LocalFile], capture: Capture, settings: Settings, limits: Limits
+) -> CodeObjects | None:
+    if not files:
+        return None
+    if objdump := find_objdump(settings):
+        return CodeObjects(files, objdump, limits)
+    capture.warnings.append(_NO_OBJDUMP)
+    capture.provisional = True
+    return None
+
+
+def report_disassembler(capture: Capture, code_objects: CodeObjects | None) -> None:
+    if code_objects and code_objects.warnings:
+        capture.warnings += code_objects.warnings
+        capture.provisional = True
+
+
+def decode(
+    decoder: Decoder,
+    traces: Sequence[RawTrace],
+    disassemblies: Sequence[Disassembly],
+    capture: Capture,
+    origin: str,
+    settings: Settings,
+    limits: Limits,
+) -> Iterator[Rows]:
+    capture.facts.details |= {"decoder": decoder.name, "decoder_version": decoder.version}
+    capture.facts.details.setdefault("arch", f"gfx{traces[0].gfxip}")
+    code = _UsedCode(disassemblies)
+    rows = TraceRows(capture, origin, settings, code.kernel_at)
+    log_bytes = 0
+    for trace in sorted(traces, key=lambda trace: trace.shader_engine):
+        for record in decoder.decode(trace, code, limits):
+            limits.seconds_left(trace.origin)
+            if isinstance(record, Remark):
+                log_bytes += len(record.text)
+                limits.require_log(trace.origin, log_bytes)
+                if record.view is None:
+                    record = Remark(
+                        f"Shader engine {trace.shader_engine}: {record.text.rstrip('.')}."
+                    )
+            yield from rows.convert(trace.shader_engine, record)
+        if not rows.has_occupancy:
+            rows.identify_by(trace.path.read_bytes())
+    yield from code.listing()
+    yield from rows.finish()
+    if rows.unplaced_instructions and not rows.placed_instructions:
+        capture.notes["instruction_listing"] = "the trace came with no disassembly of its kernel"
+    if rows.unplaced_instructions or "wave_instructions" in capture.notes:
+        capture.provisional = True

@@ -1,0 +1,1 @@
+"""From source files to committed captures: discover, load, merge and commit."""

@@ -1,0 +1,106 @@
+"""Labels that people give by place: roclake.toml files, and a template for paths."""
+
+import hashlib
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+from roclake.formats.listing import Entry
+from roclake.schema.labels import clean_labels
+from roclake.settings import Settings
+from roclake.settings.load import parse_toml
+from roclake.support.errors import CaptureRefused, UsageError
+
+LABEL_FILE = "roclake.toml"
+MOST_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class GivenLabels:
+    file: dict[str, str] = field(default_factory=dict)
+    path: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def stamp(self) -> str:
+        text = repr((sorted(self.file.items()), sorted(self.path.items())))
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def is_label_file(entry: Entry) -> bool:
+    return posixpath.basename(entry.path).lower() == LABEL_FILE
+
+
+class LabelFiles:
+    """The label files of a tree. The nearest one to a capture has the last word on each key."""
+
+    def __init__(self, entries: Iterable[Entry], read: Callable[[Entry], dict[str, str]]) -> None:
+        self._by_folder = {entry.folder: entry for entry in entries if is_label_file(entry)}
+        self._read = read
+        self._merged: dict[str, dict[str, str]] = {}
+
+    def labels_in(self, folder: str) -> dict[str, str]:
+        if folder not in self._merged:
+            parent = posixpath.dirname(folder)
+            above = self.labels_in(parent) if parent != folder else {}
+            entry = self._by_folder.get(folder)
+            self._merged[folder] = above | self._read(entry) if entry else above
+        return self._merged[folder]
+
+
+def parse_label_file(path: str, data: bytes) -> dict[str, str]:
+    """Keys stand under `[labels]`, or at the top of the file."""
+    try:
+        if len(data) > MOST_BYTES:
+            raise ValueError("it is over 1 MiB")
+        document = parse_toml(data, parse_float=str)
+        tables = [key for key, value in document.items() if key.lower() == "labels"]
+        labels = {key: value for key, value in document.items() if key not in tables}
+        if _are_settings(labels):
+            labels = {}
+        for table in tables:
+            if not isinstance(document[table], Mapping):
+                raise ValueError("labels must be a table, headed [labels]")
+            labels |= document[table]
+        return clean_labels(labels)
+    except ValueError as error:
+        raise CaptureRefused(
+            path,
+            str(error),
+            'Correct it: this file gives labels, as in workload = "name"',
+        ) from None
+
+
+def _are_settings(keys: Mapping[str, object]) -> bool:
+    """People give their settings file this name too. A label may well be called `workers`."""
+    telling = (key == "lake" or isinstance(value, dict | list) for key, value in keys.items())
+    return keys.keys() <= Settings.model_fields.keys() and any(telling)
+
+
+def labels_from_path(template: str | None, root: str, path: str) -> dict[str, str]:
+    """Match the template against the start of a source's path below its root."""
+    match = _pattern(template).match(path[len(root) :].lstrip("/")) if template else None
+    if not match:
+        return {}
+    try:
+        return clean_labels(match.groupdict())
+    except ValueError as error:
+        raise CaptureRefused(
+            path, f"by the path template, {error}", "Rename the folder, or change path_template"
+        ) from None
+
+
+@cache
+def _pattern(template: str) -> re.Pattern[str]:
+    pattern = ""
+    for index, piece in enumerate(re.split(r"\{(\w+)\}", template.strip("/ "))):
+        pattern += f"(?P<{piece}>[^/]+?)" if index % 2 else re.escape(piece).replace(r"\*", "[^/]*")
+    try:
+        if "{" in pattern or "}" in pattern:
+            raise re.error("a brace holds no label name")
+        return re.compile(pattern + "(?:/|$)")
+    except re.error as error:
+        raise UsageError(
+            "path_template", error.msg, "Name each label once, as in {workload}/{date}/{run}"
+        ) from None

@@ -1,0 +1,1 @@
+"""Reads one source into local Parquet files, within the caps."""

@@ -1,0 +1,100 @@
+"""Drains a reader's rows into local Parquet files, checking the caps as they stream."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from roclake.formats.reader import Capture, Rows
+from roclake.ingest.load.derived import add_derived, with_signed_times
+from roclake.ingest.load.fingerprint import Fingerprinter
+from roclake.ingest.load.flags import flag_leftovers, flag_overruns
+from roclake.ingest.load.overrun import MARGIN_NS
+from roclake.ingest.load.secrets import without_secrets
+from roclake.lake.parquet import TableFile, columns_of, full_batch
+from roclake.schema.facts import Facts
+from roclake.schema.manifest import Fingerprint
+from roclake.schema.tables import TABLES
+from roclake.schema.tables.table import Role
+from roclake.settings import Settings
+
+
+@dataclass
+class Spooled:
+    """A capture that was read whole and is within the caps."""
+
+    facts: Facts
+    files: dict[str, TableFile]
+    fingerprints: dict[str, Fingerprint]
+    folder: Path
+    warnings: list[str] = field(default_factory=list)
+    notes: dict[str, str] = field(default_factory=dict)
+    provisional: bool = False
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {view: file.rows for view, file in self.files.items()}
+
+
+def spool(
+    capture: Capture, source: str, settings: Settings, folder: Path, format: str = ""
+) -> Spooled:
+    spooler = _Spooler(source, settings, folder, format)
+    try:
+        for rows in capture.rows:
+            spooler.add(rows)
+        for file in spooler.files.values():
+            file.finish()
+    finally:
+        for file in spooler.files.values():
+            file.close()
+        # A generator that was left early still holds its database or child process.
+        getattr(capture.rows, "close", lambda: None)()
+    warnings = capture.warnings + [
+        f"{count} rows of {view} have a zero, inverted or impossible time. "
+        "They are kept, with valid_time false and no duration."
+        for view, count in (+spooler.impossible_times).items()
+    ]
+    if spooler.longest_dispatch_ns > MARGIN_NS:
+        warnings += flag_overruns(spooler.files, folder)
+    warnings += flag_leftovers(spooler.files, format, folder)
+    return Spooled(
+        without_secrets(capture.facts, settings),
+        spooler.files,
+        {view: marker.result() for view, marker in spooler.fingerprinters.items()},
+        folder,
+        warnings,
+        dict(capture.notes),
+        capture.provisional,
+    )
+
+
+class _Spooler:
+    def __init__(self, source: str, settings: Settings, folder: Path, format: str) -> None:
+        self._source, self._caps, self._folder = source, settings.caps, folder
+        self._format = format
+        self.files: dict[str, TableFile] = {}
+        self.fingerprinters: dict[str, Fingerprinter] = {}
+        self.impossible_times: Counter[str] = Counter()
+        self.longest_dispatch_ns = 0
+
+    def add(self, rows: Rows) -> None:
+        view, data = rows
+        table, count = TABLES[view], data.num_rows
+        if view not in self.files:
+            self.files[view] = TableFile(table, self._folder / f"{view}.parquet")
+        if not count:
+            return
+        if table.role is not Role.UNCOUNTED:
+            total, detail = self.files[view].rows + count, table.role is Role.DETAIL
+            self._caps.require_rows(self._source, self._format, view, total, detail=detail)
+        columns = columns_of(with_signed_times(data), table)
+        self.impossible_times[view] += add_derived(table, columns, count)
+        batch = full_batch(columns, count, table)
+        if table.identity:
+            self.fingerprinters.setdefault(view, Fingerprinter(table)).add(batch)
+        if view == "dispatches":
+            longest = pc.max(batch["duration_ns"]).as_py() or 0
+            self.longest_dispatch_ns = max(self.longest_dispatch_ns, longest)
+        self.files[view].append(batch)

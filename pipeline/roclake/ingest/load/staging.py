@@ -1,0 +1,208 @@
+"""Brings a source's files to a worker as plain local files, within the size caps."""
+
+import posixpath
+import socket
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import IO, BinaryIO
+
+from roclake.formats.capture_names import is_named_like_capture
+from roclake.formats.containers import bundles
+from roclake.formats.containers import single_file_zip as zipped
+from roclake.formats.containers.bundle_links import BROKEN_LINK, destination
+from roclake.formats.containers.bundles import Budget
+from roclake.formats.containers.compression import decompressing, is_compressed
+from roclake.formats.listing import UNREADABLE, Entry
+from roclake.formats.probe import Probe
+from roclake.formats.reader import Group, LocalFile
+from roclake.ingest.discover.grouping import recognize
+from roclake.ingest.discover.walk import stat_source
+from roclake.settings import Settings
+from roclake.settings.caps import MIB
+from roclake.storage.locations import filesystem, is_local
+from roclake.support.errors import CaptureDeferred, CaptureRefused
+
+
+class Stage:
+    """The local files behind one unit's entries, and behind the members of its bundles."""
+
+    def __init__(self, location: str, settings: Settings, scratch: Path) -> None:
+        self.settings = settings
+        self.budget = Budget(location, settings.caps)
+        self._scratch = scratch
+        self._local: dict[str, Path] = {}
+        self._depth: dict[str, int] = {}
+
+    def new_folder(self) -> Path:
+        return Path(mkdtemp(dir=self._scratch))
+
+    def provide(self, entry: Entry, path: Path) -> None:
+        """Stand a local file in for an entry, as when it comes from a raw copy."""
+        self._local[entry.path] = path
+
+    def original(self, entry: Entry) -> Path:
+        if entry.path not in self._local:
+            self.budget.spend(size=entry.size * (not _is_bundle(entry)))
+            if is_local(entry.path):
+                return self._local.setdefault(entry.path, Path(entry.path))
+            target = self._scratch / f"download-{len(self._local)}"
+            filesystem(entry.path, self.settings).get_file(entry.path, str(target))
+            self._local[entry.path] = target
+        return self._local[entry.path]
+
+    def plain_files(self, group: Group) -> tuple[LocalFile, ...]:
+        Budget(group.location, self.settings.caps).spend(files=len(group.files))
+        for entry in group.files:
+            if not (entry.match and entry.match.companion):
+                self._require_size(entry, entry.size)
+        return tuple(map(self._plain_file, group.files))
+
+    def _plain_file(self, entry: Entry) -> LocalFile:
+        try:
+            self._require_size(entry, entry.size)
+            return LocalFile(entry.path, entry.name, self._plain(entry), entry.match)
+        except CaptureRefused as error:
+            if not (entry.match and entry.match.companion) or error.source != entry.path:
+                raise
+            match = replace(entry.match, kind=UNREADABLE, notes=(error.cause, error.remedy))
+            return LocalFile(entry.path, entry.name, self.original(entry), match)
+
+    def _require_size(self, entry: Entry, size: int) -> None:
+        if entry.match and entry.match.capped:
+            self.settings.caps.require_file_size(entry.path, size, entry.match.format)
+
+    def unpack_bundle(self, entry: Entry) -> list[Entry]:
+        """A bundle's members, as if it were a folder."""
+        assert entry.match
+        depth = self._depth.get(entry.path, 0) + 1
+        self.budget.require_depth(depth)
+        folder = self.new_folder()
+        found: dict[str, Entry] = {}
+        links: dict[str, str] = {}
+        try:
+            for member in bundles.members(
+                entry.path, self.original(entry), entry.match.kind, self.budget
+            ):
+                if zipped.is_litter(member.name):
+                    continue
+                if isinstance(member, bundles.Link):
+                    links[member.name] = member.target
+                else:
+                    found[member.name] = self._extract(entry, member, folder / str(len(found)))
+        except bundles.BUNDLE_DAMAGE as error:
+            raise _damaged(entry.path, error, f"after {len(found)} files") from None
+        entries = [*found.values(), *self._linked(entry, links, found)]
+        self._depth |= {each.path: depth for each in entries}
+        return entries
+
+    def _linked(
+        self, bundle: Entry, links: dict[str, str], found: dict[str, Entry]
+    ) -> Iterator[Entry]:
+        """Each link to a file is that file under another name. A folder is there already."""
+        folders = {posixpath.dirname(name) for name in found} if links else set()
+        nothing = self.new_folder() / "nothing"
+        nothing.touch()
+        for name in links:
+            path, end = f"{bundle.path}/{name}", destination(name, links)
+            if end in found:
+                yield self._alias(path, found[end])
+            elif is_named_like_capture(posixpath.basename(name)) and end not in folders:
+                self._local[path] = nothing
+                yield Entry(path, 0, bundle.modified_ns, match=BROKEN_LINK)
+
+    def _alias(self, path: str, target: Entry) -> Entry:
+        self.budget.spend(size=target.size)
+        local = self._local[path] = self._local[target.path]
+        # A file past the file cap was not unpacked in full, and is refused under any name.
+        is_whole = local.stat().st_size == target.size
+        match = recognize(Probe(path, target.size, partial(_open, local)))
+        return replace(target, path=path, match=match if is_whole or not match else target.match)
+
+    def _extract(self, bundle: Entry, member: bundles.Member, target: Path) -> Entry:
+        path = f"{bundle.path}/{member.name}"
+        self._local[path] = target
+        probe = Probe(path, member.size, partial(_open, target))
+        caps = self.settings.caps
+        with target.open("wb") as stream:
+            _copy(member.content, stream, caps.max_file_mib * MIB)
+            stream.flush()
+            match = recognize(probe)
+            # What is past the file cap would be refused by its size alone.
+            limit = caps.file_mib(match.format) * MIB if match and match.capped else member.size
+            _copy(member.content, stream, limit - stream.tell())
+        modified_ns = int(member.modified) * 10**9 if 0 < member.modified < 2**33 else 0
+        return Entry(path, member.size, modified_ns or bundle.modified_ns, match=match)
+
+    def _plain(self, entry: Entry) -> Path:
+        path, depth = self.original(entry), self._depth.get(entry.path, 0)
+        member = Probe(entry.path, entry.size, partial(_open, path)).member
+        while member or is_compressed(_head(path)):
+            depth += 1
+            self.budget.require_depth(depth)
+            path, member = self._decompress(entry, path, member), None
+        return path
+
+    def _decompress(self, entry: Entry, path: Path, member: str | None) -> Path:
+        target = self.new_folder() / entry.name
+        with path.open("rb") as packed, target.open("wb") as plain:
+            try:
+                if member:
+                    stream = zipped.unzipping(packed, member)
+                else:
+                    stream = decompressing(packed, _head(path))
+                while chunk := stream.read(MIB):
+                    plain.write(chunk)
+                    self.budget.spend(size=len(chunk))
+                    self._require_size(entry, plain.tell())
+            except zipped.ZIP_DAMAGE as error:
+                reached = entry.size if packed.closed else packed.tell()
+                raise _damaged(entry.path, error, f"by byte {reached}") from None
+        return target
+
+
+def require_unchanged(entries: tuple[Entry, ...], settings: Settings) -> None:
+    for entry in entries:
+        now = stat_source(entry.path, settings)
+        if now is None:
+            raise CaptureDeferred(
+                entry.path,
+                f"it was listed, but is not there on {socket.gethostname()}",
+                "Unless it was deleted, mount the sources at the same path on every worker",
+            )
+        if replace(now, match=entry.match) != entry:
+            raise CaptureDeferred(
+                entry.path,
+                "it changed while it was being read",
+                "Nothing to do: the next run takes it once it is complete",
+            )
+
+
+def _is_bundle(entry: Entry) -> bool:
+    return entry.match is not None and entry.match.format == bundles.FORMAT
+
+
+def _open(path: Path) -> BinaryIO:
+    return path.open("rb")
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(8)
+
+
+def _copy(source: IO[bytes], target: IO[bytes], limit: int) -> None:
+    while limit > 0 and (chunk := source.read(min(MIB, limit))):
+        limit -= target.write(chunk)
+
+
+def _damaged(path: str, error: Exception, place: str) -> Exception:
+    if isinstance(error, OSError) and error.errno:
+        return error  # the disk's fault, not the file's
+    return CaptureRefused(
+        path,
+        f"its packing is cut short or damaged {place} ({error})",
+        "Copy or pack it again, once the job has finished writing",
+    )

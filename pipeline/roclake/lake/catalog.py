@@ -1,0 +1,210 @@
+"""Builds the catalog aside, from the last one and what is new since, and swaps it in."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from pydantic import ValidationError
+
+from roclake.lake import catalog_rows, engine, quarantine
+from roclake.lake.catalog_schema import RESIDENT, create_schema, layout_stamp
+from roclake.lake.file_views import bind_views, select_files
+from roclake.lake.layout import CATALOG
+from roclake.lake.manifests import Manifests
+from roclake.lake.records import Records
+from roclake.schema.manifest import Manifest
+from roclake.schema.tables import TABLES
+from roclake.schema.tables.table import Role
+from roclake.storage.locations import is_local
+from roclake.storage.store import Store
+from roclake.support.errors import LakeError
+
+_MANIFESTS_AT_ONCE = 2000
+_ROLLUPS = tuple(table for table in RESIDENT if table.role is Role.ROLLUP)
+
+
+def attach(path: Path, store: Store, *, read_only: bool) -> duckdb.DuckDBPyConnection:
+    """A fresh instance: `duckdb.connect(path)` would reuse one that has an older file open."""
+    connection = engine.connect()
+    try:
+        if not is_local(store.root):
+            from roclake.storage.duckdb_filesystem import TableFiles
+
+            connection.register_filesystem(TableFiles(store.fs, store.root))
+        mode = "READ_ONLY" if read_only else "BLOCK_SIZE 16384"
+        connection.execute(f"ATTACH {engine.literal(str(path))} AS lake ({mode}); USE lake")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def stamps(catalog: duckdb.DuckDBPyConnection) -> tuple[str, str, str]:
+    """The root, layout and settings that a catalog was built for."""
+    [(root, layout, settings)] = catalog.execute(
+        "SELECT root, layout, settings FROM _lake"
+    ).fetchall()
+    return root, layout, settings
+
+
+class Draft:
+    """The next catalog. Nobody sees it before `swap_in`."""
+
+    def __init__(self, store: Store, folder: Path, *, rebuild: bool = False) -> None:
+        self.store, self.path = store, folder / CATALOG
+        self.path.unlink(missing_ok=True)
+        current = store.stat(CATALOG)
+        self._base_version = current.version if current else None
+        reopened = self._reopen() if current and not rebuild else None
+        self.is_new = reopened is None
+        self.sql = reopened or self._create()
+        self.workloads: set[str] = set()
+        """Those whose captures or refusals changed."""
+        root, _, self.settings_stamp = stamps(self.sql)
+        self.changed = self.is_new or root != store.root
+
+    def add_manifests(self, describe_rollups: Callable[[Manifest], str]) -> int:
+        """Bring in the revisions that are new to the catalog, and return how many there were."""
+        manifests = Manifests(self.store)
+        shown = dict(self.sql.execute("SELECT capture_id, revision FROM _manifests").fetchall())
+        listed = manifests.revisions()
+        self._remove(list(shown.keys() - listed.keys()))
+        new = [(id, revision) for id, revision in listed.items() if shown.get(id) != revision]
+        pending = manifests.read_all(new)
+        while some := list(islice(pending, _MANIFESTS_AT_ONCE)):
+            self._remove([m.capture_id for m in some if m.capture_id in shown])
+            self._insert(
+                "_manifests",
+                (
+                    {
+                        "capture_id": m.capture_id,
+                        "revision": m.revision,
+                        "rollups": describe_rollups(m),
+                    }
+                    for m in some
+                ),
+            )
+            self._add([m for m in some if not m.removed])
+        return len(new)
+
+    def add_refusals(self) -> None:
+        shown = dict(self.sql.execute("SELECT key, version FROM _refusals").fetchall())
+        listed = {
+            key: stat.version
+            for key, stat in self.store.walk(quarantine.FOLDER).items()
+            if key.endswith(".json")
+        }
+        if stale := [key for key, version in shown.items() if listed.get(key) != version]:
+            gone = self.sql.execute(
+                "DELETE FROM quarantine WHERE source IN (SELECT source FROM _refusals "
+                "WHERE key IN (SELECT unnest(?))) RETURNING workload",
+                [stale],
+            ).fetchall()
+            self.sql.execute("DELETE FROM _refusals WHERE key IN (SELECT unnest(?))", [stale])
+            self.workloads.update(workload for (workload,) in gone if workload)
+            self.changed = True
+        refusals = {}
+        for key in (key for key, version in listed.items() if shown.get(key) != version):
+            with suppress(FileNotFoundError, ValidationError):
+                refusals[key] = quarantine.Refusal.model_validate_json(self.store.read(key))
+        self._insert("quarantine", (refusal.model_dump() for refusal in refusals.values()))
+        self._insert(
+            "_refusals",
+            ({"key": k, "version": listed[k], "source": r.source} for k, r in refusals.items()),
+        )
+        self.workloads.update(r.workload for r in refusals.values() if r.workload)
+
+    def decisions(self) -> list[dict[str, Any]]:
+        """All triage records, oldest first. Only those new to the catalog are read."""
+        records = Records(self.store, "triage")
+        shown = dict(self.sql.execute("SELECT name, record FROM _decisions").fetchall())
+        listed = {n: shown.get(n) or json.dumps(records.read(n)) for n in records.names()}
+        if listed != shown:
+            self.sql.execute("DELETE FROM _decisions")
+            self._insert("_decisions", ({"name": n, "record": r} for n, r in listed.items()))
+            self.changed = True
+        return [json.loads(record) for record in listed.values()]
+
+    def bind(self) -> None:
+        bind_views(self.sql, self.store.root)
+        self.sql.execute("UPDATE _lake SET root = ?", [self.store.root])
+
+    def finish(self, settings_stamp: str) -> Path:
+        self.sql.execute(
+            "UPDATE _lake SET layout = ?, settings = ?, published_at = now()",
+            [layout_stamp(), settings_stamp],
+        )
+        self.sql.execute("UPDATE _manifests SET published_at = now() WHERE published_at IS NULL")
+        self.sql.execute("CHECKPOINT lake")
+        self.sql.close()
+        return self.path
+
+    def swap_in(self) -> bool:
+        """False if another publisher got there first, whose catalog may know more than this one."""
+        return self.store.swap(CATALOG, self.path, self._base_version)
+
+    def _reopen(self) -> duckdb.DuckDBPyConnection | None:
+        connection = None
+        with suppress(duckdb.Error, FileNotFoundError, ValueError):
+            if (fetched := self.store.fetch(CATALOG, self.path)) != self.path:
+                shutil.copyfile(fetched, self.path)
+            connection = attach(self.path, self.store, read_only=False)
+            if stamps(connection)[1] == layout_stamp():
+                return connection
+        if connection is not None:
+            connection.close()
+        return None
+
+    def _create(self) -> duckdb.DuckDBPyConnection:
+        self.path.unlink(missing_ok=True)
+        connection = attach(self.path, self.store, read_only=False)
+        create_schema(connection)
+        return connection
+
+    def _remove(self, capture_ids: list[str]) -> None:
+        if not capture_ids:
+            return
+        self.sql.register("_leaving", pa.table({"id": capture_ids}))
+        delete = "DELETE FROM {} WHERE capture_id IN (FROM _leaving)"
+        gone = self.sql.execute(f"{delete.format('captures')} RETURNING workload").fetchall()
+        self.workloads.update(workload for (workload,) in gone)
+        for name in ("_manifests", "_files", "evidence", *(table.name for table in _ROLLUPS)):
+            self.sql.execute(delete.format(name))
+        self.sql.unregister("_leaving")
+        self.changed = True
+
+    def _add(self, manifests: Sequence[Manifest]) -> None:
+        captures = [catalog_rows.capture_row(manifest) for manifest in manifests]
+        self._insert("captures", captures)
+        self._insert("evidence", (row for m in manifests for row in catalog_rows.evidence_rows(m)))
+        self._insert("_files", (row for m in manifests for row in catalog_rows.file_rows(m)))
+        self.workloads.update(row["workload"] for row in captures)
+        for table in _ROLLUPS:
+            if paths := [m.tables[table.name].path for m in manifests if table.name in m.tables]:
+                select = select_files(table, self.store.root, paths)
+                try:
+                    self.sql.execute(f"INSERT INTO {table.name} {select}")
+                except duckdb.Error as error:
+                    raise unreadable_files(self.store, error) from None
+
+    def _insert(self, name: str, rows: Iterable[dict[str, Any]]) -> None:
+        if listed := list(rows):
+            schema = TABLES[name].schema if name in TABLES else None
+            self.sql.register("_arriving", pa.Table.from_pylist(listed, schema))
+            self.sql.execute(f"INSERT INTO {name} BY NAME FROM _arriving")
+            self.sql.unregister("_arriving")
+            self.changed = True
+
+
+def unreadable_files(store: Store, error: duckdb.Error) -> LakeError:
+    return LakeError(
+        store.root,
+        f"a file of the lake cannot be read ({str(error).splitlines()[0]})",
+        "Run `roclake verify`, which says what can be repaired",
+    )

@@ -1,0 +1,75 @@
+"""What a manifest adds to the catalog's own tables."""
+
+from typing import Any
+
+from roclake.schema.manifest import Manifest
+from roclake.schema.tables import TABLES
+from roclake.schema.tables.table import READ_ROLES
+
+Row = dict[str, Any]
+
+_KINDS = tuple(table.name for table in TABLES.values() if table.role in READ_ROLES)
+
+
+def capture_row(manifest: Manifest) -> Row:
+    facts, labels = manifest.facts, manifest.labels.values()
+    return {
+        "capture_id": manifest.capture_id,
+        "source": manifest.source,
+        "format": manifest.format,
+        "workload": labels["workload"],
+        "run": labels["run"],
+        "host": labels.get("host", facts.host),
+        "captured_at": manifest.labels.captured_at,
+        "labels": labels,
+        "synthetic": labels.get("synthetic") == "true",
+        "warnings": manifest.all_warnings(),
+        "label_origins": manifest.labels.origins(),
+        "rank": _whole(labels.get("rank", facts.rank)),
+        "world_size": _whole(labels.get("world_size", facts.world_size)),
+        "pid": _whole(facts.pid),
+        "guid": facts.guid,
+        "command": facts.command,
+        "environment": facts.environment,
+        "rocm_version": facts.rocm_version,
+        "os_kernel": facts.os_kernel,
+        "format_version": facts.format_version,
+        "time_unit": facts.time_unit,
+        "details": facts.details,
+        "source_bytes": sum(file.size for copy in manifest.sources for file in copy.files),
+        "revision": manifest.revision,
+        "ingested_at": manifest.ingested_at,
+        "archived_to": manifest.archived_to,
+        "reader_version": manifest.reader_version,
+    }
+
+
+def evidence_rows(manifest: Manifest) -> list[Row]:
+    """Every kind of record, and each analysis that was refused."""
+    refusals = {view: state.refusal for view, state in manifest.rollups.items() if state.refusal}
+    notes = manifest.notes | refusals
+    if manifest.archived_to:
+        dropped = [v for v, rows in manifest.counts.items() if rows and v not in manifest.tables]
+        notes |= dict.fromkeys(dropped, f"archived to {manifest.archived_to}")
+    return [
+        {
+            "capture_id": manifest.capture_id,
+            "kind": kind,
+            "collected": kind in manifest.counts,
+            "rows": manifest.counts.get(kind),
+            "note": notes.get(kind),
+        }
+        for kind in (*_KINDS, *refusals)
+    ]
+
+
+def file_rows(manifest: Manifest) -> list[Row]:
+    raw = [(None, copy.raw) for copy in manifest.sources if copy.raw]
+    return [
+        {"capture_id": manifest.capture_id, "view_name": view, "path": file.path, "size": file.size}
+        for view, file in (*manifest.tables.items(), *raw)
+    ]
+
+
+def _whole(value: str | int | None) -> int | None:
+    return None if value is None or abs(int(value)) >= 2**63 else int(value)

@@ -1,0 +1,122 @@
+"""Reading and committing manifests. Creating one, if absent, is the lake's only commit."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from itertools import islice
+
+from pydantic import ValidationError
+
+from roclake.lake.layout import require_known_version
+from roclake.schema.manifest import Manifest
+from roclake.storage.locations import is_local
+from roclake.storage.store import Store
+from roclake.support.errors import LakeError, UsageError
+
+_NAME = re.compile(r"([0-9a-f]{16})\.(\d+)\.json")
+
+
+def manifest_key(capture_id: str, revision: int) -> str:
+    return f"manifests/{capture_id}.{revision}.json"
+
+
+class Manifests:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def revisions(self) -> dict[str, int]:
+        """The highest revision of every capture, removed ones included, from one listing."""
+        highest: dict[str, int] = {}
+        for name in self.store.names("manifests"):
+            if match := _NAME.fullmatch(name):
+                highest[match[1]] = max(highest.get(match[1], 0), int(match[2]))
+        return highest
+
+    def read(self, capture_id: str, revision: int) -> Manifest:
+        key = manifest_key(capture_id, revision)
+        return parse_manifest(self.store.url(key), self.store.read(key))
+
+    def read_all(self, revisions: Iterable[tuple[str, int]]) -> Iterator[Manifest]:
+        if is_local(self.store.root):
+            yield from (self.read(*revision) for revision in revisions)
+            return
+        pending = iter(revisions)
+        with ThreadPoolExecutor(16) as pool:
+            while some := list(islice(pending, 256)):
+                yield from pool.map(lambda revision: self.read(*revision), some)
+
+    def latest(self, capture_id: str) -> Manifest | None:
+        """Revisions have no gaps, so counting up finds the last without a listing."""
+        revision = 0
+        while self.store.stat(manifest_key(capture_id, revision + 1)):
+            revision += 1
+        return self.read(capture_id, revision) if revision else None
+
+    def live(self) -> Iterator[Manifest]:
+        """The latest revision of each capture that was not removed."""
+        return (m for m in self.read_all(self.revisions().items()) if not m.removed)
+
+    def commit(
+        self, capture_id: str, decide: Callable[[Manifest | None], Manifest | None]
+    ) -> Manifest | None:
+        """Commit what `decide` makes of the latest revision, and return it; None if it declines.
+
+        If another writer gets there first, `decide` is asked again about that one's revision.
+        """
+        while True:
+            latest = self.latest(capture_id)
+            wanted = decide(latest)
+            if wanted is None:
+                return None
+            revision = latest.revision + 1 if latest else 1
+            manifest = wanted.model_copy(
+                update={"revision": revision, "committed_at": datetime.now(UTC)}
+            )
+            data = manifest.model_dump_json().encode()
+            if create_or_read(self.store, manifest_key(capture_id, revision), data) == data:
+                return manifest
+
+
+def create_or_read(store: Store, key: str, data: bytes) -> bytes:
+    """Create a key if it is absent, and return what it then holds."""
+    try:
+        store.create(key, data)
+    except OSError as error:
+        # A lost race and a lost reply look alike, so only the key itself can say what happened.
+        try:
+            return store.read(key)
+        except FileNotFoundError:
+            raise error from None
+    return data
+
+
+def parse_manifest(location: str, data: bytes) -> Manifest:
+    try:
+        manifest = Manifest.model_validate_json(data)
+    except ValidationError as error:
+        if version := re.match(rb'\{"format_version":(\d+)', data):
+            require_known_version(location, int(version[1]))
+        raise LakeError(
+            location,
+            f"the manifest is damaged ({error.errors()[0]['msg']})",
+            "Restore it from a backup, or delete it and ingest that capture again",
+        ) from None
+    require_known_version(location, manifest.format_version)
+    return manifest
+
+
+def expand_id(prefix: str, capture_ids: Iterable[str]) -> str:
+    """The one capture id that starts with `prefix`."""
+    start = prefix.strip().lower()
+    found = sorted(known for known in capture_ids if start and known.startswith(start))
+    if len(found) == 1:
+        return found[0]
+    if found:
+        cause = f"{len(found)} captures start with that, such as {found[0]} and {found[1]}"
+        raise UsageError(prefix, cause, "Give more of the id")
+    raise UsageError(
+        prefix,
+        "no capture has that id",
+        'List them with: roclake sql "SELECT capture_id, workload, run FROM captures"',
+    )

@@ -1,0 +1,1 @@
+"""Makes committed captures visible: updates rollups and the catalog, and runs detection."""

@@ -1,0 +1,61 @@
+"""Makes committed captures visible: brings the catalog up to date and runs detection."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from roclake.analysis.fleet.refresh import refresh
+from roclake.lake.catalog import Draft
+from roclake.publish.backfill import backfill, describe_rollups, outdated
+from roclake.settings import Settings
+from roclake.storage.scratch import scratch_folder
+from roclake.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Published:
+    captures: int
+    revisions: int
+    """Manifests that were new to the catalog."""
+    backfilled: int
+
+
+def publish(store: Store, settings: Settings, *, rebuild: bool = False) -> Published:
+    """Each attempt starts from the catalog that it replaces, so an older view never wins."""
+    while True:
+        with scratch_folder(settings) as scratch:
+            draft = Draft(store, Path(scratch), rebuild=rebuild)
+            published = update(draft, settings, fill_in=True)
+            if not draft.changed or draft.swap_in():
+                return published
+
+
+def update(draft: Draft, settings: Settings, *, fill_in: bool) -> Published:
+    """Complete a draft. With `fill_in`, captures that lack a current rollup are revised first."""
+    with draft.sql:
+        revisions = draft.add_manifests(describe_rollups)
+        behind = _behind(draft, settings) if fill_in else []
+        for capture_id in behind:
+            backfill(draft.store, capture_id, settings)
+        if behind:
+            draft.add_manifests(describe_rollups)
+        draft.add_refusals()
+        decisions = draft.decisions()
+        [(captures,)] = draft.sql.execute("SELECT count(*) FROM captures").fetchall()
+        stamp = hashlib.sha256(repr(settings.analysis).encode()).hexdigest()[:16]
+        afresh = draft.is_new or stamp != draft.settings_stamp
+        draft.changed |= afresh
+        if draft.changed:
+            draft.bind()
+            refresh(draft.sql, settings, decisions, None if afresh else draft.workloads)
+            draft.finish(stamp)
+    return Published(captures, revisions, len(behind))
+
+
+def _behind(draft: Draft, settings: Settings) -> list[str]:
+    kinds = draft.sql.execute("SELECT DISTINCT rollups FROM _manifests").fetchall()
+    stale = [description for (description,) in kinds if outdated(description, settings)]
+    if not stale:
+        return []
+    query = "SELECT capture_id FROM _manifests WHERE rollups IN (SELECT unnest(?))"
+    return [capture_id for (capture_id,) in draft.sql.execute(query, [stale]).fetchall()]

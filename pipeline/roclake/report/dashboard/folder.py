@@ -1,0 +1,101 @@
+"""The site's files on disk.
+
+A data file is named by its content, and index.html is swapped in last, so a reader sees one whole
+generation. The generation before stays, for pages that are open. A capture's file stands alone, so
+it has a fixed name and is swapped on its own.
+"""
+
+import fcntl
+import hashlib
+import os
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from roclake.report.files import TEMPORARY_PREFIX, write_whole
+
+DATA = "roclake-data"
+MARK = b'<meta name="generator" content="roclake dashboard">'
+_OWN_NAME = re.compile(rf"[0-9a-f]{{12,}}\.(js|css)|{re.escape(TEMPORARY_PREFIX)}[0-9a-f]{{32}}")
+
+
+class Generation(BaseModel):
+    files: set[str] = Field(default_factory=set)
+    shards: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    """By key, the stamp of the rows that it was made from, and its file."""
+    captures: dict[str, str] = Field(default_factory=dict)
+    """By capture id, the same stamp."""
+
+
+class SiteFolder:
+    """Entering it waits for any other writer."""
+
+    def __init__(self, path: Path) -> None:
+        self._entry, self._data = path / "index.html", path / DATA
+        self._captures, self._state = self._data / "captures", self._data / "generation.json"
+        self._last, self._next = Generation(), Generation()
+
+    def __enter__(self) -> Self:
+        self._captures.mkdir(parents=True, exist_ok=True)
+        self._lock = (self._data / "lock").open("ab")
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        with suppress(FileNotFoundError, ValidationError):
+            self._last = Generation.model_validate_json(self._state.read_bytes())
+        self._present = set(os.listdir(self._data))
+        self._present_captures = set(os.listdir(self._captures))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._lock.close()
+
+    def add(self, content: bytes, ending: str) -> str:
+        """Returns its path from the entry page."""
+        name = hashlib.sha256(content).hexdigest()[:20] + ending
+        if name not in self._present or (self._data / name).stat().st_size != len(content):
+            write_whole(self._data / name, content)
+        self._next.files.add(name)
+        return f"{DATA}/{name}"
+
+    def keep_shard(self, key: str, stamp: str) -> bool:
+        """Carry a shard over from the last generation, if its rows are the same."""
+        known, name = self._last.shards.get(key, ("", ""))
+        if known != stamp or name not in self._present:
+            return False
+        self._next.shards[key] = stamp, name
+        self._next.files.add(name)
+        return True
+
+    def add_shard(self, key: str, stamp: str, content: bytes) -> None:
+        self._next.shards[key] = stamp, self.add(content, ".js").removeprefix(f"{DATA}/")
+
+    def shard_files(self) -> dict[str, str]:
+        return {key: name for key, (_, name) in sorted(self._next.shards.items())}
+
+    def stale_captures(self, stamps: dict[str, str]) -> list[str]:
+        """Take the stamp of every capture, and return those whose file must be added."""
+        self._next.captures, known, present = stamps, self._last.captures, self._present_captures
+        return [
+            id
+            for id, stamp in stamps.items()
+            if known.get(id) != stamp or f"{id}.js" not in present
+        ]
+
+    def add_capture(self, capture_id: str, content: bytes) -> None:
+        write_whole(self._captures / f"{capture_id}.js", content)
+
+    def publish(self, page: bytes) -> Path:
+        write_whole(self._entry, page)
+        write_whole(self._state, self._next.model_dump_json().encode())
+        _sweep(self._data, self._present, self._next.files | self._last.files)
+        _sweep(self._captures, self._present_captures, {f"{id}.js" for id in self._next.captures})
+        return self._entry
+
+
+def _sweep(folder: Path, present: set[str], wanted: Collection[str]) -> None:
+    for name in present.difference(wanted):
+        if _OWN_NAME.fullmatch(name):
+            (folder / name).unlink(missing_ok=True)

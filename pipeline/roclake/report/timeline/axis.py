@@ -1,0 +1,59 @@
+"""The time axis of a page, and times as text."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import count
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from roclake.analysis.groups import Floats, Ints
+
+LEFT, WIDTH = 186, 900
+"""Where the plot lies, in the units of the drawing."""
+_MOST_TICKS = 8
+_UNITS = ("ns", "µs", "ms", "s")
+_SIZES = np.array([1, 10**3, 10**6, 10**9])
+
+
+@dataclass(frozen=True)
+class Axis:
+    start: int
+    end: int
+    unit: str
+
+    def x(self, times: Ints) -> Floats:
+        """What lies beyond the page is drawn at its edge."""
+        offsets = np.clip(times, self.start, self.end) - self.start
+        return LEFT + offsets * (WIDTH / (self.end - self.start))
+
+    def ticks(self) -> Ints:
+        steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
+        step = next(step for step in steps if step * _MOST_TICKS >= self.end - self.start)
+        return np.arange(-(-self.start // step) * step, self.end + 1, step)
+
+    def text(self, time: int) -> str:
+        """Exact, and in one unit along the whole axis."""
+        if self.unit != "ns":
+            return f"{time:,}"
+        scale = _scales(np.array([max(abs(self.start), self.end)]))[0]
+        return f"{Decimal(time) / int(_SIZES[scale]):,f} {_UNITS[scale]}"
+
+    def texts(self, times: Ints) -> pa.Array:
+        """Each in a unit that suits it."""
+        if self.unit != "ns":
+            return join(times, f" {self.unit}")
+        scales = _scales(times)
+        return join(times / _SIZES[scales], " ", pa.array(_UNITS).take(scales))
+
+
+def join(*parts: str | pa.Array | Ints | Floats) -> pa.Array:
+    """Row by row, the parts as one text."""
+    texts = (pa.scalar(part) if isinstance(part, str) else pa.array(part) for part in parts)
+    wide = pa.large_string()
+    return pc.binary_join_element_wise(*(text.cast(wide) for text in texts), pa.scalar("", wide))
+
+
+def _scales(times: Ints) -> Ints:
+    return np.searchsorted(_SIZES[1:], times, side="right")

@@ -1,0 +1,151 @@
+"""Reads the records of one capture that fall in a range."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from importlib.resources import files
+
+import numpy as np
+
+from roclake.analysis.groups import Ints
+from roclake.lake.file_pruning import narrow_to
+from roclake.report.rows import Catalog, Row, rows
+from roclake.report.timeline.options import GPU_KINDS, KINDS, Budget, TimelineOptions, offset_of
+from roclake.support.errors import AnalysisRefused, UsageError
+
+_VIEWS = ("dispatches", "memory_copies", "markers", "operators", "api_calls", "occupancy")
+
+_CAPTURE = """
+SELECT capture_id, workload, run, host, rank, captured_at, format, synthetic, warnings, time_unit,
+    verdict, reason
+FROM captures LEFT JOIN coverage USING (capture_id) WHERE capture_id = $capture_id
+"""
+# A point needs room after it, since a range leaves out its own end.
+_EXTENT = """
+SELECT min(start) FILTER (sound) AS first,
+    max(greatest("end"::HUGEINT, start::HUGEINT + 1)) FILTER (sound) AS finish,
+    count(*) FILTER (NOT sound) AS unsound
+FROM _records
+"""
+_CHOSEN = """
+CREATE OR REPLACE TEMP VIEW _chosen AS
+SELECT * REPLACE (start - {origin} AS start, "end" - {origin} AS "end")
+FROM _records
+WHERE sound AND start < {origin} + {end}::HUGEINT
+    AND ("end" > {origin} + {start}::HUGEINT OR start >= {origin} + {start}::HUGEINT)
+"""
+_WANTED = """(
+    FROM _chosen
+    WHERE list_contains($kinds, kind) AND (len($lanes::TEXT[]) = 0 OR list_bool_or(
+        list_transform($lanes::TEXT[], lambda part: contains(lower(lane) || ' ', lower(part)))
+    ))
+)"""
+_LANES = f"""
+SELECT lane, kind, count(*) AS records, max(strlen(name)) AS longest
+FROM {_WANTED} GROUP BY lane, kind, family, place
+ORDER BY list_position($order, kind), min(min(start)) OVER (PARTITION BY family), place, lane
+"""
+# The GPU's names and the host's take turns, so that the longest of both get distinct colours.
+_NAMES = f"""
+CREATE OR REPLACE TEMP TABLE _names AS
+SELECT name, row_number() OVER (ORDER BY place, on_gpu DESC) - 1 AS code FROM (
+    SELECT name, bool_or(kind IN {GPU_KINDS}) AS on_gpu,
+        row_number() OVER (PARTITION BY on_gpu ORDER BY sum("end" - start) DESC, name) AS place
+    FROM {_WANTED} GROUP BY name
+)
+"""
+_MARKS = f"""
+SELECT lanes.code AS lane, _names.code AS name, position, start, "end"
+FROM {_WANTED} JOIN _names USING (name)
+JOIN (SELECT unnest($listed::TEXT[]) AS lane, unnest(range(len($listed))) AS code) AS lanes
+    USING (lane)
+ORDER BY lanes.code, start, "end" DESC, position
+"""
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Records by lane and then by start. Times count from the scene's origin."""
+
+    lane: Ints
+    name: Ints
+    position: Ints
+    start: Ints
+    end: Ints
+
+    def __len__(self) -> int:
+        return len(self.lane)
+
+    def take(self, chosen: Ints | slice) -> "Marks":
+        return Marks(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def within(self, start: int, end: int) -> "Marks":
+        """A span that overlaps the range belongs to it, and so does a point at its start."""
+        inside = (self.start < end) & ((self.end > start) | (self.start >= start))
+        return self.take(np.flatnonzero(inside))
+
+
+@dataclass(frozen=True)
+class Scene:
+    capture: Row
+    origin: int
+    start: int
+    end: int
+    marks: Marks
+    lanes: Sequence[str]
+    kinds: Sequence[str]
+    """Of each lane."""
+    names: Sequence[str]
+    unsound: int
+    """Records of the capture that have no place on the axis."""
+
+    @property
+    def unit(self) -> str:
+        return str(self.capture["time_unit"])
+
+    def marks_of(self, kinds: Sequence[str], among: Marks | None = None) -> Marks:
+        marks = self.marks if among is None else among
+        return marks.take(np.flatnonzero(np.isin(self.kinds, kinds)[marks.lane]))
+
+
+def read_scene(catalog: Catalog, options: TimelineOptions, budget: Budget) -> Scene:
+    [capture] = rows(catalog, _CAPTURE, capture_id=budget.capture_id)
+    narrow_to(catalog, budget.capture_id, _VIEWS)
+    query = (files(__package__) / "records.sql").read_text()
+    catalog.execute(f"CREATE OR REPLACE TEMP VIEW _records AS {query}")
+    [(first, finish, unsound)] = catalog.execute(_EXTENT).fetchall()
+    if first is None:
+        cause = "it has no timed kernel, copy, call, marker or wave"
+        raise AnalysisRefused(budget.capture_id, cause, "The view `evidence` says what it holds")
+    # Nanoseconds since boot are unreadable. Cycles are short, and stay as wave queries take them.
+    origin = first if capture["time_unit"] == "ns" else 0
+    start, end = _range(options, capture["time_unit"], origin, first - origin, finish - origin)
+    catalog.execute(_CHOSEN.format(origin=origin, start=start, end=end))
+
+    wanted = {"kinds": list(options.kinds), "lanes": list(options.lanes)}
+    lanes = rows(catalog, _LANES, **wanted, order=list(KINDS))
+    budget.require_records(sum(lane["records"] for lane in lanes))
+    longest = max((lane["longest"] for lane in lanes), default=0)
+    budget.require(longest, "bytes for one name", "max_text_kib", 1024)
+    catalog.execute(_NAMES, wanted)
+    names = catalog.sql("SELECT name FROM _names ORDER BY code").to_arrow_table()["name"]
+    listed = [lane["lane"] for lane in lanes]
+    columns = catalog.sql(_MARKS, params={**wanted, "listed": listed}).to_arrow_table().columns
+    marks = Marks(*(column.to_numpy() for column in columns))
+    kinds = [lane["kind"] for lane in lanes]
+    return Scene(capture, origin, start, end, marks, listed, kinds, names.to_pylist(), unsound)
+
+
+def _range(
+    options: TimelineOptions, unit: str, origin: int, first: int, last: int
+) -> tuple[int, int]:
+    start = first if options.start is None else offset_of(options.start, unit, origin)
+    end = last if options.end is None else offset_of(options.end, unit, origin)
+    if end - start < options.time_pages:
+        fault = "is empty" if end <= start else f"is too short for {options.time_pages} pages"
+        raise UsageError(
+            "range",
+            f"{start:,} to {end:,} {unit} {fault}",
+            f"The capture runs from {first:,} to {last:,} {unit}"
+            + "; put @ before a start_ns" * (unit == "ns"),
+        )
+    return start, end

@@ -1,0 +1,1 @@
+"""The lake's data model: views and their columns, manifests, facts and labels."""

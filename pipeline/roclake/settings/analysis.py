@@ -1,0 +1,43 @@
+"""Settings for rollups, series and regression detection."""
+
+import re
+
+from pydantic import Field, NonNegativeInt, field_validator
+
+from roclake.settings.section import Section
+
+
+class AnalysisSettings(Section):
+    """The `[analysis]` section."""
+
+    communication_kernels: str = (
+        r"(?i)nccl|rccl|msccl|cross_device_reduce|quickreduce|deep_ep::|\bEp(Dispatch|Combine)"
+        r"|^(?!triton_)[^<(]*(?<![a-z])((one|two)_?shot_?)?"
+        r"(all_?reduce|all_?gather(?!_copy)|reduce_?scatter|all_?to_?all)"
+    )
+    """Kernels whose name this regular expression finds are communication."""
+    copy_kernels: str = r"^__amd_rocclr_copyBuffer"
+    """Other kernels that this one finds are copies. The rest are compute."""
+    step_markers: str = r"(?i)^(profiler|train(ing)?|decode)?[ _-]?(step|iter|iteration)[ _#:=-]*$"
+    """Markers that this one finds, once numbers are folded to `#`, are steps of the workload."""
+    warmup_steps: NonNegativeInt = 2
+    """First steps left out of the time per step. At least the last one counts."""
+    series_labels: tuple[str, ...] = ()
+    """Labels whose values keep series apart, such as `batch_size` or `branch`."""
+    ignored_labels: tuple[str, ...] = ("date", "time", "night", "job", "job_id")
+    """Labels that differ in every run, and so explain no change."""
+    min_change_percent: float = Field(default=5, gt=0, lt=100)
+    """The smallest change that is reported, and the default of `check --max-slowdown`."""
+    min_share_percent: float = Field(default=0.1, ge=0, le=100)
+    """A kernel with less of a run's GPU time than this raises no alert."""
+    straggler_wait_percent: float = Field(default=5, gt=0, le=100)
+    """A straggler is named once the other ranks wait for this much of their GPU time."""
+
+    @field_validator("communication_kernels", "copy_kernels", "step_markers")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from error
+        return pattern

@@ -1,0 +1,134 @@
+"""Reads settings from flags, the environment and a TOML file."""
+
+import difflib
+import logging
+import os
+import tomllib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from roclake.schema.labels import clean_labels
+from roclake.settings import Settings
+from roclake.settings.caps import caps_from_environment
+from roclake.settings.variables import NESTING, PREFIX, is_for_settings, unknown_variables
+from roclake.support.display import printable
+from roclake.support.errors import UsageError
+from roclake.support.text import decode_text
+
+log = logging.getLogger(__name__)
+
+
+class _Environment(BaseSettings, Settings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_nested_delimiter=NESTING, env_ignore_empty=True
+    )
+
+
+def load_settings(config: str | os.PathLike[str] | None = None, **flags: Any) -> Settings:
+    """A flag that is None was not given. Without `config`, ROCLAKE_CONFIG may name the file."""
+    config = config or os.environ.get("ROCLAKE_CONFIG")
+    layers = {
+        str(config): _from_file(Path(config)) if config else {},
+        "ROCLAKE_* in the environment": _from_environment(),
+        "the command line": {name: value for name, value in flags.items() if value is not None},
+    }
+    merged: dict[str, Any] = {}
+    for layer in layers.values():
+        merged = _merge(merged, layer)
+    try:
+        return Settings.model_validate(merged)
+    except ValidationError as error:
+        raise _explain(error, layers) from None
+
+
+def parse_toml(data: bytes, parse_float: Callable[[str], Any] = float) -> dict[str, Any]:
+    """Parse TOML however it was saved, or raise ValueError with the line at fault.
+
+    Labels need `parse_float=str`: the version 6.10 is not 6.1, nor is the commit 1234e56 a number.
+    """
+    text = decode_text(data)
+    try:
+        return tomllib.loads(text, parse_float=parse_float)
+    except tomllib.TOMLDecodeError as error:
+        # Word processors and chat tools curl quotes and harden spaces.
+        straightened = text.translate(str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' "))
+        try:
+            return tomllib.loads(straightened, parse_float=parse_float)
+        except tomllib.TOMLDecodeError:
+            raise ValueError(f"it is not valid TOML: {error}") from None
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    try:
+        found = parse_toml(data := path.expanduser().read_bytes())
+        if isinstance(found.get("labels"), dict):
+            found["labels"] = clean_labels(parse_toml(data, str)["labels"])
+        return found
+    except OSError as error:
+        raise UsageError(
+            str(path), f"it cannot be read ({error.strerror})", "Check the path of the settings"
+        ) from None
+    except ValueError as error:
+        raise UsageError(str(path), str(error), "Correct that line; text needs quotes") from None
+
+
+def _from_environment() -> dict[str, Any]:
+    for unknown in unknown_variables(os.environ):
+        _warn_once(str(unknown))
+    source = EnvSettingsSource(_Environment)
+    source.env_vars = {k: v for k, v in source.env_vars.items() if is_for_settings(k)}
+    try:
+        found = source()
+    except SettingsError as error:
+        raise UsageError(
+            "ROCLAKE_* in the environment", str(error), 'Write a list as JSON: ["a", "b"]'
+        ) from None
+    return _merge(found, {"caps": caps_from_environment(os.environ)})
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("Warning: %s", printable(message))
+
+
+def _merge(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(lower)
+    for key, value in upper.items():
+        if isinstance(value, dict) and isinstance(merged.get(key), dict):
+            merged[key] = _merge(merged[key], value)
+        elif value != {}:
+            merged[key] = value
+    return merged
+
+
+def _explain(error: ValidationError, layers: dict[str, dict[str, Any]]) -> UsageError:
+    problem = error.errors()[0]
+    place = [str(part) for part in problem["loc"]]
+    origins = [name for name, layer in layers.items() if _holds(layer, place[:2])]
+    origin, key = origins[-1] if origins else "settings", ".".join(place)
+    if problem["type"] == "tuple_type":
+        return UsageError(origin, f"{key} must be a list", 'Write it in brackets: ["a", "b"]')
+    if problem["type"] != "extra_forbidden":
+        return UsageError(origin, f"{key}: {problem['msg']}", "See docs/settings.md")
+    close = difflib.get_close_matches(key.lower(), _all_keys(Settings), n=1)
+    remedy = f"Write {close[0]}, if that was meant" if close else "See docs/settings.md"
+    return UsageError(origin, f"{key} is not a setting", remedy)
+
+
+def _holds(layer: Any, place: list[str]) -> bool:
+    if not place or not isinstance(layer, dict):
+        return True
+    return place[0] in layer and _holds(layer[place[0]], place[1:])
+
+
+def _all_keys(model: type[BaseModel]) -> list[str]:
+    keys = list(model.model_fields)
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            keys += [f"{name}.{key}" for key in _all_keys(type(field.default))]
+    return keys

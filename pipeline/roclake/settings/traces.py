@@ -1,0 +1,34 @@
+"""Settings for thread traces and their decoders."""
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from roclake.settings.section import Section
+
+HIGHEST_MANIFEST_MIB = 16
+
+
+class TraceSettings(Section):
+    """The `[traces]` section."""
+
+    objdump: str | None = None
+    """Path of llvm-objdump, for code objects. Unset, ROCm's is tried and then the system's."""
+    decoder_seconds: PositiveFloat = 300
+    """Time to decode one raw trace, all its shader engines together."""
+    decoder_log_mib: PositiveInt = 16
+    """Log that decoding one raw trace may write."""
+    decoder_memory_mib: PositiveInt = 8192
+    """Address space of the process that runs AMD's decoder library."""
+    max_manifest_mib: PositiveInt = Field(default=1, le=HIGHEST_MANIFEST_MIB)
+    """Size of an ATT manifest."""
+    max_snapshots: PositiveInt = 100_000
+    """Source snapshots in one decoded folder."""
+    max_snapshot_mib: PositiveInt = 2
+    """Size of a source snapshot in `source_files`. A larger one stays in the raw copy only."""
+    max_clock_pairs: PositiveInt = 100_000
+    """Clock pairs in one trace. Past it they are all left out, with a warning."""
+    max_activity_samples: PositiveInt = 2_000_000
+    """Counter values that the activity summary takes. Past it the capture loads without one."""
+    max_rgp_chunks: PositiveInt = 4096
+    """Chunks in one .rgp file."""
+    max_rgp_counters: PositiveInt = 4096
+    """Counters and their components in one .rgp file."""

@@ -1,0 +1,1 @@
+"""Local and S3 storage, and scratch space. It knows nothing of captures."""

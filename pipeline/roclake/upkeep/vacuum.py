@@ -1,0 +1,98 @@
+"""Finds and deletes the files that nothing lists any more.
+
+A file goes a grace period after the last catalog stopped listing it, or after it was written if
+none ever did. No writer commits a file older than that, or one that it did not write or inherit.
+"""
+
+import os
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from roclake.lake.manifests import Manifests, manifest_key
+from roclake.settings import Settings
+from roclake.storage.locations import is_local
+from roclake.storage.store import Stat, Store
+from roclake.support.errors import LakeError
+from roclake.upkeep.published import Shown, shown_by_catalog
+
+_FOLDERS = ("tables", "raw", "manifests", "quarantine", "state")
+# Whatever else someone has put in the lake is not roclake's to delete.
+_OURS = re.compile(
+    r"tables/.+/capture_id=[0-9a-f]{16}/[0-9a-f]{16}\.parquet"
+    r"|raw/[0-9a-f]{32}(\.tar)?\.zst"
+    r"|(.*/)?\.[^/]*[0-9a-f]{16}\.tmp"
+)
+
+
+@dataclass(frozen=True)
+class Garbage:
+    files: dict[str, int]
+    """The size of each file that can go, by key."""
+    waiting: dict[str, int]
+    """Likewise for those that are unlisted but still within the grace period."""
+
+
+def find_garbage(store: Store, settings: Settings) -> Garbage:
+    # The order matters: whatever is committed after the manifests were read was young at `cutoff`.
+    cutoff = time.time() - settings.grace_hours * 3600
+    candidates = _candidates(store)
+    shown = shown_by_catalog(store, settings)
+    live, recent = _listed(store, shown, cutoff)
+    unlisted = {key: stat for key, stat in sorted(candidates.items()) if key not in live}
+    spared = {key for key, stat in unlisted.items() if key in recent or stat.modified > cutoff}
+    return Garbage(
+        {key: stat.size for key, stat in unlisted.items() if key not in spared},
+        {key: stat.size for key, stat in unlisted.items() if key in spared},
+    )
+
+
+def clear(store: Store, garbage: Garbage, settings: Settings) -> None:
+    # Deleting a file makes its folder look young, so the folders are judged first.
+    folders = _old_folders(store, time.time() - settings.grace_hours * 3600)
+    for key in garbage.files:
+        store.delete(key)
+    for folder in folders:
+        with suppress(OSError):  # only an empty one goes
+            os.rmdir(folder)
+
+
+def _candidates(store: Store) -> dict[str, Stat]:
+    found = {key: stat for folder in _FOLDERS for key, stat in store.walk(folder).items()}
+    if is_local(store.root):
+        found |= {name: stat for name in os.listdir(store.root) if (stat := store.stat(name))}
+    return {key: stat for key, stat in found.items() if _OURS.fullmatch(key)}
+
+
+def _listed(store: Store, shown: Shown, cutoff: float) -> tuple[set[str], set[str]]:
+    """The files of live manifests, and those that a catalog may have listed since `cutoff`."""
+    manifests = Manifests(store)
+    revisions = manifests.revisions()
+    for capture_id, revision in shown.revisions.items():
+        if revisions.get(capture_id, 0) < revision:
+            raise LakeError(
+                store.url(manifest_key(capture_id, revision)),
+                "the manifest is missing, so its files would be taken for garbage",
+                "Put it back, or run `roclake publish` to give that revision up",
+            )
+    earlier = [
+        (capture_id, revision)
+        for capture_id, latest in revisions.items()
+        if shown.revisions.get(capture_id) != latest or shown.since[capture_id] > cutoff
+        for revision in range(1, latest)
+    ]
+    live = {file.path for m in manifests.read_all(revisions.items()) for file in m.files()}
+    recent = {file.path for m in manifests.read_all(earlier) for file in m.files()}
+    return live, recent | shown.files
+
+
+def _old_folders(store: Store, cutoff: float) -> list[str]:
+    """Deepest first. A young folder may be about to get its file."""
+    old = []
+    top = store.url("tables")
+    for folder, _, _ in os.walk(top, topdown=False) if is_local(store.root) else ():
+        with suppress(FileNotFoundError):
+            if folder != top and os.stat(folder).st_mtime <= cutoff:
+                old.append(folder)
+    return old
