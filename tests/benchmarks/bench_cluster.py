@@ -57,7 +57,7 @@ def _measure(work, workers):
             before = _cpu_s(scheduler)
             time.sleep(IDLE_SECONDS)
             idle_share = (_cpu_s(scheduler) - before) / IDLE_SECONDS
-            import roclake.cluster.dispatch  # noqa: F401
+            import roclake.cluster.scheduling  # noqa: F401
 
             ours, theirs = time.process_time(), _cpu_s(scheduler)
             assert ingestion.execute().ingested == CAPTURES

@@ -9,7 +9,7 @@ from pathlib import Path
 from roclake.ingest.discover.source_cache import Seen
 from roclake.ingest.discover.sources import discover
 from roclake.ingest.load.reading import read_unit
-from roclake.ingest.load.staging import Stage
+from roclake.ingest.load.workspace import Stage
 from roclake.settings import Settings
 from tests.benchmarks.harness import Row, measure, measure_ingest
 from tests.support.needs import SHARED

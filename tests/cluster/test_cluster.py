@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from roclake.cluster import dispatch, remote
+from roclake.cluster import remote
+from roclake.cluster import scheduling as dispatch
 from roclake.cluster.connect import Cluster, check_cluster, own_scheduler, settings_for_workers
 from roclake.ingest import worker
 from roclake.ingest.run import Ingestion

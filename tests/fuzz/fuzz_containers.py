@@ -17,8 +17,8 @@ from roclake.formats.containers import bundles
 from roclake.formats.listing import Entry
 from roclake.formats.probe import Probe
 from roclake.formats.unsupported import is_failure
-from roclake.ingest.discover.grouping import recognize, units_of
-from roclake.ingest.load.staging import Stage
+from roclake.ingest.discover.jobs import recognize, units_of
+from roclake.ingest.load.workspace import Stage
 from tests.fuzz.driver import Target, main
 from tests.fuzz.fuzz_archive import inside_tar_header
 from tests.support.containers import as_tar, as_v7_tar, as_zip

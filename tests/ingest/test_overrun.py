@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roclake.formats.reader import Capture
-from roclake.ingest.load.spool import spool
+from roclake.ingest.load.event_tables import spool
 from roclake.lake import parquet
 from roclake.settings import Settings
 

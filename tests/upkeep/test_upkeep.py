@@ -74,7 +74,7 @@ def test_reingest_takes_a_new_readers_rows_and_keeps_ids_and_labels(roclake, inb
     query += "FROM captures JOIN dispatches USING (capture_id)"
     before = roclake.rows(f"{query} ORDER BY ALL")
     shutil.rmtree(inbox)
-    monkeypatch.setattr("roclake.ingest.load.derived._canonical_name", str.upper)
+    monkeypatch.setattr("roclake.ingest.load.derived_columns._canonical_name", str.upper)
     monkeypatch.setattr(
         type(readers()[roclake.column("SELECT format FROM captures")[0]]), "version", 9
     )

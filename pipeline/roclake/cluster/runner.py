@@ -46,7 +46,7 @@ def _finished(
         yield from ((job, run_job(job, settings)) for job in jobs)
         return
     from roclake.cluster.connect import open_cluster
-    from roclake.cluster.dispatch import Dispatch
+    from roclake.cluster.scheduling import Dispatch
 
     workers = min(settings.workers or default_workers(jobs), len(jobs))
     with open_cluster(settings, workers) as cluster:

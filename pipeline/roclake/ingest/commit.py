@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from roclake.analysis.rollups.compute import compute_rollups
 from roclake.formats.reader import Reader
-from roclake.ingest.load.spool import Spooled
+from roclake.ingest.load.event_tables import Spooled
 from roclake.ingest.merge import overlap
 from roclake.ingest.outcome import Outcome
 from roclake.lake.identity import claim_id

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from roclake.ingest.load.event_tables import Spooled
 from roclake.ingest.load.fingerprint import row_hashes
-from roclake.ingest.load.spool import Spooled
 from roclake.lake.parquet import TableFile
 from roclake.lake.tables import fetch_tables
 from roclake.schema.manifest import Manifest

@@ -10,7 +10,7 @@ from functools import cache
 
 from roclake.cluster.runner import run_jobs
 from roclake.formats.registry import readers
-from roclake.ingest.discover.grouping import Unit
+from roclake.ingest.discover.jobs import Unit
 from roclake.ingest.discover.label_files import GivenLabels
 from roclake.ingest.discover.period import Period
 from roclake.ingest.discover.source_cache import Seen, Visit

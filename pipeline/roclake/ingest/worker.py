@@ -10,12 +10,12 @@ from pathlib import Path
 from roclake.analysis.rollups.compute import compute_rollups
 from roclake.formats.registry import readers
 from roclake.ingest.commit import Arrival, commit_capture
-from roclake.ingest.discover.grouping import Unit
+from roclake.ingest.discover.jobs import Unit
 from roclake.ingest.discover.label_files import GivenLabels
 from roclake.ingest.load.default_labels import labels_for
+from roclake.ingest.load.event_tables import Spooled
 from roclake.ingest.load.reading import TRANSIENT, Reading, read_unit
-from roclake.ingest.load.spool import Spooled
-from roclake.ingest.load.staging import Stage, require_unchanged
+from roclake.ingest.load.workspace import Stage, require_unchanged
 from roclake.ingest.outcome import Outcome, failure
 from roclake.lake import raw
 from roclake.lake.identity import own_id

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from roclake.analysis import counters
 from roclake.analysis.rollups.compute import applies, compute_rollups, stamp_of
 from roclake.analysis.rollups.registry import ROLLUPS
 from roclake.analysis.rollups.rollup import Rollup
@@ -16,7 +17,6 @@ from roclake.ingest.load.flags import (
 from roclake.lake.manifests import Manifests
 from roclake.lake.parquet import TableFile
 from roclake.lake.tables import fetch_tables, put_tables
-from roclake.publish.derived_counters import is_kept
 from roclake.schema.manifest import Manifest
 from roclake.schema.tables import TABLES
 from roclake.settings import Settings
@@ -38,7 +38,9 @@ def outdated(description: str, settings: Settings) -> list[Rollup]:
         return []
     held, stamps = json.loads(description)
     counts: Mapping[str, int] = dict.fromkeys(held, 1)
-    rollups = [rollup for rollup in ROLLUPS if not is_kept(rollup, stamps, settings)]
+    rollups = [
+        rollup for rollup in ROLLUPS if not _keeps_derived_counters(rollup, stamps, settings)
+    ]
     for index, rollup in enumerate(rollups):
         if applies(rollup, counts) and stamps.get(rollup.table.name) != stamp_of(rollup, settings):
             return rollups[index:]
@@ -79,3 +81,11 @@ def _flag_again(manifest: Manifest, files: dict[str, TableFile], scratch: Path) 
         return manifest.warnings
     kept = (w for w in manifest.warnings if OVERRUN_WARNING not in w and LEFTOVER_WARNING not in w)
     return (*kept, *flag_overruns(files, scratch), *flag_leftovers(files, manifest.format, scratch))
+
+
+def _keeps_derived_counters(rollup: Rollup, stamps: Mapping[str, str], settings: Settings) -> bool:
+    """Settings with no counter definitions must not empty what other definitions derived."""
+    if rollup not in counters.ROLLUPS or settings.counters.is_configured:
+        return False
+    # A stamp is a bare version unless definitions shaped the rollup.
+    return not stamps.get(rollup.table.name, "0").isdecimal()

@@ -15,11 +15,11 @@ from roclake.formats.listing import Entry
 from roclake.formats.probe import Probe
 from roclake.formats.registry import readers
 from roclake.ingest.commit import Arrival, build_manifest
-from roclake.ingest.discover.grouping import recognize, units_of
+from roclake.ingest.discover.jobs import recognize, units_of
 from roclake.ingest.discover.label_files import GivenLabels
+from roclake.ingest.load.event_tables import Spooled
 from roclake.ingest.load.reading import Reading, read_unit
-from roclake.ingest.load.spool import Spooled
-from roclake.ingest.load.staging import Stage
+from roclake.ingest.load.workspace import Stage
 from roclake.lake import raw
 from roclake.lake.identity import claim_id, own_id
 from roclake.lake.manifests import Manifests

@@ -6,7 +6,7 @@ import pytest
 from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.rccl import describe_collectives
 from roclake.formats.rocpd.reader import RocpdReader
-from roclake.ingest.load.spool import spool
+from roclake.ingest.load.event_tables import spool
 from tests.support.reading import SETTINGS, read_folder
 from tests.support.rocpd import ORIGIN_NS, Process
 

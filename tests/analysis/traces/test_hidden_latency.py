@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from roclake.analysis.rollups.compute import compute_rollups
 from roclake.analysis.traces import ROLLUPS
 from roclake.formats.trace import READERS
-from roclake.ingest.load.spool import spool
+from roclake.ingest.load.event_tables import spool
 from roclake.settings import Settings
 from tests.support.reading import read_folder
 from tests.support.traces import (

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from roclake.ingest.discover.grouping import Unit
+from roclake.ingest.discover.jobs import Unit
 from roclake.support.dates import date_in_path, parse_instant
 from roclake.support.errors import UsageError
 

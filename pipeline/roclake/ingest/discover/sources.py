@@ -12,7 +12,7 @@ from roclake.formats.listing import Entry, Match
 from roclake.formats.probe import Probe
 from roclake.formats.unsupported import is_failure
 from roclake.ingest.discover import label_files
-from roclake.ingest.discover.grouping import Unit, recognize, units_of
+from roclake.ingest.discover.jobs import Unit, recognize, units_of
 from roclake.ingest.discover.label_files import GivenLabels, LabelFiles, labels_from_path
 from roclake.ingest.discover.period import Period
 from roclake.ingest.discover.source_cache import Seen

@@ -10,7 +10,7 @@ from roclake.formats.containers import bundles
 from roclake.formats.listing import Entry
 from roclake.formats.reader import Group, Reader, Source
 from roclake.formats.registry import readers
-from roclake.ingest.discover.grouping import Unit, units_of
+from roclake.ingest.discover.jobs import Unit, units_of
 from roclake.ingest.discover.label_files import (
     MOST_BYTES,
     GivenLabels,
@@ -18,8 +18,8 @@ from roclake.ingest.discover.label_files import (
     parse_label_file,
 )
 from roclake.ingest.load.default_labels import Place
-from roclake.ingest.load.spool import Spooled, spool
-from roclake.ingest.load.staging import Stage
+from roclake.ingest.load.event_tables import Spooled, spool
+from roclake.ingest.load.workspace import Stage
 from roclake.storage.locations import is_within
 from roclake.support.errors import CaptureDeferred, CaptureRefused, RoclakeError
 

@@ -18,7 +18,7 @@ from roclake.formats.containers.compression import decompressing, is_compressed
 from roclake.formats.listing import UNREADABLE, Entry
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Group, LocalFile
-from roclake.ingest.discover.grouping import recognize
+from roclake.ingest.discover.jobs import recognize
 from roclake.ingest.discover.walk import stat_source
 from roclake.settings import Settings
 from roclake.settings.caps import MIB

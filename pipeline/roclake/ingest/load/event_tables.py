@@ -7,10 +7,9 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Capture, Rows
-from roclake.ingest.load.derived import add_derived, with_signed_times
+from roclake.ingest.load.derived_columns import add_derived, with_signed_times
 from roclake.ingest.load.fingerprint import Fingerprinter
-from roclake.ingest.load.flags import flag_leftovers, flag_overruns
-from roclake.ingest.load.overrun import MARGIN_NS
+from roclake.ingest.load.flags import MARGIN_NS, flag_leftovers, flag_overruns
 from roclake.ingest.load.secrets import without_secrets
 from roclake.lake.parquet import TableFile, columns_of, full_batch
 from roclake.schema.facts import Facts
