@@ -8,8 +8,8 @@ from pathlib import Path
 
 from roclake.formats.listing import Listing
 from roclake.formats.reader import LocalFile, Source
-from roclake.formats.trace.folder_reader import FolderReader
-from roclake.formats.trace.raw_reader import RawReader
+from roclake.formats.trace.decoded.reader import FolderReader
+from roclake.formats.trace.raw.reader import RawReader
 from roclake.settings import Settings
 from tests.benchmarks.harness import Row, measure, measure_ingest
 from tests.support import raw_twins

@@ -6,8 +6,8 @@ import numpy as np
 
 from roclake.formats.reader import LocalFile
 from roclake.formats.trace import decoder
-from roclake.formats.trace.disassembly import read_listing
-from roclake.formats.trace.header import gfxip_of
+from roclake.formats.trace.decoder import gfxip_of
+from roclake.formats.trace.disassembly.listings import read_listing
 from roclake.settings.caps import Caps
 from roclake.support.errors import CaptureDeferred
 from tests.fuzz.driver import Target, main

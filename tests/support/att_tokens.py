@@ -9,7 +9,7 @@ import numpy as np
 
 from roclake.formats.trace import decoder
 from roclake.formats.trace.builtin import BuiltinDecoder
-from roclake.formats.trace.header import gfxip_of
+from roclake.formats.trace.decoder import gfxip_of
 from roclake.settings.caps import Caps
 
 TRACED_CU = 1

@@ -16,7 +16,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from roclake.formats.trace.amd.locate import HOW_TO_GET, LIBRARY, find_library, named_library
-from roclake.formats.trace.objdump import PROGRAM, find_objdump
+from roclake.formats.trace.disassembly.objdump import PROGRAM, find_objdump
 from roclake.ingest.discover.label_files import labels_from_path
 from roclake.ingest.discover.sources import resolve_sources
 from roclake.ingest.discover.walk import Walker, open_source, unreadable

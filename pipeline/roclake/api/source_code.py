@@ -14,8 +14,8 @@ import duckdb
 from roclake.analysis.context import Row, rows_of
 from roclake.analysis.source_pages import read_lines
 from roclake.formats.reader import LocalFile
-from roclake.formats.trace.documents import load
-from roclake.formats.trace.snapshots import copies_of
+from roclake.formats.trace.decoded.json_files import load
+from roclake.formats.trace.decoded.snapshots import copies_of
 from roclake.lake.file_pruning import narrow_to
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests

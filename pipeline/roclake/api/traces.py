@@ -11,8 +11,9 @@ from roclake.api.outputs import must_replace, path_of
 from roclake.archive.staging import staged
 from roclake.formats.listing import Entry
 from roclake.formats.reader import Group
-from roclake.formats.trace import manifest, names
-from roclake.formats.trace.raw_groups import by_name
+from roclake.formats.trace import names
+from roclake.formats.trace.raw import manifest
+from roclake.formats.trace.raw.grouping import by_name
 from roclake.ingest.discover.walk import Walker
 from roclake.settings import Settings
 from roclake.support.errors import UsageError

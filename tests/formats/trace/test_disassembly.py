@@ -4,7 +4,9 @@ import os
 import pytest
 
 from roclake.formats.reader import LocalFile
-from roclake.formats.trace.disassembly import CodeObjects, find_objdump, read_listing
+from roclake.formats.trace.disassembly.code_objects import CodeObjects
+from roclake.formats.trace.disassembly.listings import read_listing
+from roclake.formats.trace.disassembly.objdump import find_objdump
 from roclake.settings import Settings
 from roclake.settings.caps import Caps
 from roclake.support.errors import CaptureRefused

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roclake.api.ingest import validate
-from roclake.formats.trace import manifest
+from roclake.formats.trace.raw import manifest
 from roclake.settings import Settings
 from roclake.settings.caps import Caps
 from roclake.support.errors import CaptureRefused

@@ -7,7 +7,7 @@ import pytest
 
 from roclake.formats.trace import READERS, names
 from roclake.formats.trace.amd.locate import find_library
-from roclake.formats.trace.header import gfxip_of
+from roclake.formats.trace.decoder import gfxip_of
 from roclake.settings import Settings
 from roclake.support.errors import CaptureRefused
 from tests.support.code_objects import KERNEL, assemble

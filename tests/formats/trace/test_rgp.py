@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from roclake.formats.trace import READERS
 from roclake.formats.trace.decoder import Code
-from roclake.formats.trace.decoding import ListedCode
+from roclake.formats.trace.disassembly.listings import ListedCode
 from roclake.formats.trace.rgp.capture import parse
 from roclake.formats.trace.rgp.embedded import LoadedCode
 from roclake.settings import Settings

@@ -3,7 +3,7 @@
 from roclake.analysis.rollups.rollup import Rollup
 from roclake.analysis.traces.activity import activity_summary
 from roclake.analysis.traces.hidden_latency import hidden_latency
-from roclake.analysis.traces.statistics import instruction_stats
+from roclake.analysis.traces.instructions import instruction_stats
 from roclake.analysis.traces.summary import trace_summary
 from roclake.schema.tables import traces
 

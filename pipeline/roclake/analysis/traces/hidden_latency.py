@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.analysis.rollups.capture_tables import Events
-from roclake.analysis.traces.listing import PLACE, Listing, Numbers, filled
+from roclake.analysis.traces.instructions import PLACE, Listing, Numbers, filled
 from roclake.settings.caps import how_to_raise
 from roclake.support.errors import AnalysisRefused
 

@@ -1,6 +1,6 @@
 """The viewer's records, as SQL over the views of one capture."""
 
-from roclake.formats.trace.code_json import STALL_REASONS
+from roclake.formats.trace.decoded.code_json import STALL_REASONS
 from roclake.formats.trace.decoder import CATEGORIES, STATES
 from roclake.formats.viewer.layout import CHUNK_ROWS, UNKNOWN_KERNEL
 

@@ -4,6 +4,7 @@ All times are shader clock cycles from the start of one shader engine's trace. A
 is a code object's id and an ELF address; with id 0 the address is absolute, and (0, 0) is unknown.
 """
 
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,9 +14,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from roclake.formats.trace.cancellation import task_is_cancelled
 from roclake.settings.caps import MIB, Caps
 from roclake.support.errors import CaptureDeferred, CaptureRefused
+
+HEADER_BYTES = 8
+
+_GFXIP_BY_LAYOUT = {1: 10, 2: 10, 3: 11, 4: 12, 5: 12}
 
 Array = NDArray[np.void]
 
@@ -164,3 +168,29 @@ class Decoder(Protocol):
 
         A kind that yields nothing was not decoded; an empty batch says that the trace has none.
         """
+
+
+def task_is_cancelled() -> bool:
+    """Dask cannot interrupt a running task. It only marks it, so long work has to look."""
+    workers = sys.modules.get("distributed.worker")
+    thread = getattr(workers, "thread_state", None)
+    key = getattr(thread, "key", None)
+    if thread is None or key is None:
+        return False
+    task = thread.execution_state["worker"].state.tasks.get(key)
+    return task is None or task.state == "cancelled"
+
+
+def gfxip_of(head: bytes) -> int | None:
+    """The generation that wrote a trace, or None if this is no trace.
+
+    AMD's decoder tests fewer bits, and invents waves from a text file.
+    """
+    if len(head) < HEADER_BYTES:
+        return None
+    header = int.from_bytes(head[:HEADER_BYTES], "little")
+    if header & 0x1FFF in (0, 0x11) and (header >> 13) & 7 in (4, 5, 6) and not header >> 33:
+        return 9
+    if header & 0x7F == 0x11:
+        return _GFXIP_BY_LAYOUT.get((header >> 7) & 0x3F)
+    return None

@@ -11,7 +11,8 @@ from roclake.formats.kernel_names import canonical_name
 from roclake.formats.reader import Capture, LocalFile, Rows
 from roclake.formats.trace.amd.locate import HOW_TO_GET, LIBRARY, find_library, named_library
 from roclake.formats.trace.decoder import Code, Decoder, Disassembly, Limits, RawTrace, Remark
-from roclake.formats.trace.disassembly import CodeObjects, find_objdump
+from roclake.formats.trace.disassembly.code_objects import CodeObjects
+from roclake.formats.trace.disassembly.objdump import find_objdump
 from roclake.formats.trace.rows import TraceRows, kernel_column
 from roclake.settings import Settings
 from roclake.settings.caps import MIB
@@ -21,17 +22,6 @@ _NO_OBJDUMP = (
     "The code objects were not disassembled, since llvm-objdump was not found. Install LLVM or "
     "ROCm, or set traces.objdump, and the next ingest fills in the addresses."
 )
-
-
-class ListedCode:
-    """A decoded folder's listing, as a Disassembly."""
-
-    def __init__(self, by_code_object: Mapping[int, Code]) -> None:
-        self._by_code_object = by_code_object
-
-    def code(self, code_object_id: int, address: int) -> Code | None:
-        code = self._by_code_object.get(code_object_id)
-        return code if code and code.row_of(address) is not None else None
 
 
 class _UsedCode:

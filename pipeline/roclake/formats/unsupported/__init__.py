@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from roclake.formats.listing import Entry, Listing, Match
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, Group, Reader, Source, process_key
-from roclake.formats.trace.orphans import orphans
+from roclake.formats.trace.decoded.reader import orphans
 from roclake.formats.unsupported.kinds import KINDS
 from roclake.support.errors import CaptureRefused
 

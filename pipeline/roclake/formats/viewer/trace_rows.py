@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 from roclake.formats.kernel_names import canonical_name
 from roclake.formats.reader import Capture, Rows
 from roclake.formats.trace import decoder
-from roclake.formats.trace.code_json import MAX_STALL_REASONS, STALL_REASONS
-from roclake.formats.trace.code_listing import CodeListing
+from roclake.formats.trace.decoded.code_json import MAX_STALL_REASONS, STALL_REASONS, CodeListing
+from roclake.formats.trace.decoded.sidecars import MAX_ENGINES
+from roclake.formats.trace.decoded.wave_files import WaveFile, read_waves
 from roclake.formats.trace.rows import UNKNOWN_CU, TraceRows
-from roclake.formats.trace.sidecars import MAX_ENGINES
-from roclake.formats.trace.wave_files import WaveFile, read_waves
 from roclake.formats.viewer import cells, records
 from roclake.formats.viewer.layout import LATEST_TIME, UNKNOWN_KERNEL
 from roclake.formats.viewer.model import Model

@@ -7,7 +7,7 @@ import pytest
 
 from roclake.formats.reader import LocalFile
 from roclake.formats.trace.decoder import CATEGORIES, OCCUPANCY, STATES
-from roclake.formats.trace.disassembly import read_listing
+from roclake.formats.trace.disassembly.listings import read_listing
 from roclake.settings.caps import Caps
 from tests.support.att_tokens import decode_file
 

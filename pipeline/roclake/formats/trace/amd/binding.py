@@ -10,6 +10,7 @@ import numpy as np
 from roclake.formats.trace import decoder
 from roclake.formats.trace.amd import abi
 from roclake.formats.trace.amd.abi import RecordType, Status
+from roclake.formats.trace.decoded.json_files import copy_fields
 from roclake.formats.trace.decoder import (
     Array,
     Code,
@@ -21,7 +22,6 @@ from roclake.formats.trace.decoder import (
     Samples,
     Waves,
 )
-from roclake.formats.trace.documents import copy_fields
 
 _PLAIN_RECORDS = {
     RecordType.COUNTER_SAMPLE: (abi.COUNTER_SAMPLE, decoder.COUNTER_SAMPLE),

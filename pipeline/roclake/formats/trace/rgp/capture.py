@@ -10,11 +10,10 @@ import pyarrow as pa
 from roclake.formats.reader import Capture, Rows, Source
 from roclake.formats.trace import decoding
 from roclake.formats.trace.decoder import BATCH_INSTRUCTIONS, RawTrace
-from roclake.formats.trace.rgp import embedded
+from roclake.formats.trace.rgp import B00P_MAGIC, RDF_MAGIC, embedded
 from roclake.formats.trace.rgp.b00p import read_b00p
 from roclake.formats.trace.rgp.content import USUAL_TIMESTAMP_HZ, Block, Content, Series
 from roclake.formats.trace.rgp.rdf import read_rdf
-from roclake.formats.trace.rgp.reader import B00P_MAGIC, RDF_MAGIC
 from roclake.settings import Settings
 from roclake.support.errors import CaptureDeferred, CaptureRefused
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from roclake.formats.reader import LocalFile, Source
-from roclake.formats.trace.decoder import Code, Disassembly, RawTrace
-from roclake.formats.trace.header import HEADER_BYTES, gfxip_of
+from roclake.formats.trace.decoder import HEADER_BYTES, Code, Disassembly, RawTrace, gfxip_of
 from roclake.formats.trace.rgp.content import Content, EmbeddedTrace
 from roclake.support.errors import CaptureRefused
 

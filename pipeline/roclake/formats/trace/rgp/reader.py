@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from roclake.formats.listing import Match
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, Reader, Source
+from roclake.formats.trace.rgp import B00P_MAGIC, RDF_MAGIC
 from roclake.settings import Settings
-
-B00P_MAGIC = b"B00P"
-RDF_MAGIC = b"AMD_RDF "
 
 
 class RgpReader(Reader):

@@ -7,9 +7,8 @@ import numpy as np
 
 from roclake.formats.reader import LocalFile
 from roclake.formats.trace import decoder
-from roclake.formats.trace.code_listing import CodeListing
-from roclake.formats.trace.decoder import Waves
-from roclake.formats.trace.documents import (
+from roclake.formats.trace.decoded.code_json import CodeListing
+from roclake.formats.trace.decoded.json_files import (
     IntegerRows,
     copy_fields,
     load,
@@ -17,6 +16,7 @@ from roclake.formats.trace.documents import (
     parse_rows,
     rows_under,
 )
+from roclake.formats.trace.decoder import Waves
 from roclake.formats.trace.rows import UNKNOWN_CU
 from roclake.settings.caps import Caps
 

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from roclake.formats.reader import Capture, LocalFile, Rows, Source
-from roclake.formats.trace import decoding, manifest, names
-from roclake.formats.trace.decoder import Disassembly, Limits, RawTrace
-from roclake.formats.trace.disassembly import CodeObjects, read_listing
-from roclake.formats.trace.header import HEADER_BYTES, gfxip_of
-from roclake.formats.trace.manifest import Found, Inputs
+from roclake.formats.trace import decoding, names
+from roclake.formats.trace.decoder import HEADER_BYTES, Disassembly, Limits, RawTrace, gfxip_of
+from roclake.formats.trace.disassembly.code_objects import CodeObjects
+from roclake.formats.trace.disassembly.listings import ListedCode, read_listing
+from roclake.formats.trace.raw import manifest
+from roclake.formats.trace.raw.manifest import Found, Inputs
 from roclake.support.errors import CaptureRefused
 
 _RECORD_AGAIN = "Copy the file again, or record a new trace with `rocprofv3 --att`"
@@ -128,7 +129,7 @@ def _listings(source: Source, inputs: Inputs[LocalFile], capture: Capture) -> li
     listings: list[Disassembly] = []
     for file in filter(_is_listing, source.files):
         try:
-            listings.append(decoding.ListedCode(read_listing(file, source.caps)))
+            listings.append(ListedCode(read_listing(file, source.caps)))
         except CaptureRefused as error:
             if file in inputs.code_objects.values():
                 raise

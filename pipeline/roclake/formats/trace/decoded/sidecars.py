@@ -9,9 +9,8 @@ import pyarrow as pa
 from roclake.formats.kernel_names import canonical_name
 from roclake.formats.reader import LocalFile
 from roclake.formats.trace import decoder
-from roclake.formats.trace.code_listing import CodeListing
-from roclake.formats.trace.decoder import Array, RealtimeFrequency, Record, Samples
-from roclake.formats.trace.documents import (
+from roclake.formats.trace.decoded.code_json import CodeListing
+from roclake.formats.trace.decoded.json_files import (
     Document,
     copy_fields,
     load,
@@ -19,6 +18,7 @@ from roclake.formats.trace.documents import (
     parse_rows,
     rows_under,
 )
+from roclake.formats.trace.decoder import Array, RealtimeFrequency, Record, Samples
 from roclake.formats.trace.rows import UNKNOWN_CU, kernel_column
 from roclake.settings.caps import Caps
 

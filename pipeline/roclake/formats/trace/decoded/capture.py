@@ -9,14 +9,14 @@ from typing import Any
 import orjson
 
 from roclake.formats.reader import Capture, LocalFile, Rows, Source
-from roclake.formats.trace import names, sidecars
-from roclake.formats.trace.code_json import read_code_json
-from roclake.formats.trace.code_listing import CodeListing
+from roclake.formats.trace import names
+from roclake.formats.trace.decoded import sidecars
+from roclake.formats.trace.decoded.code_json import CodeListing, read_code_json
+from roclake.formats.trace.decoded.json_files import load, malformed
+from roclake.formats.trace.decoded.snapshots import read_snapshots
+from roclake.formats.trace.decoded.wave_files import WaveFile, read_waves
 from roclake.formats.trace.decoder import Record, Waves
-from roclake.formats.trace.documents import load, malformed
 from roclake.formats.trace.rows import TraceRows
-from roclake.formats.trace.snapshots import read_snapshots
-from roclake.formats.trace.wave_files import WaveFile, read_waves
 
 _COUNTER_FILE = re.compile(r"se([0-9]{1,4})_perfcounter\.json")
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from roclake.formats.listing import Listing, Match
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, Group, Reader, Source
-from roclake.formats.trace import manifest, names
-from roclake.formats.trace.folder_reader import with_usual_case
-from roclake.formats.trace.header import HEADER_BYTES, gfxip_of
-from roclake.formats.trace.raw_groups import FORMAT, raw_groups
+from roclake.formats.trace import names
+from roclake.formats.trace.decoded.reader import with_usual_case
+from roclake.formats.trace.decoder import HEADER_BYTES, gfxip_of
+from roclake.formats.trace.raw import manifest
+from roclake.formats.trace.raw.grouping import FORMAT, raw_groups
 from roclake.settings import Settings
 from roclake.settings.caps import MIB
 from roclake.settings.traces import HIGHEST_MANIFEST_MIB
@@ -36,7 +37,7 @@ class RawReader(Reader):
         return raw_groups(listing)
 
     def read(self, source: Source) -> Iterator[Capture]:
-        from roclake.formats.trace.raw import read_raw
+        from roclake.formats.trace.raw.capture import read_raw
 
         return read_raw(with_usual_case(source))
 

@@ -2,13 +2,19 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from roclake.formats.capture_names import without_copy_mark
 from roclake.formats.listing import Entry, Listing, Match
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, Group, Reader, Source
 from roclake.formats.trace import names
+from roclake.support.errors import CaptureRefused
+
+_REMEDY = "Copy the whole ui_output_* folder, or the dispatch's .att files"
+_RENAMED = "*"
 
 FORMAT = "att-decoded"
 RAW_FORMAT = "att"
@@ -56,7 +62,7 @@ class FolderReader(Reader):
                 yield Group(folder, folder, (*files, *_stats_beside(listing, folder)))
 
     def read(self, source: Source) -> Iterator[Capture]:
-        from roclake.formats.trace.folder import read_folder
+        from roclake.formats.trace.decoded.capture import read_folder
 
         capture = read_folder(with_usual_case(source))
         for index in source.of_kind("index"):
@@ -113,3 +119,40 @@ def _stats_beside(listing: Listing, folder: str) -> list[Entry]:
     parent, name = posixpath.split(folder)
     stats = f"stats_{name}.csv".lower()
     return [entry for entry in listing.beside(parent) if entry.name.lower() == stats]
+
+
+def orphans(listing: Listing) -> Iterator[Group]:
+    """To be asked once the readers have formed their groups."""
+    left = listing.matching(FORMAT)
+    traces = _traces_by_folder(listing) if left else {}
+    remains: dict[str, list[Entry]] = defaultdict(list)
+    for entry in left:
+        if entry.match and entry.match.kind == "stats":
+            own = without_copy_mark(entry.name).lower().removeprefix("stats_").removesuffix(".csv")
+            if traces.get(entry.folder, set()).isdisjoint((own, _RENAMED)):
+                cause = "it holds a thread trace's statistics, and the trace is missing"
+                problem = CaptureRefused(entry.path, cause, _REMEDY)
+                yield Group(entry.path, entry.path, (entry,), problem)
+        elif names.DECODED_FOLDER.fullmatch(posixpath.basename(entry.folder)):
+            remains[entry.folder].append(entry)
+    for folder, files in remains.items():
+        cause = f"this decoded thread trace has no waves and no usable {names.INDEX}"
+        yield Group(folder, folder, tuple(files), CaptureRefused(folder, cause, _REMEDY))
+
+
+def _traces_by_folder(listing: Listing) -> dict[str, set[str]]:
+    """The decoded folder's name of each trace in a folder, or up to two below it."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for entry in (*listing.all_of(FORMAT), *listing.all_of(RAW_FORMAT)):
+        kind, folder = entry.match and entry.match.kind, entry.folder
+        if kind == "index":
+            name = posixpath.basename(folder).lower()
+        elif kind in ("trace", "manifest"):
+            raw = names.raw_name(entry.name)
+            name = raw.decoded_folder if raw else _RENAMED
+        else:
+            continue
+        for _ in range(3):
+            found[folder].add(name if names.DECODED_FOLDER.fullmatch(name) else _RENAMED)
+            folder = posixpath.dirname(folder)
+    return found

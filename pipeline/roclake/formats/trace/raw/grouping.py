@@ -9,9 +9,9 @@ from dataclasses import replace
 from roclake.formats.listing import Entry, Listing, Match
 from roclake.formats.reader import Group
 from roclake.formats.trace import names
-from roclake.formats.trace.folder_reader import FORMAT as DECODED_FORMAT
-from roclake.formats.trace.folder_reader import RAW_FORMAT as FORMAT
-from roclake.formats.trace.folder_reader import belongs_to_folder
+from roclake.formats.trace.decoded.reader import FORMAT as DECODED_FORMAT
+from roclake.formats.trace.decoded.reader import RAW_FORMAT as FORMAT
+from roclake.formats.trace.decoded.reader import belongs_to_folder
 from roclake.support.errors import CaptureRefused
 
 

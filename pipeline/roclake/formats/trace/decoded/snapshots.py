@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import pyarrow as pa
 
 from roclake.formats.reader import LocalFile, Rows
-from roclake.formats.trace.documents import Document, load, malformed
+from roclake.formats.trace.decoded.json_files import Document, load, malformed
 from roclake.settings import Settings
 from roclake.settings.caps import MIB
 from roclake.support.errors import CaptureRefused

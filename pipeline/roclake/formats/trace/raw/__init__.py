@@ -1,0 +1,1 @@
+"""Raw thread traces (`.att`), and the ATT manifests that list them."""
