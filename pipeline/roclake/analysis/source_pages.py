@@ -2,12 +2,12 @@
 
 import io
 from dataclasses import dataclass
+from json import detect_encoding
 from typing import BinaryIO, TextIO
 
 from roclake.settings.caps import MIB
 from roclake.settings.queries import SourceCodeSettings
 from roclake.support.errors import AnalysisRefused, UsageError
-from roclake.support.text import encoding_of
 
 _CHUNK = 2**20
 
@@ -40,7 +40,7 @@ def read_lines(
 
     stream.seek(0)
     try:
-        return read_as(encoding_of(stream.read(4)), "strict")
+        return read_as(detect_encoding(stream.read(4)), "strict")
     except UnicodeError:
         return read_as("cp1252", "replace")
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from json import detect_encoding
 from typing import BinaryIO
 
 from roclake.formats.containers import single_file_zip as zipped
 from roclake.formats.containers.compression import decompressing, is_compressed
 from roclake.formats.listing import plain_name
-from roclake.support.text import encoding_of
 
 HEAD_BYTES = 64 * 1024
 _MOST_LAYERS = 8
@@ -55,7 +55,7 @@ class Probe:
     @cached_property
     def text(self) -> str:
         """The head as text, whatever its encoding."""
-        return self.head.decode(encoding_of(self.head), errors="replace")
+        return self.head.decode(detect_encoding(self.head), errors="replace")
 
     @property
     def is_sqlite(self) -> bool:

@@ -2,13 +2,13 @@
 
 import codecs
 from collections.abc import Iterator
+from json import detect_encoding
 from pathlib import Path
 from typing import BinaryIO
 
 from roclake.formats.toolkit.csv.header import Header
 from roclake.settings.caps import MIB
 from roclake.support.errors import CaptureRefused
-from roclake.support.text import encoding_of
 
 BLOCK_BYTES = 8 * MIB
 _LONGEST_LINE_MIB = 16
@@ -37,7 +37,7 @@ def line_blocks(path: Path, origin: str, header: Header, block_bytes: int) -> It
 
 def _utf8_chunks(path: Path, origin: str, size: int) -> Iterator[bytes]:
     with path.open("rb") as stream:
-        encoding = encoding_of(stream.read(4))
+        encoding = detect_encoding(stream.read(4))
         stream.seek(0)
         chunks = iter(lambda: _read_to_a_line_end(stream, size), b"")
         if encoding.startswith("utf-8"):

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from json import detect_encoding
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,6 @@ from roclake.formats.toolkit.csv.numbers import CLOCK, RESTORE, BadValue, Number
 from roclake.formats.toolkit.csv.rows import BadRow, RowSplitter
 from roclake.settings.caps import MIB
 from roclake.support.errors import COPY_AGAIN, CaptureRefused
-from roclake.support.text import encoding_of
 
 _HEAD_BYTES = 2 * MIB
 _TAIL_BYTES = 256 * 1024
@@ -49,7 +49,7 @@ class CsvFile:
         self.warnings = [] if warnings is None else warnings
         with path.open("rb") as stream:
             head = stream.read(_HEAD_BYTES)
-        header = find_header(head.decode(encoding_of(head), errors="replace"), *signatures)
+        header = find_header(head.decode(detect_encoding(head), errors="replace"), *signatures)
         if header is None:
             raise CaptureRefused(
                 origin,

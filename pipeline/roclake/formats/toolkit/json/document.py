@@ -1,9 +1,11 @@
 """A JSON file and the values in it, which stay on disk until they are asked for."""
 
 import codecs
+import io
 import json
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,7 +22,6 @@ from roclake.formats.toolkit.json.fields import Field
 from roclake.formats.toolkit.json.outline import SPACE, Outline, Piece
 from roclake.settings.caps import MIB
 from roclake.support.errors import COPY_AGAIN, CaptureRefused
-from roclake.support.text import encoding_of
 
 PIECE_BYTES = 4 * MIB
 MAX_VALUE_BYTES = 32 * MIB
@@ -46,16 +47,12 @@ def open_json(
     """Open a file whose root is an object or an array. Errors name it as `origin`."""
     with ExitStack() as stack:
         stream: BinaryIO = stack.enter_context(path.open("rb"))
-        encoding = encoding_of(stream.read(4))
+        encoding = json.detect_encoding(stream.read(4))
         stream.seek(len(codecs.BOM_UTF8) if encoding == "utf-8-sig" else 0)
         if not encoding.startswith("utf-8"):
+            text = stack.enter_context(io.TextIOWrapper(stream, encoding, "replace", newline=""))
             recoded = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
-            chunks = iter(lambda: stream.read(MIB), b"")
-            try:
-                for part in codecs.iterdecode(chunks, encoding, errors="replace"):
-                    recoded.write(part.encode())
-            except UnicodeError:
-                raise CaptureRefused(origin, f"it is not valid {encoding}", COPY_AGAIN) from None
+            shutil.copyfileobj(text, codecs.getwriter("utf-8")(recoded))
             recoded.seek(0)
             stream = recoded
         yield Document(stream, origin, piece_bytes)

@@ -7,6 +7,7 @@ CSV parser, which makes no Python object per number. What is left is small and i
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from json import detect_encoding
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,6 @@ from roclake.formats.reader import LocalFile
 from roclake.formats.trace.decoder import Array
 from roclake.settings.caps import Caps
 from roclake.support.errors import CaptureRefused
-from roclake.support.text import encoding_of
 
 _WHITESPACE = b" \t\r\n"
 _NUMBERS_AS_ZEROS = bytes(ord("0" if byte in b"-0123456789" else " ") for byte in range(256))
@@ -135,9 +135,9 @@ def positions_in(keys: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.intp]:
 
 
 def _as_utf8(data: bytes) -> bytes:
-    if data.isascii() and encoding_of(data) == "utf-8":
+    if data.isascii() and detect_encoding(data) == "utf-8":
         return data
-    return data.decode(encoding_of(data), errors="replace").encode()
+    return data.decode(detect_encoding(data), errors="replace").encode()
 
 
 def _cut_out(data: bytes, row_lists: re.Pattern[bytes]) -> tuple[bytes, dict[str, bytes]]:

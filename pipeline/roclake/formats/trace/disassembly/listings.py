@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
+from json import detect_encoding
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,6 @@ from roclake.formats.trace.decoded.code_json import (
 from roclake.formats.trace.decoder import Code
 from roclake.settings.caps import Caps
 from roclake.support.errors import CaptureRefused
-from roclake.support.text import encoding_of
 
 STATISTICS_COLUMNS = ("CodeObj", "Vaddr", "Instruction")
 """What marks rocprofv3's statistics CSV."""
@@ -42,7 +42,7 @@ def read_listing(file: LocalFile, caps: Caps) -> dict[int, Code]:
     """A decoded folder's code.json or statistics CSV, by code object. Its figures are not read."""
     with file.path.open("rb") as stream:
         head = stream.read(1024)
-    if head.decode(encoding_of(head), errors="replace").lstrip().startswith("{"):
+    if head.decode(detect_encoding(head), errors="replace").lstrip().startswith("{"):
         return _by_code_object(read_code_json(file, caps))
     return _by_code_object(_read_statistics(file, caps))
 
