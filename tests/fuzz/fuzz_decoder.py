@@ -78,7 +78,7 @@ def run(folder, disassembly=CODE):
     except CaptureDeferred:
         return []
     for record in records:
-        if isinstance(record, decoder.Waves):
+        if isinstance(record, decoder.WaveBatch):
             require_sound_waves(record)
     batches = [record.rows for record in records if isinstance(record, decoder.Samples)]
     require_alternation(np.concatenate([b for b in batches if b.dtype == decoder.OCCUPANCY]))

@@ -260,7 +260,7 @@ class Decoded:
 
 
 def limits(seconds=300, log_bytes=2**20, **caps):
-    return decoder.Limits(Caps(**caps), seconds, log_bytes, memory_bytes=2**33)
+    return decoder.DecodeLimits(Caps(**caps), seconds, log_bytes, memory_bytes=2**33)
 
 
 def decode_records(path, disassembly=None, **bounds):
@@ -272,7 +272,7 @@ def decode_records(path, disassembly=None, **bounds):
 def decode_file(path, disassembly=None, **bounds):
     decoded = Decoded(list(decode_records(path, disassembly, **bounds)))
     for batch in decoded.records:
-        if isinstance(batch, decoder.Waves):
+        if isinstance(batch, decoder.WaveBatch):
             decoded.waves += _waves_of(batch)
     return decoded
 

@@ -20,7 +20,7 @@ State = Literal["suspect", "confirmed", "recovered"]
 
 _SETTLED_RUNS = 8
 _STEP_EVIDENCE = 6
-"""By how many variances two levels must fit better than a line, to be two changes."""
+"""Two changes stay separate if two levels fit better than one line by this many variances."""
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,14 @@ class Change:
     confirmed_index: int | None = None
     recovered_index: int | None = None
     drift: bool = False
-    """Whether it came on gradually."""
+    """Whether the change was gradual."""
     is_recovery: bool = False
     """Whether this improvement only undoes earlier slowdowns."""
 
 
 @dataclass
 class _Shift:
-    """A change in logarithms, while it is being described."""
+    """A change under construction, with its levels as logarithms."""
 
     index: int
     confirmed: int | None
@@ -100,10 +100,10 @@ def _is_slower(logs: Floats, shift: _Shift) -> bool:
 
 
 def _join_drifts(logs: Floats, shifts: list[_Shift], floor: float) -> list[_Shift]:
-    """A drift that goes on is found again and again, but is one change."""
+    """Merge the repeated detections of one continuing drift."""
     joined = shifts[:1]
     for earlier, shift in itertools.pairwise(shifts):
-        # A drift is caught as it passes the floor, so a much larger jump is a step of its own.
+        # A drift is detected as it passes the threshold, so a much larger jump is a separate step.
         jump = abs(np.median(logs[shift.index : _last_evidence(logs, shift) + 1]) - shift.before)
         if jump < 3 * floor and _continues(logs, earlier, shift):
             joined[-1].drift |= shift.confirmed is not None
@@ -135,12 +135,11 @@ def _measure(logs: Floats, shift: _Shift) -> None:
         shift.drift |= bool(abs(early - shift.before) < 0.5 * abs(late - shift.before))
     recent = max(CONFIRMING_RUNS, min(_SETTLED_RUNS, len(level) // 4))
     shift.after = float(np.median(level[-recent:] if shift.drift else level[:BASELINE_RUNS]))
-    # Points that have since slid back must not turn the ratio round.
+    # Later points that return to the old level must not reverse the direction of the change.
     last = _last_evidence(logs, shift)
     at_first = float(np.median(logs[max(shift.index, last + 1 - CONFIRMING_RUNS) : last + 1]))
-    if (shift.after - shift.before) * np.sign(at_first - shift.before) < 0.5 * abs(
-        at_first - shift.before
-    ):
+    first_move = at_first - shift.before
+    if (shift.after - shift.before) * np.sign(first_move) < 0.5 * abs(first_move):
         shift.after = at_first
 
 

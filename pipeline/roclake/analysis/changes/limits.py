@@ -1,8 +1,8 @@
-"""How much evidence the detector asks for."""
+"""The thresholds of the change detector."""
 
 MIN_CHANGE = 0.05
 MIN_BASELINE_RUNS = 5
-"""Points before the first that can be judged."""
+"""The fewest points that must precede a change."""
 BASELINE_RUNS = 30
-"""The most points that a level and its noise are taken from."""
+"""The most points used to estimate a level and its noise."""
 CONFIRMING_RUNS = 3

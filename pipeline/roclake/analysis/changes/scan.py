@@ -1,80 +1,82 @@
 """The compiled core of the detector. It works on logarithms, so that a shift is a ratio.
 
-Points are taken in order and a decision uses no later point, which is why none is ever withdrawn.
+It is an online algorithm: a decision uses no later point, so it is never withdrawn.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from roclake.analysis.changes.limits import BASELINE_RUNS, CONFIRMING_RUNS, MIN_BASELINE_RUNS
 from roclake.analysis.groups import Floats
+from roclake.support.jit import jit
 
 LONGEST_CANDIDATE = 24
-"""A step that these many points do not confirm is left to the rule for drifts."""
+"""A step not confirmed within this many points is left to drift detection."""
 MEMORY_RUNS = 120
 """How far back a drift is traced, and earlier outliers are remembered."""
 DRIFT_ANCHOR_RUNS, DRIFT_RECENT_RUNS = 12, 10
 _LEAST_NOISE = 1e-6
 
 
-class Proof(NamedTuple):
+class Threshold(NamedTuple):
     runs: int
     z: float
-    """Standard errors, were the noise known. Thousands of series are tested every night."""
+    """The z-score required. It is high because thousands of series are tested every night."""
     chance: float
-    """How likely it may be that the series' usual outliers made the new points."""
+    """The highest accepted probability that the new points are the series' usual outliers."""
 
 
-CONFIRMING = Proof(CONFIRMING_RUNS, 3.8, 1e-5)
-SUSPECT = Proof(1, 3.2, 0.05)
+CONFIRMING = Threshold(CONFIRMING_RUNS, 3.8, 1e-5)
+SUSPECT = Threshold(1, 3.2, 0.05)
 
 
-class History(NamedTuple):
-    """For each point, what the points before it at the same level say."""
+class Baselines(NamedTuple):
+    """For each point, the level and noise estimated from earlier points at the same level."""
 
     logs: Floats
     level: Floats
     noise: Floats
     residual: Floats
-    """A point's distance from its own level. It carries the noise across a change."""
+    """A point's distance from its own level. Keeps the noise estimate valid across a change."""
 
 
-@njit(cache=True)
+@jit()
 def scan(logs: Floats, floor: float) -> list[tuple[int, int, float]]:
     """Each change as its index, the index that confirmed it or -1, and the level before it."""
     size = len(logs)
-    history = History(logs, np.zeros(size), np.zeros(size), np.zeros(size))
+    baselines = Baselines(logs, np.zeros(size), np.zeros(size), np.zeros(size))
     found = []
-    since = size - size  # a literal 0 would have numba compile each callee twice
+    since = size - size  # a literal 0 would make Numba compile each callee twice
     for now in range(MIN_BASELINE_RUNS, size):
-        _describe(history, since, now)
-        index = _best_step(history, since, now, floor, CONFIRMING)
+        _estimate(baselines, since, now)
+        index = _best_step(baselines, since, now, floor, CONFIRMING)
         if index >= 0:
-            found.append((index, now, history.level[index]))
-            since = _restart(history, since, index, now)
+            found.append((index, now, baselines.level[index]))
+            since = _restart(baselines, since, index, now)
             continue
-        anchor = _drift_anchor(history, since, now, floor)
+        anchor = _drift_anchor(baselines, since, now, floor)
         if anchor >= 0:
             before = _centre(logs[anchor : anchor + DRIFT_ANCHOR_RUNS])
             found.append((_onset(logs, anchor, now, before), now, before))
-            since = _restart(history, since, now + 1 - DRIFT_RECENT_RUNS, now)
-    index = _best_step(history, since, size - 1, floor, SUSPECT)
+            since = _restart(baselines, since, now + 1 - DRIFT_RECENT_RUNS, now)
+    index = _best_step(baselines, since, size - 1, floor, SUSPECT)
     if index >= 0:
-        found.append((index, -1, history.level[index]))
+        found.append((index, -1, baselines.level[index]))
     return found
 
 
-@njit(cache=True)
-def _best_step(history: History, since: int, now: int, floor: float, proof: Proof) -> int:
+@jit()
+def _best_step(
+    baselines: Baselines, since: int, now: int, floor: float, threshold: Threshold
+) -> int:
     """The start of the most significant step that lasts until now, or -1."""
-    logs = history.logs
+    logs = baselines.logs
     first = max(since + CONFIRMING_RUNS, MIN_BASELINE_RUNS, now + 1 - LONGEST_CANDIDATE)
     best, best_score = -1, 0.0
-    for index in range(first, now + 2 - proof.runs):
-        level, noise = history.level[index], history.noise[index]
+    for index in range(first, now + 2 - threshold.runs):
+        level, noise = baselines.level[index], baselines.noise[index]
         opening, closing = logs[index] - level, logs[now] - level
         if opening * closing <= 0 or min(abs(opening), abs(closing)) < floor / 2:
             continue
@@ -83,16 +85,16 @@ def _best_step(history: History, since: int, now: int, floor: float, proof: Proo
             continue
         baseline = min(index - since, BASELINE_RUNS)
         score = abs(shift) / (noise * math.sqrt(1 / (now + 1 - index) + 1 / baseline))
-        needed = _critical(proof.z, min(index, BASELINE_RUNS))
+        needed = _critical(threshold.z, min(index, BASELINE_RUNS))
         if score < needed or score <= best_score:
             continue
-        chance = _outlier_chance(history, since, index, now, shift)
-        if chance < proof.chance:
+        chance = _outlier_chance(baselines, since, index, now, shift)
+        if chance < threshold.chance:
             best, best_score = index, score
     return best
 
 
-@njit(cache=True)
+@jit()
 def _shift_without_extreme(logs: Floats, level: float) -> float:
     """The farthest point is left out, so that one outlier confirms nothing."""
     values = logs.copy()
@@ -101,38 +103,38 @@ def _shift_without_extreme(logs: Floats, level: float) -> float:
     return _centre(values) - level
 
 
-@njit(cache=True)
-def _outlier_chance(history: History, since: int, index: int, now: int, shift: float) -> float:
-    """How likely the new points are if the series strays this far as often as it used to.
+@jit()
+def _outlier_chance(baselines: Baselines, since: int, index: int, now: int, shift: float) -> float:
+    """The probability of the new points, given how often the series had such outliers before.
 
     Real noise has heavy tails and second modes, which a standard deviation does not describe.
     """
-    level, points = history.level[index], now + 1 - index
+    level, points = baselines.level[index], now + 1 - index
     moved, nearest, farthest = 0, 1.0, 0.0
     for point in range(index, now + 1):
-        progress = (history.logs[point] - level) / shift
+        progress = (baselines.logs[point] - level) / shift
         if progress >= 0.5:
             moved, nearest = moved + 1, min(nearest, progress)
             farthest = max(farthest, progress)
-    # A point twice as far out as the others is an outlier, and no witness to their level.
+    # A point twice as far out as the others is an outlier, and does not confirm their level.
     if moved < 0.8 * points or (farthest > 2 and moved == CONFIRMING_RUNS):
         return 1.0
-    first, strays = max(0, index - MEMORY_RUNS), 0
+    first, outliers = max(0, index - MEMORY_RUNS), 0
     for point in range(first, index):
-        residual = history.residual[point] if point < since else history.logs[point] - level
-        strays += residual / shift >= min(nearest, 0.75)
+        residual = baselines.residual[point] if point < since else baselines.logs[point] - level
+        outliers += residual / shift >= min(nearest, 0.75)
     ways = 1.0
     for stayed in range(points - moved):
         ways *= (points - stayed) / (stayed + 1)
-    return ways * (strays / (index - first)) ** moved
+    return ways * (outliers / (index - first)) ** moved
 
 
-@njit(cache=True)
-def _drift_anchor(history: History, since: int, now: int, floor: float) -> int:
-    """The first of the old points that the recent ones have crept away from, or -1."""
-    logs, anchor = history.logs, max(since, now - MEMORY_RUNS)
+@jit()
+def _drift_anchor(baselines: Baselines, since: int, now: int, floor: float) -> int:
+    """The start of the old level that the recent points have drifted away from, or -1."""
+    logs, anchor = baselines.logs, max(since, now - MEMORY_RUNS)
     anchor_end, recent = anchor + DRIFT_ANCHOR_RUNS, now + 1 - DRIFT_RECENT_RUNS
-    if recent < anchor_end or abs(logs[now] - history.level[anchor_end]) < floor / 2:
+    if recent < anchor_end or abs(logs[now] - baselines.level[anchor_end]) < floor / 2:
         return -1
     before = _centre(logs[anchor:anchor_end])
     shift = _centre(logs[recent : now + 1]) - before
@@ -153,7 +155,7 @@ def _drift_anchor(history: History, since: int, now: int, floor: float) -> int:
     return anchor if misplaced <= 1 else -1
 
 
-@njit(cache=True)
+@jit()
 def _onset(logs: Floats, anchor: int, now: int, before: float) -> int:
     """Where a ramp or a step, whichever fits better, leaves the old level."""
     reach = 2 * abs(_centre(logs[now + 1 - DRIFT_RECENT_RUNS : now + 1]) - before)
@@ -171,29 +173,31 @@ def _onset(logs: Floats, anchor: int, now: int, before: float) -> int:
     return best
 
 
-@njit(cache=True)
-def _describe(history: History, since: int, point: int) -> None:
+@jit()
+def _estimate(baselines: Baselines, since: int, point: int) -> None:
     first = max(0, point - BASELINE_RUNS)
-    level = _centre(history.logs[max(first, since) : point])
+    level = _centre(baselines.logs[max(first, since) : point])
     distances = np.empty(point - first)
     for earlier in range(first, point):
-        residual = history.residual[earlier] if earlier < since else history.logs[earlier] - level
+        residual = (
+            baselines.residual[earlier] if earlier < since else baselines.logs[earlier] - level
+        )
         distances[earlier - first] = abs(residual)
-    history.level[point], history.noise[point] = level, _spread(distances)
+    baselines.level[point], baselines.noise[point] = level, _spread(distances)
 
 
-@njit(cache=True)
-def _restart(history: History, since: int, end: int, now: int) -> int:
-    """Close the level that lasted until `end`, and describe the later points by the new one."""
+@jit()
+def _restart(baselines: Baselines, since: int, end: int, now: int) -> int:
+    """Close the level that lasted until `end`, and re-estimate later points from there."""
     for point in range(since, end):
         seen_from = min(end, point + BASELINE_RUNS // 2)
-        history.residual[point] = history.logs[point] - history.level[seen_from]
+        baselines.residual[point] = baselines.logs[point] - baselines.level[seen_from]
     for point in range(end + CONFIRMING_RUNS, now + 1):
-        _describe(history, end, point)
+        _estimate(baselines, end, point)
     return end
 
 
-@njit(cache=True)
+@jit()
 def _critical(z: float, points: int) -> float:
     """Student's t for the tail of `z`, since noise is only estimated (Wallace's approximation)."""
     freedom = points - 1.0
@@ -201,9 +205,9 @@ def _critical(z: float, points: int) -> float:
     return math.sqrt(freedom * (math.exp(scaled * scaled / freedom) - 1))
 
 
-@njit(cache=True)
+@jit()
 def _centre(logs: Floats) -> float:
-    """The mean, once values are pulled to within two robust deviations of the median."""
+    """The winsorized mean: values are clipped to two robust deviations from the median."""
     values = logs.copy()
     median = _median(values)
     distances = np.empty(len(values))
@@ -215,9 +219,9 @@ def _centre(logs: Floats) -> float:
     return median + total / len(values)
 
 
-@njit(cache=True)
+@jit()
 def _spread(distances: Floats) -> float:
-    """A standard deviation in which no point counts for more than 2.5 of them."""
+    """A robust standard deviation: distances are clipped at 2.5 deviations."""
     _median(distances)
     spread = distances[(3 * len(distances) - 1) // 4] / 1.15
     for _ in range(3):
@@ -228,9 +232,9 @@ def _spread(distances: Floats) -> float:
     return max(spread, _LEAST_NOISE)
 
 
-@njit(cache=True)
+@jit()
 def _median(values: Floats) -> float:
-    """Sorts in place. At these sizes insertion is quickest, to run and to compile."""
+    """Sorts in place. At these sizes insertion sort is fastest, to run and to compile."""
     for filled in range(1, len(values)):
         value, place = values[filled], filled
         while place and values[place - 1] > value:

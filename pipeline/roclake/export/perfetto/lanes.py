@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from roclake.support.jit import jit
 
 MOST_LANES = 1024
 _DEEPEST = 256
@@ -13,7 +14,7 @@ Ints = NDArray[np.int64]
 
 
 class Lanes:
-    """Takes slices by track and start, the longer first, in any number of batches."""
+    """Takes batches of slices sorted by track, then start, then longest first."""
 
     def __init__(self) -> None:
         self._open_ends = np.zeros((MOST_LANES, _DEEPEST), np.int64)
@@ -27,7 +28,7 @@ class Lanes:
         return lanes
 
 
-@njit(cache=True)
+@jit()
 def _assign(
     track: int,
     tracks: Ints,

@@ -74,7 +74,7 @@ class Disassembly(Protocol):
 
 
 @dataclass(frozen=True)
-class Waves:
+class WaveBatch:
     """Whole waves. Their instructions and states lie back to back, in the order of `waves`."""
 
     waves: Array
@@ -82,7 +82,7 @@ class Waves:
     states: Array
 
     @classmethod
-    def none(cls) -> "Waves":
+    def none(cls) -> "WaveBatch":
         return cls(np.empty(0, WAVE), np.empty(0, INSTRUCTION), np.empty(0, STATE))
 
 
@@ -106,7 +106,7 @@ class Remark:
     view: str | None = None
 
 
-Record = Waves | Samples | RealtimeFrequency | Remark
+Record = WaveBatch | Samples | RealtimeFrequency | Remark
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class RawTrace:
 
 
 @dataclass(frozen=True)
-class Limits:
+class DecodeLimits:
     """Shared by all the shader engines of one capture."""
 
     caps: Caps
@@ -156,14 +156,16 @@ class Limits:
         self.caps.require_records(origin, "tokens in one wave", count)
 
 
-class Decoder(Protocol):
+class TraceDecoder(Protocol):
     @property
     def name(self) -> str: ...
 
     @property
     def version(self) -> str: ...
 
-    def decode(self, trace: RawTrace, disassembly: Disassembly, limits: Limits) -> Iterator[Record]:
+    def decode(
+        self, trace: RawTrace, disassembly: Disassembly, limits: DecodeLimits
+    ) -> Iterator[Record]:
         """Yield batches of bounded size in any order, or raise CaptureRefused.
 
         A kind that yields nothing was not decoded; an empty batch says that the trace has none.

@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 from roclake.formats.kernel_names import canonical_name
 from roclake.formats.reader import Capture, LocalFile, Rows
 from roclake.formats.trace.amd.locate import HOW_TO_GET, LIBRARY, find_library, named_library
-from roclake.formats.trace.decoder import Code, Decoder, Disassembly, Limits, RawTrace, Remark
+from roclake.formats.trace.decoder import (
+    Code,
+    DecodeLimits,
+    Disassembly,
+    RawTrace,
+    Remark,
+    TraceDecoder,
+)
 from roclake.formats.trace.disassembly.code_objects import CodeObjects
 from roclake.formats.trace.disassembly.objdump import find_objdump
 from roclake.formats.trace.rows import TraceRows, kernel_column
@@ -65,11 +72,11 @@ class _UsedCode:
             yield "instruction_listing", rows
 
 
-def limits_of(settings: Settings) -> Limits:
+def limits_of(settings: Settings) -> DecodeLimits:
     """The clock starts here."""
     traces = settings.traces
     log_bytes, memory_bytes = traces.decoder_log_mib * MIB, traces.decoder_memory_mib * MIB
-    return Limits(settings.caps, traces.decoder_seconds, log_bytes, memory_bytes)
+    return DecodeLimits(settings.caps, traces.decoder_seconds, log_bytes, memory_bytes)
 
 
 def decoding_abilities(settings: Settings) -> str:
@@ -82,8 +89,8 @@ def decoding_abilities(settings: Settings) -> str:
 
 
 def open_decoder(
-    stack: ExitStack, capture: Capture, origin: str, settings: Settings, limits: Limits
-) -> Decoder:
+    stack: ExitStack, capture: Capture, origin: str, settings: Settings, limits: DecodeLimits
+) -> TraceDecoder:
     """The decoder that the settings ask for, or CaptureDeferred. `stack` closes it."""
     from roclake.formats.trace.amd.supervisor import AmdDecoder
     from roclake.formats.trace.builtin import BuiltinDecoder
@@ -105,7 +112,7 @@ def open_decoder(
 
 
 def open_code_objects(
-    files: Mapping[int, LocalFile], capture: Capture, settings: Settings, limits: Limits
+    files: Mapping[int, LocalFile], capture: Capture, settings: Settings, limits: DecodeLimits
 ) -> CodeObjects | None:
     if not files:
         return None
@@ -123,13 +130,13 @@ def report_disassembler(capture: Capture, code_objects: CodeObjects | None) -> N
 
 
 def decode(
-    decoder: Decoder,
+    decoder: TraceDecoder,
     traces: Sequence[RawTrace],
     disassemblies: Sequence[Disassembly],
     capture: Capture,
     origin: str,
     settings: Settings,
-    limits: Limits,
+    limits: DecodeLimits,
 ) -> Iterator[Rows]:
     capture.facts.details |= {"decoder": decoder.name, "decoder_version": decoder.version}
     capture.facts.details.setdefault("arch", f"gfx{traces[0].gfxip}")

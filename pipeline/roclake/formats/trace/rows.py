@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 
 from roclake.formats.reader import Capture, Rows
 from roclake.formats.trace import decoder
-from roclake.formats.trace.decoder import Array, RealtimeFrequency, Record, Remark, Samples, Waves
+from roclake.formats.trace.decoder import (
+    Array,
+    RealtimeFrequency,
+    Record,
+    Remark,
+    Samples,
+    WaveBatch,
+)
 from roclake.settings import Settings
 from roclake.support.errors import CaptureRefused
 from roclake.support.hashing import mix
@@ -53,7 +60,7 @@ class TraceRows:
 
     def convert(self, engine: int, record: Record) -> Iterator[Rows]:
         match record:
-            case Waves():
+            case WaveBatch():
                 yield from self._waves(engine, record)
             case Samples(rows):
                 yield from self._samples(engine, rows)
@@ -101,7 +108,7 @@ class TraceRows:
                 "address, and instruction_stats leaves them out."
             )
 
-    def _waves(self, engine: int, batch: Waves) -> Iterator[Rows]:
+    def _waves(self, engine: int, batch: WaveBatch) -> Iterator[Rows]:
         waves = batch.waves
         self._require_times(waves["begin"], waves["end"])
         if np.any(waves["end"] < waves["begin"]):

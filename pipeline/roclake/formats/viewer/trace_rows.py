@@ -132,7 +132,7 @@ class ThreadTrace:
         engines = self._small(waves, "se", MAX_ENGINES)
         simds, slots = self._small(waves, "simd"), self._small(waves, "slot")
         listed = zip(engines.tolist(), simds, slots, waves["id"].to_pylist(), strict=True)
-        yield from self._rows.convert(0, decoder.Waves.none())
+        yield from self._rows.convert(0, decoder.WaveBatch.none())
         for engine, some in groupby(listed, lambda wave: wave[0]):
             files = (self._wave_file(simd, slot, path) for _, simd, slot, path in some)
             for batch in read_waves(files, self._listing, container.settings.caps):

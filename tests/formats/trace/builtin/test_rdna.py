@@ -35,7 +35,7 @@ def test_evidence_says_that_instructions_were_not_decoded(decode, gfxip):
 
     notes = {remark.view: remark.text for remark in decoded.remarks}
     assert f"instructions were not decoded: on gfx{gfxip}" in notes["wave_instructions"]
-    assert not any(isinstance(record, decoder.Waves) for record in decoded.records)
+    assert not any(isinstance(record, decoder.WaveBatch) for record in decoded.records)
 
 
 def test_lost_data_is_reported(decode, gfxip):

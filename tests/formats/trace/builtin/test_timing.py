@@ -89,7 +89,7 @@ def test_other_compute_units_give_occupancy_alone(decode):
     decoded = decode(launched().start(100, 9, cu=7, simd=3).end(140, 9, cu=7, simd=3))
 
     assert decoded.occupancy == [(100, 7, 3, 9, True), (140, 7, 3, 9, False)]
-    [batch] = [record for record in decoded.records if isinstance(record, decoder.Waves)]
+    [batch] = [record for record in decoded.records if isinstance(record, decoder.WaveBatch)]
     assert len(batch.waves) == 0
 
 

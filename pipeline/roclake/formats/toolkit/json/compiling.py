@@ -28,8 +28,9 @@ def fastest(loop: Loop) -> Loop:
 
 @cache
 def _compiled() -> dict[Callable[..., Any], Callable[..., Any]]:
-    import numba
     from numba.extending import register_jitable
+
+    from roclake.support.jit import jit
 
     # The loops allocate nothing, and counting references to their arguments would dominate them.
     options = {"boundscheck": True, "_nrt": False}
@@ -40,7 +41,4 @@ def _compiled() -> dict[Callable[..., Any], Callable[..., Any]]:
     }
     for loop in loops:
         register_jitable(forceinline=True, **options)(loop)
-    try:
-        return {loop: numba.njit(cache=True, nogil=True, **options)(loop) for loop in loops}
-    except RuntimeError:  # there is no folder to cache in, as in a read-only container
-        return {loop: numba.njit(nogil=True, **options)(loop) for loop in loops}
+    return {loop: jit(nogil=True, **options)(loop) for loop in loops}

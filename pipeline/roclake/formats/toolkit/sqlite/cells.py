@@ -6,8 +6,9 @@ out of the ordinary returns UNUSUAL, and is left to SQLite.
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from roclake.support.jit import jit
 
 PADDING = 32
 UNUSUAL = -1
@@ -25,7 +26,7 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _LENGTH_BITS = 20
 
 # Nothing here allocates, and without reference counts the helpers inline to a few instructions.
-_compiled = njit(cache=True, nogil=True, _nrt=False)
+_compiled = jit(nogil=True, _nrt=False)
 _at = np.uint64  # an unsigned index spares the test for a negative one
 
 
@@ -137,7 +138,7 @@ def read_leaves(
     return row
 
 
-@njit(inline="always")
+@jit(inline="always")
 def _read_record(
     data: Bytes,
     words: Words,

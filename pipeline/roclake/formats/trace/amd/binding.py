@@ -14,13 +14,13 @@ from roclake.formats.trace.decoded.json_files import copy_fields
 from roclake.formats.trace.decoder import (
     Array,
     Code,
-    Limits,
+    DecodeLimits,
     RawTrace,
     RealtimeFrequency,
     Record,
     Remark,
     Samples,
-    Waves,
+    WaveBatch,
 )
 
 _PLAIN_RECORDS = {
@@ -79,7 +79,7 @@ class Session:
     def __init__(
         self,
         trace: RawTrace,
-        limits: Limits,
+        limits: DecodeLimits,
         code_at: Callable[[int, int], Code | None],
         emit: Callable[[Record], None],
         fail: Callable[[Exception], None],
@@ -115,13 +115,13 @@ class Session:
 
     def flush(self) -> None:
         if not self._waves:
-            self._emit(Waves.none())
+            self._emit(WaveBatch.none())
             return
         waves, issued, states = (np.concatenate(parts) for parts in zip(*self._waves, strict=True))
         self._waves, self._pending_rows = [], 0
         instructions = copy_fields(issued, decoder.INSTRUCTION)
         instructions["category"], instructions["stall"] = issued["bits"] & 0xFF, issued["bits"] >> 8
-        self._emit(Waves(copy_fields(waves, decoder.WAVE), instructions, states))
+        self._emit(WaveBatch(copy_fields(waves, decoder.WAVE), instructions, states))
 
     def _instruction(self, code_object_id: int, address: int) -> tuple[bytes, int] | None:
         place = (code_object_id, address)

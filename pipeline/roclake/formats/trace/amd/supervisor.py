@@ -16,7 +16,7 @@ from typing import Any
 from roclake.formats.trace.amd.abi import Status
 from roclake.formats.trace.amd.locate import HOW_TO_GET
 from roclake.formats.trace.amd.messages import LENGTH, CodeWanted, Loaded, Parsed, framed
-from roclake.formats.trace.decoder import Disassembly, Limits, RawTrace, Record
+from roclake.formats.trace.decoder import DecodeLimits, Disassembly, RawTrace, Record
 from roclake.settings.caps import MIB
 from roclake.support.errors import CaptureDeferred, CaptureRefused, RoclakeError
 
@@ -31,7 +31,7 @@ class AmdDecoder:
 
     name = "amd"
 
-    def __init__(self, library: Path, origin: str, limits: Limits) -> None:
+    def __init__(self, library: Path, origin: str, limits: DecodeLimits) -> None:
         """Raises CaptureDeferred if the library does not load."""
         self._child = _Child(library, limits)
         try:
@@ -45,7 +45,9 @@ class AmdDecoder:
             raise CaptureDeferred(origin, f"{library} does not load ({reason})", HOW_TO_GET)
         self.version = _version_of(library, greeting.interface)
 
-    def decode(self, trace: RawTrace, disassembly: Disassembly, limits: Limits) -> Iterator[Record]:
+    def decode(
+        self, trace: RawTrace, disassembly: Disassembly, limits: DecodeLimits
+    ) -> Iterator[Record]:
         self._child.send((trace, limits))
         while True:
             match message := self._child.receive(trace.origin):
@@ -71,7 +73,7 @@ class AmdDecoder:
 
 
 class _Child:
-    def __init__(self, library: Path, limits: Limits) -> None:
+    def __init__(self, library: Path, limits: DecodeLimits) -> None:
         self._limits = limits
         self._socket, theirs = socket.socketpair()
         arguments = (library, theirs.fileno(), os.getpid(), limits.memory_bytes)

@@ -1,19 +1,20 @@
 """A decoder of raw thread traces that needs no AMD library. See docs/formats/att-tokens.md.
 
-tokens     how each GPU generation lays its tokens out, as tables
+tokens     the token layouts of each GPU generation
 scanner    bits to timed tokens
-markers    what the profiler wrote into the stream: code objects and clock pairs
+markers    the profiler's messages in the stream: code object loads and clock pairs
 occupancy  wave starts and ends
 issue      the state machine of a traced gfx9 wave, which records its steps
 waves      runs that machine in bounded memory
-stitching  steps to addresses, by walking the disassembly
+program    the disassembly as a control-flow graph
+stitching  steps to addresses, by walking that graph
 rows       steps to instruction rows and wave states
-stream     all of it, over one file
+stream     runs all of these over one file
 """
 
 from collections.abc import Iterator
 
-from roclake.formats.trace.decoder import Disassembly, Limits, RawTrace, Record
+from roclake.formats.trace.decoder import DecodeLimits, Disassembly, RawTrace, Record
 
 
 class BuiltinDecoder:
@@ -22,8 +23,10 @@ class BuiltinDecoder:
     name = "builtin"
     version = "1"
 
-    def decode(self, trace: RawTrace, disassembly: Disassembly, limits: Limits) -> Iterator[Record]:
-        # Numba takes most of a second to import, and most runs meet no raw trace.
+    def decode(
+        self, trace: RawTrace, disassembly: Disassembly, limits: DecodeLimits
+    ) -> Iterator[Record]:
+        # Numba takes most of a second to import, and most runs have no raw trace.
         from roclake.formats.trace.builtin.stream import decode
 
         return decode(trace, disassembly, limits)

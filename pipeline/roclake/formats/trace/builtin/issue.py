@@ -1,7 +1,7 @@
 """The state machine of the waves on a gfx9 trace's one traced compute unit.
 
 An issue token says that a wave stalled, issued something, or got past an immediate instruction.
-For each thing issued, an instruction token follows in order and says what it was.
+Each issue is followed, in order, by an instruction token that gives its class.
 """
 
 from enum import IntEnum
@@ -25,21 +25,21 @@ from roclake.formats.trace.builtin.steps import (
     TRAP,
     UNCLASSIFIED,
 )
-from roclake.formats.trace.builtin.tokens import Kind
+from roclake.formats.trace.builtin.tokens import TokenKind
 from roclake.formats.trace.decoder import Array
 
 SIMDS, SLOTS = 4, at.GFX9.slots
 STALLED, ISSUED, PASSED = 1, 2, 3
-"""What an issue token says of each slot."""
+"""The status that an issue token gives each slot."""
 NEVER = -1
 RECENT_STEPS = 8
-"""How far back a new address looks for the jump that it belongs to."""
+"""How many steps back to search for the jump that a new-address token belongs to."""
 FEWEST_STEPS_UNANNOUNCED = 16
 """With no start token and fewer steps, a "wave" is more likely a flipped bit."""
 
 
 class Mode(IntEnum):
-    """Only while a wave is RUNNING or ASKED_TO_SAVE do the tokens of its slot mean its own code."""
+    """A slot's tokens belong to the wave's own code only in RUNNING and ASKED_TO_SAVE."""
 
     VACANT = 0
     RUNNING = 1
@@ -63,7 +63,7 @@ SLOT = np.dtype(
 TALLY = np.dtype(
     [
         *[(name, "i8") for name in ("waves", "steps")],  # In the outbox.
-        ("phase", "i8"),  # Which of a tick's four cycles SIMD 0 issues in.
+        ("phase", "i8"),  # The cycle, of a tick's four, in which SIMD 0 issues.
         ("stray_tokens", "i8"),
         ("unannounced_waves", "i8"),
         ("needs_room", "?"),
@@ -73,8 +73,8 @@ TALLY = np.dtype(
 FIRST_PHASE = 3
 
 
-class Unit(NamedTuple):
-    """The traced compute unit. Its slots are numbered through all four SIMDs."""
+class ComputeUnit(NamedTuple):
+    """The traced compute unit. Its slots are numbered consecutively across the four SIMDs."""
 
     cu: int
     slots: Array
@@ -86,20 +86,20 @@ class Unit(NamedTuple):
 
 
 @compiled
-def advance(unit: Unit, tokens: Tokens, entries: NDArray[np.int64], first: int) -> int:
-    """Apply tokens from `first` until they run out or a buffer is full. Returns the next one."""
+def advance(unit: ComputeUnit, tokens: Tokens, entries: NDArray[np.int64], first: int) -> int:
+    """Apply tokens from `first` until they run out or a buffer is full. Returns the next index."""
     for index in range(first, len(tokens.kind)):
         kind, time, bits = tokens.kind[index], tokens.time[index], tokens.bits[index]
-        if kind < Kind.ISSUE:
+        if kind < TokenKind.ISSUE:
             _apply_rare(unit, kind, time, bits, entries[index])
-        elif kind == Kind.INSTRUCTION:
+        elif kind == TokenKind.INSTRUCTION:
             _classify(unit, _slot_of(bits), time, read(bits, at.INSTRUCTION_CLASS))
-        elif kind == Kind.ISSUE:
-            first_slot, news = read(bits, at.ISSUE_SIMD) * SLOTS, read(bits, at.ISSUE_SLOTS)
-            while news:
-                low = trailing_zeros(news) & 30
-                _issue(unit, first_slot + low // 2, time, news >> low & 3)
-                news &= ~(3 << low)
+        elif kind == TokenKind.ISSUE:
+            first_slot, status = read(bits, at.ISSUE_SIMD) * SLOTS, read(bits, at.ISSUE_SLOTS)
+            while status:
+                low = trailing_zeros(status) & 30
+                _issue(unit, first_slot + low // 2, time, status >> low & 3)
+                status &= ~(3 << low)
         else:
             _resume_at(unit, _slot_of(bits), read(bits, at.NEW_ADDRESS_WORDS) * 4)
         if unit.tally.needs_room:
@@ -108,12 +108,12 @@ def advance(unit: Unit, tokens: Tokens, entries: NDArray[np.int64], first: int) 
 
 
 @compiled
-def _apply_rare(unit: Unit, kind: int, time: int, bits: int, entry: int) -> None:
-    if kind == Kind.WAVE_START or kind == Kind.WAVE_END:
+def _apply_rare(unit: ComputeUnit, kind: int, time: int, bits: int, entry: int) -> None:
+    if kind == TokenKind.WAVE_START or kind == TokenKind.WAVE_END:
         _start_or_end(unit, kind, time, bits, entry)
-    elif kind == Kind.LOST:
+    elif kind == TokenKind.LOST:
         _lose_track(unit)
-    elif kind == Kind.SAVE_CONTEXT:
+    elif kind == TokenKind.SAVE_CONTEXT:
         for slot in unit.slots:
             if slot.mode == Mode.RUNNING:
                 slot.mode = Mode.ASKED_TO_SAVE
@@ -125,13 +125,13 @@ def _slot_of(bits: int) -> int:
 
 
 @compiled
-def _start_or_end(unit: Unit, kind: int, time: int, bits: int, entry: int) -> None:
+def _start_or_end(unit: ComputeUnit, kind: int, time: int, bits: int, entry: int) -> None:
     if read(bits, at.GFX9_WAVE.cu) != unit.cu or read(bits, at.GFX9_WAVE.array):
         return
     number = read(bits, at.GFX9_WAVE.simd) * SLOTS + read(bits, at.GFX9_WAVE.slot)
     slot = unit.slots[number]
-    if kind == Kind.WAVE_END:
-        if slot.mode != Mode.SAVED:  # A saved wave leaves its slot, to come back later.
+    if kind == TokenKind.WAVE_END:
+        if slot.mode != Mode.SAVED:  # A saved wave leaves its slot and resumes later.
             close(unit, number, time)
     elif read(bits, at.GFX9_COUNT) < at.GFX9_HANDLER_COUNT:
         close(unit, number, NEVER)
@@ -150,7 +150,7 @@ def _open(slot: Row, time: int, entry: int, announced: bool) -> None:
 
 
 @compiled
-def close(unit: Unit, number: int, end: int) -> None:
+def close(unit: ComputeUnit, number: int, end: int) -> None:
     """Move a slot's wave, if it did anything, to the outbox. `end` may be NEVER."""
     slot, steps, tally = unit.slots[number], unit.steps[number], unit.tally
     if not slot.announced and slot.spilled + slot.held < FEWEST_STEPS_UNANNOUNCED:
@@ -172,20 +172,20 @@ def close(unit: Unit, number: int, end: int) -> None:
 
 
 @compiled
-def _issue(unit: Unit, number: int, time: int, news: int) -> None:
+def _issue(unit: ComputeUnit, number: int, time: int, status: int) -> None:
     slot, steps = unit.slots[number], unit.steps[number]
     if slot.mode == Mode.VACANT:
         _open(slot, time, 0, False)
     elif slot.mode > Mode.ASKED_TO_SAVE:
         return
-    if news == STALLED:
+    if status == STALLED:
         slot.stalled_since = time
-    elif news == ISSUED:
+    elif status == ISSUED:
         step = _add_step(unit, number, UNCLASSIFIED, time)
         step.blocked = 0 if slot.stalled_since == NEVER else min(time - slot.stalled_since, LONGEST)
         slot.stalled_since = NEVER
     else:
-        # Only its end is traced, so it has been waiting ever since the step before.
+        # Only its end is traced, so its wait starts when the previous step ends.
         begin = time
         if slot.held and steps[slot.held - 1].kind != UNCLASSIFIED:
             begin = min(time, _end_by(steps[slot.held - 1], time))
@@ -194,7 +194,7 @@ def _issue(unit: Unit, number: int, time: int, news: int) -> None:
 
 
 @compiled
-def _add_step(unit: Unit, number: int, kind: int, time: int) -> Row:
+def _add_step(unit: ComputeUnit, number: int, kind: int, time: int) -> Row:
     slot = unit.slots[number]
     step = unit.steps[number, slot.held]
     slot.held += 1
@@ -214,7 +214,7 @@ def _end_by(step: Row, time: int) -> int:
 
 
 @compiled
-def _classify(unit: Unit, number: int, time: int, kind: int) -> None:
+def _classify(unit: ComputeUnit, number: int, time: int, kind: int) -> None:
     """Complete the oldest step that awaits its instruction token."""
     slot, steps = unit.slots[number], unit.steps[number]
     if slot.mode > Mode.ASKED_TO_SAVE:
@@ -234,7 +234,7 @@ def _classify(unit: Unit, number: int, time: int, kind: int) -> None:
     step, phase = steps[index], unit.tally.phase
     issued, blocked = step.time, step.blocked
     if held > 1:
-        # The phase is not traced. Guess again whenever the durations that it gave overlap.
+        # The phase is not traced. Try the next one whenever this one makes durations overlap.
         phase += issued < steps[held - 2].time + steps[held - 2].duration
     late = ((phase + slot.simd) % TICK + LAG[kind]) & -TICK
     free_since = _end_by(steps[index - 1], issued) if index else slot.begin
@@ -243,12 +243,12 @@ def _classify(unit: Unit, number: int, time: int, kind: int) -> None:
     step.duration = min(stall + TICK + max(time - issued - late, 0), LONGEST)
     slot.classified, unit.tally.phase = index + 1, phase
     if kind == TRAP:
-        # What issued after it belongs to the trap handler.
+        # Later steps belong to the trap handler.
         slot.mode, slot.held = Mode.RETURNING, index + 1
 
 
 @compiled
-def _resume_at(unit: Unit, number: int, address: int) -> None:
+def _resume_at(unit: ComputeUnit, number: int, address: int) -> None:
     slot, steps = unit.slots[number], unit.steps[number]
     if slot.mode > Mode.ASKED_TO_SAVE or not slot.held:
         return
@@ -260,8 +260,8 @@ def _resume_at(unit: Unit, number: int, address: int) -> None:
 
 
 @compiled
-def _lose_track(unit: Unit) -> None:
-    """Any wave may have lost tokens, so neither its address nor their pairing can be trusted."""
+def _lose_track(unit: ComputeUnit) -> None:
+    """After a data loss, forget every wave's address and its pending instruction tokens."""
     for number in range(len(unit.slots)):
         slot = unit.slots[number]
         slot.classified, slot.stalled_since = slot.held, NEVER

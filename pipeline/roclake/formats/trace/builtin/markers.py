@@ -1,4 +1,4 @@
-"""What the profiler says in the stream, through writes to two user-data registers."""
+"""The profiler's messages in the token stream, which are writes to two user-data registers."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roclake.formats.trace.builtin.scanner import LAST_CYCLE, Tokens
-from roclake.formats.trace.builtin.tokens import Generation, Kind
+from roclake.formats.trace.builtin.tokens import TokenFormat, TokenKind
 from roclake.formats.trace.decoder import CLOCK_PAIR, Array
 
 MESSAGE_REGISTER, CLOCK_REGISTER = 0xC342, 0xC343
-GREETING = int.from_bytes(b"\0ROC", "little")
+HANDSHAKE = int.from_bytes(b"\0ROC", "little")
 CODE_OBJECT, CLOCK, AGENT = 4, 5, 6
 """A message's subject, in its low byte."""
 COMMIT, SIZE_LOW, ADDRESS_LOW, ADDRESS_HIGH, SIZE_HIGH, ID_LOW, ID_HIGH = range(7)
@@ -22,7 +22,7 @@ ADDRESS_SPACE = 2**48
 
 @dataclass
 class Load:
-    """Where and when a code object lay in the GPU's memory."""
+    """Where and when a code object was loaded in GPU memory."""
 
     code_object_id: int
     address: int
@@ -32,9 +32,9 @@ class Load:
 
 
 class Markers:
-    def __init__(self, generation: Generation) -> None:
+    def __init__(self, generation: TokenFormat) -> None:
         self._generation = generation
-        self._greeted = False
+        self._handshake_seen = False
         self._awaited_part: int | None = None
         self._parts: dict[int, int] = defaultdict(int)
         self._clock_words: list[int] | None = None
@@ -43,12 +43,12 @@ class Markers:
         self.realtime_hertz: int | None = None
 
     def take(self, tokens: Tokens) -> Array:
-        """Take note of a chunk's messages, and return its clock pairs."""
+        """Process a chunk's messages, and return its clock pairs."""
         pairs: list[tuple[int, int]] = []
         for time, register, value in self._writes(tokens):
-            if not self._greeted:
-                # Anyone may write to these registers, so they mean nothing before the greeting.
-                self._greeted = (register, value) == (MESSAGE_REGISTER, GREETING)
+            if not self._handshake_seen:
+                # Any program can write to these registers, so ignore them until the handshake.
+                self._handshake_seen = (register, value) == (MESSAGE_REGISTER, HANDSHAKE)
             elif register == MESSAGE_REGISTER:
                 self._take_message(time, value)
             elif (realtime := self._take_clock_word(value)) is not None:
@@ -71,9 +71,9 @@ class Markers:
 
     def _writes(self, tokens: Tokens) -> list[tuple[int, int, int]]:
         fields = self._generation.register
-        is_write = tokens.kind == np.uint8(Kind.REGISTER)
-        if self._generation.waves.dispatch == fields:  # gfx10 counts user data as a dispatch's.
-            is_write |= tokens.kind == np.uint8(Kind.DISPATCH_REGISTER)
+        is_write = tokens.kind == np.uint8(TokenKind.REGISTER)
+        if self._generation.waves.dispatch == fields:  # gfx10 puts user data in dispatch tokens.
+            is_write |= tokens.kind == np.uint8(TokenKind.DISPATCH_REGISTER)
         chosen = np.flatnonzero(is_write)
         bits = tokens.bits[chosen]
         writes = np.column_stack(
@@ -112,7 +112,7 @@ class Markers:
         return self._parts[high] << 32 | self._parts[low]
 
     def _take_clock_word(self, word: int) -> int | None:
-        """The realtime counter, once a reading's last word is in."""
+        """The realtime counter, once all three words of a reading have arrived."""
         if self._clock_words is None:
             self._clock_words = [] if word == CLOCK else None
             return None

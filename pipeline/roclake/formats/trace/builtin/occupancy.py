@@ -1,29 +1,29 @@
-"""Wave starts and ends on every compute unit, each with the address that its kernel starts at."""
+"""Wave starts and ends on every compute unit, each with its kernel's entry address."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from roclake.formats.trace.builtin.compiled import Row, compiled, read
 from roclake.formats.trace.builtin.scanner import Tokens
-from roclake.formats.trace.builtin.tokens import Kind, Location, WaveFields
+from roclake.formats.trace.builtin.tokens import Location, TokenKind, WaveFields
 from roclake.formats.trace.decoder import OCCUPANCY, Array
 
 PROGRAM_LOW, PROGRAM_HIGH = 0xC, 0xD
 """The dispatch registers that hold bits 8-39 and 40-47 of a kernel's address."""
 ARRAY_BIT = 7
-"""Where the shader array goes in a compute unit's number."""
+"""The bit of a compute unit's number that holds the shader array."""
 
-_SEAT = np.dtype([("entry", "i8"), ("taken", "?"), ("ever_taken", "?")], align=True)
+_SLOT = np.dtype([("entry", "i8"), ("taken", "?"), ("ever_taken", "?")], align=True)
 _TALLY = np.dtype([(name, "i8") for name in ("rows", "starts", "early", "unpaired")])
 
 
 class Occupancy:
-    """Keeps starts and ends alternating in each slot, whatever tokens were lost."""
+    """Keeps starts and ends alternating in each slot, even if tokens were lost."""
 
     def __init__(self, fields: WaveFields) -> None:
         self._fields = fields
         self._programs = np.zeros(8, np.int64)
-        self._seats = np.zeros((2, 16, 4, 32), _SEAT)
+        self._slots = np.zeros((2, 16, 4, 32), _SLOT)
         self._tally = np.zeros(1, _TALLY)[0]
 
     @property
@@ -32,24 +32,24 @@ class Occupancy:
 
     @property
     def running(self) -> int:
-        return int(self._seats["taken"].sum())
+        return int(self._slots["taken"].sum())
 
     @property
     def early(self) -> int:
-        """Waves whose end is the first that is heard of their slot."""
+        """Waves whose end is the first token of their slot."""
         return int(self._tally["early"])
 
     @property
     def unpaired(self) -> int:
-        """Starts and ends whose partner should be in the trace and is not."""
+        """Starts with no matching end, and ends with no matching start."""
         return int(self._tally["unpaired"])
 
     def take(self, tokens: Tokens) -> tuple[Array, NDArray[np.int64]]:
-        """Rows with absolute addresses; and for each token that is a start, that address."""
+        """Occupancy rows with absolute addresses, and the entry address of each start token."""
         rows = np.empty(2 * len(tokens.kind), OCCUPANCY)
         entries = np.empty(len(tokens.kind), np.int64)
         self._tally["rows"] = 0
-        _follow(tokens, self._fields, self._programs, self._seats, self._tally, rows, entries)
+        _follow(tokens, self._fields, self._programs, self._slots, self._tally, rows, entries)
         return rows[: self._tally["rows"]], entries
 
 
@@ -58,28 +58,28 @@ def _follow(
     tokens: Tokens,
     fields: WaveFields,
     programs: NDArray[np.int64],
-    seats: Array,
+    slots: Array,
     tally: Row,
     rows: Array,
     entries: NDArray[np.int64],
 ) -> None:
     for index in range(len(tokens.kind)):
         kind = tokens.kind[index]
-        if kind < Kind.WAVE_START or kind > Kind.DISPATCH_REGISTER:
+        if kind < TokenKind.WAVE_START or kind > TokenKind.DISPATCH_REGISTER:
             continue
         bits, time = tokens.bits[index], tokens.time[index]
-        if kind == Kind.DISPATCH_REGISTER:
+        if kind == TokenKind.DISPATCH_REGISTER:
             _note_program(programs, fields, bits)
-        elif kind == Kind.WAVE_END:
-            _end(seats, _locate(bits, fields.end), time, tally, rows)
+        elif kind == TokenKind.WAVE_END:
+            _end(slots, _locate(bits, fields.end), time, tally, rows)
         else:
             place = _locate(bits, fields.start)
             entries[index] = programs[read(bits, fields.queue)]
             first, last = fields.handler_counts
             if not first <= read(bits, fields.launch_count) <= last:
-                _start(seats, place, time, entries[index], tally, rows)
-            elif not seats[place].taken:  # A saved wave is on its way back.
-                _start(seats, place, time, seats[place].entry, tally, rows)
+                _start(slots, place, time, entries[index], tally, rows)
+            elif not slots[place].taken:  # A saved wave is being restored.
+                _start(slots, place, time, slots[place].entry, tally, rows)
 
 
 Place = tuple[int, int, int, int]
@@ -101,25 +101,25 @@ def _note_program(programs: NDArray[np.int64], fields: WaveFields, bits: int) ->
 
 
 @compiled
-def _start(seats: Array, place: Place, time: int, entry: int, tally: Row, rows: Array) -> None:
-    seat = seats[place]
-    if seat.taken:
+def _start(slots: Array, place: Place, time: int, entry: int, tally: Row, rows: Array) -> None:
+    wave_slot = slots[place]
+    if wave_slot.taken:
         tally.unpaired += 1
-        _add(rows, tally, place, time, seat.entry, False)
-    seat.entry, seat.taken, seat.ever_taken = entry, True, True
+        _add(rows, tally, place, time, wave_slot.entry, False)
+    wave_slot.entry, wave_slot.taken, wave_slot.ever_taken = entry, True, True
     tally.starts += 1
     _add(rows, tally, place, time, entry, True)
 
 
 @compiled
-def _end(seats: Array, place: Place, time: int, tally: Row, rows: Array) -> None:
-    seat = seats[place]
-    if not seat.ever_taken:
+def _end(slots: Array, place: Place, time: int, tally: Row, rows: Array) -> None:
+    wave_slot = slots[place]
+    if not wave_slot.ever_taken:
         tally.early += 1
-        _start(seats, place, 0, 0, tally, rows)
-    if seat.taken:
-        seat.taken = False
-        _add(rows, tally, place, time, seat.entry, False)
+        _start(slots, place, 0, 0, tally, rows)
+    if wave_slot.taken:
+        wave_slot.taken = False
+        _add(rows, tally, place, time, wave_slot.entry, False)
     else:
         tally.unpaired += 1
 

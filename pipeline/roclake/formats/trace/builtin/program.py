@@ -1,4 +1,4 @@
-"""The disassembly as a graph: for each line, what it may show as in a trace and where it leads."""
+"""The disassembly as a control-flow graph: each line's successors and possible categories."""
 
 from functools import lru_cache
 
@@ -14,9 +14,9 @@ LINE = np.dtype(
         ("address", "u8"),
         ("following", "i4"),
         ("target", "i4"),  # Of a branch or a call.
-        ("categories", "u2"),  # One bit for each that its step may have.
+        ("categories", "u2"),  # Bit mask of the categories that its step may have.
         ("is_barrier", "?"),
-        ("is_call", "?"),  # It goes to its target, however the hardware classes it.
+        ("is_call", "?"),  # Always jumps to its target, whatever its category.
     ],
     align=True,
 )
@@ -32,7 +32,7 @@ _NO_ADDRESS = 2**64 - 1
 _BRANCHES = ("s_branch", "s_cbranch")
 _CALL = "s_call"
 _DEAD_ENDS = ("s_endpgm", "s_setpc", "s_swappc", "s_rfe")
-"""Where these lead, if anywhere, only the trace can say."""
+"""These have no static successor: the trace gives the next address, if any."""
 
 _CATEGORIES_BY_PREFIX = {
     ("v_",): ("valu",),
@@ -44,18 +44,18 @@ _CATEGORIES_BY_PREFIX = {
     ("s_barrier", "s_endpgm", "s_sendmsg", "s_ttracedata"): ("message", "immediate"),
     ("s_load", "s_store", "s_buffer", "s_scratch", "s_atomic", "s_atc"): ("smem",),
     ("s_setpc", "s_swappc", "s_rfe", _CALL): ("salu", "branch_taken"),
-    # Rare enough that how the hardware classes each is not on record.
+    # The hardware's class for these rare instructions is not known.
     (
         *("s_set", "s_sleep", "s_wakeup", "s_trap", "s_icache", "s_dcache", "s_mem"),
         *("s_incperf", "s_decperf", "s_getreg"),
     ): ("salu", "smem", "immediate", "message"),
     ("s_",): ("salu",),
 }
-"""The first match holds. Anything else, such as a word that did not disassemble, fits no step."""
+"""The first match wins. Anything else, such as a word that did not disassemble, fits no step."""
 
 
 class Program:
-    """Grows as waves reach more code. A line keeps its number."""
+    """Loaded lazily, as waves reach more code. Line numbers are stable."""
 
     def __init__(self, disassembly: Disassembly) -> None:
         self._disassembly = disassembly
@@ -69,7 +69,7 @@ class Program:
         return self._lines[: self._count]
 
     def line_at(self, code_object_id: int, address: int) -> int:
-        """Find a line, and bring in all the code that branches can reach from it."""
+        """Find a line, and load all the code that branches can reach from it."""
         line = self._find(code_object_id, address)
         while self._far_branches:
             branch, *place = self._far_branches.pop()
@@ -142,7 +142,7 @@ def _traits(mnemonic: str) -> bytes:
 
 
 def _target(address: int, text: str) -> int:
-    """Where a branch leads: it counts words from its own end, as a signed 16-bit number."""
+    """A branch's target: its operand is a signed 16-bit offset in words from its own end."""
     try:
         words = int(text.rpartition(" ")[2], 0)
     except ValueError:

@@ -16,14 +16,14 @@ from roclake.formats.trace.builtin.steps import (
     TICK,
 )
 from roclake.formats.trace.builtin.stitching import Lines, is_entry_and_exit
-from roclake.formats.trace.decoder import INSTRUCTION, STATE, STATES, WAVE, Array, Waves
+from roclake.formats.trace.decoder import INSTRUCTION, STATE, STATES, WAVE, Array, WaveBatch
 
 IDLE, EXECUTING, WAITING, STALLED = map(STATES.index, ("idle", "executing", "waiting", "stalled"))
 
 _CURSOR = np.dtype([(name, "i8") for name in ("instructions", "states", "state", "since")])
 
 
-def rows_of(cu: int, traced: Array, steps: Array, lines: Lines, program: Array) -> Waves:
+def rows_of(cu: int, traced: Array, steps: Array, lines: Lines, program: Array) -> WaveBatch:
     waves = np.empty(len(traced), WAVE)
     waves["cu"] = cu
     for name in ("begin", "end", "simd", "slot"):
@@ -34,8 +34,8 @@ def rows_of(cu: int, traced: Array, steps: Array, lines: Lines, program: Array) 
     cursor = np.zeros(1, _CURSOR)[0]
     latest = np.empty(KINDS, np.int64)
     _fill(traced, steps, lines, program, waves, instructions, states, cursor, latest)
-    waves = waves[waves["instructions"] > 0]  # Steps such as replays are no instructions.
-    return Waves(waves, instructions[: cursor["instructions"]], states[: cursor["states"]])
+    waves = waves[waves["instructions"] > 0]  # Steps such as replays are not instructions.
+    return WaveBatch(waves, instructions[: cursor["instructions"]], states[: cursor["states"]])
 
 
 @compiled
@@ -154,7 +154,7 @@ def _wait(states: Array, cursor: Row, row: Row, then: int) -> None:
 
 @compiled
 def _enter(states: Array, cursor: Row, state: int, time: int) -> None:
-    """End the current stretch at `time`, unless it only goes on."""
+    """End the current state at `time`, unless the new state is the same."""
     if state != cursor.state and time > cursor.since:
         stretch = states[cursor.states]
         stretch.state, stretch.duration = cursor.state, min(time - cursor.since, LONGEST)

@@ -1,4 +1,4 @@
-"""Cuts a trace into tokens and gives each its time. It knows nothing of waves."""
+"""Splits a trace into tokens and gives each its time."""
 
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
@@ -7,16 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roclake.formats.trace.builtin.compiled import Row, compiled, read
-from roclake.formats.trace.builtin.tokens import GFX9_STAMP, HEADER_BYTES, Generation, Kind
+from roclake.formats.trace.builtin.tokens import GFX9_STAMP, TokenFormat, TokenKind
+from roclake.formats.trace.decoder import HEADER_BYTES
 
 CHUNK_BYTES = 256 * 1024
 LOOKAHEAD_BYTES = 4096
-"""How far past a chunk its last tokens may reach, or a reset's stamp may lie."""
+"""Read past each chunk, to cover its last tokens and the stamp that follows a reset."""
 LAST_CYCLE = 2**48
-"""Over a day. Time stops here, so that damaged deltas cannot overflow it."""
+"""Over a day. Time is clamped to this, so that damaged deltas cannot overflow it."""
 
-# An impossible token adds to the suspicion and any other takes 1 off. A flipped bit costs a few
-# tokens before the stream falls back in step; in noise, at least 1 in 16 is impossible.
+# Noise detection: an invalid token raises the suspicion score, and a valid one lowers it by 1.
+# The stream resynchronizes a few tokens after a flipped bit; in noise, at least 1 in 16 is invalid.
 SUSPICION_PER_FAULT = 64
 SUSPICION_OF_NOISE = 8 * SUSPICION_PER_FAULT
 
@@ -41,7 +42,7 @@ class Tokens(NamedTuple):
     time: NDArray[np.int64]
     bits: NDArray[np.int64]
 
-    def of_kind(self, kind: Kind) -> "Tokens":
+    def of_kind(self, kind: TokenKind) -> "Tokens":
         return self.at(np.flatnonzero(self.kind == np.uint8(kind)))
 
     def at(self, chosen: NDArray[np.intp]) -> "Tokens":
@@ -57,7 +58,7 @@ class _Tables(NamedTuple):
 class Scanner:
     """Reads the tokens after the header. Each chunk is overwritten by the next."""
 
-    def __init__(self, file: BinaryIO, generation: Generation) -> None:
+    def __init__(self, file: BinaryIO, generation: TokenFormat) -> None:
         self._file, self._generation = file, generation
         self._progress = np.zeros(1, _PROGRESS)[0]
         self.offset = HEADER_BYTES
@@ -73,31 +74,30 @@ class Scanner:
 
     @property
     def faults(self) -> int:
-        """Tokens that no GPU writes. They are passed over."""
+        """The number of invalid tokens, which are skipped."""
         return int(self._progress["faults"])
 
     @property
-    def met_noise(self) -> bool:
-        """Faults came so thick at `offset` that the scan stopped."""
+    def found_noise(self) -> bool:
+        """Whether the scan stopped at `offset` because too many tokens were invalid."""
         return bool(self._progress["suspicion"] > SUSPICION_OF_NOISE)
 
     def __iter__(self) -> Iterator[Tokens]:
         generation, progress = self._generation, self._progress
-        # No token that is kept is under two bytes.
+        # Every token that is kept has at least two bytes.
         capacity = (CHUNK_BYTES + LOOKAHEAD_BYTES) // 2 + 1
         found = Tokens(*(np.empty(capacity, dtype) for dtype in ("u1", "i8", "i8")))
         tables = _Tables(generation.lookup, generation.lengths, generation.table)
         last = False
-        while not last and not self.met_noise:
+        while not last and not self.found_noise:
             self._file.seek(self.offset)
             window = self._file.read(CHUNK_BYTES + LOOKAHEAD_BYTES)
             last = len(window) < CHUNK_BYTES + LOOKAHEAD_BYTES
             words = np.frombuffer(window + bytes(24 - len(window) % 8), "<u8")
             end = 2 * len(window)
+            stop = end if last else 2 * CHUNK_BYTES
             count = _scan(
-                *(words, end if last else 2 * CHUNK_BYTES, end),
-                *(tables, generation.tick_cycles, generation.slots),
-                *(progress, found),
+                words, stop, end, tables, generation.tick_cycles, generation.slots, progress, found
             )
             whole_bytes, progress["nibble"] = divmod(int(progress["nibble"]), 2)
             self.offset += whole_bytes
@@ -115,7 +115,7 @@ def _scan(
     progress: Row,
     found: Tokens,
 ) -> int:
-    """Collect the tokens that start before nibble `stop` and are whole by `end`; count them."""
+    """Collect the tokens that start before nibble `stop` and end by `end`. Returns their count."""
     nibble, time, suspicion = progress.nibble, progress.time, progress.suspicion
     count = seen = 0
     while nibble < stop and suspicion <= SUSPICION_OF_NOISE:
@@ -127,7 +127,10 @@ def _scan(
         while layout.extensible and nibble + 2 <= end and _peek(words, nibble) & 1:
             nibble += 2
         seen += 1
-        if layout.kind == Kind.UNDEFINED or (bits >> layout.slot_low) & layout.slot_mask >= slots:
+        if (
+            layout.kind == TokenKind.UNDEFINED
+            or (bits >> layout.slot_low) & layout.slot_mask >= slots
+        ):
             progress.faults += 1
             suspicion += SUSPICION_PER_FAULT
             continue
@@ -136,10 +139,10 @@ def _scan(
         before, time = time, min(time + ticks * tick_cycles, LAST_CYCLE)
         # Writing every token and keeping some is faster than a branch that cannot be predicted.
         found.kind[count], found.time[count], found.bits[count] = layout.kind, time, bits
-        count += layout.kind > Kind.LEAP
-        if layout.kind == Kind.LEAP:
+        count += layout.kind > TokenKind.LEAP
+        if layout.kind == TokenKind.LEAP:
             progress.clocked = True
-        elif layout.kind == Kind.RESET:
+        elif layout.kind == TokenKind.RESET:
             stamp = _next_stamp(words, nibble, end, tables)
             time = _time_after_reset(progress, before, time, stamp)
     progress.nibble, progress.time, progress.suspicion = nibble, time, suspicion
@@ -157,10 +160,10 @@ def _token_at(words: NDArray[np.uint64], nibble: int, tables: _Tables) -> tuple[
 
 @compiled
 def _peek(words: NDArray[np.uint64], nibble: int) -> int:
-    """The 64 bits from a nibble on."""
+    """The 64 bits that start at a nibble."""
     index, shift = np.uint64(nibble >> 4), np.uint64((nibble & 15) * 4)
     one = np.uint64(1)
-    # Two shifts, since one of 64 bits is undefined.
+    # Two shifts, since shifting by 64 bits is undefined.
     high = (words[index + one] << one) << (np.uint64(63) - shift)
     return np.int64((words[index] >> shift) | high)  # type: ignore[return-value]
 
@@ -172,15 +175,15 @@ def _next_stamp(
     end: int,
     tables: _Tables,
 ) -> int:
-    """The hardware's time at a reset, which other tokens may overtake; -1 if it never comes."""
+    """The hardware time in the stamp after a reset, or -1. Other tokens may come in between."""
     end = min(end, nibble + LOOKAHEAD_BYTES)
     while nibble < end:
         bits, row, length = _token_at(words, nibble, tables)
         layout = tables.layouts[row]
         nibble += length
-        if layout.kind == Kind.STAMP and nibble <= end:
+        if layout.kind == TokenKind.STAMP and nibble <= end:
             return read(bits, GFX9_STAMP)
-        if layout.kind == Kind.RESET:
+        if layout.kind == TokenKind.RESET:
             break
     return -1
 

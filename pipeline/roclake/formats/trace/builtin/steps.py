@@ -17,7 +17,7 @@ STEP = np.dtype(
         ("resumes_at", "i8"),  # The absolute address of the next step, if the trace gives it.
         ("stall", "i4"),
         ("duration", "i4"),
-        ("blocked", "i4"),  # The stall, with the part that the step before still accounts for.
+        ("blocked", "i4"),  # The stall, including the part that overlaps the previous step.
         ("kind", "u1"),
     ],
     align=True,
@@ -40,38 +40,38 @@ UNCLASSIFIED, IMMEDIATE, CONTEXT_SAVE = 32, 33, 34
 KINDS = 35
 
 
-class Class(NamedTuple):
+class StepClass(NamedTuple):
     category: str
     lag: int = 0
-    """Cycles by which its instruction token trails its issue token, even if it took one tick."""
+    """The least delay, in cycles, between its issue token and its instruction token."""
 
 
 CLASSES = {
-    0: Class("smem", 5),  # Read.
-    1: Class("salu", 5),
-    2: Class("vmem"),  # Read.
-    3: Class("vmem"),
-    4: Class("flat"),
-    5: Class("valu", 2),
-    6: Class("lds", 1),
-    SET_ADDRESS: Class("salu"),
-    12: Class("branch_taken", 1),
-    13: Class("branch_not_taken", 1),
-    14: Class("flat"),  # Read.
-    MESSAGE: Class("message", 1),
-    16: Class("smem", 5),
-    17: Class("salu", 5),  # 64 bits long.
-    18: Class("valu", 2),  # 64 bits long.
-    28: Class("valu", 2),  # Matrix.
-    TRAP: Class("context_switch"),
-    UNCLASSIFIED: Class("none"),
-    IMMEDIATE: Class("immediate"),
-    CONTEXT_SAVE: Class("context_switch"),
+    0: StepClass("smem", 5),  # Read.
+    1: StepClass("salu", 5),
+    2: StepClass("vmem"),  # Read.
+    3: StepClass("vmem"),
+    4: StepClass("flat"),
+    5: StepClass("valu", 2),
+    6: StepClass("lds", 1),
+    SET_ADDRESS: StepClass("salu"),
+    12: StepClass("branch_taken", 1),
+    13: StepClass("branch_not_taken", 1),
+    14: StepClass("flat"),  # Read.
+    MESSAGE: StepClass("message", 1),
+    16: StepClass("smem", 5),
+    17: StepClass("salu", 5),  # 64 bits long.
+    18: StepClass("valu", 2),  # 64 bits long.
+    28: StepClass("valu", 2),  # Matrix.
+    TRAP: StepClass("context_switch"),
+    UNCLASSIFIED: StepClass("none"),
+    IMMEDIATE: StepClass("immediate"),
+    CONTEXT_SAVE: StepClass("context_switch"),
 }
 """The kinds that are instructions."""
 
 REPLAYS = {19: 0, 20: 16, 21: 2, 22: 3, 23: 4, 24: 14}
-"""A memory access that missed its page is issued again: the replay's kind, and the original's."""
+"""Maps a replay's kind to the original's. A memory access is replayed after a page miss."""
 
 NO_INSTRUCTION = -1
 CATEGORY = np.full(KINDS, NO_INSTRUCTION, np.int8)

@@ -12,7 +12,7 @@ from roclake.formats.trace.decoder import CATEGORIES, Array, Disassembly
 Lines = NDArray[np.int32]
 
 CONFIRMING_STEPS = 8
-"""Steps that must fit before a line is taken to have left no token."""
+"""Steps that must match the code before a line's token is assumed to be missing."""
 
 _TALLY = np.dtype([("mismatches", "i8"), ("irregular", "i8")])
 _TAKEN = CATEGORIES.index("branch_taken")
@@ -28,7 +28,7 @@ class Stitcher:
 
     @property
     def mismatches(self) -> int:
-        """Times that a wave did what its code could not have. It has no lines from there on."""
+        """How often a wave's steps contradicted its code. Its later steps get no line."""
         return int(self._tally["mismatches"])
 
     @property

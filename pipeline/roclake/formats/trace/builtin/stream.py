@@ -1,4 +1,4 @@
-"""Decodes one raw trace, chunk by chunk, and says what was wrong with it."""
+"""Decodes one raw trace, chunk by chunk, and reports its defects."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -14,22 +14,23 @@ from roclake.formats.trace.builtin.rows import rows_of
 from roclake.formats.trace.builtin.scanner import Scanner, Tokens
 from roclake.formats.trace.builtin.steps import TICK
 from roclake.formats.trace.builtin.stitching import Stitcher
-from roclake.formats.trace.builtin.tokens import GFX9, HEADER_BYTES, Generation, Kind
+from roclake.formats.trace.builtin.tokens import GFX9, TokenFormat, TokenKind
 from roclake.formats.trace.builtin.waves import Batch, TracedWaves
 from roclake.formats.trace.decoder import (
     CLOCK_PAIR,
     COUNTER_SAMPLE,
+    HEADER_BYTES,
     OCCUPANCY,
     SHADER_DATA,
     Array,
+    DecodeLimits,
     Disassembly,
-    Limits,
     RawTrace,
     RealtimeFrequency,
     Record,
     Remark,
     Samples,
-    Waves,
+    WaveBatch,
 )
 from roclake.support.errors import CaptureDeferred, CaptureRefused
 
@@ -37,11 +38,11 @@ BLOCK_BYTES = 32
 """The hardware writes whole blocks, and may stop inside a token."""
 OCCUPANCY_BATCH_ROWS = 64 * 1024
 TOKENS_PER_FAULT = 100
-"""With fewer, the file is not taken for a trace."""
+"""A file with fewer tokens than this per invalid token is refused."""
 USE_AMD = "Install AMD's rocprof-trace-decoder library and leave ROCLAKE_DECODER at auto"
 
 
-def decode(trace: RawTrace, disassembly: Disassembly, limits: Limits) -> Iterator[Record]:
+def decode(trace: RawTrace, disassembly: Disassembly, limits: DecodeLimits) -> Iterator[Record]:
     with trace.path.open("rb") as file:
         header = int.from_bytes(file.read(HEADER_BYTES), "little")
         if trace.gfxip == 9:
@@ -59,7 +60,7 @@ class _Stream:
     """What all generations have in common: tokens, markers, clocks and occupancy."""
 
     def __init__(
-        self, trace: RawTrace, file: BinaryIO, generation: Generation, limits: Limits
+        self, trace: RawTrace, file: BinaryIO, generation: TokenFormat, limits: DecodeLimits
     ) -> None:
         self.trace, self.generation, self.limits = trace, generation, limits
         self.markers = Markers(generation)
@@ -73,8 +74,8 @@ class _Stream:
         for tokens in self._scanner:
             self.limits.seconds_left(self.trace.origin)
             self._require_a_trace(tokens)
-            # Nearly all tokens are of the traced waves, so the rest are sought only once.
-            chosen = np.flatnonzero(tokens.kind < np.uint8(Kind.ISSUE))
+            # Nearly all tokens are of the traced waves, so select the others just once.
+            chosen = np.flatnonzero(tokens.kind < np.uint8(TokenKind.ISSUE))
             rare, entries = tokens.at(chosen), np.empty(len(tokens.kind), np.int64)
             rows, entries[chosen] = self._occupancy.take(rare)
             self._unsent += rows.tobytes()
@@ -87,12 +88,14 @@ class _Stream:
         yield self._occupancy_batch()
         if self.markers.realtime_hertz:
             yield RealtimeFrequency(self.markers.realtime_hertz)
-        yield from map(Remark, self._troubles())
+        yield from map(Remark, self._warnings())
 
     def _take_rare(self, tokens: Tokens) -> list[Record]:
-        if np.all((tokens.kind == Kind.WAVE_START.value) | (tokens.kind == Kind.WAVE_END.value)):
+        if np.all(
+            (tokens.kind == TokenKind.WAVE_START.value) | (tokens.kind == TokenKind.WAVE_END.value)
+        ):
             return []
-        self._losses += len(tokens.of_kind(Kind.LOST).kind)
+        self._losses += len(tokens.of_kind(TokenKind.LOST).kind)
         pairs = self.markers.take(tokens)
         loads = len(self.markers.loads)
         self.limits.caps.require_records(self.trace.origin, "loads of code objects", loads)
@@ -110,9 +113,9 @@ class _Stream:
         return Samples(rows)
 
     def _require_a_trace(self, tokens: Tokens) -> None:
-        """Any bytes read as tokens, and there is no checksum, so go by what hardware never does."""
+        """Refuse noise. Any bytes parse as tokens and there is no checksum, so use heuristics."""
         scanner = self._scanner
-        if scanner.met_noise:
+        if scanner.found_noise:
             cause = f"what follows the header stops being a thread trace by byte {scanner.offset}"
         elif scanner.faults * TOKENS_PER_FAULT > scanner.tokens:
             cause = f"{scanner.faults} of its first {scanner.tokens} tokens are impossible"
@@ -123,7 +126,7 @@ class _Stream:
         remedy = "Copy the file again, or record the trace again"
         raise CaptureRefused(self.trace.origin, cause, remedy)
 
-    def _troubles(self) -> Iterator[str]:
+    def _warnings(self) -> Iterator[str]:
         scanner, occupancy = self._scanner, self._occupancy
         if self._losses:
             yield f"data lost: the hardware dropped tokens at {self._losses} points"
@@ -163,7 +166,7 @@ def _decode_gfx9(stream: _Stream, cu: int, disassembly: Disassembly) -> Iterator
     origin, limits = stream.trace.origin, stream.limits
     stitcher = Stitcher(disassembly, stream.markers)
 
-    def finished(batch: Batch) -> Waves:
+    def finished(batch: Batch) -> WaveBatch:
         limits.seconds_left(origin)
         lines = stitcher.lines_of(*batch)
         result = rows_of(cu, *batch, lines, stitcher.program.lines)
@@ -189,15 +192,15 @@ def _decode_gfx9(stream: _Stream, cu: int, disassembly: Disassembly) -> Iterator
         )
 
 
-def _hardware_clock_pairs(tokens: Tokens, generation: Generation) -> Array:
-    _, time, bits = tokens.of_kind(Kind.REALTIME)
+def _hardware_clock_pairs(tokens: Tokens, generation: TokenFormat) -> Array:
+    _, time, bits = tokens.of_kind(TokenKind.REALTIME)
     rows = np.empty(len(bits), CLOCK_PAIR)
     rows["time"], rows["realtime"] = time, generation.realtime.of(bits)
     return rows
 
 
 def _counter_samples(tokens: Tokens) -> Array:
-    _, time, bits = tokens.of_kind(Kind.COUNTERS)
+    _, time, bits = tokens.of_kind(TokenKind.COUNTERS)
     rows = np.empty(len(bits), COUNTER_SAMPLE)
     if len(rows):
         # Compute units sample together, then report one after another, a tick apart.
@@ -208,7 +211,7 @@ def _counter_samples(tokens: Tokens) -> Array:
 
 
 def _shader_data(tokens: Tokens) -> Array:
-    _, time, bits = tokens.of_kind(Kind.SHADER_DATA)
+    _, time, bits = tokens.of_kind(TokenKind.SHADER_DATA)
     rows = np.zeros(len(bits), SHADER_DATA)
     if len(rows):
         rows["time"], rows["value"], rows["cu"] = time, at.SHADER_DATA_VALUE.of(bits), _cu_of(bits)

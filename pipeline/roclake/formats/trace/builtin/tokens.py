@@ -8,16 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-HEADER_BYTES = 8
 
-
-class Kind(IntEnum):
-    """What a token means, in any generation. Those up to LEAP never leave the scanner."""
+class TokenKind(IntEnum):
+    """What a token means, in any generation. The scanner drops those up to LEAP."""
 
     OTHER = 0
     UNDEFINED = 1
     RESET = 2
-    """gfx9: too long a silence for a delta. The next STAMP says when it ended."""
+    """gfx9: a gap too long for a delta. The next STAMP gives the time."""
     STAMP = 3
     LEAP = 4
     """From gfx10: a long delta."""
@@ -36,7 +34,7 @@ class Kind(IntEnum):
     NEW_ADDRESS = 16
 
 
-class Field(NamedTuple):
+class BitField(NamedTuple):
     low: int
     mask: int
 
@@ -44,53 +42,53 @@ class Field(NamedTuple):
         return (bits >> self.low) & self.mask
 
 
-def span(first: int, last: int) -> Field:
-    return Field(first, (1 << (last - first + 1)) - 1)
+def span(first: int, last: int) -> BitField:
+    return BitField(first, (1 << (last - first + 1)) - 1)
 
 
-NOTHING = Field(0, 0)
+NOTHING = BitField(0, 0)
 
 
-class Layout(NamedTuple):
-    """One row of a token table. Where two patterns match, the later row holds."""
+class TokenLayout(NamedTuple):
+    """One row of a token table. Where two patterns match, the later row wins."""
 
     pattern: str
     """The token's low bits with bit 0 last; `.` matches either value."""
     bits: int
-    delta: Field
-    """Ticks since the token before."""
-    kind: Kind = Kind.OTHER
-    slot: Field = NOTHING
+    delta: BitField
+    """Ticks since the previous token."""
+    kind: TokenKind = TokenKind.OTHER
+    slot: BitField = NOTHING
     extra_ticks: int = 0
     extensible: bool = False
-    """Further bytes belong to it for as long as they are odd."""
+    """Following bytes belong to the token while their low bit is set."""
 
 
 class Location(NamedTuple):
-    """Where a token names a wave."""
+    """The fields of a token that identify a wave."""
 
-    array: Field
-    cu: Field
-    simd: Field
-    slot: Field
+    array: BitField
+    cu: BitField
+    simd: BitField
+    slot: BitField
 
 
 class Write(NamedTuple):
-    """A token that shows a register being written."""
+    """The fields of a register-write token."""
 
-    register: Field
-    value: Field
-    queue: Field
+    register: BitField
+    value: BitField
+    queue: BitField
 
 
 class WaveFields(NamedTuple):
-    """What occupancy is read from."""
+    """The fields that occupancy is read from."""
 
     start: Location
     end: Location
-    queue: Field
+    queue: BitField
     """Of a start: the pipe and micro engine that launched it."""
-    launch_count: Field
+    launch_count: BitField
     handler_counts: tuple[int, int]
     """A start with a count in this closed range saves or restores a context."""
     dispatch: Write
@@ -109,14 +107,14 @@ LAYOUT = np.dtype(
 
 
 @dataclass(frozen=True)
-class Generation:
-    layouts: tuple[Layout, ...]
+class TokenFormat:
+    layouts: tuple[TokenLayout, ...]
     waves: WaveFields
     register: Write
     slots: int
     """Wave slots of one SIMD."""
     tick_cycles: int = 1
-    realtime: Field = NOTHING
+    realtime: BitField = NOTHING
 
     @cached_property
     def table(self) -> NDArray[np.void]:
@@ -143,7 +141,7 @@ class Generation:
 
     @cached_property
     def lengths(self) -> NDArray[np.uint8]:
-        """In nibbles, by a token's first byte. It is kept small, since each token waits on it."""
+        """Token lengths in nibbles, by first byte. Small, to stay in the CPU cache."""
         return np.array([layout.bits // 4 for layout in self.layouts], np.uint8)[self.lookup[:256]]
 
 
@@ -165,26 +163,26 @@ COUNTER_VALUES = (span(12, 24), span(25, 37), span(38, 50), span(51, 63))
 
 _SHORT, _LONG = span(4, 4), span(4, 11)
 
-GFX9 = Generation(
+GFX9 = TokenFormat(
     layouts=(
-        Layout(".", 16, _SHORT),  # Slot allocation and three kinds of event.
-        Layout("0000", 16, _LONG),
-        Layout("001. .... .... 0000", 16, _LONG, Kind.RESET),
-        Layout("010. .... .... 0000", 16, _LONG, Kind.LOST),
-        Layout("110. .... .... 0000", 16, _LONG, Kind.SAVE_CONTEXT),
-        Layout("0001", 64, NOTHING, Kind.UNDEFINED),
-        Layout("0000 0000 0000 0001", 64, NOTHING, Kind.STAMP),
-        Layout("0010", 64, _SHORT, Kind.REGISTER),
-        Layout("0011", 32, _SHORT, Kind.WAVE_START, GFX9_WAVE.slot),
-        Layout("0100", 16, _SHORT, slot=GFX9_WAVE.slot),
-        Layout("0101", 48, _SHORT, Kind.DISPATCH_REGISTER),
-        Layout("0110", 16, _SHORT, Kind.WAVE_END, GFX9_WAVE.slot),
-        Layout("1010", 16, _SHORT, Kind.INSTRUCTION, INSTRUCTION_SLOT),
-        Layout("1011", 64, _SHORT, Kind.NEW_ADDRESS, INSTRUCTION_SLOT),
-        Layout("1100", 48, _SHORT, Kind.SHADER_DATA, GFX9_WAVE.slot),
-        Layout("1101", 32, _SHORT, Kind.ISSUE),
-        Layout("1110", 64, _SHORT, Kind.COUNTERS),
-        Layout("1111", 48, _SHORT, Kind.DISPATCH_REGISTER),
+        TokenLayout(".", 16, _SHORT),  # Slot allocation and three kinds of event.
+        TokenLayout("0000", 16, _LONG),
+        TokenLayout("001. .... .... 0000", 16, _LONG, TokenKind.RESET),
+        TokenLayout("010. .... .... 0000", 16, _LONG, TokenKind.LOST),
+        TokenLayout("110. .... .... 0000", 16, _LONG, TokenKind.SAVE_CONTEXT),
+        TokenLayout("0001", 64, NOTHING, TokenKind.UNDEFINED),
+        TokenLayout("0000 0000 0000 0001", 64, NOTHING, TokenKind.STAMP),
+        TokenLayout("0010", 64, _SHORT, TokenKind.REGISTER),
+        TokenLayout("0011", 32, _SHORT, TokenKind.WAVE_START, GFX9_WAVE.slot),
+        TokenLayout("0100", 16, _SHORT, slot=GFX9_WAVE.slot),
+        TokenLayout("0101", 48, _SHORT, TokenKind.DISPATCH_REGISTER),
+        TokenLayout("0110", 16, _SHORT, TokenKind.WAVE_END, GFX9_WAVE.slot),
+        TokenLayout("1010", 16, _SHORT, TokenKind.INSTRUCTION, INSTRUCTION_SLOT),
+        TokenLayout("1011", 64, _SHORT, TokenKind.NEW_ADDRESS, INSTRUCTION_SLOT),
+        TokenLayout("1100", 48, _SHORT, TokenKind.SHADER_DATA, GFX9_WAVE.slot),
+        TokenLayout("1101", 32, _SHORT, TokenKind.ISSUE),
+        TokenLayout("1110", 64, _SHORT, TokenKind.COUNTERS),
+        TokenLayout("1111", 48, _SHORT, TokenKind.DISPATCH_REGISTER),
     ),
     waves=WaveFields(
         start=GFX9_WAVE,
@@ -216,38 +214,38 @@ _GFX12_WAVES = _RDNA_WAVES._replace(
 )
 
 _RDNA = (
-    Layout(".", 4, NOTHING, Kind.UNDEFINED),
-    Layout("0000", 4, NOTHING),  # Padding.
-    Layout("1000", 8, span(4, 7), extra_ticks=4),  # Time alone.
-    Layout("010", 20, span(4, 6)),  # An instruction.
-    Layout("011", 12, span(3, 5)),  # A vector instruction.
-    Layout("1101", 12, span(4, 6)),  # An immediate instruction.
-    Layout("111.", 8, span(4, 5)),  # A unit executes.
-    Layout(". 0100", 24, span(5, 7)),  # Several waves are ready, or pass an immediate.
-    Layout("0 0101", 20, span(5, 7)),  # Slot allocation.
-    Layout("0 0110", 52, span(5, 7)),  # Shader data, long and short.
-    Layout("1 0110", 28, span(5, 7)),
-    Layout("001 0001", 64, NOTHING),  # A header.
-    Layout("010 0001", 64, span(8, 10)),  # A new address.
-    Layout("011 0001", 64, span(7, 8)),  # Utilization counters.
-    Layout("101 0001", 24, span(7, 15)),  # Status.
-    Layout("111 0001", 64, span(7, 9)),  # A dispatch begins.
-    Layout("0110 0001", 24, span(8, 10)),  # Events, short and long.
-    Layout("1110 0001", 32, span(8, 10)),
-    Layout("0 1100", 32, span(5, 6), Kind.WAVE_START, _RDNA_WAVES.start.slot),
-    Layout("1 1100", 48, span(5, 6), Kind.WAVE_START, _RDNA_WAVES.start.slot),
-    Layout("1 0101", 20, span(5, 7), Kind.WAVE_END, _RDNA_WAVES.end.slot),
-    Layout("0... .... .... 1001", 64, span(4, 6), Kind.REGISTER),
-    Layout("1... .... .... 1001", 64, span(4, 6), Kind.DISPATCH_REGISTER),
+    TokenLayout(".", 4, NOTHING, TokenKind.UNDEFINED),
+    TokenLayout("0000", 4, NOTHING),  # Padding.
+    TokenLayout("1000", 8, span(4, 7), extra_ticks=4),  # Time alone.
+    TokenLayout("010", 20, span(4, 6)),  # An instruction.
+    TokenLayout("011", 12, span(3, 5)),  # A vector instruction.
+    TokenLayout("1101", 12, span(4, 6)),  # An immediate instruction.
+    TokenLayout("111.", 8, span(4, 5)),  # A unit executes.
+    TokenLayout(". 0100", 24, span(5, 7)),  # Several waves are ready, or pass an immediate.
+    TokenLayout("0 0101", 20, span(5, 7)),  # Slot allocation.
+    TokenLayout("0 0110", 52, span(5, 7)),  # Shader data, long and short.
+    TokenLayout("1 0110", 28, span(5, 7)),
+    TokenLayout("001 0001", 64, NOTHING),  # A header.
+    TokenLayout("010 0001", 64, span(8, 10)),  # A new address.
+    TokenLayout("011 0001", 64, span(7, 8)),  # Utilization counters.
+    TokenLayout("101 0001", 24, span(7, 15)),  # Status.
+    TokenLayout("111 0001", 64, span(7, 9)),  # A dispatch begins.
+    TokenLayout("0110 0001", 24, span(8, 10)),  # Events, short and long.
+    TokenLayout("1110 0001", 32, span(8, 10)),
+    TokenLayout("0 1100", 32, span(5, 6), TokenKind.WAVE_START, _RDNA_WAVES.start.slot),
+    TokenLayout("1 1100", 48, span(5, 6), TokenKind.WAVE_START, _RDNA_WAVES.start.slot),
+    TokenLayout("1 0101", 20, span(5, 7), TokenKind.WAVE_END, _RDNA_WAVES.end.slot),
+    TokenLayout("0... .... .... 1001", 64, span(4, 6), TokenKind.REGISTER),
+    TokenLayout("1... .... .... 1001", 64, span(4, 6), TokenKind.DISPATCH_REGISTER),
 )
 
-GFX10 = Generation(
+GFX10 = TokenFormat(
     layouts=(
         *_RDNA,
-        Layout("1 .... .... .101 0001", 24, span(7, 15), Kind.LOST),
-        Layout("000 0001", 64, NOTHING),
-        Layout("01.. .... .000 0001", 64, span(16, 63), Kind.LEAP),
-        Layout("10.. .... .000 0001", 64, NOTHING, Kind.REALTIME),
+        TokenLayout("1 .... .... .101 0001", 24, span(7, 15), TokenKind.LOST),
+        TokenLayout("000 0001", 64, NOTHING),
+        TokenLayout("01.. .... .000 0001", 64, span(16, 63), TokenKind.LEAP),
+        TokenLayout("10.. .... .000 0001", 64, NOTHING, TokenKind.REALTIME),
     ),
     waves=_RDNA_WAVES,
     register=_WRITE,
@@ -255,15 +253,15 @@ GFX10 = Generation(
     realtime=span(16, 63),
 )
 
-GFX11 = Generation(
+GFX11 = TokenFormat(
     layouts=(
         *_RDNA,
-        Layout("011 0001", 48, span(7, 8)),
-        Layout("000 0001", 48, NOTHING),
-        Layout("00 .000 0001", 48, span(12, 47)),
-        Layout("0000 0000 0001", 48, span(12, 47), Kind.LEAP),
-        Layout("01 .000 0001", 48, span(12, 47), Kind.LOST),
-        Layout("10 .000 0001", 48, NOTHING, Kind.REALTIME),
+        TokenLayout("011 0001", 48, span(7, 8)),
+        TokenLayout("000 0001", 48, NOTHING),
+        TokenLayout("00 .000 0001", 48, span(12, 47)),
+        TokenLayout("0000 0000 0001", 48, span(12, 47), TokenKind.LEAP),
+        TokenLayout("01 .000 0001", 48, span(12, 47), TokenKind.LOST),
+        TokenLayout("10 .000 0001", 48, NOTHING, TokenKind.REALTIME),
     ),
     waves=_RDNA_WAVES,
     register=_WRITE,
@@ -271,24 +269,26 @@ GFX11 = Generation(
     realtime=span(12, 47),
 )
 
-GFX12 = Generation(
+GFX12 = TokenFormat(
     layouts=(
         *_RDNA,
-        Layout("010", 20, span(3, 5)),
-        Layout("0 0101", 24, span(5, 7)),
-        Layout("000 0110", 56, span(7, 9)),
-        Layout("100 0110", 32, span(7, 9)),
-        Layout("110 0110", 24, span(7, 9)),  # Active lanes of one wave, and of three.
-        Layout("01 0110", 48, span(6, 8)),
-        Layout("010 0001", 72, span(8, 10)),
-        Layout("011 0001", 48, span(7, 8)),
-        Layout("0 1100", 32, span(5, 6), Kind.WAVE_START, _GFX12_WAVES.start.slot),
-        Layout("1 1100", 40, span(5, 6), Kind.WAVE_START, _GFX12_WAVES.start.slot, extensible=True),
-        Layout("000 0001", 64, NOTHING),
-        Layout("0 0000 0001", 64, span(12, 63)),
-        Layout("0000 0000 0001", 64, span(12, 63), Kind.LEAP),
-        Layout("1 0000 0001", 64, span(12, 63), Kind.LOST),
-        Layout("0 1000 0001", 64, NOTHING, Kind.REALTIME),
+        TokenLayout("010", 20, span(3, 5)),
+        TokenLayout("0 0101", 24, span(5, 7)),
+        TokenLayout("000 0110", 56, span(7, 9)),
+        TokenLayout("100 0110", 32, span(7, 9)),
+        TokenLayout("110 0110", 24, span(7, 9)),  # Active lanes of one wave, and of three.
+        TokenLayout("01 0110", 48, span(6, 8)),
+        TokenLayout("010 0001", 72, span(8, 10)),
+        TokenLayout("011 0001", 48, span(7, 8)),
+        TokenLayout("0 1100", 32, span(5, 6), TokenKind.WAVE_START, _GFX12_WAVES.start.slot),
+        TokenLayout(
+            "1 1100", 40, span(5, 6), TokenKind.WAVE_START, _GFX12_WAVES.start.slot, extensible=True
+        ),
+        TokenLayout("000 0001", 64, NOTHING),
+        TokenLayout("0 0000 0001", 64, span(12, 63)),
+        TokenLayout("0000 0000 0001", 64, span(12, 63), TokenKind.LEAP),
+        TokenLayout("1 0000 0001", 64, span(12, 63), TokenKind.LOST),
+        TokenLayout("0 1000 0001", 64, NOTHING, TokenKind.REALTIME),
     ),
     waves=_GFX12_WAVES,
     register=_WRITE,

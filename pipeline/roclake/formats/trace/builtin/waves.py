@@ -1,6 +1,6 @@
-"""Runs the wave state machine, and hands on whole waves.
+"""Runs the wave state machine, and yields complete waves.
 
-Forty waves may all live as long as the trace does, so a long one waits on disk until it ends.
+Forty waves may all last the whole trace, so a long wave is spilled to a temporary file.
 """
 
 import tempfile
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from roclake.formats.trace.builtin import issue
 from roclake.formats.trace.builtin.scanner import Tokens
 from roclake.formats.trace.builtin.steps import STEP, TRACED_WAVE
-from roclake.formats.trace.decoder import Array, Limits
+from roclake.formats.trace.decoder import Array, DecodeLimits
 
 HELD_STEPS = 16 * 1024
 """Steps of one wave in memory."""
@@ -26,11 +26,11 @@ Batch = tuple[Array, Array]
 
 
 class TracedWaves:
-    def __init__(self, cu: int, origin: str, limits: Limits) -> None:
+    def __init__(self, cu: int, origin: str, limits: DecodeLimits) -> None:
         self._origin, self._limits = origin, limits
         self._spills: dict[int, IO[bytes]] = {}
         slots, capacity = issue.SIMDS * issue.SLOTS, BATCH_STEPS + HELD_STEPS
-        self._unit = issue.Unit(
+        self._unit = issue.ComputeUnit(
             cu=cu,
             slots=np.zeros(slots, issue.SLOT),
             steps=np.empty((slots, HELD_STEPS), STEP),
@@ -58,7 +58,7 @@ class TracedWaves:
             yield from self._make_room()
 
     def finish(self) -> Iterator[Batch]:
-        """The remaining waves, with those that the trace ended before. There is always a batch."""
+        """The remaining waves, including unfinished ones. Yields at least one batch."""
         for number in np.flatnonzero(self._unit.slots["held"]).tolist():
             issue.close(self._unit, number, issue.NEVER)
             yield from self._make_room()

@@ -15,7 +15,7 @@ from roclake.formats.trace.decoded.code_json import CodeListing, read_code_json
 from roclake.formats.trace.decoded.json_files import load, malformed
 from roclake.formats.trace.decoded.snapshots import read_snapshots
 from roclake.formats.trace.decoded.wave_files import WaveFile, read_waves
-from roclake.formats.trace.decoder import Record, Waves
+from roclake.formats.trace.decoder import Record, WaveBatch
 from roclake.formats.trace.rows import TraceRows
 
 _COUNTER_FILE = re.compile(r"se([0-9]{1,4})_perfcounter\.json")
@@ -76,7 +76,7 @@ class _Folder:
         yield from rows.finish()
 
     def _records(self) -> Iterator[tuple[int, Record]]:
-        yield 0, Waves.none()
+        yield 0, WaveBatch.none()
         for engine, files in self._wave_files().items():
             for waves in read_waves(files, self._listing, self._caps):
                 yield engine, waves

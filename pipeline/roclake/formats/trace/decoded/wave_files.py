@@ -16,7 +16,7 @@ from roclake.formats.trace.decoded.json_files import (
     parse_rows,
     rows_under,
 )
-from roclake.formats.trace.decoder import Waves
+from roclake.formats.trace.decoder import WaveBatch
 from roclake.formats.trace.rows import UNKNOWN_CU
 from roclake.settings.caps import Caps
 
@@ -44,7 +44,7 @@ class _Wave:
     states: IntegerRows
 
 
-def read_waves(files: Iterable[WaveFile], listing: CodeListing, caps: Caps) -> Iterator[Waves]:
+def read_waves(files: Iterable[WaveFile], listing: CodeListing, caps: Caps) -> Iterator[WaveBatch]:
     """The waves of one shader engine."""
     pending: list[_Wave] = []
     rows = 0
@@ -75,11 +75,11 @@ def _read_wave(listed: WaveFile, caps: Caps) -> _Wave:
     return _Wave(header, instructions, states)
 
 
-def _batch(waves: list[_Wave], listing: CodeListing) -> Waves:
+def _batch(waves: list[_Wave], listing: CodeListing) -> WaveBatch:
     tokens = parse_rows([wave.instructions for wave in waves], _TOKEN)
     instructions = copy_fields(tokens, decoder.INSTRUCTION)
     instructions["code_object_id"], instructions["address"] = listing.places_of(tokens["line"])
-    return Waves(
+    return WaveBatch(
         np.array([wave.header for wave in waves], decoder.WAVE),
         instructions,
         parse_rows([wave.states for wave in waves], decoder.STATE),

@@ -8,7 +8,7 @@ import numpy as np
 
 from roclake.formats.kernel_names import canonical_name
 from roclake.formats.reader import LocalFile
-from roclake.formats.trace.decoder import Code, Limits
+from roclake.formats.trace.decoder import Code, DecodeLimits
 from roclake.formats.trace.disassembly.objdump import (
     PROGRAM,
     Extent,
@@ -23,7 +23,7 @@ _NEWER = f"If it is sound, set traces.objdump to ROCm's {PROGRAM}, or one that k
 class CodeObjects:
     """Disassembles one function at a time: a library's code object can hold millions of lines."""
 
-    def __init__(self, files: Mapping[int, LocalFile], objdump: str, limits: Limits) -> None:
+    def __init__(self, files: Mapping[int, LocalFile], objdump: str, limits: DecodeLimits) -> None:
         self._files, self._objdump, self._caps = files, Objdump(objdump, limits), limits.caps
         self._stretches: dict[int, list[Extent]] = {}
         self._code: dict[tuple[int, Extent], Code | None] = {}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from roclake.formats.reader import LocalFile
-from roclake.formats.trace.decoder import Limits
+from roclake.formats.trace.decoder import DecodeLimits
 from roclake.settings import Settings
 from roclake.support.errors import CaptureRefused
 
@@ -71,7 +71,7 @@ def _system_names() -> list[str]:
 
 
 class Objdump:
-    def __init__(self, program: str, limits: Limits) -> None:
+    def __init__(self, program: str, limits: DecodeLimits) -> None:
         self._program, self._limits = program, limits
         self._log_bytes = 0
 

@@ -7,7 +7,13 @@ from contextlib import ExitStack
 
 from roclake.formats.reader import Capture, LocalFile, Rows, Source
 from roclake.formats.trace import decoding, names
-from roclake.formats.trace.decoder import HEADER_BYTES, Disassembly, Limits, RawTrace, gfxip_of
+from roclake.formats.trace.decoder import (
+    HEADER_BYTES,
+    DecodeLimits,
+    Disassembly,
+    RawTrace,
+    gfxip_of,
+)
 from roclake.formats.trace.disassembly.code_objects import CodeObjects
 from roclake.formats.trace.disassembly.listings import ListedCode, read_listing
 from roclake.formats.trace.raw import manifest
@@ -119,7 +125,7 @@ def _is_listing(file: LocalFile) -> bool:
 
 
 def _code_objects(
-    source: Source, inputs: Inputs[LocalFile], capture: Capture, limits: Limits
+    source: Source, inputs: Inputs[LocalFile], capture: Capture, limits: DecodeLimits
 ) -> CodeObjects | None:
     files = {number: file for number, file in inputs.code_objects.items() if not _is_listing(file)}
     return decoding.open_code_objects(files, capture, source.settings, limits)
