@@ -81,15 +81,15 @@ def test_a_refresh_that_fails_at_any_write_leaves_a_whole_site(
     refresh()
     add(inbox, "train", 1)
     roclake.ingest(inbox)
-    write_whole, budget = folder.write_whole, []
+    write_atomically, budget = folder.write_atomically, []
 
     def fill_up(path, data):
         if not budget:
             raise OSError(28, "No space left on device")
         budget.pop()
-        write_whole(path, data)
+        write_atomically(path, data)
 
-    monkeypatch.setattr(folder, "write_whole", fill_up)
+    monkeypatch.setattr(folder, "write_atomically", fill_up)
     for allowed in range(30):
         budget[:] = range(allowed)
         result = roclake("dashboard", "--out", site)

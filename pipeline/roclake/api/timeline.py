@@ -9,13 +9,13 @@ import duckdb
 
 from roclake.api.catalog import connect, find_unarchived
 from roclake.api.outputs import OwnPage, must_replace, path_of
-from roclake.archive.staging import staged
 from roclake.lake.query import explain
 from roclake.report.timeline.document import document, notes_on
 from roclake.report.timeline.marks import read_scene
 from roclake.report.timeline.options import Budget, TimelineOptions
 from roclake.report.timeline.paging import cut
 from roclake.settings import Settings
+from roclake.support.atomic_files import staged
 
 __all__ = ["Timeline", "TimelineOptions", "inline_timeline", "write_timeline"]
 

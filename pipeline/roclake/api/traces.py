@@ -8,7 +8,6 @@ from roclake.analysis.traces import comparison, hotspots
 from roclake.analysis.traces.hotspots import Measure
 from roclake.api.catalog import connect, find_capture
 from roclake.api.outputs import must_replace, path_of
-from roclake.archive.staging import staged
 from roclake.formats.listing import Entry
 from roclake.formats.reader import Group
 from roclake.formats.trace import names
@@ -16,6 +15,7 @@ from roclake.formats.trace.raw import manifest
 from roclake.formats.trace.raw.grouping import by_name
 from roclake.ingest.discover.walk import Walker
 from roclake.settings import Settings
+from roclake.support.atomic_files import staged
 from roclake.support.errors import UsageError
 
 _MOST_CHOICES = 8

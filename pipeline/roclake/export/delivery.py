@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from roclake.archive.bag.writing import upload
-from roclake.archive.staging import staged
 from roclake.archive.streams import chunks_of
 from roclake.settings import Settings
 from roclake.storage.locations import filesystem, is_local
+from roclake.support.atomic_files import move_into_place, staged
 from roclake.support.errors import UsageError
 
 
@@ -41,7 +41,7 @@ def delivered(
         for target, path in targets.items():
             if is_local(target):
                 os.makedirs(os.path.dirname(target), exist_ok=True)
-                path.replace(target)
+                move_into_place(path, Path(target), replace=force)
                 continue
             with path.open("rb") as source, upload(fs, target, path.stat().st_size) as stream:
                 for chunk in chunks_of(source):

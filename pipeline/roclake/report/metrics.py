@@ -9,9 +9,9 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from roclake.report.files import write_whole
 from roclake.report.freshness import Freshness
 from roclake.report.rows import Catalog, Row, rows
+from roclake.support.atomic_files import write_atomically
 from roclake.support.kernel_display import short_name
 
 MOST_REGRESSIONS = 200
@@ -60,7 +60,7 @@ def write_metrics(
 ) -> None:
     families = (*_health(catalog, now), *_arrivals(workloads), *_speed(catalog))
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, generate_latest(_Snapshot(families)))
+    write_atomically(path, generate_latest(_Snapshot(families)))
 
 
 def _health(catalog: Catalog, now: datetime) -> Iterator[GaugeMetricFamily]:

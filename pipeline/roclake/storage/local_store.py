@@ -12,10 +12,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from roclake.storage.store import MARKER, Stat, Store, temporary_name
+from roclake.storage.store import MARKER, Stat, Store
+from roclake.support.atomic_files import (
+    OWNER_AND_GROUP,
+    atomic_file,
+    fsync,
+    temporary_beside,
+    temporary_name,
+)
 from roclake.support.errors import LakeError
 
-_OWNER_AND_GROUP = 0o660  # raw copies can hold secrets
 _UNSUPPORTED = (errno.EPERM, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOLCK)
 
 
@@ -73,36 +79,32 @@ class LocalStore(Store):
         for key, file in files.items():
             target = self.url(key)
             unsynced += [target, *self._make_folder_for(key)]
-            mode = _OWNER_AND_GROUP if key.startswith("raw/") else 0o666
+            mode = OWNER_AND_GROUP if key.startswith("raw/") else 0o666
             os.close(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
             shutil.copyfile(file, target)
         # Syncing after all the copies lets one journal commit cover them.
         for path in dict.fromkeys(unsynced):
-            _sync(path)
+            fsync(path)
 
     def create(self, key: str, data: bytes) -> None:
-        with self._aside(key) as temporary:
+        with self._in_synced_folder(key) as path, atomic_file(path, replace=False) as temporary:
             temporary.write_bytes(data)
-            _sync(temporary)
-            os.link(temporary, self.url(key))
 
     def replace(self, key: str, data: bytes) -> None:
-        with self._aside(key) as temporary:
+        with self._in_synced_folder(key) as path, atomic_file(path) as temporary:
             temporary.write_bytes(data)
-            _sync(temporary)
-            os.replace(temporary, self.url(key))
 
     def swap(self, key: str, file: Path, expected_version: str | None) -> bool:
-        with self._aside(key) as temporary:
+        with self._in_synced_folder(key) as path, temporary_beside(path) as temporary:
             shutil.copyfile(file, temporary)
-            _sync(temporary)
+            fsync(temporary)
             with self._locked():
                 current = self.stat(key)
                 if (current and current.version) != expected_version:
                     return False
                 # DuckDB would replay the old file's log over the new one.
                 self.delete(f"{key}.wal")
-                os.replace(temporary, self.url(key))
+                os.replace(temporary, path)
         return True
 
     def delete(self, key: str) -> None:
@@ -110,16 +112,12 @@ class LocalStore(Store):
             os.unlink(self.url(key))
 
     @contextmanager
-    def _aside(self, key: str) -> Iterator[Path]:
-        """A temporary name beside the key. The folder is made durable once the block succeeds."""
+    def _in_synced_folder(self, key: str) -> Iterator[Path]:
+        """Yield the key's path. Create its folders first, and fsync them afterwards."""
         changed = self._make_folder_for(key)
-        temporary = Path(self.url(key)).with_name(temporary_name())
-        try:
-            yield temporary
-        finally:
-            temporary.unlink(missing_ok=True)
+        yield Path(self.url(key))
         for path in changed:
-            _sync(path)
+            fsync(path)
 
     def _make_folder_for(self, key: str) -> list[str]:
         # Where the lake is not mounted, new folders would take commits that nobody ever sees.
@@ -142,14 +140,6 @@ def _make_folder(folder: str) -> list[str]:
     with suppress(FileExistsError):
         os.mkdir(folder)
     return [folder, *changed]
-
-
-def _sync(path: str | Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _raise_unless_missing(error: OSError) -> None:

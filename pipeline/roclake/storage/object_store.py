@@ -8,7 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from roclake.storage.store import Stat, Store, temporary_name
+from roclake.storage.store import Stat, Store
+from roclake.support.atomic_files import temporary_name
 from roclake.support.errors import LakeError
 
 _UPLOADS_AT_ONCE = 4

@@ -1,6 +1,5 @@
 """The few storage operations that a lake needs. Keys are paths relative to its root."""
 
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,11 +7,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 MARKER = "lake.json"
-
-
-def temporary_name() -> str:
-    """Listings of names skip it, and `vacuum` clears one that was left behind."""
-    return f".{uuid.uuid4().hex}.tmp"
 
 
 @dataclass(frozen=True)

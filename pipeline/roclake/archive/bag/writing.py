@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from roclake.archive.bag.tags import DECLARATION, Member
-from roclake.archive.staging import create_file, is_taken, staged
 from roclake.settings import Settings
 from roclake.storage.locations import filesystem, is_local
+from roclake.support.atomic_files import create_file, is_taken, staged
 from roclake.support.errors import UsageError
 
 # These show an upload only once it is committed. Other stores need a rename.

@@ -14,6 +14,7 @@ from roclake.export.rocpd.schema import Schema
 from roclake.export.rocpd.v3 import Version3
 from roclake.export.rocpd.v4 import Version4
 from roclake.schema.facts import Facts
+from roclake.support.atomic_files import atomic_file
 from roclake.support.errors import RoclakeError, UsageError
 
 VERSIONS: dict[int, type[Output]] = {3: Version3, 4: Version4}
@@ -34,20 +35,14 @@ def write_rocpd(path: Path, version: int, facts: Facts, batches: Batches) -> lis
         raise RoclakeError(f"rocpd{version}", cause, "Use --format raw, viewer, perfetto or csv")
     guid = facts.guid or str(uuid.uuid5(uuid.NAMESPACE_OID, facts.model_dump_json() + rows.sample))
     schema = Schema(version, guid, rows.additions)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with closing(sqlite3.connect(partial)) as connection:
+        with atomic_file(path) as temporary, closing(sqlite3.connect(temporary)) as connection:
             output = VERSIONS[version](connection, schema, rows.last_event_id)
             context = Context(output, facts, rows)
             events.write(context, rows)
             counters.write(context, rows)
             output.finish()
-        with partial.open("rb") as written:
-            os.fsync(written.fileno())
-        partial.replace(path)
     except sqlite3.OperationalError as error:
         remedy = "Check that its folder exists, is writable and has room"
         raise RoclakeError(str(path), f"it could not be written ({error})", remedy) from None
-    finally:
-        partial.unlink(missing_ok=True)
     return [*rows.left_out, *output.notes]

@@ -16,11 +16,11 @@ from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from roclake.report.files import TEMPORARY_PREFIX, write_whole
+from roclake.support.atomic_files import TEMPORARY_NAME, write_atomically
 
 DATA = "roclake-data"
 MARK = b'<meta name="generator" content="roclake dashboard">'
-_OWN_NAME = re.compile(rf"[0-9a-f]{{12,}}\.(js|css)|{re.escape(TEMPORARY_PREFIX)}[0-9a-f]{{32}}")
+_OWN_NAME = re.compile(rf"[0-9a-f]{{12,}}\.(js|css)|{TEMPORARY_NAME}|\.roclake-[0-9a-f]{{32}}")
 
 
 class Generation(BaseModel):
@@ -56,7 +56,7 @@ class SiteFolder:
         """Returns its path from the entry page."""
         name = hashlib.sha256(content).hexdigest()[:20] + ending
         if name not in self._present or (self._data / name).stat().st_size != len(content):
-            write_whole(self._data / name, content)
+            write_atomically(self._data / name, content)
         self._next.files.add(name)
         return f"{DATA}/{name}"
 
@@ -85,11 +85,11 @@ class SiteFolder:
         ]
 
     def add_capture(self, capture_id: str, content: bytes) -> None:
-        write_whole(self._captures / f"{capture_id}.js", content)
+        write_atomically(self._captures / f"{capture_id}.js", content)
 
     def publish(self, page: bytes) -> Path:
-        write_whole(self._entry, page)
-        write_whole(self._state, self._next.model_dump_json().encode())
+        write_atomically(self._entry, page)
+        write_atomically(self._state, self._next.model_dump_json().encode())
         _sweep(self._data, self._present, self._next.files | self._last.files)
         _sweep(self._captures, self._present_captures, {f"{id}.js" for id in self._next.captures})
         return self._entry

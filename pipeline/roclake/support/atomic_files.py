@@ -1,4 +1,8 @@
-"""Builds a local file or folder out of sight, so that it appears whole or not at all."""
+"""Atomic writes of local files and folders: a reader sees the old content or the new, never a part.
+
+`atomic_file` writes one file through a temporary file and an atomic rename. `staged` is for a
+user's output: it also takes a folder, creates the parents and cleans up after killed writers.
+"""
 
 import fcntl
 import os
@@ -11,12 +15,51 @@ from pathlib import Path
 from roclake.support.errors import RoclakeError
 
 OWNER_AND_GROUP = 0o660  # raw copies can hold secrets
+TEMPORARY_NAME = r"\.[0-9a-f]{32}\.tmp"
+"""A regular expression for the results of `temporary_name`."""
 _PATTERN = ".roclake-{}.partial"
+
+
+def temporary_name() -> str:
+    """A unique hidden file name. In a lake, listings skip it and `vacuum` deletes leftovers."""
+    return f".{uuid.uuid4().hex}.tmp"
+
+
+@contextmanager
+def temporary_beside(target: Path) -> Iterator[Path]:
+    """An unused path in the folder of `target`, deleted at the end of the block."""
+    temporary = target.with_name(temporary_name())
+    try:
+        yield temporary
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_file(target: Path, *, replace: bool = True) -> Iterator[Path]:
+    """Yield a temporary path, then fsync the file written there and rename it to `target`.
+
+    Without `replace`, an existing target raises FileExistsError. The folder is not synced.
+    """
+    with temporary_beside(target) as temporary:
+        yield temporary
+        fsync(temporary)
+        if replace:
+            os.replace(temporary, target)
+        else:
+            os.link(temporary, target)
+
+
+def write_atomically(target: Path, data: bytes) -> None:
+    """Replace a file that can be generated again, and so needs no fsync."""
+    with temporary_beside(target) as temporary:
+        temporary.write_bytes(data)
+        os.replace(temporary, target)
 
 
 @contextmanager
 def staged(target: Path, *, replace: bool = False) -> Iterator[Path]:
-    """A free path beside `target`. What the block makes there is synced and then moved in."""
+    """Yield a temporary path, then fsync the file or folder made there and move it to `target`."""
     new_folders = [folder for folder in target.parents if not folder.exists()]
     target.parent.mkdir(parents=True, exist_ok=True)
     _clear_abandoned(target.parent)
@@ -27,18 +70,18 @@ def staged(target: Path, *, replace: bool = False) -> Iterator[Path]:
             with suppress(OSError):  # not every filesystem has locks
                 fcntl.flock(lock, fcntl.LOCK_EX)
             yield folder / "new"
-            _sync_tree(folder / "new")
-            # Where locks are not shared between hosts, another writer may have cleared the folder.
+            _fsync_tree(folder / "new")
+            # If locks are not shared between hosts, another writer may have deleted the folder.
             (folder / "lock").stat()
-            _move_in(folder / "new", target, replace)
+            move_into_place(folder / "new", target, replace)
         for path in (target, *new_folders):
-            _sync(path.parent)
+            fsync(path.parent)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def is_taken(target: Path) -> bool:
-    """An empty folder is free to be filled."""
+    """Whether anything but an empty folder is at `target`."""
     return any(target.iterdir()) if target.is_dir() else os.path.lexists(target)
 
 
@@ -48,7 +91,8 @@ def create_file(path: Path, *, private: bool) -> int:
     return os.open(path, flags, OWNER_AND_GROUP if private else 0o666)
 
 
-def _move_in(new: Path, target: Path, replace: bool) -> None:
+def move_into_place(new: Path, target: Path, replace: bool) -> None:
+    """Rename atomically. Without `replace`, an existing file is an error."""
     try:
         if new.is_dir() or replace:
             os.replace(new, target)
@@ -68,7 +112,7 @@ def _move_in(new: Path, target: Path, replace: bool) -> None:
 
 
 def _clear_abandoned(parent: Path) -> None:
-    """Delete what killed writers left. A living one holds its lock."""
+    """Delete the staging folders of killed writers. A running writer holds its lock."""
     for folder in parent.glob(_PATTERN.format("*")):
         with suppress(OSError), (folder / "lock").open("r+b") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -76,14 +120,14 @@ def _clear_abandoned(parent: Path) -> None:
                 shutil.rmtree(folder.rename(parent / _PATTERN.format(uuid.uuid4().hex[:16])))
 
 
-def _sync_tree(top: Path) -> None:
+def _fsync_tree(top: Path) -> None:
     for parent, folders, files in os.walk(top):
         for name in (*files, *folders):
-            _sync(Path(parent, name))
-    _sync(top)
+            fsync(Path(parent, name))
+    fsync(top)
 
 
-def _sync(path: Path) -> None:
+def fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
