@@ -10,7 +10,7 @@ __all__ = roclake.__all__
 
 _RENAMED = {
     "pipeline": "roclake",
-    "pipeline.analysis.events": "roclake.analysis.rollups.capture_tables",
+    "pipeline.analysis.events": "roclake.analysis.rollups.rollup",
     "pipeline.analysis.registry": "roclake.analysis.rollups.registry",
     "pipeline.analysis.rollup": "roclake.analysis.rollups.rollup",
     "pipeline.analysis.traces.listing": "roclake.analysis.traces.instructions",
@@ -81,7 +81,7 @@ _RENAMED = {
     "pipeline.ingest.publish": "roclake.publish.catalog",
     "pipeline.ingest.reading": "roclake.ingest.load.reading",
     "pipeline.ingest.remote": "roclake.cluster.remote",
-    "pipeline.ingest.rollups": "roclake.analysis.rollups.compute",
+    "pipeline.ingest.rollups": "roclake.analysis.rollups.registry",
     "pipeline.ingest.secrets": "roclake.ingest.load.secrets",
     "pipeline.ingest.seen": "roclake.ingest.discover.source_cache",
     "pipeline.ingest.slurm": "roclake.cluster.slurm",

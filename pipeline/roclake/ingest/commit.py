@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from roclake.analysis.rollups.compute import compute_rollups
+from roclake.analysis.rollups.registry import compute_rollups
 from roclake.formats.reader import Reader
 from roclake.ingest.load.event_tables import Spooled
 from roclake.ingest.merge import overlap

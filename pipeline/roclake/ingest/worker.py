@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from roclake.analysis.rollups.compute import compute_rollups
+from roclake.analysis.rollups.registry import compute_rollups
 from roclake.formats.registry import readers
 from roclake.ingest.commit import Arrival, commit_capture
 from roclake.ingest.discover.jobs import Unit

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from roclake.analysis import counters
-from roclake.analysis.rollups.compute import applies, compute_rollups, stamp_of
-from roclake.analysis.rollups.registry import ROLLUPS
+from roclake.analysis.rollups.registry import ROLLUPS, applies, compute_rollups, stamp_of
 from roclake.analysis.rollups.rollup import Rollup
 from roclake.ingest.load.flags import (
     LEFTOVER_WARNING,

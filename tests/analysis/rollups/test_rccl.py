@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.rccl import describe_collectives
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.formats.rocpd.reader import RocpdReader
 from roclake.ingest.load.event_tables import spool
 from tests.support.reading import SETTINGS, read_folder
@@ -33,7 +33,7 @@ def describe(tmp_path_factory):
         [read] = read_folder(folder / "in", [RocpdReader()])
         read.capture.rows = [(view, rows) for view, own in read.batches.items() for rows in own]
         spooled = spool(read.capture, "test", SETTINGS, folder)
-        events = Events(spooled.files, spooled.facts, SETTINGS, folder)
+        events = CaptureTables(spooled.files, spooled.facts, SETTINGS, folder)
         launched = np.array([-1 if time is None else ORIGIN_NS + time for time in launches])
         table = describe_collectives(events, np.where(launched < 0, -1, tid), launched)
         events.close()

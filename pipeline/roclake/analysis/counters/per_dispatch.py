@@ -8,7 +8,7 @@ import pyarrow as pa
 from roclake.analysis.counters.grids import Grids, as_rows, labels_of
 from roclake.analysis.counters.recorded import PER_DISPATCH, Query, spelling
 from roclake.analysis.counters.tensors import Tensor, evaluate, require_names
-from roclake.analysis.rollups.capture_tables import Events
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.settings.formulas.limits import CounterLimits
 from roclake.settings.formulas.syntax import Definition
 from roclake.support.errors import AnalysisRefused, RoclakeError
@@ -48,7 +48,7 @@ WHERE isfinite(value) GROUP BY ALL ORDER BY kernel_name, derived, counter_name
 """
 
 
-def derived_counters(events: Events) -> pa.Table | tuple[()]:
+def derived_counters(events: CaptureTables) -> pa.Table | tuple[()]:
     """Captures collect different counters, so a definition that lacks one is passed over."""
     settings = events.settings.counters
     if not settings.parsed:
@@ -65,7 +65,7 @@ def derived_counters(events: Events) -> pa.Table | tuple[()]:
     return pa.concat_tables(results.values()) if results else ()
 
 
-def kernel_counters(events: Events) -> pa.Table:
+def kernel_counters(events: CaptureTables) -> pa.Table:
     return events.sql(_BY_KERNEL)
 
 

@@ -7,8 +7,8 @@ from enum import IntEnum
 import numpy as np
 
 from roclake.analysis.groups import Array, Flags, Ints
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.columns import MISSING, narrow, read_ints, read_names, read_valid
+from roclake.analysis.rollups.rollup import CaptureTables
 
 
 class CallKind(IntEnum):
@@ -47,7 +47,7 @@ class Calls:
     of_memset: Array
 
 
-def read_calls(events: Events) -> Calls:
+def read_calls(events: CaptureTables) -> Calls:
     """One column is in memory at a time, since an API trace is the largest table."""
 
     def column(name: str) -> Ints:
@@ -81,7 +81,7 @@ def read_calls(events: Events) -> Calls:
     return calls
 
 
-def correlation_ids(events: Events, view: str) -> Ints:
+def correlation_ids(events: CaptureTables, view: str) -> Ints:
     return read_ints(events, view, "correlation_id")
 
 

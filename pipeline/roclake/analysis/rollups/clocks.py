@@ -3,15 +3,15 @@
 import numpy as np
 
 from roclake.analysis.rollups.calls import CallKind, read_calls
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.columns import MISSING
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.analysis.rollups.work import read_kernels
 
 TOLERANCE_NS = 20_000
 """Profilers translate GPU times to the CPU's clock to within some microseconds."""
 
 
-def clock_offset_ns(events: Events) -> int:
+def clock_offset_ns(events: CaptureTables) -> int:
     """The least error in the GPU's times that the capture proves; negative if they are early.
 
     A kernel cannot start before its launch call does, nor end after a device-wide synchronization

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.analysis.groups import Array, factorize
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.columns import MISSING, build, null_where
 from roclake.analysis.rollups.ranges import read_launches
 from roclake.analysis.rollups.rccl import describe_collectives
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.analysis.rollups.work import KernelClass, Kernels, read_kernels
 from roclake.schema.dtypes import element_bytes
 from roclake.schema.tables.collectives import COLLECTIVE_CALLS
@@ -45,7 +45,7 @@ _NAMES = {
 }
 
 
-def collective_calls(events: Events) -> pa.Table:
+def collective_calls(events: CaptureTables) -> pa.Table:
     kernels = events.shared(read_kernels)
     rows = _communication_rows(kernels)
     if not len(rows):
@@ -78,7 +78,7 @@ def collective_calls(events: Events) -> pa.Table:
     )
 
 
-def collectives(events: Events) -> pa.Table:
+def collectives(events: CaptureTables) -> pa.Table:
     kernels = events.shared(read_kernels)
     rows = _communication_rows(kernels)
     if not len(rows):
@@ -109,7 +109,7 @@ def _communication_rows(kernels: Kernels) -> Array:
     return np.flatnonzero(communicates[kernels.name.codes])
 
 
-def _recorded_facts(events: Events, kernels: Kernels, rows: Array) -> dict[str, pa.Array]:
+def _recorded_facts(events: CaptureTables, kernels: Kernels, rows: Array) -> dict[str, pa.Array]:
     """From the kernels themselves in a PyTorch trace, and else from RCCL's API trace."""
     wanted = np.arange(len(kernels.name_of_row))[kernels.rows][rows]
     facts = {

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from roclake.analysis.groups import Array, Flags, Ints
-from roclake.analysis.rollups.capture_tables import Events
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.schema.tables.table import NAME, Table
 
 MISSING = -1
@@ -27,7 +27,7 @@ class Names:
         return Names(self.codes[rows], self.texts)
 
 
-def read_ints(events: Events, view: str, column: str) -> Ints:
+def read_ints(events: CaptureTables, view: str, column: str) -> Ints:
     """Batch by batch, so that no Arrow copy of the whole column is ever held."""
     values, filled = np.empty(events.counts.get(view, 0), np.int64), 0
     for batch in events.batches(view, [column]):
@@ -36,12 +36,12 @@ def read_ints(events: Events, view: str, column: str) -> Ints:
     return values
 
 
-def read_valid(events: Events, view: str, column: str = "valid_time") -> Flags:
+def read_valid(events: CaptureTables, view: str, column: str = "valid_time") -> Flags:
     parts = (batch[0].fill_null(False) for batch in events.batches(view, [column]))
     return np.concatenate([np.empty(0, bool), *(p.to_numpy(zero_copy_only=False) for p in parts)])
 
 
-def read_names(events: Events, view: str, column: str) -> Names:
+def read_names(events: CaptureTables, view: str, column: str) -> Names:
     return names(batch[0] for batch in events.batches(view, [column]))
 
 

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from roclake.analysis.groups import Flags
 from roclake.analysis.rollups.calls import CallKind, Calls, correlation_ids, find_ids, read_calls
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.columns import MISSING, build, read_ints, read_valid
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.schema.tables.rollups import COVERAGE
 from roclake.support.display import plural
 
@@ -37,7 +37,7 @@ class Findings:
         return "unproven", "; ".join(self.doubts) or "no API trace or stats file to check against"
 
 
-def coverage(events: Events) -> pa.Table:
+def coverage(events: CaptureTables) -> pa.Table:
     findings = Findings(events.counts.get("dispatches", 0))
     if events.has("api_calls"):
         _check_launches(events, findings)
@@ -54,7 +54,7 @@ def coverage(events: Events) -> pa.Table:
     return build(COVERAGE, {name: [value] for name, value in row.items()})
 
 
-def _check_launches(events: Events, findings: Findings) -> None:
+def _check_launches(events: CaptureTables, findings: Findings) -> None:
     calls = events.shared(read_calls)
     runs_now = ~_recorded_into_graph(calls)
     plain = (calls.kind == CallKind.LAUNCH) & runs_now
@@ -88,7 +88,7 @@ def _check_launches(events: Events, findings: Findings) -> None:
         findings.agreements.append(f"{agreement}, though {untraced}" if unlinked else agreement)
 
 
-def _lacks_ids(events: Events, calls: Calls) -> bool:
+def _lacks_ids(events: CaptureTables, calls: Calls) -> bool:
     if (calls.of_dispatch != MISSING).any():
         return False
     return bool(correlation_ids(events, "dispatches").max() <= 0)
@@ -106,7 +106,7 @@ def _recorded_into_graph(calls: Calls) -> Flags:
     return capturing
 
 
-def _check_graph_counts(events: Events, findings: Findings) -> None:
+def _check_graph_counts(events: CaptureTables, findings: Findings) -> None:
     ids = correlation_ids(events, "graph_launches")
     promised = read_ints(events, "graph_launches", "dispatch_count")
     launch = find_ids(correlation_ids(events, "dispatches"), ids)
@@ -116,7 +116,7 @@ def _check_graph_counts(events: Events, findings: Findings) -> None:
         findings.gaps.append(f"{missing:,} kernels that graph launches ran are not listed")
 
 
-def _check_stats(events: Events, findings: Findings) -> None:
+def _check_stats(events: CaptureTables, findings: Findings) -> None:
     lines = events.columns("profiler_stats", ["kind", "name", "calls"]).to_pylist()
     lines = [line for line in lines if line["kind"] == "dispatches"]
     if not lines:
@@ -134,7 +134,7 @@ def _check_stats(events: Events, findings: Findings) -> None:
         findings.agreements.append(f"the stats file counts the same {expected:,} kernels")
 
 
-def _counters_failed(events: Events) -> bool:
+def _counters_failed(events: CaptureTables) -> bool:
     """Many counters are rightly zero, so one that a running kernel must move has to be as well."""
     failed = False
     for batch in events.batches("counters", ["counter_name", "value"]):

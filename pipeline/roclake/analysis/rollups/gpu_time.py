@@ -9,10 +9,10 @@ import pyarrow as pa
 from roclake.analysis.gpu_models import model_name
 from roclake.analysis.groups import Array, Ints, factorize, max_by, min_by, sum_by
 from roclake.analysis.rollups.calls import read_calls
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.clocks import clock_offset_ns
 from roclake.analysis.rollups.columns import MISSING, Names, build, read_ints
 from roclake.analysis.rollups.intervals import holes, union
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.analysis.rollups.work import (
     KernelClass,
     Kernels,
@@ -46,7 +46,7 @@ class Breakdown:
     gaps: dict[str, Array]
 
 
-def gpu_time(events: Events) -> pa.Table:
+def gpu_time(events: CaptureTables) -> pa.Table:
     rows = [breakdown.gpu for breakdown in events.shared(_breakdowns)]
     if offset_ns := events.shared(clock_offset_ns):
         events.warnings.append(
@@ -58,7 +58,7 @@ def gpu_time(events: Events) -> pa.Table:
     return build(GPU_TIME, {name: [row.get(name) for row in rows] for name in names})
 
 
-def idle_gaps(events: Events) -> pa.Table:
+def idle_gaps(events: CaptureTables) -> pa.Table:
     parts = [breakdown.gaps for breakdown in events.shared(_breakdowns) if breakdown.gaps]
     if not parts:
         return build(IDLE_GAPS, {})
@@ -70,7 +70,7 @@ def idle_gaps(events: Events) -> pa.Table:
     return build(IDLE_GAPS, gaps)
 
 
-def _breakdowns(events: Events) -> list[Breakdown]:
+def _breakdowns(events: CaptureTables) -> list[Breakdown]:
     kernels = events.shared(read_kernels)
     agents = sorted({*factorize(kernels.agent)[1].tolist(), *kernels.left_out.agent.tolist()})
     devices = _devices(events)
@@ -91,7 +91,7 @@ def _breakdowns(events: Events) -> list[Breakdown]:
     return breakdowns
 
 
-def _devices(events: Events) -> dict[int, dict[str, Any]]:
+def _devices(events: CaptureTables) -> dict[int, dict[str, Any]]:
     if not events.has("agents"):
         return {}
     described = ["product", "arch", "vendor", "cu_count", "memory_bytes"]
@@ -118,7 +118,7 @@ def _kernel_time(kernels: Kernels, mine: Array | slice, agent: int) -> dict[str,
     return row
 
 
-def _leftovers(events: Events, agent: int) -> dict[str, int]:
+def _leftovers(events: CaptureTables, agent: int) -> dict[str, int]:
     rows = events.shared(read_kernels).leftovers
     if len(rows):
         rows = rows[read_ints(events, "dispatches", "agent")[rows] == agent]
@@ -128,7 +128,7 @@ def _leftovers(events: Events, agent: int) -> dict[str, int]:
     return {"leftover_calls": len(rows), "leftover_ns": int(total_ns)}
 
 
-def _activity(events: Events, mine: Array | slice, agent: int, only_gpu: bool) -> Activity:
+def _activity(events: CaptureTables, mine: Array | slice, agent: int, only_gpu: bool) -> Activity:
     kernels = events.shared(read_kernels)
     calls = events.shared(read_calls) if events.has("api_calls") else None
     name, start, end = kernels.name.codes[mine], kernels.start[mine], kernels.end[mine]
@@ -177,7 +177,7 @@ def _split(activity: Activity, classes: Array) -> dict[str, Any]:
     }
 
 
-def _gaps(events: Events, activity: Activity, agent: int) -> dict[str, Array]:
+def _gaps(events: CaptureTables, activity: Activity, agent: int) -> dict[str, Array]:
     following, began = holes(activity.start, activity.end)
     length = activity.start[following] - began
     key = activity.name[following] * len(CAUSES)
@@ -200,7 +200,7 @@ def _gaps(events: Events, activity: Activity, agent: int) -> dict[str, Array]:
     }
 
 
-def _causes(events: Events, call: Array, began: Ints, length: Ints) -> Array:
+def _causes(events: CaptureTables, call: Array, began: Ints, length: Ints) -> Array:
     calls = events.shared(read_calls)
     if not len(calls.kind):
         return np.full(len(call), UNKNOWN, np.int8)

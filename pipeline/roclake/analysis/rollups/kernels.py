@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from roclake.analysis.groups import Array, Distribution, Ints, factorize, first_rows
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.columns import MISSING, Names, build, ints, null_where
 from roclake.analysis.rollups.intervals import union_by
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.analysis.rollups.work import CLASS_NAMES, Kernels, read_kernels
 from roclake.schema.tables.rollups import KERNEL_SHAPES, KERNEL_SUMMARY, RESOURCES
 
@@ -16,7 +16,7 @@ _SIZES = [f"{part}_{axis}" for part in ("grid", "workgroup") for axis in ("x", "
 _MIXER = np.int64(0x2545F4914F6CDD1D)
 
 
-def kernel_summary(events: Events) -> pa.Table:
+def kernel_summary(events: CaptureTables) -> pa.Table:
     kernels = events.shared(read_kernels)
     codes, count = kernels.name.codes, len(kernels.name.texts)
     union = union_by(codes, count, kernels.start, kernels.end)
@@ -51,7 +51,7 @@ def kernel_summary(events: Events) -> pa.Table:
     )
 
 
-def kernel_shapes(events: Events) -> pa.Table:
+def kernel_shapes(events: CaptureTables) -> pa.Table:
     kernels = events.shared(read_kernels)
     # Launches are told apart by a 64-bit hash of name and sizes, so the sizes can stream past.
     numbers: dict[int, int] = {}
@@ -85,14 +85,16 @@ def kernel_shapes(events: Events) -> pa.Table:
     )
 
 
-def _batches(events: Events, columns: Sequence[str]) -> Iterator[tuple[slice, pa.RecordBatch]]:
+def _batches(
+    events: CaptureTables, columns: Sequence[str]
+) -> Iterator[tuple[slice, pa.RecordBatch]]:
     first = 0
     for batch in events.batches("dispatches", columns):
         yield slice(first, first + batch.num_rows), batch
         first += batch.num_rows
 
 
-def _resources(events: Events, kernels: Kernels) -> dict[str, Ints]:
+def _resources(events: CaptureTables, kernels: Kernels) -> dict[str, Ints]:
     columns = [*(column.name for column in RESOURCES), "static_lds_bytes"]
     most = {name: np.full(len(kernels.name.texts), MISSING) for name in columns}
     for rows, batch in _batches(events, columns):

@@ -5,14 +5,14 @@ import pyarrow as pa
 
 from roclake.analysis.groups import Distribution, first_rows, max_by, sum_by
 from roclake.analysis.rollups.calls import read_calls
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.clocks import clock_offset_ns
 from roclake.analysis.rollups.columns import MISSING, Names, build, null_where
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.analysis.rollups.work import read_kernels
 from roclake.schema.tables.rollups import LAUNCH_LATENCY
 
 
-def launch_latency(events: Events) -> pa.Table:
+def launch_latency(events: CaptureTables) -> pa.Table:
     if not events.has("dispatches"):
         return build(LAUNCH_LATENCY, {})
     kernels, calls = events.shared(read_kernels), events.shared(read_calls)

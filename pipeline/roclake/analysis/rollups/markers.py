@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from roclake.analysis.groups import Array, Flags, Floats, Ints, factorize, order_by, sum_by
 from roclake.analysis.rollups.attribution import Attribution, attribute, innermost
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.columns import MISSING, build, null_where
 from roclake.analysis.rollups.ranges import Launches, Ranges, read_launches, read_ranges
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.schema.tables.rollups import MARKER_RANGES, MARKER_TIME
 
 UNMARKED = "(unmarked)"
@@ -28,7 +28,7 @@ class Marked:
     total_ns: int
 
 
-def marker_ranges(events: Events) -> pa.Table:
+def marker_ranges(events: CaptureTables) -> pa.Table:
     marked = events.shared(mark)
     ranges = marked.ranges
     gpu_columns = (*_INCLUSIVE, "exclusive_ns")
@@ -44,7 +44,7 @@ def marker_ranges(events: Events) -> pa.Table:
     )
 
 
-def marker_time(events: Events) -> pa.Table:
+def marker_time(events: CaptureTables) -> pa.Table:
     marked = events.shared(mark)
     ranges, work = marked.ranges, marked.work
     groups, used = factorize(ranges.folded.codes)
@@ -74,7 +74,7 @@ def marker_time(events: Events) -> pa.Table:
     return build(MARKER_TIME, columns)
 
 
-def mark(events: Events) -> Marked:
+def mark(events: CaptureTables) -> Marked:
     ranges, launches = events.shared(read_ranges), events.shared(read_launches)
     work = Attribution(*(np.zeros(len(ranges.tid), np.int64) for _ in fields(Attribution)))
     linked = launches.launched != MISSING

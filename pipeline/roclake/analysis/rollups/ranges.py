@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from roclake.analysis.groups import Flags, Ints
 from roclake.analysis.rollups.calls import correlation_ids, find_ids, read_calls
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.columns import (
     MISSING,
     Names,
@@ -19,6 +18,7 @@ from roclake.analysis.rollups.columns import (
     read_names,
     read_valid,
 )
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.analysis.rollups.step_names import Batch, parse_batch
 from roclake.analysis.rollups.work import read_copies, read_kernels
 
@@ -49,7 +49,7 @@ class Launches(NamedTuple):
     end: Ints
 
 
-def read_ranges(events: Events) -> Ranges:
+def read_ranges(events: CaptureTables) -> Ranges:
     columns = ("tid", "start_ns", "end_ns", "correlation_id")
     tid, start, end, correlation_id = (read_ints(events, "markers", name) for name in columns)
     rows = np.flatnonzero(read_valid(events, "markers") & (end > start))
@@ -77,7 +77,7 @@ def read_ranges(events: Events) -> Ranges:
     )
 
 
-def read_launches(events: Events) -> Launches:
+def read_launches(events: CaptureTables) -> Launches:
     kernels, copies = events.shared(read_kernels), events.shared(read_copies)
     start = np.concatenate([kernels.start, copies.start])
     end = np.concatenate([kernels.end, copies.end])

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.analysis.groups import Array, Ints
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.columns import MISSING
+from roclake.analysis.rollups.rollup import CaptureTables
 
 _SCHEMA = pa.schema(
     {
@@ -111,7 +111,7 @@ FROM collectives GROUP BY tid, launcher_start_ns, launcher_end_ns ORDER BY tid, 
 )
 
 
-def describe_collectives(events: Events, tid: Ints, launched: Ints) -> pa.Table:
+def describe_collectives(events: CaptureTables, tid: Ints, launched: Ints) -> pa.Table:
     """A row for each kernel, given the thread and start of its launch call, or MISSING.
 
     Collectives of one group that share a kernel are added up. Elements are NULL where they cannot
@@ -129,7 +129,7 @@ def describe_collectives(events: Events, tid: Ints, launched: Ints) -> pa.Table:
     return pa.table(columns, names=_SCHEMA.names).cast(_SCHEMA)
 
 
-def _has_collective_calls(events: Events) -> bool:
+def _has_collective_calls(events: CaptureTables) -> bool:
     return any(
         pc.any(pc.match_substring_regex(batch[0].dictionary, _COLLECTIVE)).as_py()
         for batch in events.batches("api_calls", ["name"])
@@ -149,7 +149,7 @@ def _enclosing(launchers: pa.Table, tid: Ints, launched: Ints) -> Array:
     return rows
 
 
-def _communicators(events: Events) -> dict[str, list[Any]]:
+def _communicators(events: CaptureTables) -> dict[str, list[Any]]:
     """The name and size of each communicator's handle, and since when. Handles get reused."""
     calls = events.sql(_SETUP_CALLS).to_pylist() if events.has("api_args") else []
     unique_ids = Counter(dict(call["arguments"]).get("commId") for call in calls)

@@ -1,13 +1,120 @@
-"""A rollup is a view computed once per capture, on the worker, from that capture's events."""
+"""A rollup is a view computed once per capture, on the worker, from that capture's tables."""
 
-from collections.abc import Callable, Iterable
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
+import duckdb
 import pyarrow as pa
 
-from roclake.analysis.rollups.capture_tables import Events
+from roclake.lake import engine
+from roclake.lake.parquet import TableFile
+from roclake.schema.facts import Facts
+from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import Table
 from roclake.settings import Settings
+from roclake.storage.scratch import spill_folder
+
+T = TypeVar("T")
+
+_MEMORY_LIMIT = "400MB"
+_per_thread = threading.local()
+
+
+class CaptureTables:
+    """Each stored view is a table of its own name here, without `capture_id`.
+
+    A view that was not collected is empty. `columns` is the quickest way in; `batches` and SQL,
+    which spills to scratch, stay within bounded memory at any size.
+    """
+
+    def __init__(
+        self, files: dict[str, TableFile], facts: Facts, settings: Settings, scratch: Path
+    ) -> None:
+        self.files = files
+        self.facts = facts
+        self.settings = settings
+        self.scratch = scratch
+        self.warnings: list[str] = []
+        """What a rollup adds here joins the capture's warnings."""
+        self._shared: dict[object, object] = {}
+        self._cursor: duckdb.DuckDBPyConnection | None = None
+        self._bound: dict[str, TableFile | None] = {}
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Rows by view. A view that was not collected has no entry."""
+        return {view: file.rows for view, file in self.files.items()}
+
+    def has(self, view: str) -> bool:
+        return view in self.files and self.files[view].rows > 0
+
+    def columns(self, view: str, names: Sequence[str]) -> pa.Table:
+        """Whole columns. Those of the type NAME are dictionary-encoded, each chunk on its own."""
+        if view not in self.files:
+            return TABLES[view].file_schema.empty_table().select(names)
+        return self.files[view].read(names)
+
+    def batches(self, view: str, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return self.files[view].batches(names) if view in self.files else iter(())
+
+    def shared(self, compute: Callable[["CaptureTables"], T]) -> T:
+        """`compute(self)`, worked out once however many rollups ask."""
+        if compute not in self._shared:
+            self._shared[compute] = compute(self)
+        return cast(T, self._shared[compute])
+
+    def sql(self, query: str, parameters: Mapping[str, Any] | None = None) -> pa.Table:
+        return self._bind(query).sql(query, params=parameters).to_arrow_table()
+
+    def stream(
+        self, query: str, parameters: Mapping[str, Any] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """The result in batches. Finish with it before the next query."""
+        yield from self._bind(query).sql(query, params=parameters).to_arrow_reader(128 * 1024)
+
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """For what `sql` cannot do. It binds every view, which takes several milliseconds."""
+        return self._bind(" ".join(TABLES))
+
+    def close(self) -> None:
+        self._shared.clear()
+        if self._cursor is not None:
+            self._cursor.close()
+
+    def _bind(self, query: str) -> duckdb.DuckDBPyConnection:
+        if self._cursor is None:
+            self._cursor = _database(self.settings).cursor()
+        for view in TABLES.keys() & set(re.findall(r"\w+", query)):
+            file = self.files.get(view)
+            if TABLES[view].stored and (view not in self._bound or self._bound[view] is not file):
+                self._bound[view] = file
+                _define(self._cursor, view, file)
+        return self._cursor
+
+
+def _define(cursor: duckdb.DuckDBPyConnection, view: str, file: TableFile | None) -> None:
+    table = TABLES[view]
+    if file is None or not file.rows:
+        cursor.register(view, table.file_schema.empty_table())
+    elif file.in_memory is not None:
+        cursor.register(view, file.in_memory)
+    else:
+        scan = engine.scan(table, engine.literal(engine.no_glob(str(file.path))))
+        cursor.execute(f"CREATE OR REPLACE TEMP VIEW {view} AS SELECT * EXCLUDE _file FROM {scan}")
+
+
+def _database(settings: Settings) -> duckdb.DuckDBPyConnection:
+    """Starting DuckDB costs more than a small capture does, so each thread keeps one."""
+    if not hasattr(_per_thread, "database"):
+        _per_thread.database = engine.connect(
+            threads=1, memory_limit=_MEMORY_LIMIT, temp_directory=spill_folder(settings)
+        )
+    return cast(duckdb.DuckDBPyConnection, _per_thread.database)
 
 
 @dataclass(frozen=True)
@@ -15,7 +122,7 @@ class Rollup:
     table: Table
     needs: tuple[str, ...]
     """It is computed if the capture has rows in any of these views; if empty, always."""
-    compute: Callable[[Events], pa.Table | Iterable[pa.RecordBatch]]
+    compute: Callable[[CaptureTables], pa.Table | Iterable[pa.RecordBatch]]
     """May raise AnalysisRefused, which `evidence` records. It can query earlier rollups."""
     version: int = 1
     """Raise it when results change, and `publish` recomputes the captures ingested before."""

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from roclake.analysis.groups import Array, Distribution, Flags, Ints, factorize, sum_by
 from roclake.analysis.rollups.attribution import innermost
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.columns import MISSING, Names, build
 from roclake.analysis.rollups.intervals import union_by
 from roclake.analysis.rollups.markers import mark
 from roclake.analysis.rollups.ranges import Ranges, read_launches
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.analysis.rollups.step_names import TRAINING, Batch, phase_of
 from roclake.analysis.rollups.work import KernelClass, Kernels, read_kernels
 from roclake.schema.tables.steps import STEP_KERNELS, STEP_KINDS, STEPS
@@ -46,7 +46,7 @@ class Sample:
     of_kernel: Array
 
 
-def steps(events: Events) -> pa.Table:
+def steps(events: CaptureTables) -> pa.Table:
     marked, found = events.shared(mark), events.shared(read_steps)
     ranges, rows, count = marked.ranges, found.ranges, len(found.ranges)
     name = ranges.name.take(rows)
@@ -73,7 +73,7 @@ def steps(events: Events) -> pa.Table:
     return build(STEPS, columns)
 
 
-def step_kinds(events: Events) -> pa.Table:
+def step_kinds(events: CaptureTables) -> pa.Table:
     found = events.shared(read_steps)
     if not len(found.ranges) or not events.has("dispatches"):
         return build(STEP_KINDS, {})
@@ -103,7 +103,7 @@ def step_kinds(events: Events) -> pa.Table:
     return build(STEP_KINDS, columns)
 
 
-def step_kernels(events: Events) -> pa.Table:
+def step_kernels(events: CaptureTables) -> pa.Table:
     if not len(events.shared(read_steps).ranges) or not events.has("dispatches"):
         return build(STEP_KERNELS, {})
     kernels, sample = events.shared(read_kernels), events.shared(_sample)
@@ -136,7 +136,7 @@ def step_kernels(events: Events) -> pa.Table:
     )
 
 
-def read_steps(events: Events) -> Steps:
+def read_steps(events: CaptureTables) -> Steps:
     marked = events.shared(mark)
     ranges = marked.ranges
     rows = _outermost_steps(ranges)
@@ -175,7 +175,7 @@ def _step_at(ranges: Ranges, rows: Array, tid: Ints, time: Ints) -> Array:
     return step
 
 
-def _sample(events: Events) -> Sample:
+def _sample(events: CaptureTables) -> Sample:
     marked, found = events.shared(mark), events.shared(read_steps)
     kernels = events.shared(read_kernels)
     # Without launch calls, the time at which a kernel ran is the best sign of its step.

@@ -7,8 +7,8 @@ from enum import IntEnum
 import numpy as np
 
 from roclake.analysis.groups import Array, Flags, Ints, sum_by
-from roclake.analysis.rollups.capture_tables import Events
 from roclake.analysis.rollups.columns import Names, narrow, read_ints, read_names, read_valid
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.settings.analysis import AnalysisSettings
 
 
@@ -78,7 +78,7 @@ class Copies:
     end: Ints
 
 
-def read_kernels(events: Events) -> Kernels:
+def read_kernels(events: CaptureTables) -> Kernels:
     valid = read_valid(events, "dispatches")
     sound = valid & ~read_valid(events, "dispatches", "overrun")
     leftover = read_valid(events, "dispatches", "leftover")
@@ -100,15 +100,15 @@ def read_kernels(events: Events) -> Kernels:
     )
 
 
-def read_copies(events: Events) -> Copies:
+def read_copies(events: CaptureTables) -> Copies:
     return _read_transfers(events, "memory_copies", "src_agent", "dst_agent")
 
 
-def read_memsets(events: Events) -> Copies:
+def read_memsets(events: CaptureTables) -> Copies:
     return _read_transfers(events, "memsets", "agent", "agent")
 
 
-def _read_transfers(events: Events, view: str, *agents: str) -> Copies:
+def _read_transfers(events: CaptureTables, view: str, *agents: str) -> Copies:
     columns = (*agents, "start_ns", "end_ns")
     source, target, start, end = (read_ints(events, view, name) for name in columns)
     rows = by_start(start, read_valid(events, view) & ~read_valid(events, view, "leftover"))

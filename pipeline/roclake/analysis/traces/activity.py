@@ -4,7 +4,7 @@ from functools import reduce
 
 import pyarrow as pa
 
-from roclake.analysis.rollups.capture_tables import Events
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.support.errors import AnalysisRefused
 
 _LONGEST_INTERVAL = 4096
@@ -119,7 +119,7 @@ ORDER BY sums.shader_engine NULLS FIRST, sums.cu, sums.unit
 """
 
 
-def activity_summary(events: Events) -> pa.Table:
+def activity_summary(events: CaptureTables) -> pa.Table:
     count, limit = events.counts["trace_counters"], events.settings.traces.max_activity_samples
     if count > limit:
         raise AnalysisRefused(
@@ -137,7 +137,7 @@ def activity_summary(events: Events) -> pa.Table:
     return events.sql(_SUMMARY, {"interval": _sampling_interval(events)})
 
 
-def _sampling_interval(events: Events) -> int:
+def _sampling_interval(events: CaptureTables) -> int:
     """It is not recorded, so it is told from the gaps between samples."""
     banks = events.sql(_SMALLEST_GAPS)["gaps"].to_pylist()
     return reduce(_likelier, (reduce(_likelier, gaps or [_LONGEST_INTERVAL]) for gaps in banks))

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from roclake.analysis.rollups.capture_tables import Events
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.analysis.traces.instructions import PLACE, Listing, Numbers, filled
 from roclake.settings.caps import how_to_raise
 from roclake.support.errors import AnalysisRefused
@@ -86,7 +86,7 @@ class Busy:
         return cls(starts[ends > starts], ends[ends > starts])
 
 
-def hidden_latency(events: Events) -> pa.Table:
+def hidden_latency(events: CaptureTables) -> pa.Table:
     count, limit = events.counts["wave_instructions"], events.settings.caps.max_hidden_tokens
     if count > limit:
         raise AnalysisRefused(
@@ -110,7 +110,7 @@ def hidden_latency(events: Events) -> pa.Table:
     return _as_table(stats, totals[:, :-1].astype(np.int64))
 
 
-def _tokens(events: Events, count: int) -> dict[str, Numbers]:
+def _tokens(events: CaptureTables, count: int) -> dict[str, Numbers]:
     """Every token, in as few bytes as will hold it. They are stored wave after wave."""
     listing = events.shared(Listing)
     matrix_lines = pc.match_substring_regex(listing.rows["instruction"], _MATRIX_TEXT)
@@ -158,7 +158,7 @@ def _of_waves(
     return own
 
 
-def _other_simd(events: Events, engine: int, cu: int) -> tuple[Numbers, Numbers]:
+def _other_simd(events: CaptureTables, engine: int, cu: int) -> tuple[Numbers, Numbers]:
     if not events.has("other_simd_instructions"):
         return np.empty(0, np.int64), np.empty(0, np.int64)
     place = {"engine": int(engine), "cu": None if cu == _UNKNOWN else int(cu)}

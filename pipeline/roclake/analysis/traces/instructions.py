@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from roclake.analysis.rollups.capture_tables import Events
+from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.formats.trace.decoded.json_files import positions_in
 from roclake.schema.tables.traces import INSTRUCTION_LISTING
 
@@ -20,7 +20,7 @@ PLACE = ("code_object_id", "address")
 class Listing:
     """Get it with `events.shared(Listing)`."""
 
-    def __init__(self, events: Events) -> None:
+    def __init__(self, events: CaptureTables) -> None:
         rows = events.columns("instruction_listing", INSTRUCTION_LISTING.file_schema.names)
         self.rows: pa.Table = rows.unify_dictionaries().sort_by([(n, "ascending") for n in PLACE])
         ids, addresses = (self.rows[name].to_numpy() for name in PLACE)
@@ -49,7 +49,7 @@ def filled(column: pa.Array, missing: int) -> Numbers:
     return values
 
 
-def instruction_stats(events: Events) -> pa.Table:
+def instruction_stats(events: CaptureTables) -> pa.Table:
     listing = events.shared(Listing)
     size = len(listing) + 1
     totals = {name: np.zeros(size, np.int64) for name in ("hitcount", *_SUMS)}

@@ -6,12 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from roclake.analysis.rollups.capture_tables import Events
+from roclake.analysis.rollups.rollup import CaptureTables
 
 _UNIT = ("shader_engine", "cu")
 
 
-def trace_summary(events: Events) -> pa.Table:
+def trace_summary(events: CaptureTables) -> pa.Table:
     counts = events.counts
     traced = _extents(events, "waves", "begin_cycle", "end_cycle")
     seen = _extents(events, "occupancy", "cycle", "cycle")
@@ -35,7 +35,7 @@ def trace_summary(events: Events) -> pa.Table:
 
 
 def _grouped(
-    events: Events, view: str, keys: Sequence[str], aggregates: list[tuple[str, str]]
+    events: CaptureTables, view: str, keys: Sequence[str], aggregates: list[tuple[str, str]]
 ) -> Iterator[tuple[Any, ...]]:
     """Keys and then aggregates. Each batch is grouped alone, so a key can come again."""
     names = list(dict.fromkeys([*keys, *(column for column, _ in aggregates)]))
@@ -45,21 +45,21 @@ def _grouped(
         yield from zip(*(groups[name].to_pylist() for name in wanted), strict=True)
 
 
-def _extents(events: Events, view: str, first: str, last: str) -> dict[Any, list[int]]:
+def _extents(events: CaptureTables, view: str, first: str, last: str) -> dict[Any, list[int]]:
     extents: dict[Any, list[int]] = defaultdict(list)
     for engine, cu, *cycles in _grouped(events, view, _UNIT, [(first, "min"), (last, "max")]):
         extents[engine, cu] += cycles
     return extents
 
 
-def _starts_by_kernel(events: Events) -> Counter[str | None]:
+def _starts_by_kernel(events: CaptureTables) -> Counter[str | None]:
     starts: Counter[str | None] = Counter()
     for kernel, count in _grouped(events, "occupancy", ["kernel_name"], [("is_start", "sum")]):
         starts[kernel] += count
     return starts
 
 
-def _kernels(events: Events, starts: Counter[str | None]) -> dict[str, Any]:
+def _kernels(events: CaptureTables, starts: Counter[str | None]) -> dict[str, Any]:
     weights = Counter({kernel: count for kernel, count in starts.items() if kernel and count})
     if not weights:
         sums = [(name, "sum") for name in ("hitcount", "samples_issued", "samples_stalled")]
@@ -70,7 +70,7 @@ def _kernels(events: Events, starts: Counter[str | None]) -> dict[str, Any]:
     return {"kernel_name": heaviest, "kernels": len(weights) or None}
 
 
-def _clock_hz(events: Events) -> float | None:
+def _clock_hz(events: CaptureTables) -> float | None:
     ends = [(name, end) for name in ("cycle", "realtime_ticks") for end in ("min", "max")]
     cycles = seconds = 0.0
     for _, hertz, first, last, first_tick, last_tick in _grouped(
@@ -81,7 +81,7 @@ def _clock_hz(events: Events) -> float | None:
     return cycles / seconds if seconds else None
 
 
-def _shares(events: Events) -> dict[str, float]:
+def _shares(events: CaptureTables) -> dict[str, float]:
     costs = events.columns("instruction_stats", ["idle", "stall", "latency"])
     idle, stall, latency = (int(column.to_numpy().sum()) for column in costs.columns)
     parts = {"idle_share": idle, "stall_share": stall, "issue_share": latency - stall}
