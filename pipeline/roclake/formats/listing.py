@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from roclake.formats.containers import single_file_zip as zipped
+from roclake.formats.containers.compression import ZIP_ENDING
 from roclake.support.errors import CaptureRefused
 
 UNREADABLE = "unreadable"
 _COMPRESSED = re.compile(r"(?<=.)(\.(gz|zst|zstd|bz2|xz))+$", re.IGNORECASE)
-_PACKED_ENDINGS = ("", ".gz", ".zst", ".zstd", ".bz2", ".xz", zipped.ENDING)
+_PACKED_ENDINGS = ("", ".gz", ".zst", ".zstd", ".bz2", ".xz", ZIP_ENDING)
 
 
 def plain_name(path: str) -> str:
@@ -64,8 +64,8 @@ class Entry:
 
     @property
     def name(self) -> str:
-        if self.match is None and self.path.lower().endswith(zipped.ENDING):
-            return plain_name(self.path[: -len(zipped.ENDING)])  # a bundle would have a match
+        if self.match is None and self.path.lower().endswith(ZIP_ENDING):
+            return plain_name(self.path[: -len(ZIP_ENDING)])  # a bundle would have a match
         return (self.match and self.match.name) or plain_name(self.path)
 
     @property
@@ -130,7 +130,7 @@ class Listing:
     def versions_of(self, path: str) -> list[Entry]:
         """The listed files, free or not, that are this file or a compressed form of it."""
         paths = [path + ending for ending in _PACKED_ENDINGS]
-        paths.append(posixpath.splitext(path)[0] + zipped.ENDING)
+        paths.append(posixpath.splitext(path)[0] + ZIP_ENDING)
         found = filter(None, map(self._entries.get, paths))
         return [entry for entry in found if entry.name == posixpath.basename(path)]
 

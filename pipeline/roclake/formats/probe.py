@@ -7,8 +7,14 @@ from functools import cached_property
 from json import detect_encoding
 from typing import BinaryIO
 
-from roclake.formats.containers import single_file_zip as zipped
-from roclake.formats.containers.compression import decompressing, is_compressed
+from roclake.formats.containers.compression import (
+    ZIP_DAMAGE,
+    ZIP_ENDING,
+    decompressing,
+    is_compressed,
+    sole_member,
+    unzipping,
+)
 from roclake.formats.listing import plain_name
 
 HEAD_BYTES = 64 * 1024
@@ -38,10 +44,10 @@ class Probe:
     @cached_property
     def member(self) -> str | None:
         """The one file in it, if it is a zip that serves only as compression."""
-        if not self.path.lower().endswith(zipped.ENDING):
+        if not self.path.lower().endswith(ZIP_ENDING):
             return None
         with self._opened() as stream:
-            return zipped.sole_member(self.path, stream)
+            return sole_member(self.path, stream)
 
     @property
     def was_read(self) -> bool:
@@ -106,12 +112,12 @@ class Probe:
             # Small steps, so that what precedes a cut is still there to recognize.
             try:
                 if self.member:
-                    stream = stack.enter_context(zipped.unzipping(stream, self.member))
+                    stream = stack.enter_context(unzipping(stream, self.member))
                 for magic in magics:
                     stream = stack.enter_context(decompressing(stream, magic))
                 while chunk := stream.read(min(_STEP_BYTES, limit - len(data))):
                     data += chunk
-            except zipped.ZIP_DAMAGE as error:
+            except ZIP_DAMAGE as error:
                 if getattr(error, "errno", None):
                     raise
                 self.damage = error

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from roclake.export.rocpd.lake_rows import LakeRows
 from roclake.export.rocpd.output import Output, Row
-from roclake.formats.rocpd import device, host, loaded
-from roclake.formats.rocpd.arrays import constant, per_distinct, per_distinct_row
+from roclake.formats.rocpd import device, host
 from roclake.formats.rocpd.tableset import Fields
+from roclake.formats.toolkit.arrow.columns import constant, per_distinct, per_distinct_row
 from roclake.formats.toolkit.sqlite.values import as_integer
 from roclake.schema.facts import Facts
 from roclake.schema.tables.table import INT
@@ -99,7 +99,9 @@ class Context:
         return per_distinct_row({name: dispatches[name] for name in _SYMBOL}, self._kernel, INT)
 
     def _write_symbol(self, row: Row) -> None:
-        symbol = {stored: row[ours] for stored, ours in loaded.SYMBOL.items()} | _extdata(row)
+        symbol = {stored: row[ours] for stored, ours in device.KERNEL_SYMBOL.items()} | _extdata(
+            row
+        )
         symbol["code_object_id"] = self._code_object(row["code_object_id"], {})
         row_id = self.output.add("info_kernel_symbol", symbol, row["kernel_id"])
         self._loaded_kernels.setdefault(row["kernel_id"], row_id)

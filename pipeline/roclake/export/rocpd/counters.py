@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from roclake.export.rocpd.context import Context
 from roclake.export.rocpd.lake_rows import LakeRows
 from roclake.export.rocpd.output import Row
-from roclake.formats.rocpd.arrays import per_distinct, per_distinct_row, renamed, where
 from roclake.formats.rocpd.counters import DESCRIPTION
 from roclake.formats.rocpd.pc_samples import INSTRUCTION_TYPES, STALL_REASONS
+from roclake.formats.toolkit.arrow.columns import per_distinct, per_distinct_row, renamed, where
 from roclake.formats.toolkit.sqlite.values import as_integer
 from roclake.schema.tables.table import INT
 

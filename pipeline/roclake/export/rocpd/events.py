@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 from roclake.export.rocpd.context import Context
 from roclake.export.rocpd.lake_rows import LakeRows
 from roclake.formats.rocpd import device
-from roclake.formats.rocpd.arrays import constant, first_text, renamed, where
 from roclake.formats.rocpd.calls import MARKER_CATEGORIES
 from roclake.formats.rocpd.tableset import Fields, fields_of
+from roclake.formats.toolkit.arrow.columns import constant, first_text, renamed, where
 
 _MARKER_CATEGORY = "MARKER_CORE_RANGE_API"
 

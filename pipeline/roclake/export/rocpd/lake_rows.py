@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.export.rocpd.schema import Addition
-from roclake.formats.rocpd.arrays import where
+from roclake.formats.toolkit.arrow.columns import where
 from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import READ_ROLES
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.export.rocpd.schema import Schema
-from roclake.formats.rocpd.arrays import per_distinct, per_distinct_row
 from roclake.formats.rocpd.tableset import Fields
+from roclake.formats.toolkit.arrow.columns import per_distinct, per_distinct_row
 from roclake.schema.tables.table import INT
 
 Row = dict[str, Any]

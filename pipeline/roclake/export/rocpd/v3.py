@@ -6,9 +6,8 @@ import orjson
 import pyarrow as pa
 
 from roclake.export.rocpd.output import Output, Row, bindable
-from roclake.formats.rocpd.arrays import per_distinct, per_distinct_row
-from roclake.formats.rocpd.json_values import split_lines
-from roclake.formats.rocpd.tableset import Fields, fields_of
+from roclake.formats.rocpd.tableset import Fields, fields_of, split_lines
+from roclake.formats.toolkit.arrow.columns import per_distinct, per_distinct_row
 from roclake.schema.tables.table import INT, TEXT
 
 

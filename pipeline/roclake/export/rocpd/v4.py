@@ -7,9 +7,8 @@ import pyarrow as pa
 
 from roclake.export.rocpd.output import Output, Row
 from roclake.formats.rocpd import overflow
-from roclake.formats.rocpd.arrays import per_distinct, per_distinct_row
-from roclake.formats.rocpd.json_values import split_lines
-from roclake.formats.rocpd.tableset import PLACE, Fields, fields_of
+from roclake.formats.rocpd.tableset import PLACE, Fields, fields_of, split_lines
+from roclake.formats.toolkit.arrow.columns import per_distinct, per_distinct_row
 from roclake.schema.tables.table import INT
 
 _PHASES = {"timestamp": 0, "start": 1, "end": 2}

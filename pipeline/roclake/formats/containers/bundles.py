@@ -1,19 +1,25 @@
-"""Zip and tar files that hold captures."""
+"""Zip and tar files that hold captures. Their links are resolved by name, never made on disk."""
 
 import posixpath
 import re
 import stat
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import accumulate
 from pathlib import Path
 from typing import IO
 
-from roclake.formats.containers import single_file_zip as zipped
-from roclake.formats.containers.compression import decompressing, is_compressed
+from roclake.formats.containers.compression import (
+    ZIP_DAMAGE,
+    ZIP_MAGIC,
+    decompressing,
+    is_compressed,
+    open_zip,
+)
 from roclake.formats.listing import Match
 from roclake.formats.probe import Probe
 from roclake.settings.caps import GIB, MIB, Caps, how_to_raise
@@ -21,7 +27,7 @@ from roclake.support.errors import CaptureRefused
 
 FORMAT = "bundle"
 FOLLOW_LINKS = "Pack it again with links followed, as `tar -h` does"
-BUNDLE_DAMAGE = (*zipped.ZIP_DAMAGE, tarfile.TarError)
+BUNDLE_DAMAGE = (*ZIP_DAMAGE, tarfile.TarError)
 
 # Zip files that are something else: checkpoints, documents and packages.
 _NOT_BUNDLES = (".pt", ".pth", ".ckpt", ".bin", ".npz", ".xlsx", ".ods", ".docx", ".whl", ".jar")
@@ -32,9 +38,15 @@ _EXTENDED_HEADERS = (
 _LONGEST_HEADER_BYTES = 16 * MIB
 _TAR_CHECKSUM = re.compile(rb" *[0-7]{3,7}[ \0]+")
 
+BROKEN_LINK = Match(
+    "unsupported", "link", notes=("it is a link to a file that was not packed", FOLLOW_LINKS)
+)
+_MOST_HOPS = 40
+_MOST_FOLDERS = 64
+
 
 def recognize_bundle(probe: Probe) -> Match | None:
-    if probe.head.startswith(zipped.MAGIC) and not probe.name.lower().endswith(_NOT_BUNDLES):
+    if probe.head.startswith(ZIP_MAGIC) and not probe.name.lower().endswith(_NOT_BUNDLES):
         return Match(FORMAT, "zip")
     return _outermost(probe) if _is_tar(probe.head) else None
 
@@ -128,7 +140,7 @@ def members(location: str, path: Path, kind: str, budget: Budget) -> Iterator[Me
 
 
 def _zip_members(location: str, path: Path, budget: Budget) -> Iterator[Member | Link]:
-    with path.open("rb") as stream, zipped.open_zip(stream) as bundle:
+    with path.open("rb") as stream, open_zip(stream) as bundle:
         budget.spend(files=sum(not info.is_dir() for info in bundle.infolist()))
         names = [_safe_name(location, info.filename) for info in bundle.infolist()]
         for name, info in zip(names, bundle.infolist(), strict=True):
@@ -210,3 +222,20 @@ def _zip_time(info: zipfile.ZipInfo) -> float:
         return datetime(*info.date_time, tzinfo=UTC).timestamp()
     except ValueError:
         return 0
+
+
+def destination(name: str, links: Mapping[str, str]) -> str | None:
+    """The member that a link ends at, which may be missing; None for a loop."""
+    path = name
+    for _ in range(_MOST_HOPS + 1):
+        link = _first_link(path, links)
+        if link is None:
+            return path
+        path = posixpath.normpath(links[link] + path[len(link) :])
+    return None
+
+
+def _first_link(path: str, links: Mapping[str, str]) -> str | None:
+    """A folder on the way may be a link too."""
+    parts = path.split("/", _MOST_FOLDERS)
+    return next((start for start in accumulate(parts, "{}/{}".format) if start in links), None)

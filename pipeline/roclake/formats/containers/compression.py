@@ -1,9 +1,18 @@
-"""Single-file compression, told by content."""
+"""Single-file compression: gzip, zstd, xz, bzip2, and a zip named after its only member.
+
+Any other zip is a bundle, which is read as a folder: `monday.zip` and `tuesday.zip` may each hold
+a different `kernel_trace.csv`.
+"""
 
 import bz2
 import gzip
 import io
 import lzma
+import os
+import posixpath
+import stat
+import struct
+import zipfile
 import zlib
 from collections.abc import Callable
 from typing import BinaryIO, cast
@@ -12,6 +21,11 @@ import pyarrow as pa
 
 # What a decompressor raises on a stream that is cut or corrupt.
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, OSError)
+
+ZIP_MAGIC = b"PK\x03\x04"
+ZIP_ENDING = ".zip"
+ZIP_DAMAGE = (*DAMAGE, zipfile.BadZipFile, NotImplementedError, RuntimeError, UnicodeError)
+_FIRST_HEADER = struct.Struct("<4s22xH2x")
 
 
 def _unzstd(stream: BinaryIO) -> object:
@@ -35,3 +49,44 @@ def decompressing(stream: BinaryIO, head: bytes) -> BinaryIO:
     """Wrap a stream that starts with `head` so that it reads one layer unpacked."""
     [opener] = [opener for magic, opener in _OPENERS.items() if head.startswith(magic)]
     return cast(BinaryIO, opener(stream))
+
+
+def open_zip(stream: BinaryIO) -> zipfile.ZipFile:
+    """zipfile trusts the directory, and a bad seek would pass for the disk's fault."""
+    size = stream.seek(0, os.SEEK_END)
+    packed = zipfile.ZipFile(stream)
+    if not all(0 <= info.header_offset < size for info in packed.infolist()):
+        raise zipfile.BadZipFile("its directory points outside the file")
+    if not all(info.filename for info in packed.infolist()):
+        raise zipfile.BadZipFile("a member has no name")
+    return packed
+
+
+def is_macos_metadata(member: str) -> bool:
+    """The metadata that macOS adds for each file that it packs."""
+    return "__MACOSX" in member or posixpath.basename(member).startswith("._")
+
+
+def sole_member(path: str, stream: BinaryIO) -> str | None:
+    """The name of the file that `x.csv.zip` or `x.zip` stands for; None if it is no such zip."""
+    stem = posixpath.basename(path).lower().removesuffix(ZIP_ENDING)
+    try:
+        # The first header settles most, and spares a packed folder the reading of its directory.
+        magic, length = _FIRST_HEADER.unpack(stream.read(_FIRST_HEADER.size))
+        first = stream.read(length).decode(errors="replace") if magic == ZIP_MAGIC else "/"
+        if "/" in first and not is_macos_metadata(first):
+            return None
+        with open_zip(stream) as packed:
+            [info] = [info for info in packed.infolist() if not is_macos_metadata(info.filename)]
+            packed.open(info).close()
+    except (*ZIP_DAMAGE, ValueError, struct.error) as error:
+        if getattr(error, "errno", None):
+            raise
+        return None
+    name = info.filename.lower()
+    is_named = stem in (name, posixpath.splitext(name)[0]) and "/" not in name and name != ".."
+    return info.filename if is_named and not stat.S_ISLNK(info.external_attr >> 16) else None
+
+
+def unzipping(stream: BinaryIO, member: str) -> BinaryIO:
+    return cast(BinaryIO, open_zip(stream).open(member))

@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from roclake.formats.toolkit.arrow import hip
-from roclake.formats.toolkit.arrow.texts import Column, encoded, matches
+from roclake.formats.toolkit.arrow.columns import Column, encoded, matches
 
 VIEWS = ("api_calls", "operators", "markers", "dispatches", "memory_copies", "memsets")
 WAIT, FRAME, ANNOTATION, UNREAD = "wait", "frame", "annotation", "unread"

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.kineto import categories
-from roclake.formats.kineto.merged import Labels
+from roclake.formats.kineto.serving import Labels
 from roclake.formats.toolkit.arrow import hip
+from roclake.formats.toolkit.arrow.columns import any_of, encoded, matches
 from roclake.formats.toolkit.arrow.spool import ByProcess, Lookup, Process, Spool
-from roclake.formats.toolkit.arrow.texts import any_of, encoded, matches
 from roclake.formats.toolkit.json import Field, Node, integer, text
 
 

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from roclake.formats.kineto import names
-from roclake.formats.kineto.merged import label_of
+from roclake.formats.kineto import serving
 from roclake.formats.kineto.trace import MERGED
 from roclake.formats.listing import Entry, Listing, Match
 from roclake.formats.reader import Group
@@ -27,7 +26,7 @@ def groups(listing: Listing) -> Iterator[Group]:
     by_job: dict[str, list[Entry]] = defaultdict(list)
     for entry in listing.matching(FORMAT):
         folder = entry.folder
-        if _kind(entry) == GRAPH_CAPTURE and posixpath.basename(folder) in names.GRAPH_FOLDERS:
+        if _kind(entry) == GRAPH_CAPTURE and posixpath.basename(folder) in serving.GRAPH_FOLDERS:
             folder = posixpath.dirname(folder)
         by_job[folder].append(entry)
     for folder, entries in by_job.items():
@@ -57,19 +56,19 @@ def _companions(listing: Listing, folder: str, entries: list[Entry]) -> _Compani
     for entry in by_kind[FRONT_END]:
         yield _nearest(entry, first_rank), _as(entry, FRONT_END)
     for entry in listing.beside(folder):
-        named = entry.is_unclaimed and names.VLLM_SUMMARY.fullmatch(entry.name)
+        named = entry.is_unclaimed and serving.VLLM_SUMMARY.fullmatch(entry.name)
         if named and (own := by_rank.get(int(named["rank"]))):
             yield max(own, key=_written_at), _as(entry, KEPT)
 
 
 def _with_rank_files(merged: Entry, traces: list[Entry]) -> _Companions:
-    job = names.SGLANG_MERGED.fullmatch(merged.name)
+    job = serving.SGLANG_MERGED.fullmatch(merged.name)
     stages: dict[str, set[str | None]] = defaultdict(set)
     own = []
     for trace in traces:
-        named = names.SGLANG_RANK.fullmatch(trace.name)
+        named = serving.SGLANG_RANK.fullmatch(trace.name)
         if job and named and named["id"] == job["id"]:
-            stages[label_of(named["place"])].add(named["stage"])
+            stages[serving.label_of(named["place"])].add(named["stage"])
             own.append(trace)
     lacks_a_stage = any(len(found) == 1 and None not in found for found in stages.values())
     if own:
@@ -90,7 +89,7 @@ def _graph_captures(
             yield first, _as(graph, KEPT)
     for trace, found in folders.items():
         for folder in sorted(found):
-            for index in listing.versions_of(posixpath.join(folder, names.GRAPH_INDEX)):
+            for index in listing.versions_of(posixpath.join(folder, serving.GRAPH_INDEX)):
                 yield trace, _as(index, GRAPH_INDEX)
 
 
@@ -108,12 +107,12 @@ def _rank(trace: Entry) -> int | None:
     """As recorded near the start of the file, or else as named. It serves only to pair files."""
     if trace.match and trace.match.notes:
         return int(trace.match.notes[0])
-    named = names.RANK.search(trace.name)
+    named = serving.RANK.search(trace.name)
     return int(named["rank"]) if named else None
 
 
 def _written_at(entry: Entry) -> int:
-    named = names.WRITTEN_AT.search(entry.name)
+    named = serving.WRITTEN_AT.search(entry.name)
     return int(named["time"].ljust(19, "0")) if named else entry.modified_ns
 
 

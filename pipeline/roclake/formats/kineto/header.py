@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from roclake.formats.kineto.names import SGLANG_RANK
+from roclake.formats.kineto.serving import SGLANG_RANK
 from roclake.formats.toolkit.json import Node, integer, text
 from roclake.schema.facts import Facts
 

@@ -4,8 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from roclake.formats.kineto import grouping, names
-from roclake.formats.kineto.merged import LABELLED_PID
+from roclake.formats.kineto import grouping, serving
 from roclake.formats.kineto.trace import MERGED, Trace
 from roclake.formats.listing import UNREADABLE, Listing, Match
 from roclake.formats.probe import Probe
@@ -85,15 +84,15 @@ def _ranks_from(
 
 
 def _kind(probe: Probe) -> str:
-    if LABELLED_PID.search(probe.text):
+    if serving.LABELLED_PID.search(probe.text):
         return MERGED
-    if names.GRAPH_CAPTURE.fullmatch(probe.name):
+    if serving.GRAPH_CAPTURE.fullmatch(probe.name):
         return grouping.GRAPH_CAPTURE
-    if posixpath.basename(posixpath.dirname(probe.path)) in names.GRAPH_FOLDERS and (
-        names.GRAPH_BY_BATCH.fullmatch(probe.name) or _GRAPH_RANGE.search(probe.text)
+    if posixpath.basename(posixpath.dirname(probe.path)) in serving.GRAPH_FOLDERS and (
+        serving.GRAPH_BY_BATCH.fullmatch(probe.name) or _GRAPH_RANGE.search(probe.text)
     ):
         return grouping.GRAPH_CAPTURE
-    if names.VLLM_FRONT_END.fullmatch(probe.name) and not _KERNEL_EVENT.search(probe.text):
+    if serving.VLLM_FRONT_END.fullmatch(probe.name) and not _KERNEL_EVENT.search(probe.text):
         return grouping.FRONT_END
     return "main"
 

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from roclake.formats.kineto.events import BLOCK, COLLECTIVE, GRID, Events
 from roclake.formats.reader import Rows
 from roclake.formats.toolkit.arrow import hip
+from roclake.formats.toolkit.arrow.columns import Column, matches
 from roclake.formats.toolkit.arrow.spool import Process
-from roclake.formats.toolkit.arrow.texts import Column, matches
 
 _OF_THE_EVENT = ("stream", "queue", "correlation_id", "start_ns", "end_ns")
 

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from roclake.formats.kineto import categories, devices
 from roclake.formats.kineto.events import Events
 from roclake.formats.kineto.header import Header
-from roclake.formats.kineto.merged import Labels
 from roclake.formats.kineto.repair import repair
 from roclake.formats.kineto.rows import ProcessRows
+from roclake.formats.kineto.serving import Labels
 from roclake.formats.reader import Capture, LocalFile
 from roclake.formats.toolkit.arrow.spool import Process, Spool
 from roclake.formats.toolkit.json import CutShort, InvalidJson, open_json

@@ -1,4 +1,4 @@
-"""Work on the host: API calls with their arguments, and markers."""
+"""Work on the host: API calls with their arguments, markers and driver events."""
 
 import re
 from collections.abc import Iterator
@@ -7,11 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
-from roclake.formats.rocpd import kfd
-from roclake.formats.rocpd.arrays import first_text, renamed, unless_zero, where
-from roclake.formats.rocpd.json_values import as_text
-from roclake.formats.rocpd.tableset import TEXT, Fields, TableSet, integers, texts
-from roclake.formats.rocprofv3.records import is_kfd_domain
+from roclake.formats.rocpd.tableset import (
+    TEXT,
+    Fields,
+    TableSet,
+    as_text,
+    fields_of,
+    integers,
+    texts,
+)
+from roclake.formats.rocprofv3 import records
+from roclake.formats.toolkit.arrow.columns import first_text, renamed, unless_zero, where
+from roclake.schema.tables.table import INT, UINT
 
 # MARKER_CONTROL_API and MARKER_NAME_API pause, resume and name things: they are calls.
 MARKER_CATEGORIES = frozenset({"MARKER_CORE_RANGE_API", "MARKER_CORE_API", "rocm_marker_api"})
@@ -26,9 +33,9 @@ def regions(tables: TableSet) -> Iterator[Rows]:
         fields |= _event_fields(tables, batch["event_id"])
         names = renamed(tables.strings(batch["name_id"]), lambda name: name or None)
         rows = pa.record_batch(fields | {"name": names})
-        is_kfd = where(rows["category"], is_kfd_domain)
+        is_kfd = where(rows["category"], records.is_kfd_domain)
         if is_kfd.true_count:
-            yield kfd.events(tables, rows.filter(is_kfd))
+            yield _kfd_events(tables, rows.filter(is_kfd))
             rows = rows.filter(pc.invert(is_kfd))
         is_marker = where(rows["category"], MARKER_CATEGORIES.__contains__)
         if is_marker.true_count:
@@ -100,3 +107,21 @@ def _is_call(category: str) -> bool:
 
 def _unless_category(name: str) -> str | None:
     return None if not name or _API_CATEGORY.search(name) else name
+
+
+def _kfd_events(tables: TableSet, regions: pa.RecordBatch) -> Rows:
+    """GPU driver (KFD) events are stored as regions, with their details as JSON in the event."""
+    details = tables.value("event", regions["event_id"], "extdata", TEXT).cast(pa.string())
+    columns = fields_of(regions)
+    for name in ("agent", "src_agent", "dst_agent"):
+        columns[name] = tables.agents(_number(details, f"{name}_id").cast(INT, safe=False))
+    columns["address"] = _number(details, "(?:start_)?address")
+    columns["end_address"] = _number(details, "end_address")
+    columns["dropped"] = _number(details, "count").cast(INT, safe=False)
+    return records.kfd_events(columns)
+
+
+def _number(details: pa.Array, key: str) -> pa.Array:
+    """Each event has its own JSON, too many to parse one by one."""
+    found = pc.extract_regex(details, rf'"{key}"\s*:\s*(?P<digits>\d{{1,19}})\b')
+    return pc.struct_field(found, "digits").cast(UINT)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from roclake.formats.reader import Capture, Rows
-from roclake.formats.rocpd import calls, counters, device, host, loaded, pc_samples, replay
+from roclake.formats.rocpd import calls, counters, device, host, pc_samples, replay
 from roclake.formats.rocpd.tableset import TableSet, texts
 from roclake.formats.rocpd.v3 import Version3
 from roclake.formats.rocpd.v4 import Version4
@@ -118,8 +118,8 @@ def _rows(tables: TableSet, capture: Capture) -> Iterator[Rows]:
         dispatches = ((view, passes.dispatches(rows)) for view, rows in dispatches)
     parts = (
         host.agents(tables),
-        loaded.code_objects(tables),
-        loaded.kernel_symbols(tables),
+        device.code_objects(tables),
+        device.kernel_symbols(tables),
         dispatches,
         calls.regions(tables),
         calls.instants(tables),

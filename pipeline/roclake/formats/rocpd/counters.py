@@ -1,4 +1,4 @@
-"""Counter values. One table holds those of dispatches, streamed ones and polled ones."""
+"""Counter values. One table holds per-dispatch, streamed and polled values."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 
 from roclake.formats.reader import Capture, Rows
 from roclake.formats.rocpd import device, replay
-from roclake.formats.rocpd.arrays import constant, renamed
-from roclake.formats.rocpd.owners import Owners
 from roclake.formats.rocpd.tableset import REAL, UNSIGNED, Fields, TableSet, integers, texts
 from roclake.formats.rocprofv3.replay import Replay
+from roclake.formats.toolkit.arrow.columns import constant, renamed
+from roclake.formats.toolkit.sqlite import ROWID, Columns
+
+_LINK = integers(ROWID, "event_id")
 
 _LOCATION = ("xcc", "shader_engine", "instance")
 _FINER_LOCATION = ("shader_array", "wgp")
@@ -25,6 +27,37 @@ DESCRIPTION = {
     "block": "block",
     "expression": "expression",
 }
+
+
+class Owners:
+    """Remembers only the range of events in each batch of a table.
+
+    Writers number events as they go, so a search reads one or two batches again.
+    """
+
+    def __init__(self, tables: TableSet, table: str) -> None:
+        self._database, self._table = tables.database, tables.stored(table)
+        self._ranges: list[tuple[int, int, tuple[int, int]]] = []
+        for batch in tables.scan(table, _LINK):
+            if batch[ROWID].null_count:
+                raise tables.unknown_layout(table, "rowid")
+            if len(events := batch["event_id"].drop_null().to_numpy()):
+                rowids = batch[ROWID][0].as_py(), batch[ROWID][-1].as_py()
+                self._ranges.append((events.min(), events.max(), rowids))
+
+    def rowids(self, event_ids: pa.Array) -> pa.Array:
+        """The first row that has each event, or NULL."""
+        wanted = event_ids.drop_null().unique().to_numpy()
+        found = pa.nulls(len(event_ids), pa.int64())
+        for lowest, highest, rowids in self._ranges:
+            if np.any((wanted >= lowest) & (wanted <= highest)):
+                for batch in self._database.scan(self._table, _LINK, rowids):
+                    places = pc.index_in(event_ids, value_set=batch["event_id"], skip_nulls=True)
+                    found = pc.coalesce(found, batch[ROWID].take(places))
+        return found
+
+    def rows(self, rowids: pa.Array, columns: Columns) -> pa.RecordBatch:
+        return self._database.lookup(self._table, rowids, columns, key=ROWID)
 
 
 def descriptions(tables: TableSet) -> Iterator[Rows]:

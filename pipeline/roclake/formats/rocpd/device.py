@@ -1,4 +1,4 @@
-"""Work on a device: dispatches, copies, allocations, graph launches and HIP events."""
+"""Work on a device (dispatches, copies, allocations, graphs, HIP events) and the loaded code."""
 
 from collections.abc import Iterator
 
@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
-from roclake.formats.rocpd.arrays import first_text, renamed, unless_zero, where
-from roclake.formats.rocpd.tableset import UNSIGNED, Fields, TableSet, integers, texts
+from roclake.formats.rocpd.tableset import UNSIGNED, Fields, TableSet, fields_of, integers, texts
+from roclake.formats.toolkit.arrow.columns import first_text, renamed, unless_zero, where
 from roclake.formats.toolkit.sqlite import Columns
 
 # Stored column -> the view's column.
@@ -31,6 +31,16 @@ NO_SIZE = '{"size_recorded":false}'
 """The `extdata` of an exported row whose size is 0 only because the column cannot be NULL."""
 _GRAPH = integers("graph_exec_id", "graph_node_id")
 _NAMES = texts("display_name", "kernel_name")
+
+# Stored column -> the column of `kernel_symbols`.
+KERNEL_SYMBOL = {
+    "display_name": "recorded_name",
+    "kernel_name": "mangled_name",
+    "kernel_object": "descriptor_address",
+    "kernarg_segment_size": "argument_bytes",
+    "kernarg_segment_alignment": "argument_alignment",
+    **SYMBOL,
+}
 
 
 def dispatches(tables: TableSet) -> Iterator[Rows]:
@@ -106,3 +116,32 @@ def _graph_node(batch: pa.RecordBatch) -> Fields:
 def _size(batch: pa.RecordBatch) -> pa.Array:
     unknown = where(batch["extdata"], lambda text: NO_SIZE[1:-1] in text)
     return pc.if_else(unknown, pa.scalar(None, pa.int64()), batch["size"])
+
+
+def code_objects(tables: TableSet) -> Iterator[Rows]:
+    columns = integers("id", "agent_id", "load_delta") | texts("uri", "storage_type", "extdata")
+    columns |= {"load_base": UNSIGNED, "load_size": UNSIGNED}
+    for batch in tables.scan("info_code_object", columns):
+        own = {"code_object_id": batch["id"], "agent": tables.agents(batch["agent_id"])}
+        own["loader_record"] = _unless(batch["extdata"], "{}")
+        rows = pa.record_batch(fields_of(batch) | own)
+        # Code object 0 stands for an unknown one.
+        yield "code_objects", rows.filter(unless_zero(batch["id"]).is_valid())
+
+
+def kernel_symbols(tables: TableSet) -> Iterator[Rows]:
+    columns = integers("id", *KERNEL_SYMBOL) | texts("display_name", "kernel_name", "extdata")
+    for batch in tables.scan("info_kernel_symbol", columns | {"kernel_object": UNSIGNED}):
+        fields = {ours: batch[stored] for stored, ours in KERNEL_SYMBOL.items()}
+        fields |= {name: _unless(fields[name], "") for name in ("recorded_name", "mangled_name")}
+        fields["kernel_id"] = batch["id"]
+        fields["code_object_id"] = unless_zero(batch["code_object_id"])
+        fields["loader_record"] = _unless(batch["extdata"], "{}")
+        # One without a name only gives a dispatch something to refer to.
+        is_named = pc.or_(fields["recorded_name"].is_valid(), fields["mangled_name"].is_valid())
+        yield "kernel_symbols", pa.record_batch(fields).filter(is_named)
+
+
+def _unless(column: pa.Array, blank: str) -> pa.Array:
+    plain = column.cast(pa.string())
+    return pc.if_else(pc.equal(plain, blank), None, plain)

@@ -9,8 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from roclake.formats.reader import Rows
-from roclake.formats.rocpd.json_values import as_object, as_text, signed
-from roclake.formats.rocpd.tableset import TableSet, integers, texts
+from roclake.formats.rocpd.tableset import TableSet, as_object, as_text, integers, signed, texts
 from roclake.schema.facts import Facts
 from roclake.schema.tables import events
 

@@ -12,7 +12,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from roclake.formats.rocpd.arrays import per_distinct, renamed
+from roclake.formats.toolkit.arrow.columns import per_distinct, renamed
 from roclake.formats.toolkit.sqlite import Kind
 from roclake.schema.tables.table import INT, TEXT
 

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Capture, Rows
-from roclake.formats.rocpd.arrays import per_distinct, renamed, unless_zero
 from roclake.formats.rocpd.tableset import UNSIGNED, Fields, TableSet, integers, texts
+from roclake.formats.toolkit.arrow.columns import per_distinct, renamed, unless_zero
 from roclake.formats.toolkit.sqlite.values import as_integer
 
 # The members of rocprofiler-sdk's two enumerations, in order, without their prefixes.

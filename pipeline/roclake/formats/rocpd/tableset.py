@@ -1,4 +1,4 @@
-"""One process's tables, and the joins that every schema version shares."""
+"""One process's tables, the joins that all schema versions share, and typed access to JSON."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
-from roclake.formats.rocpd.arrays import unless_zero
+from roclake.formats.toolkit.arrow.columns import unless_zero
 from roclake.formats.toolkit.sqlite import Columns, Database, Kind
 from roclake.support.errors import CaptureRefused
 
@@ -137,8 +137,7 @@ class TableSet(ABC):
             return None
 
     def json_object(self, text: str | None) -> dict[str, Any]:
-        parsed = self.json(text)
-        return parsed if isinstance(parsed, dict) else {}
+        return as_object(self.json(text))
 
     def unknown_layout(self, table: str, column: str) -> CaptureRefused:
         return CaptureRefused(
@@ -146,3 +145,32 @@ class TableSet(ABC):
             f"its table rocpd_{table} has no column {column}, unlike any known layout",
             "Upgrade roclake, or capture again with --output-format json",
         )
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def signed(value: Any) -> int | None:
+    return value if type(value) is int and -(2**63) <= value < 2**63 else None
+
+
+def unsigned(value: Any) -> int | None:
+    return value % 2**64 if type(value) is int else None
+
+
+def joined_lines(value: Any) -> str | None:
+    lines = [line for line in as_list(value) if isinstance(line, str)]
+    return "\n".join(lines) if lines else None
+
+
+def split_lines(text: str | None) -> list[str]:
+    return [] if text is None else text.split("\n")

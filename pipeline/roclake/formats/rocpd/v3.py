@@ -7,15 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
-from roclake.formats.rocpd.json_values import (
+from roclake.formats.rocpd.tableset import (
+    INTEGER,
+    TableSet,
     as_list,
     as_object,
     as_text,
     joined_lines,
     signed,
+    texts,
     unsigned,
 )
-from roclake.formats.rocpd.tableset import INTEGER, TableSet, texts
 from roclake.schema.tables import events
 from roclake.schema.tables.table import NAME, TEXT, Table
 

@@ -12,8 +12,6 @@ import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
 from roclake.formats.rocpd import overflow
-from roclake.formats.rocpd.arrays import per_distinct, renamed
-from roclake.formats.rocpd.json_values import joined_lines
 from roclake.formats.rocpd.tableset import (
     REAL,
     UNSIGNED,
@@ -21,8 +19,10 @@ from roclake.formats.rocpd.tableset import (
     TableSet,
     fields_of,
     integers,
+    joined_lines,
     texts,
 )
+from roclake.formats.toolkit.arrow.columns import per_distinct, renamed
 from roclake.formats.toolkit.sqlite import ROWID, Columns
 
 _ADDRESSES = dict.fromkeys(("address_base", "address_low", "address_high"), UNSIGNED)

@@ -19,10 +19,10 @@ from roclake.formats.rocprof.dispatch_table import (
     DispatchCsv,
     content_identity,
     dispatch_header,
+    kind_of,
     no_dispatches,
 )
-from roclake.formats.rocprof.grouping import kind_of
-from roclake.formats.toolkit.arrow.texts import encoded
+from roclake.formats.toolkit.arrow.columns import encoded
 from roclake.formats.toolkit.csv import find_header
 from roclake.support.errors import CaptureRefused
 

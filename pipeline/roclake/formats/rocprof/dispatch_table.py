@@ -1,7 +1,9 @@
-"""The table with a row per dispatch and a column per counter, in all its spellings."""
+"""What the three readers share: the dispatch table in all its spellings, and file grouping."""
 
 import hashlib
+import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from roclake.formats.listing import Entry
 from roclake.formats.reader import LocalFile, Rows
-from roclake.formats.toolkit.arrow.texts import encoded
+from roclake.formats.toolkit.arrow.columns import encoded
 from roclake.formats.toolkit.csv import CLOCK, CsvFile, column_key, find_header
 from roclake.schema.tables.table import FLOAT, INT, NAME, TEXT
 from roclake.support.errors import CaptureRefused
@@ -259,3 +262,18 @@ class DispatchCsv:
             if pc.any(numeric).as_py() is False:
                 self.layout.counters.remove(counter)
                 self.layout.foreign.append(counter.column)
+
+
+def by_stem(entries: Iterable[Entry], stem_of: Callable[[Entry], str]) -> dict[str, list[Entry]]:
+    """Keyed by folder and stem. A second file for one role, such as a packed copy, stands alone."""
+    runs: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        key = posixpath.join(entry.folder, stem_of(entry))
+        role = kind_of(entry)
+        taken = role != "kept" and any(kind_of(other) == role for other in runs[key])
+        runs[f"{entry.path}/" if taken else key].append(entry)
+    return runs
+
+
+def kind_of(entry: Entry) -> str:
+    return entry.match.kind if entry.match else "kept"

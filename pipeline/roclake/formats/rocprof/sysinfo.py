@@ -1,4 +1,4 @@
-"""rocprof-compute's `sysinfo.csv`: one row on the host, the GPU and the run."""
+"""System descriptions: rocprof-compute's `sysinfo.csv` and rocprof's `<stem>.sysinfo.txt`."""
 
 import re
 from contextlib import suppress
@@ -10,6 +10,8 @@ from roclake.formats.reader import LocalFile
 from roclake.formats.toolkit.csv import CsvFile
 from roclake.schema.facts import Facts
 from roclake.schema.tables.table import INT, TEXT
+from roclake.settings.caps import MIB
+from roclake.support.text import decode_text
 
 SIGNATURES = (("workload_name", "gpu_arch"), ("workload_name", "gpu_soc"))
 
@@ -59,6 +61,29 @@ _ZONE_HOURS = {
     "PST": -8,
     "PDT": -7,
 }
+
+_MOST_BYTES = 8 * MIB
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_AGENT_TITLE = re.compile(r"^Agent [0-9]+ *$", re.MULTILINE)
+_TEXTS = {
+    "type": "Device Type",
+    "arch": "Name",
+    "product": "Marketing Name",
+    "vendor": "Vendor Name",
+    "uuid": "Uuid",
+}
+_NUMBERS = {
+    "agent": "Node",
+    "node_id": "Node",
+    "location_id": "BDFID",
+    "cu_count": "Compute Unit",
+    "wave_size": "Wavefront Size",
+    "max_clock_mhz": "Max Clock Freq. (MHz)",
+}
+_SCHEMA = pa.schema(
+    [(name, pa.string()) for name in _TEXTS]
+    + [(name, pa.int64()) for name in (*_NUMBERS, "type_index")]
+)
 
 
 class System:
@@ -129,3 +154,24 @@ def _parse_date(written: str, zone: timezone) -> datetime | None:
         day, year = numbers
         return datetime(year, months[0], day, hour, int(time[2]), int(time[3]), tzinfo=zone)
     return None
+
+
+def read_rocminfo(file: LocalFile) -> pa.Table:
+    """The agents in the output of `rocminfo`."""
+    with file.path.open("rb") as stream:
+        text = _COLOUR.sub("", decode_text(stream.read(_MOST_BYTES)))
+    agents = []
+    counts: dict[object, int] = {}
+    for block in _AGENT_TITLE.split(text)[1:]:
+        # Later lines repeat some keys, such as the `Name` of each instruction set.
+        pairs = (line.partition(":") for line in reversed(block.splitlines()))
+        values = {key.strip(): value.strip() for key, _, value in pairs}
+        agent: dict[str, object] = {name: values.get(key) or None for name, key in _TEXTS.items()}
+        for name, key in _NUMBERS.items():
+            digits = re.match("[0-9]{1,18}", values.get(key, ""))
+            agent[name] = int(digits[0]) if digits else None
+        agent["type_index"] = counts[agent["type"]] = counts.get(agent["type"], -1) + 1
+        if agent["type"] != "GPU":
+            agent["arch"] = None
+        agents.append(agent)
+    return pa.Table.from_pylist(agents, _SCHEMA)

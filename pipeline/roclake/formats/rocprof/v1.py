@@ -15,12 +15,13 @@ from roclake.formats.rocprof.dispatch_table import (
     V1_SIGNATURES,
     DispatchCsv,
     Layout,
+    by_stem,
     content_identity,
     dispatch_header,
+    kind_of,
     no_dispatches,
 )
-from roclake.formats.rocprof.grouping import by_stem, kind_of
-from roclake.formats.rocprof.rocminfo import read_agents
+from roclake.formats.rocprof.sysinfo import read_rocminfo
 from roclake.formats.toolkit.arrow.hip import none_found
 from roclake.formats.toolkit.arrow.spool import ByProcess, Process, Spool, open_spool
 from roclake.formats.toolkit.csv import find_header
@@ -73,7 +74,7 @@ class V1Reader(Reader):
         with open_spool(source) as spool:
             run = _Run(source, spool)
             sysinfo = [file for file in source.files if file.name.lower().endswith(_SYSINFO)]
-            agents = [("agents", read_agents(file)) for file in sysinfo[:1]]
+            agents = [("agents", read_rocminfo(file)) for file in sysinfo[:1]]
             for process in run.sorted.processes():
                 rows = chain(agents, run.rows(process))
                 facts = Facts(pid=process.owner)

@@ -5,8 +5,8 @@ import pyarrow.compute as pc
 
 from roclake.formats.rocprof.dispatch_table import Layout
 from roclake.formats.toolkit.arrow import hip
+from roclake.formats.toolkit.arrow.columns import matches, translated
 from roclake.formats.toolkit.arrow.spool import ByProcess, Lookup, Spool
-from roclake.formats.toolkit.arrow.texts import matches, translated
 from roclake.formats.toolkit.csv import CLOCK
 from roclake.formats.toolkit.sqlite import Database, Kind
 

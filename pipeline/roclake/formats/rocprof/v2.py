@@ -14,14 +14,15 @@ from roclake.formats.rocprof.dispatch_table import (
     V2_SIGNATURES,
     DispatchCsv,
     Layout,
+    by_stem,
     content_identity,
     dispatch_header,
+    kind_of,
     no_dispatches,
 )
-from roclake.formats.rocprof.grouping import by_stem, kind_of
 from roclake.formats.toolkit.arrow import hip
+from roclake.formats.toolkit.arrow.columns import matches
 from roclake.formats.toolkit.arrow.spool import ByProcess, Process, open_spool
-from roclake.formats.toolkit.arrow.texts import matches
 from roclake.formats.toolkit.csv import CLOCK, CsvFile, find_header
 from roclake.schema.facts import Facts
 from roclake.schema.tables.table import INT, NAME

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from roclake.formats.reader import Rows
 from roclake.formats.rocprofv3 import records
-from roclake.formats.rocprofv3.json_process import Process, dispatch_fields
-from roclake.formats.rocprofv3.lookup import Lookup, flatten
+from roclake.formats.rocprofv3.json_process import Lookup, Process, dispatch_fields, flatten
 from roclake.formats.rocprofv3.records import Columns, columns_of, null_where, per_value
 from roclake.formats.toolkit import json as json_stream
 from roclake.formats.toolkit.json import Node, boolean, integer, number, text, unsigned

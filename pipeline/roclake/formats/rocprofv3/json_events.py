@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 from roclake.formats.reader import Rows
 from roclake.formats.rocprofv3 import records
 from roclake.formats.rocprofv3.json_counters import COUNTER_LISTS
-from roclake.formats.rocprofv3.json_process import Process, dispatch_fields
-from roclake.formats.rocprofv3.lookup import flatten
+from roclake.formats.rocprofv3.json_process import Process, dispatch_fields, flatten
 from roclake.formats.rocprofv3.records import null_where
 from roclake.formats.toolkit import json as json_stream
 from roclake.formats.toolkit.json import Node, boolean, integer, text, unsigned

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
 from roclake.formats.toolkit.arrow import hip
+from roclake.formats.toolkit.arrow.columns import any_of, matches, translated
 from roclake.formats.toolkit.arrow.spool import ByProcess, Lookup, Process, Spool
-from roclake.formats.toolkit.arrow.texts import any_of, matches, translated
 from roclake.formats.toolkit.sqlite import Columns, Database, Kind
 
 _VIEWS = (

@@ -11,10 +11,14 @@ from typing import IO, BinaryIO
 
 from roclake.formats.capture_names import is_named_like_capture
 from roclake.formats.containers import bundles
-from roclake.formats.containers import single_file_zip as zipped
-from roclake.formats.containers.bundle_links import BROKEN_LINK, destination
-from roclake.formats.containers.bundles import Budget
-from roclake.formats.containers.compression import decompressing, is_compressed
+from roclake.formats.containers.bundles import BROKEN_LINK, Budget, destination
+from roclake.formats.containers.compression import (
+    ZIP_DAMAGE,
+    decompressing,
+    is_compressed,
+    is_macos_metadata,
+    unzipping,
+)
 from roclake.formats.listing import UNREADABLE, Entry
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Group, LocalFile
@@ -86,7 +90,7 @@ class Stage:
             for member in bundles.members(
                 entry.path, self.original(entry), entry.match.kind, self.budget
             ):
-                if zipped.is_litter(member.name):
+                if is_macos_metadata(member.name):
                     continue
                 if isinstance(member, bundles.Link):
                     links[member.name] = member.target
@@ -150,14 +154,14 @@ class Stage:
         with path.open("rb") as packed, target.open("wb") as plain:
             try:
                 if member:
-                    stream = zipped.unzipping(packed, member)
+                    stream = unzipping(packed, member)
                 else:
                     stream = decompressing(packed, _head(path))
                 while chunk := stream.read(MIB):
                     plain.write(chunk)
                     self.budget.spend(size=len(chunk))
                     self._require_size(entry, plain.tell())
-            except zipped.ZIP_DAMAGE as error:
+            except ZIP_DAMAGE as error:
                 reached = entry.size if packed.closed else packed.tell()
                 raise _damaged(entry.path, error, f"by byte {reached}") from None
         return target

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
-from roclake.formats.toolkit.arrow.texts import Column, matches, translated
+from roclake.formats.toolkit.arrow.columns import Column, matches, translated
 from roclake.support.errors import CaptureRefused
 
 AXES = "xyz"

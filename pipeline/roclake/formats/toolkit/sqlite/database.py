@@ -13,8 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import LocalFile, Source
-from roclake.formats.toolkit.sqlite.header import read_header
-from roclake.formats.toolkit.sqlite.layout import ALL_ROWS, ROWID, Ids, Layout, ascending
+from roclake.formats.toolkit.sqlite.layout import (
+    ALL_ROWS,
+    ROWID,
+    Ids,
+    Layout,
+    ascending,
+    read_header,
+)
 from roclake.formats.toolkit.sqlite.reader_choice import page_reader_for
 from roclake.formats.toolkit.sqlite.sidecars import self_contained
 from roclake.formats.toolkit.sqlite.values import Columns, Decoder, Kind

@@ -15,8 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from roclake.formats.toolkit.sqlite import cells
-from roclake.formats.toolkit.sqlite.header import Header
-from roclake.formats.toolkit.sqlite.layout import ALL_ROWS, Ids, Layout, ascending
+from roclake.formats.toolkit.sqlite.layout import ALL_ROWS, Header, Ids, Layout, ascending
 from roclake.formats.toolkit.sqlite.values import Columns, Decoder, Kind
 
 BATCH_BYTES = 8 * 2**20

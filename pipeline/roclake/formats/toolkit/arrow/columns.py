@@ -1,7 +1,7 @@
-"""Column operations that the reader and the writer share. Python sees distinct values only."""
+"""Operations on Arrow columns. Python functions run once per distinct value, never per row."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +9,32 @@ import pyarrow.compute as pc
 
 from roclake.schema.tables.table import BOOL, INT, TEXT
 
+Column: TypeAlias = pa.Array | pa.ChunkedArray
+
 _ZERO = pa.scalar(0, INT)
 _NO_INT = pa.scalar(None, INT)
+
+
+def encoded(texts: Column) -> pa.DictionaryArray:
+    if isinstance(texts, pa.ChunkedArray):
+        texts = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
+    return texts if pa.types.is_dictionary(texts.type) else texts.dictionary_encode()
+
+
+def matches(texts: Column, pattern: str) -> pa.Array:
+    """Whether each text has a match of the RE2 pattern. NULL has none."""
+    coded = encoded(texts)
+    return pc.match_substring_regex(coded.dictionary, pattern).take(coded.indices).fill_null(False)
+
+
+def translated(texts: Column, translate: Callable[[str], str | None]) -> pa.DictionaryArray:
+    coded = encoded(texts)
+    distinct = [text and translate(text) for text in coded.dictionary.to_pylist()]
+    return pa.array(distinct, pa.string()).dictionary_encode().take(coded.indices)
+
+
+def any_of(flags: Column) -> bool:
+    return bool(pc.any(flags).as_py())
 
 
 def per_distinct(values: pa.Array, function: Callable[[Any], Any], to: pa.DataType) -> pa.Array:
