@@ -6,8 +6,8 @@ from roclake.support.import_aliases import AliasFinder
 
 _RENAMED = {
     "flows": "roclake_flows",
-    "flows.archive_command": "roclake.cli.retire",
-    "flows.cli": "roclake.cli.nightly",
+    "flows.archive_command": "roclake.cli.archive",
+    "flows.cli": "roclake.cli.app",
     "flows.demo": "roclake.cli.demo",
 }
 

@@ -17,15 +17,14 @@ from prefect.artifacts import (
 
 from roclake.api.archive import Retired
 from roclake.api.catalog import connect
-from roclake.cli.summary import headline, run_rows
+from roclake.api.ingest import headline, run_rows
 from roclake.ingest.outcome import IngestReport
-from roclake.report.changes import grouped, shortened
 from roclake.report.freshness import freshness
-from roclake.report.markdown import escaped, table
-from roclake.report.rows import rows
+from roclake.report.rows import grouped, rows, shortened
 from roclake.settings import Settings
 from roclake.support.display import duration, plural
 from roclake.support.kernel_display import percent
+from roclake.support.markdown import escaped, table
 from roclake_flows.night import Night
 
 _MOST_ROWS = 25

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from roclake.cli.summary import headline
+from roclake.api.ingest import headline
 from roclake.ingest.outcome import IngestReport
 
 

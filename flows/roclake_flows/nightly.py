@@ -10,7 +10,7 @@ from pydantic import Field
 
 from roclake.api import ingest as api
 from roclake.api import report as reports
-from roclake.cli.common import progress_bar
+from roclake.cli.terminal import progress_bar
 from roclake.cluster.runner import default_workers
 from roclake.ingest.discover.period import Period, period_of
 from roclake.ingest.outcome import IngestReport

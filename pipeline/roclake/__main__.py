@@ -1,6 +1,6 @@
 """`python -m roclake` is the `roclake` command."""
 
-from roclake.cli.nightly import main
+from roclake.cli.app import main
 
 if __name__ == "__main__":
     main()

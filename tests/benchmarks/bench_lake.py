@@ -11,7 +11,7 @@ from tests.benchmarks.harness import Row, ingest, measure
 
 NIGHTS = {"small": 2, "large": 200}
 REPEATS = 15
-IMPORTS = ["roclake.api.ingest", "roclake.api.report", "roclake.cli.nightly"]
+IMPORTS = ["roclake.api.ingest", "roclake.api.report", "roclake.cli.app"]
 HISTORY = """SELECT captured_at, median_ns FROM kernel_summary JOIN captures USING (capture_id)
     WHERE workload = 'tracked' AND kernel_name = 'tracked_kernel_3' ORDER BY captured_at"""
 DISPATCHES = "SELECT * FROM dispatches WHERE capture_id = '{}'"
@@ -62,7 +62,7 @@ def night(folder, afresh=False):
 def query_seconds(path):
     """The median of several tries, each of which opens the lake anew."""
     from roclake import Lake
-    from roclake.cli.nightly import app
+    from roclake.cli.app import app
 
     def by_python(query):
         assert Lake(path).sql(query).num_rows >= fleets.TRACKED_RUNS

@@ -4,7 +4,7 @@ import pytest
 import typer.main
 
 from roclake.api.demo import write_captures
-from roclake.cli.nightly import app
+from roclake.cli.app import app
 from roclake.settings import Settings
 from tests.docs.generate import leaves
 from tests.support.archives import files_under

@@ -3,7 +3,7 @@
 import pytest
 import typer.main
 
-from roclake.cli.nightly import app
+from roclake.cli.app import app
 from tests.docs.generate import is_argument, leaves
 from tests.support.rocprofv3 import write_kernel_trace
 

@@ -114,7 +114,7 @@ def test_the_containers_use_only_settings_and_flags_that_exist(services, manifes
     from distributed.cli import dask_scheduler, dask_worker
     from typer.main import get_command
 
-    from roclake.cli.nightly import app
+    from roclake.cli.app import app
 
     parsers = {
         ("dask", "scheduler"): dask_scheduler.main,

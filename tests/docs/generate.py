@@ -8,7 +8,7 @@ import typer.main
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from roclake.cli.nightly import app
+from roclake.cli.app import app
 from roclake.lake.engine import sql_type
 from roclake.schema.tables import GROUPS
 from roclake.settings import Settings

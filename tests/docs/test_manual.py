@@ -5,7 +5,7 @@ import re
 import pytest
 import typer.main
 
-from roclake.cli.nightly import app
+from roclake.cli.app import app
 from roclake.settings.load import load_settings
 from tests.docs import generate
 from tests.support.needs import ROOT

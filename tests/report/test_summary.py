@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from roclake.report.freshness import freshness
-from roclake.report.markdown import escaped
 from roclake.report.summary import summary_markdown
 from roclake.settings.report import ReportSettings
 from roclake.support.errors import UsageError
+from roclake.support.markdown import escaped
 from tests.support.fleet import Fleet, night_of
 
 MARKDOWN = MarkdownIt("js-default", {"html": True})

@@ -7,7 +7,7 @@ import sys
 
 from typer.testing import CliRunner
 
-from roclake.cli.nightly import app
+from roclake.cli.app import app
 from tests.support.needs import ROOT
 
 

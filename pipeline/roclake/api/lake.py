@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from roclake.api import catalog
-from roclake.api.sql import run_query
+from roclake.api.query import run_query
 from roclake.lake.query import Parameters
 from roclake.settings.load import load_settings
 from roclake.storage.locations import absolute

@@ -1,24 +1,76 @@
-"""The commands that need no Prefect. `roclake.cli.nightly` adds the rest and is the entry point."""
+"""Assembles the `roclake` command. `main` is its entry point."""
 
-from typing import Annotated
+from copy import copy
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from roclake.cli import (
     archive,
     counters,
+    demo,
+    doctor,
     ingest,
-    mcp,
+    nightly,
     query,
     regressions,
+    relabel,
     report,
-    timeline,
     traces,
     upkeep,
     waves,
 )
-from roclake.cli import relabel as revising
-from roclake.cli.repeats import RefusingRepeats
+from roclake.cli.terminal import explains_errors
+from roclake.support.errors import UsageError
+
+
+class RefusingRepeats(TyperGroup):
+    """As the root, it covers every command below it, wherever that was added."""
+
+    # Typer keeps the classes of a context and of a command private.
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        resolved = _, command, rest = super().resolve_command(ctx, args)
+        while isinstance(command, TyperGroup) and rest:
+            command, rest = command.commands.get(rest[0]), rest[1:]
+        if isinstance(command, TyperCommand):
+            _refuse_repeats(command, rest)
+        return resolved
+
+
+@explains_errors
+def _refuse_repeats(command: TyperCommand, args: list[str]) -> None:
+    for option, values in _values_by_option(command, args):
+        if not option.multiple:
+            _require_one(option.opts[0], values)
+        elif "=" in (option.metavar or ""):  # such as --label K=V, which repeats with other keys
+            pairs = [value.split("=", 1) for value in values if "=" in value]
+            for key, _ in pairs:
+                _require_one(f"{option.opts[0]} {key}", [v for k, v in pairs if k == key])
+
+
+def _values_by_option(
+    command: TyperCommand, args: list[str]
+) -> list[tuple[TyperOption, list[str]]]:
+    """Parse as if every option could repeat. Other mistakes are left to the real parse."""
+    options = [p for p in command.params if isinstance(p, TyperOption) and not p.is_flag]
+    repeating = list(map(copy, options))
+    for option in repeating:
+        option.multiple = True
+    probe = copy(command)
+    probe.params = [*(p for p in command.params if p not in options), *repeating]
+    parser = probe.make_parser(typer.Context(probe, resilient_parsing=True))
+    given, _, _ = parser.parse_args(list(args))
+    return [(option, given[option.name]) for option in options if option.name in given]
+
+
+def _require_one(name: str, values: list[str]) -> None:
+    first, *others = dict.fromkeys(values)
+    if others:
+        cause = f"it takes one value, and was given {first!r} and {others[0]!r}"
+        remedy = "Join the conditions with AND or OR" if name == "--where" else "Give it once"
+        raise UsageError(name, cause, remedy)
+
 
 app = typer.Typer(
     name="roclake",
@@ -30,19 +82,21 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+# In the order of `--help`.
 for module in (
     ingest,
+    nightly,
+    demo,
     query,
-    mcp,
     regressions,
     report,
-    timeline,
     counters,
     traces,
     waves,
     archive,
+    doctor,
     upkeep,
-    revising,
+    relabel,
 ):
     app.add_typer(module.app)
 
@@ -66,3 +120,7 @@ def roclake(
 
     Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but something needs attention.
     """
+
+
+def main() -> None:
+    app()

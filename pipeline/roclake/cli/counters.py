@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roclake.cli.common import ConfigOption, LakeOption, explains_errors, settings_from, stderr
+from roclake.cli.options import CaptureArgument, ConfigOption, LakeOption, settings_from
 from roclake.cli.query import Format, FormatOption, JsonFormatOption, format_of
-from roclake.cli.timeline import PANEL, CaptureArgument
+from roclake.cli.report import CAPTURE_PANEL
+from roclake.cli.terminal import explains_errors, stderr
 from roclake.support.display import printable
 from roclake.support.errors import UsageError
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-@app.command(rich_help_panel=PANEL)
+@app.command(rich_help_panel=CAPTURE_PANEL)
 @explains_errors
 def counters(
     capture: CaptureArgument,
@@ -43,8 +44,8 @@ def counters(
 ) -> None:
     """List a capture's counters, or derive others from them."""
     from roclake.api import counters as api
-    from roclake.api.sql import Result
-    from roclake.cli import results
+    from roclake.api.query import Result
+    from roclake.cli import query_output
 
     if expressions and define:
         raise UsageError("--expr", "it cannot be combined with --define", "Give one of them")
@@ -60,7 +61,7 @@ def counters(
         rows, notes = api.list_series(settings, capture)
     if format is Format.table:
         rows = _for_a_terminal(rows, derived=bool(define or expressions))
-    results.PRINTERS[format](Result(rows.schema, iter(rows.to_batches())))
+    query_output.PRINTERS[format](Result(rows.schema, iter(rows.to_batches())))
     for note in notes:
         stderr().print(printable(note))
 

@@ -7,16 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.text import Text
 
-from roclake.cli.common import (
-    FAILED,
-    ConfigOption,
-    WorkersOption,
-    explains_errors,
-    settings_from,
-    stderr,
-    stdout,
-)
 from roclake.cli.ingest import PANEL
+from roclake.cli.options import ConfigOption, WorkersOption, settings_from
+from roclake.cli.terminal import FAILED, explains_errors, stderr, stdout
 from roclake_flows import runtime
 
 if TYPE_CHECKING:
@@ -59,7 +52,7 @@ def demo(
     repeated.
     """
     from roclake.api.demo import write_captures
-    from roclake.cli.summary import headline
+    from roclake.api.ingest import headline
 
     settings = _demo_settings(settings_from(lake, config, workers=workers), Path(out))
     captures = write_captures(settings, out)
@@ -95,8 +88,8 @@ def _demo_settings(given: "Settings", out: Path) -> "Settings":
 
 
 def _answer(settings: "Settings", question: str, query: str) -> None:
-    from roclake.api.sql import run_query
-    from roclake.cli.results import print_as_table
+    from roclake.api.query import run_query
+    from roclake.cli.query_output import print_as_table
 
     stdout().print(Text.assemble("\n", (question, "bold"), "\n", (query, "dim"), "\n"))
     with run_query(settings, query) as result:

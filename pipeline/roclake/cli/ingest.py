@@ -1,33 +1,38 @@
 """Commands that put captures in the lake."""
 
+from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.text import Text
 
-from roclake.cli.common import (
-    NEEDS_ATTENTION,
+from roclake.cli.options import (
     ConfigOption,
     JsonOption,
     LabelOption,
     LakeOption,
     SchedulerOption,
     WorkersOption,
+    settings_from,
+)
+from roclake.cli.terminal import (
+    NEEDS_ATTENTION,
     explains_errors,
     print_json,
+    print_table,
     progress_bar,
-    settings_from,
     stdout,
 )
-from roclake.cli.summary import print_summary
-from roclake.support.display import plural
+from roclake.support.display import plural, printable
 
 if TYPE_CHECKING:
-    from roclake.ingest.outcome import IngestReport
+    from roclake.api.ingest import IngestReport, Outcome
 
 app = typer.Typer()
 
 PANEL = "Ingest"
+_MOST_LINES = 20
 Sources = Annotated[
     list[str], typer.Argument(metavar="SOURCE", help="Folders, files or URLs of captures.")
 ]
@@ -115,3 +120,50 @@ def publish(
         f"Published {plural(published.captures, 'capture')}, "
         f"{published.revisions:,} new or changed{filled}."
     )
+
+
+def print_summary(report: "IngestReport", *, preview: bool = False) -> None:
+    from roclake.api.ingest import headline
+
+    loaded = [o for o in report.captures if o.status in ("ingested", "valid")]
+    if loaded:
+        _print_runs(loaded, limit=None if preview else _MOST_LINES)
+        _print_warnings(loaded)
+    for outcome in report.problems[: None if preview else _MOST_LINES]:
+        style = "bold red" if outcome.status == "quarantined" else "bold yellow"
+        word = "refused" if preview and outcome.status == "quarantined" else outcome.status
+        _line(word, style, _with_source(outcome))
+    if not preview and len(report.problems) > _MOST_LINES:
+        stdout().print(f"... and {len(report.problems) - _MOST_LINES} more; --json lists them all.")
+    for note in report.notes:
+        _line("note", "bold", note)
+    stdout().print(Text(headline(report, preview=preview), "bold"))
+
+
+def _print_runs(outcomes: list["Outcome"], limit: int | None) -> None:
+    from roclake.api.ingest import run_rows
+
+    runs = run_rows(outcomes)
+    rows = runs[:limit]
+    headers = ("workload", "run", "date", "format", "captures", "dispatches")
+    print_table(headers, rows, numeric=headers[4:])
+    if len(runs) > len(rows):
+        stdout().print(f"... and {plural(len(runs) - len(rows), 'more run')}.")
+    stdout().print()
+
+
+def _print_warnings(outcomes: list["Outcome"]) -> None:
+    counts = Counter(warning for outcome in outcomes for warning in outcome.warnings)
+    for warning, count in counts.most_common(5):
+        _line("warning", "yellow", f"{plural(count, 'capture')}: {warning}")
+    if len(counts) > 5:
+        stdout().print(f"... and {len(counts) - 5} more, in the warnings column of captures.")
+
+
+def _with_source(outcome: "Outcome") -> str:
+    reason = outcome.reason or ""
+    return reason if reason.startswith(outcome.source) else f"{outcome.source}: {reason}"
+
+
+def _line(word: str, style: str, text: str) -> None:
+    stdout().print(Text.assemble((f"{word}: ", style), printable(text)), soft_wrap=True)

@@ -1,44 +1,33 @@
-"""The `roclake` entry point: the library's commands, and those that need Prefect."""
+"""Commands that run the nightly flow, once or on a schedule."""
 
 import re
 from typing import Annotated
 
 import typer
 
-from roclake.cli import demo
-from roclake.cli import retire as archive_command
-from roclake.cli.app import app
-from roclake.cli.common import (
-    NEEDS_ATTENTION,
+from roclake.cli.ingest import PANEL, finish
+from roclake.cli.options import (
     ConfigOption,
     JsonOption,
     LabelOption,
     LakeOption,
+    OptionalSources,
     SchedulerOption,
     WorkersOption,
-    explains_errors,
     settings_from,
-    stderr,
 )
-from roclake.cli.doctor import show_findings
-from roclake.cli.ingest import PANEL, finish
+from roclake.cli.terminal import NEEDS_ATTENTION, explains_errors, stderr
 from roclake.support.display import printable
 from roclake.support.errors import UsageError
 from roclake_flows import runtime
 
-app.add_typer(demo.app)
-archive_command.register()
-
-Sources = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="SOURCE", help="By default, the sources in the settings."),
-]
+app = typer.Typer()
 
 
 @app.command(rich_help_panel=PANEL)
 @explains_errors
 def nightly(
-    sources: Sources = None,
+    sources: OptionalSources = None,
     settle: Annotated[
         float | None,
         typer.Option(
@@ -87,7 +76,7 @@ def nightly(
 @app.command(rich_help_panel=PANEL)
 @explains_errors
 def serve(
-    sources: Sources = None,
+    sources: OptionalSources = None,
     cron: Annotated[
         str, typer.Option("--cron", metavar="CRON", help="When to run the nightly flow.")
     ] = "0 6 * * *",
@@ -147,27 +136,3 @@ def serve(
             archive.archive, name, weeks if retires else None, given | {"vacuum": True}
         ),
     )
-
-
-@app.command(rich_help_panel="Upkeep")
-@explains_errors
-def doctor(
-    sources: Sources = None,
-    scheduler: SchedulerOption = None,
-    as_json: JsonOption = False,
-    lake: LakeOption = None,
-    config: ConfigOption = None,
-) -> None:
-    """Check the settings, sources, lake, scheduler, Prefect and decoder, and say how to mend each.
-
-    Run it as the user and on the machine of the nightly run. Exits with 1 if a check failed, and
-    with 3 if there are only warnings.
-    """
-    from roclake.api.doctor import examine
-
-    flags = {"lake": lake, "scheduler": scheduler}
-    show_findings(examine(sources or [], config, flags, {"Prefect": runtime.check}), as_json)
-
-
-def main() -> None:
-    app()

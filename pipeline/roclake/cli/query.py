@@ -2,22 +2,22 @@
 
 import sys
 from enum import StrEnum
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from roclake.cli.common import (
+from roclake.cli.options import (
     ConfigOption,
     JsonOption,
     LakeOption,
-    explains_errors,
-    print_json,
-    print_table,
+    MapOption,
+    parse_mappings,
     settings_from,
-    stdout,
 )
+from roclake.cli.terminal import explains_errors, print_json, print_table, stdout
 from roclake.support.display import plural, printable, size
-from roclake.support.errors import UsageError
+from roclake.support.errors import RoclakeError, UsageError
 
 app = typer.Typer()
 
@@ -55,14 +55,14 @@ def sql(
     config: ConfigOption = None,
 ) -> None:
     """Run one read-only query on the lake's views."""
-    from roclake.api.sql import run_query
-    from roclake.cli import results
+    from roclake.api.query import run_query
+    from roclake.cli import query_output
     from roclake.support.text import decode_text
 
     format = format_of(format, as_json)
     text = decode_text(sys.stdin.buffer.read()) if query == "-" else query
     with run_query(settings_from(lake, config), text) as result:
-        results.PRINTERS[format](result)
+        query_output.PRINTERS[format](result)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -71,7 +71,7 @@ def status(
     as_json: JsonOption = False, lake: LakeOption = None, config: ConfigOption = None
 ) -> None:
     """Show what the lake holds, and what it refused."""
-    from roclake.api import status as api
+    from roclake.api import query as api
 
     state = api.status(settings_from(lake, config))
     if as_json:
@@ -105,3 +105,15 @@ def status(
         if len(refused) > _MOST_LINES:
             say('  ... see them all with: roclake sql "FROM quarantine"')
     return None
+
+
+@app.command(rich_help_panel=PANEL)
+@explains_errors
+def mcp(mappings: MapOption = None, lake: LakeOption = None, config: ConfigOption = None) -> None:
+    """Serve the lake, read-only, to an MCP client on standard input and output."""
+    if find_spec("mcp") is None:
+        remedy = "Install roclake with its mcp extra, or run: pip install 'mcp>=2'"
+        raise RoclakeError("roclake mcp", "the MCP SDK is not installed", remedy)
+    from roclake.mcp.server import serve
+
+    serve(settings_from(lake, config, source_code=parse_mappings(mappings)))

@@ -6,18 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roclake.cli.common import (
-    NEEDS_ATTENTION,
+from roclake.cli.options import (
     ConfigOption,
     JsonOption,
     LabelOption,
     LakeOption,
     WorkersOption,
-    explains_errors,
-    print_json,
     settings_from,
 )
-from roclake.cli.page import Page
+from roclake.cli.terminal import NEEDS_ATTENTION, Page, explains_errors, print_json
 from roclake.support.errors import UsageError
 
 if TYPE_CHECKING:
@@ -65,7 +62,7 @@ def regressions(
     Exits with 3 if a confirmed regression is open.
     """
     from roclake.api import regressions as api
-    from roclake.cli.findings import show_regressions
+    from roclake.cli.regression_output import show_regressions
 
     settings = settings_from(lake, config)
     rows = api.regressions(settings, workloads or ())
@@ -102,7 +99,7 @@ def check(
     Exits with 3 if they are slower, and with 1 if there is no baseline or no evidence.
     """
     from roclake.api import regressions as api
-    from roclake.cli.findings import show_check
+    from roclake.cli.regression_output import show_check
     from roclake.schema.labels import parse_label_flags
 
     page = _page(as_json, markdown)
@@ -129,7 +126,7 @@ def compare(
 ) -> None:
     """Compare two captures or runs, splitting each kernel's change into call count and speed."""
     from roclake.api import regressions as api
-    from roclake.cli.findings import show_comparison
+    from roclake.cli.regression_output import show_comparison
 
     page = _page(as_json, markdown)
     comparison = api.compare(settings_from(lake, config), a, b)

@@ -5,27 +5,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roclake.cli.archive import say
-from roclake.cli.common import (
-    NEEDS_ATTENTION,
+from roclake.cli.options import (
+    Before,
+    Captures,
     ConfigOption,
     JsonOption,
     LakeOption,
-    explains_errors,
-    print_json,
-    print_table,
-    settings_from,
-)
-from roclake.cli.selection import (
-    Before,
-    Captures,
     Runs,
     Since,
     Where,
     Workloads,
     require_a_choice,
     selection_of,
+    settings_from,
 )
+from roclake.cli.terminal import NEEDS_ATTENTION, explains_errors, print_json, print_table, say
 from roclake.cli.upkeep import PANEL, print_reasons
 from roclake.support.display import plural
 from roclake.support.errors import UsageError

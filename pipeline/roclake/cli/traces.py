@@ -10,18 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.text import Text
 
-from roclake.cli.common import (
-    ConfigOption,
-    ForceOption,
-    JsonOption,
-    LakeOption,
-    explains_errors,
-    print_json,
-    print_table,
-    settings_from,
-    stderr,
-    stdout,
-)
+from roclake.cli.options import ConfigOption, ForceOption, JsonOption, LakeOption, settings_from
+from roclake.cli.terminal import explains_errors, print_json, print_table, stderr, stdout
 from roclake.support.display import plural, printable
 
 if TYPE_CHECKING:

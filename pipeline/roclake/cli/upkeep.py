@@ -6,19 +6,28 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roclake.cli.archive import say, warn
-from roclake.cli.common import (
-    FAILED,
-    NEEDS_ATTENTION,
+from roclake.cli.options import (
+    Before,
+    Captures,
     ConfigOption,
     JsonOption,
     LakeOption,
+    Runs,
+    Since,
+    Where,
+    Workloads,
+    selection_of,
+    settings_from,
+)
+from roclake.cli.terminal import (
+    FAILED,
+    NEEDS_ATTENTION,
     explains_errors,
     print_json,
     progress_bar,
-    settings_from,
+    say,
+    warn,
 )
-from roclake.cli.selection import Before, Captures, Runs, Since, Where, Workloads, selection_of
 from roclake.support.display import plural, size
 from roclake.support.errors import UsageError
 

@@ -6,17 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from roclake.cli.common import (
+from roclake.cli.options import (
+    CaptureArgument,
     ConfigOption,
     JsonOption,
     LakeOption,
-    explains_errors,
-    print_json,
-    print_table,
+    MapOption,
+    parse_mappings,
     settings_from,
-    stderr,
 )
-from roclake.cli.timeline import CaptureArgument
+from roclake.cli.terminal import explains_errors, print_json, print_table, stderr
 from roclake.cli.traces import PANEL, TraceArgument, short_source, show_notes
 from roclake.support.display import printable
 from roclake.support.errors import UsageError
@@ -25,13 +24,6 @@ if TYPE_CHECKING:
     from roclake.lake.paging import Page
 
 app = typer.Typer()
-
-MapOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--map", metavar="RECORDED=LOCAL", help="Read a recorded source file or folder from here."
-    ),
-]
 
 
 class Subject(StrEnum):
@@ -129,15 +121,6 @@ def source(
     origin = page["mapped_to"] and f"{page['mapped_to']}, which may differ from what was compiled"
     summary = f"{page['totalLines']:,} lines in {origin or 'the snapshot of ' + page['path']}."
     return stderr().print(printable(summary), soft_wrap=True)
-
-
-def parse_mappings(flags: Sequence[str] | None) -> dict[str, Any]:
-    """The `[source_code]` settings that `--map` gives."""
-    pairs = [flag.partition("=") for flag in flags or ()]
-    for recorded, _, local in pairs:
-        if not recorded or not local:
-            raise UsageError("--map", "it needs two paths", "Write --map /build/src=./src")
-    return {"map": {recorded: local for recorded, _, local in pairs}} if pairs else {}
 
 
 def _parse_range(text: str) -> tuple[int | None, int | None]:

@@ -5,7 +5,7 @@ import difflib
 from roclake.analysis.compare import compare
 from roclake.analysis.context import CONTEXT
 from roclake.api import regressions
-from roclake.api.status import status
+from roclake.api.query import status
 from roclake.lake.confinement import parse_confined
 from roclake.lake.engine import literal, sql_type
 from roclake.lake.file_pruning import narrow

@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from roclake.report.changes import Group, grouped, shortened
 from roclake.report.freshness import Freshness
-from roclake.report.markdown import escaped, table
-from roclake.report.rows import Catalog, Row, rows
+from roclake.report.rows import Catalog, Group, Row, grouped, rows, shortened
 from roclake.support.display import duration, plural
 from roclake.support.errors import UsageError
 from roclake.support.kernel_display import percent
+from roclake.support.markdown import escaped, table
 
 _CAVEAT = (
     "Times cover only what was profiled: the summed kernel time of a profiled run, as the median "

@@ -7,8 +7,7 @@ from datetime import datetime
 from urllib.parse import quote
 
 from roclake.report.alerts.due import Alert, Kind
-from roclake.report.changes import Group, grouped, shortened
-from roclake.report.rows import Row
+from roclake.report.rows import Group, Row, grouped, shortened
 from roclake.support.display import duration, plural, printable
 from roclake.support.kernel_display import slower_or_faster
 

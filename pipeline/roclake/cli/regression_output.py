@@ -6,7 +6,7 @@ from typing import Any
 
 from roclake.analysis.check import Check
 from roclake.analysis.compare import Comparison
-from roclake.cli.page import Page
+from roclake.cli.terminal import Page
 from roclake.support.display import duration, plural
 from roclake.support.kernel_display import percent, short_names, signed
 

@@ -1,10 +1,18 @@
-"""The state of a lake at a glance."""
+"""A user's SQL query, and the status of the lake."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
+import duckdb
+import pyarrow as pa
+
 from roclake.api.catalog import connect
+from roclake.lake.file_pruning import narrow
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
+from roclake.lake.query import Parameters, explain, parse_query
 from roclake.settings import Settings
 
 _TOTALS = """
@@ -24,6 +32,31 @@ SELECT workload, count(DISTINCT run) AS runs, count(*) AS captures,
        min(captured_at) AS first, max(captured_at) AS latest, bool_or(synthetic) AS synthetic
 FROM captures GROUP BY workload ORDER BY latest DESC, workload
 """
+_BATCH_ROWS = 64 * 1024
+
+
+@dataclass(frozen=True)
+class Result:
+    schema: pa.Schema
+    batches: Iterator[pa.RecordBatch]
+
+
+@contextmanager
+def run_query(settings: Settings, query: str, parameters: Parameters = None) -> Iterator[Result]:
+    with connect(settings) as connection:
+        narrow(connection, parse_query(connection, query), parameters)
+        try:
+            reader = connection.sql(query, params=parameters).to_arrow_reader(_BATCH_ROWS)
+        except duckdb.Error as error:
+            raise explain(error) from None
+        yield Result(reader.schema, _batches(reader))
+
+
+def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from reader
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        raise explain(error) from None
 
 
 def status(settings: Settings) -> dict[str, Any]:

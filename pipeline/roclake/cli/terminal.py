@@ -1,16 +1,16 @@
-"""What every command shares: options, exit statuses, errors and the terminal."""
+"""What every command prints with: consoles, tables, JSON, errors and exit statuses."""
 
 import functools
 import io
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, time
 from decimal import Decimal
-from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Any, ParamSpec
+from typing import IO, Any, ParamSpec
 
 import typer
 from rich import box
@@ -21,41 +21,10 @@ from rich.text import Text
 from roclake.support.display import printable
 from roclake.support.errors import RoclakeError, UsageError
 
-if TYPE_CHECKING:
-    from roclake.settings import Settings
-
 P = ParamSpec("P")
 
 FAILED, WRONG_USAGE, NEEDS_ATTENTION = 1, 2, 3
 _UNWRAPPED_WIDTH = 10_000
-
-LakeOption = Annotated[
-    str | None,
-    typer.Option("--lake", metavar="PATH_OR_URL", help="The lake; or ROCLAKE_LAKE, else ./lake."),
-]
-ConfigOption = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="Settings, as TOML.")
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-ForceOption = Annotated[
-    bool, typer.Option("--force", help="Replace files that would otherwise be refused.")
-]
-WorkersOption = Annotated[
-    int | None, typer.Option("--workers", min=0, help="Local Dask workers; 0 works in process.")
-]
-SchedulerOption = Annotated[
-    str | None,
-    typer.Option("--scheduler", metavar="ADDR", help="Use this Dask scheduler, or `slurm`."),
-]
-LabelOption = Annotated[
-    list[str] | None, typer.Option("--label", metavar="K=V", help="Label the new captures.")
-]
-
-
-def settings_from(lake: str | None, config: Path | None, **flags: Any) -> "Settings":
-    from roclake.settings.load import load_settings
-
-    return load_settings(config, lake=lake, **flags)
 
 
 def explains_errors(command: Callable[P, None]) -> Callable[P, None]:
@@ -122,6 +91,14 @@ def _console(stream: Any) -> Console:
     return _Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
 
 
+def say(text: str) -> None:
+    stdout().print(printable(text), soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    stderr().print(printable(text), soft_wrap=True)
+
+
 def print_json(value: Any) -> None:
     print_line(json.dumps(value, indent=2, default=as_json))
 
@@ -165,3 +142,43 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     ) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+_MARKUP = re.compile(r"[\\`*_\[\]|~#$!]")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;"})
+
+
+class Page:
+    def __init__(self, markdown: bool) -> None:
+        self._markdown = markdown
+
+    def heading(self, text: str) -> None:
+        if self._markdown:
+            print_line(f"### {_escaped(text)}\n")
+        else:
+            stdout().print(Text(printable(text), "bold"))
+
+    def lines(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            if self._markdown:
+                print_line(f"{_escaped(line)}\n")
+            else:
+                stdout().print(printable(line))
+
+    def table(self, headers: Sequence[str], rows: Sequence[Sequence[str]], *, texts: int) -> None:
+        """The first `texts` columns align left, and the rest are numbers."""
+        if not rows:
+            return
+        if not self._markdown:
+            stdout().print()
+            print_table(headers, rows, numeric=headers[texts:])
+            return
+        rule = ["---"] * texts + ["--:"] * (len(headers) - texts)
+        for row in (map(_escaped, headers), rule, *(map(_escaped, row) for row in rows)):
+            print_line(f"| {' | '.join(row)} |")
+        print_line()
+
+
+def _escaped(text: str) -> str:
+    """Names come from captures, and must make no link, image, tag or mention."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split())).translate(_ENTITIES)

@@ -12,8 +12,8 @@ from typing import Any
 import pyarrow as pa
 from rich.text import Text
 
-from roclake.api.sql import Result
-from roclake.cli.common import as_json, print_table, stderr
+from roclake.api.query import Result
+from roclake.cli.terminal import as_json, print_table, stderr
 from roclake.support.display import plural, spreadsheet_safe
 from roclake.support.errors import RoclakeError
 
