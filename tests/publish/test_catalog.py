@@ -7,7 +7,7 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
-from roclake.analysis.rollups import compute as rollups
+from roclake.analysis.rollups import registry as rollups
 from roclake.analysis.rollups.registry import ROLLUPS
 from roclake.ingest.run import Ingestion
 from roclake.lake.catalog import Draft

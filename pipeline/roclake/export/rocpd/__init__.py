@@ -1,6 +1,5 @@
 """Writes a capture of any format as a rocpd database of schema 3 or 4."""
 
-import os
 import sqlite3
 import uuid
 from contextlib import closing
