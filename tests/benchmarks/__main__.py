@@ -1,4 +1,7 @@
-"""Runs the benchmarks named, or all of them, and rewrites their tables in the manual."""
+"""Runs the named benchmarks, or all of them, and writes their figures to docs/performance.md.
+
+Thresholds are only printed. The exit status is 1 if any is missed.
+"""
 
 import importlib
 import re
@@ -9,7 +12,6 @@ from pathlib import Path
 from tests.support.needs import ROOT
 
 PAGE = ROOT / "docs" / "performance.md"
-VERDICTS = {True: "met", False: "**missed**", None: ""}
 
 
 def main(subjects):
@@ -17,20 +19,20 @@ def main(subjects):
     missed = False
     for subject in subjects or every:
         module = importlib.import_module(f"tests.benchmarks.bench_{subject}")
-        lines = ["| Work | Measured | Target | |", "|---|---|---|---|"]
+        lines = ["| Work | Measured |", "|---|---|"]
         with tempfile.TemporaryDirectory(prefix="roclake-bench-") as work:
             for row in module.run(Path(work)):
-                lines.append(
-                    f"| {row.work} | {row.measured} | {row.target} | {VERDICTS[row.met]} |"
-                )
-                print(lines[-1], flush=True)
+                lines.append(f"| {row.work} | {row.measured} |")
+                print(f"{row.work}: {row.measured}", flush=True)
+                if row.met is not None:
+                    print(f"  {'met' if row.met else 'MISSED'}: {row.target}", flush=True)
                 missed |= row.met is False
         record(subject, lines)
     return int(missed)
 
 
 def record(subject, lines):
-    """Replace what stands between the page's two comments that name this benchmark."""
+    """Replace the table between this benchmark's two marker comments in the page."""
     if PAGE.exists():
         mark = f"<!-- bench: {subject} -->"
         table = "\n".join([mark, *lines, mark])

@@ -28,7 +28,7 @@ def run(work):
     ratio = costs[1].cpu_s / costs[0].cpu_s
     yield Row(
         "Rollups of 2 million dispatches, 4 million calls and nested markers",
-        f"{costs[1].cpu_s:.1f} s and {costs[1].peak_mib:.0f} MiB; {ratio:.1f} times a quarter",
+        f"{costs[1].cpu_s:.1f} s and {costs[1].peak_mib:.0f} MiB; {ratio:.1f} times 500,000",
         "under 1 GiB, and at most 6 times a quarter",
         costs[1].peak_mib < 1024 and ratio <= 6,
     )
@@ -49,9 +49,9 @@ def scores():
             f"10% step confirmed by run {runs}", f"{found:.1%}", f"{target:.0%}", found >= target
         )
     normal = timings.false_alarms(20_000) / 20
-    yield Row("Unchanged series confirmed in 60 runs", f"{normal:.2f} in 1,000", "3", normal <= 3)
+    yield Row("False positives in 60 unchanged runs", f"{normal:.2f} in 1,000", "3", normal <= 3)
     heavy = timings.false_alarms(20_000, freedom=3) / 20
-    yield Row("The same, with noise from Student's t with 3 degrees", f"{heavy:.2f} in 1,000")
+    yield Row("The same, with Student's t noise (3 degrees of freedom)", f"{heavy:.2f} in 1,000")
     if SHARED.is_dir():
         labelled = [json.loads(path.read_text()) for path in (SHARED / "series").glob("*.json")]
         found, unlabelled = timings.score(labelled)

@@ -20,7 +20,7 @@ def run(work):
     for step in ("create", "verify", "restore"):
         times = large[step].peak_mib / usual[step].peak_mib
         yield Row(
-            f"`archive {step}`, ten times the usual size ({sizes}): peak memory",
+            f"`archive {step}`, 2,000,000 dispatches against 200,000 ({sizes}): peak memory",
             f"{times:.2f} times {usual[step].peak_mib:.0f} MiB, "
             f"in {large[step].cpu_s:.1f} s of CPU",
             f"{SAME_MEMORY} times",
@@ -45,7 +45,7 @@ def exporting(work):
     for format in ("rocpd3", "rocpd4", "viewer", "perfetto", "csv", "parquet", "raw"):
         cost = measure(export, work / "lake", format, work / "out" / format, imports=IMPORTS)
         yield Row(
-            f"`export --format {format}`, the usual size with calls and arguments",
+            f"`export --format {format}`",
             f"{cost.cpu_s:.1f} s of CPU ({cost.cpu_s / ingest.cpu_s:.1f} times its ingest), "
             f"{cost.peak_mib:.0f} MiB, {folder_bytes(work / 'out') / 1e6:.0f} MB written",
         )

@@ -32,7 +32,7 @@ def run(work):
         yield Row(
             f"Handing {CAPTURES:,} captures to {workers} idle workers",
             f"CPU per capture: submitter {submitter_s / CAPTURES * 1e3:.1f} ms, scheduler "
-            f"{scheduler_s / CAPTURES * 1e3:.1f} ms. With no work, the scheduler takes "
+            f"{scheduler_s / CAPTURES * 1e3:.1f} ms. Idle scheduler: "
             f"{idle_share:.1%} of a core",
         )
 

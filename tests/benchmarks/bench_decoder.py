@@ -36,8 +36,8 @@ def run(work):
 def _speed(name, raw, decoded):
     raw_s, decoded_s, instructions = measure(_race, raw, decoded).result
     return Row(
-        f"Decode the raw trace {name} ({instructions:,} instructions) to Arrow, once warm",
-        f"{raw_s * 1e3:.1f} ms, {decoded_s / raw_s:.1f}× as fast as its decoded folder",
+        f"Decode {name} ({instructions:,} instructions)",
+        f"{raw_s * 1e3:.1f} ms, {decoded_s / raw_s:.1f}× as fast",
         "2×",
         decoded_s >= 2 * raw_s,
     )

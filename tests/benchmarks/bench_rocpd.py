@@ -45,7 +45,7 @@ def growth(work, warm_up):
         costs.append(measure_ingest(source, work / "lake", warm_up_source=warm_up, env=RAISED_CAP))
         source.unlink()
     usual, large = costs
-    name, times = "rocpd, ten times the usual size", large.cpu_s / usual.cpu_s
+    name, times = "rocpd, 2,000,000 dispatches against 200,000", large.cpu_s / usual.cpu_s
     yield Row(
         f"{name}: CPU time", f"{times:.1f} times {usual.cpu_s:.1f} s", "12 times", times <= 12
     )

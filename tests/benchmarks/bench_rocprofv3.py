@@ -115,7 +115,7 @@ def pandas_csv_with_a_raw_copy(path, out):
 
 
 OTHER_BASELINES = {
-    "CSV": ("the same with a checksum and a compressed copy", pandas_csv_with_a_raw_copy),
+    "CSV": ("pandas with a checksum and compressed copy", pandas_csv_with_a_raw_copy),
     "JSON": ("bare `json.load` to nested Parquet", arrow_json),
 }
 FORMS = {
@@ -142,9 +142,9 @@ class Bench:
         out, imports = self.work / "baseline.parquet", ["pandas", "pyarrow.parquet"]
         theirs = measure(self.baseline, self.path, out, imports=imports)
         ratio = ours.cpu_s / theirs.cpu_s
-        work = f"Ingest rocprofv3 {self.form} at the 256 MiB cap ({dispatches:,} dispatches)"
+        work = f"{self.form}, {dispatches:,} dispatches"
         yield Row(
-            f"{work}: CPU time against pandas to Parquet",
+            f"{work}: against pandas",
             f"{ours.cpu_s:.2f} s against {theirs.cpu_s:.2f} s: {ratio:.2f}",
             f"at most 1/{self.factor}",
             ratio <= 1 / self.factor,
@@ -154,7 +154,7 @@ class Bench:
         name, other = OTHER_BASELINES[self.form]
         other_s = measure(other, self.path, out, imports=imports).cpu_s
         yield Row(
-            f"{work}: CPU time against {name}",
+            f"{work}: against {name}",
             f"{ours.cpu_s:.2f} s against {other_s:.2f} s: {ours.cpu_s / other_s:.2f}",
         )
         memory = f"{ours.peak_mib:.0f} MiB against {theirs.peak_mib:.0f} MiB"
@@ -165,7 +165,7 @@ class Bench:
         _, large = self.ingest(dispatches=10 * USUAL_DISPATCHES)
         ratio = large.cpu_s / usual.cpu_s
         yield Row(
-            f"Ingest rocprofv3 {self.form}: CPU time of 2,000,000 dispatches against 200,000",
+            f"{self.form}, 2,000,000 dispatches against 200,000",
             f"{large.cpu_s:.2f} s against {usual.cpu_s:.2f} s: {ratio:.1f} times",
             "at most 12 times",
             ratio <= 12,
@@ -174,7 +174,7 @@ class Bench:
     def ten_times_the_cap(self):
         dispatches, cost = self.ingest(size=10 * CAP_BYTES)
         yield Row(
-            f"Ingest rocprofv3 {self.form} of 2,560 MiB ({dispatches:,} dispatches): peak memory",
+            f"{self.form} of 2,560 MiB ({dispatches:,} dispatches): peak memory",
             f"{cost.peak_mib:.0f} MiB, in {cost.cpu_s:.1f} s of CPU",
             "under 1 GiB",
             cost.peak_mib < 1024,

@@ -24,9 +24,8 @@ def run(work):
     for kind in small:
         (few, few_pages), (many, many_pages) = _split(small[kind]), _split(large[kind])
         yield Row(
-            f"S3 requests: {f'{NEW} {kind}' if kind == 'new captures' else kind}",
-            f"{many} and {many_pages} listing pages in a lake of {LARGE}; "
-            f"{few} and {few_pages} in a lake of {SMALL}",
+            f"{NEW} {kind}" if kind == "new captures" else kind.capitalize(),
+            f"{many}+{many_pages} with {LARGE} captures; {few}+{few_pages} with {SMALL}",
             "only listings grow with the lake",
             many <= few,
         )

@@ -31,14 +31,14 @@ def run(work):
     ):
         pairs = [(cost_of(source, work), _baseline(source, work)) for _ in range(REPEATS)]
         ours, baseline = (min(cost.cpu_s for cost in side) for side in zip(*pairs, strict=True))
-        measured = f"{baseline / ours:.2f}× json.load and pandas ({ours:.2f} s, {baseline:.2f} s)"
+        measured = f"{baseline / ours:.2f}× ({ours:.2f} s, {baseline:.2f} s)"
         yield Row(name, measured, *(("1.5×", baseline / ours >= 1.5) if has_target else ()))
     # The first is the worst for hidden latency: just under its cap, and all on one SIMD.
     for instructions, simds in ((3_900_000, 1), (10_000_000, 4)):
         shutil.rmtree(grown)
         cost = _ours(grow(grown, instructions, simds), work)
         yield Row(
-            f"Peak memory, a decoded trace of {instructions / 1e6:g} million instructions",
+            f"Peak memory, {instructions / 1e6:g} million instructions",
             f"{cost.peak_mib:.0f} MiB ({cost.cpu_s:.1f} s)",
             "under 1 GiB",
             cost.peak_mib < 1024,

@@ -1,7 +1,7 @@
 """Measures work in a fresh process, so that each figure has its own CPU time and peak memory.
 
-A benchmark is a module bench_<subject>.py with `def run(work: Path) -> Iterator[Row]`, which sets
-each figure beside its baseline from the same run. `python -m tests.benchmarks [subject]` runs them.
+A benchmark is a module bench_<subject>.py with `def run(work: Path) -> Iterator[Row]`, which
+measures each figure and its baseline in one run. `python -m tests.benchmarks [subject]` runs them.
 """
 
 import importlib
@@ -29,7 +29,7 @@ class Cost:
 
 @dataclass(frozen=True)
 class Row:
-    """One line of docs/performance.md. `met` is None for a figure that has no target."""
+    """One figure. Only `work` and `measured` go into the manual. `met` is None with no target."""
 
     work: str
     measured: str
@@ -91,5 +91,5 @@ def _cpu_s():
 
 
 def _peak_mib():
-    # ru_maxrss starts at the parent's size, where VmHWM belongs to this program alone.
+    # Use VmHWM, since ru_maxrss is inherited from the parent process.
     return int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
