@@ -11,7 +11,7 @@ RUN python -m venv /opt/roclake \
 
 FROM python:3.11-slim-bookworm
 # Debian's default llvm-objdump is too old for the MI300 and MI350. Debian keeps only the newest
-# patch of a release, so there is no finer version to pin.
+# patch of a release, so the version cannot be pinned further.
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends llvm-22 tini \

@@ -1,4 +1,4 @@
-# The deployments that `roclake serve` makes, for a work pool instead:
+# The same deployments as `roclake serve`, but for a work pool:
 #   prefect work-pool create roclake --type process
 #   prefect deploy --prefect-file deploy/prefect.yaml --all
 #   ROCLAKE_CONFIG=/etc/roclake/settings.toml prefect worker start --pool roclake

@@ -88,7 +88,7 @@ services:
   s3:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
-    # Only the S3 port asks for a key, so the others stay inside the container.
+    # Only the S3 port has authentication, so the others bind to loopback.
     command:
       - server
       - -dir=/data

@@ -7,7 +7,7 @@ spec:
   template:
     spec:
       automountServiceAccountToken: false
-      enableServiceLinks: false # variables such as PREFECT_PORT could pass for settings
+      enableServiceLinks: false # variables such as PREFECT_PORT would be read as settings
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001

@@ -15,7 +15,7 @@ settings=${1:?Name the settings file}
 shift
 
 if [[ -z ${PREFECT_API_URL:-} && -z ${PREFECT_HOME:-} ]]; then
-    # The temporary server keeps a SQLite database, which a network home folder would endanger.
+    # The temporary server uses SQLite, whose locking is unsafe in a network home folder.
     PREFECT_HOME=$(mktemp -d)
     export PREFECT_HOME
     trap 'rm -rf "$PREFECT_HOME"' EXIT
@@ -24,5 +24,5 @@ fi
 status=0
 "${ROCLAKE:-roclake}" nightly --config "$settings" --workers "${SLURM_CPUS_PER_TASK:-1}" "$@" ||
     status=$?
-# 3 means that the work is done and this log names what needs attention: the job has not failed.
+# Exit status 3 is a completed run with problems listed in this log, so report success.
 exit $((status == 3 ? 0 : status))
