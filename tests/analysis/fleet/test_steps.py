@@ -120,3 +120,16 @@ def test_the_stages_of_a_run_add_up_and_keep_their_own_series(roclake, inbox):
         {"stage": "decode", "last_ns": 100_000},
         {"stage": "prefill", "last_ns": 1_000_000},
     ]
+
+
+@pytest.mark.parametrize(
+    ("batches", "others"),
+    [([32], ""), ([8, 32], " and 1 more kind of step"), ([4, 8, 32], " and 2 more kinds of step")],
+)
+def test_a_summary_counts_the_other_kinds_of_step_that_slowed(roclake, inbox, batches, others):
+    for night in range(11):
+        slower = 1.1 if night >= 8 else 1
+        serve(inbox / str(night), night, "sglang", decode=slower, prompt=20, batches=batches)
+    roclake.ingest(inbox)
+    [summary] = roclake.column("SELECT summary FROM regressions WHERE name = 'gemm'")
+    assert summary.startswith(f"gemm at decode, 32 requests{others} is ")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median
 
 import numpy as np
@@ -13,6 +13,7 @@ from roclake.analysis.fleet.history import History, digest
 from roclake.analysis.fleet.mix import Mix
 from roclake.analysis.fleet.series import TOTALS, Series
 from roclake.settings.analysis import AnalysisSettings
+from roclake.support.display import plural
 
 _ONSET_RUNS = 5
 _BROADER_KINDS = ("class", "gpu_time", "slowest_rank", "step")
@@ -27,7 +28,8 @@ class Shift:
     change: Change
     lost_ns: float
     """By one rank in one run."""
-    seen_within_a_shape: bool = False
+    other_shapes: set[str] = field(default_factory=set)
+    """Ids of the series of the kernel's shapes that moved with it and get no finding."""
 
     @property
     def start(self) -> int:
@@ -122,7 +124,7 @@ def _one_per_kernel(shifts: Sequence[Shift]) -> list[Shift]:
         if speaker is None:
             rivals.append(shift)
         elif shift.series.subject.kind == "shape":
-            speaker.seen_within_a_shape = True
+            speaker.other_shapes.add(shift.series.series_id)
             if speaker.series.subject.kind == "shape":
                 speaker.lost_ns += shift.lost_ns
     return [shift for rivals in kept.values() for shift in rivals]
@@ -178,6 +180,8 @@ def _finding(history: History, shift: Shift, mixes: dict[tuple[int, int], Mix]) 
         runs_before=times_and_hosts(before),
         runs_after=times_and_hosts(after[:_ONSET_RUNS]),
     )
+    if subject.kind == "shape" and shift.other_shapes:
+        finding.also_at = _more_shapes(len(shift.other_shapes), history.context.basis)
     if history.context.basis == "batch":
         return finding  # a server's mix of kernels follows its requests, and explains nothing
     # The mix of a drift is compared from end to end.
@@ -189,8 +193,14 @@ def _finding(history: History, shift: Shift, mixes: dict[tuple[int, int], Mix]) 
     return finding
 
 
+def _more_shapes(count: int, basis: str) -> str:
+    if basis == "batch":
+        return f"{plural(count, 'more kind')} of step"
+    return plural(count, "more shape")
+
+
 def _name_the_change(finding: Finding, shift: Shift, mix: Mix) -> None:
-    if finding.kind == "kernel" and finding.shape is None and not shift.seen_within_a_shape:
+    if finding.kind == "kernel" and finding.shape is None and not shift.other_shapes:
         finding.shapes = mix.changed_shape(finding.kernel_name)
         finding.change = "shape" if finding.shapes else finding.change
     elif finding.kind == "replacement":

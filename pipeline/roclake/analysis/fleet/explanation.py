@@ -86,6 +86,8 @@ def _summary(finding: Finding) -> str:
         return f"{name} changed shape from {' to '.join(map(str, finding.shapes))}: {by}, {levels}."
     if finding.kind == "shape":
         name = f"{name} at {finding.shape}"
+        if finding.also_at:
+            name += f" and {finding.also_at}"
     verb = "has drifted" if finding.change == "drift" else "is"
     cause = {"calls": " from a change in call counts", "shape": " from changed shapes"}
     place = f" on {finding.host}" if finding.host else ""

@@ -58,6 +58,8 @@ class Finding:
     """The time and hosts of the runs on either side of its start."""
     shapes: tuple[str | None, str | None] | None = None
     """The usual shape before and after, if that changed."""
+    also_at: str | None = None
+    """The kernel's other shapes that moved with this one, as in `2 more shapes`."""
 
     @property
     def slower(self) -> bool:
