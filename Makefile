@@ -1,14 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test lint bench docs constraints clean
+# The tests start many processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo quick test lint bench docs constraints clean
 
 demo: $(VENV)/.product ## Run the nightly flow on a synthetic fleet
 	$(BIN)/roclake demo
 
-test: $(VENV)/.dev ## Run the tests
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+quick: $(VENV)/.dev ## Run the tests that need no server, cluster or browser
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test: $(VENV)/.dev ## Run all tests
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

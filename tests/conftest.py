@@ -1,7 +1,6 @@
 import os
 import shutil
 import signal
-from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,8 +14,8 @@ from tests.support.archives import build_lake, settings_of, views_of
 from tests.support.cli import Roclake
 from tests.support.needs import SHARED, require
 from tests.support.release import Release
-from tests.support.s3 import S3Server, seaweedfs
-from tests.support.s3_proxy import Proxy, proxy_to
+
+pytest_plugins = ["tests.support.scheduling", "tests.support.servers"]
 
 settings.register_profile(
     "seeded",
@@ -42,6 +41,8 @@ def _nothing_from_the_developers_environment():
         for name in list(os.environ):
             if name.startswith(("ROCLAKE_", "ROCPROF_", "PREFECT_", "AWS_")):
                 patch.delenv(name)
+        # Without bytecode, each process that a test starts compiles the whole package again.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
 
@@ -102,25 +103,3 @@ def filled(model, roclake):
     """The command line, on a copy of the model lake."""
     shutil.copytree(model.lake, roclake.lake)
     return roclake
-
-
-@pytest.fixture(scope="session")
-def s3_server():
-    with seaweedfs() as server:
-        yield server
-
-
-@pytest.fixture
-def s3(s3_server, monkeypatch) -> S3Server:
-    """A real S3 server, which the usual variables point to."""
-    for name, value in s3_server.env.items():
-        monkeypatch.setenv(name, value)
-    return s3_server
-
-
-@pytest.fixture
-def proxy(s3, monkeypatch) -> Iterator[Proxy]:
-    """The same server behind a proxy that counts requests, and spoils those it is told to."""
-    with proxy_to(s3) as proxy:
-        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.endpoint)
-        yield proxy

@@ -23,7 +23,6 @@ def real(shared, tmp_path_factory):
     return path
 
 
-@pytest.mark.slow
 def test_every_real_capture_comes_back_from_an_archive_byte_for_byte(real, tmp_path):
     restored = settings_of(tmp_path / "lake")
     made = archive.create(settings_of(real), str(tmp_path / "all.tar"))
@@ -41,7 +40,6 @@ def test_every_real_capture_comes_back_from_an_archive_byte_for_byte(real, tmp_p
         assert digests[0] == digests[1], manifest.source
 
 
-@pytest.mark.slow
 def test_every_real_capture_is_rebuilt_as_it_was(real):
     views = [view for view in VIEWS if view != "captures"]
     before = views_of(real, views)

@@ -1,8 +1,6 @@
 import json
 from pathlib import Path
 
-import pytest
-
 from roclake.api import archive as api
 from roclake.api.ingest import publish
 from roclake.archive import retire
@@ -117,13 +115,12 @@ def test_a_capture_that_grew_after_it_was_copied_is_not_dropped(roclake, inbox, 
     assert not retire.drop(open_lake(settings), verified, archive)
 
 
-@pytest.mark.slow
-def test_the_command_runs_the_flow(filled, tmp_path):
+def test_the_command_runs_the_flow(filled, prefect_home, tmp_path):
     command = ("archive", "retire", "--older-than", 30, "--out", tmp_path / "cold")
     assert "Would move 3 captures" in filled(*command, "--dry-run").stdout
     assert not files_under(tmp_path / "cold")
 
-    result = filled.run(*command, "--json", env={"PREFECT_HOME": str(tmp_path / "prefect")})
+    result = filled.run(*command, "--json", env={"PREFECT_HOME": str(prefect_home())})
 
     assert result.returncode == 0, result.stderr
     [(archive, capture_ids)] = json.loads(result.stdout)["archives"].items()

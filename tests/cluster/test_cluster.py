@@ -16,12 +16,10 @@ from roclake.settings import Settings
 from roclake.settings.load import load_settings
 from tests.support.cli import Roclake
 from tests.support.contents import contents
-from tests.support.dask import remote_cluster, write_certificate
+from tests.support.dask import write_certificate
 from tests.support.processes import free_ports
 from tests.support.rocprofv3 import Process
 from tests.support.s3 import KEY, SECRET
-
-pytestmark = pytest.mark.slow
 
 ONE_THREAD = {
     "n_workers": 1,
@@ -33,11 +31,17 @@ ONE_THREAD = {
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def cluster(tmp_path_factory, remote_cluster):
     with remote_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
         cluster.add_worker("--no-nanny")
         cluster.wait_for_workers(1)
         yield cluster
+
+
+@pytest.fixture
+def own_cluster():
+    """Starts the local cluster that a run with `--workers` has."""
+    return own_scheduler
 
 
 @pytest.fixture
@@ -57,6 +61,7 @@ def reasons(report):
     return {capture["reason"].split(": ", 1)[1] for capture in report["captures"]}
 
 
+@pytest.mark.usefixtures("own_cluster")
 def test_local_workers_give_the_lake_that_one_process_gives(roclake, night, tmp_path):
     Roclake(tmp_path / "reference").ingest(night)
 
@@ -160,10 +165,10 @@ def test_a_worker_that_does_not_see_the_lake_or_a_source_defers_and_makes_nothin
     assert not (tmp_path / "unmounted").exists()
 
 
-def test_the_largest_go_first_and_few_are_in_flight(night, tmp_path, monkeypatch):
+def test_the_largest_go_first_and_few_are_in_flight(own_cluster, night, tmp_path, monkeypatch):
     settings = Settings(lake=str(tmp_path / "lake"))
     jobs, sizes, in_flight = jobs_of(night, settings), [], []
-    with own_scheduler(**ONE_THREAD) as own:
+    with own_cluster(**ONE_THREAD) as own:
 
         def note(job, settings):
             sizes.append(job.unit.size)
@@ -177,8 +182,8 @@ def test_the_largest_go_first_and_few_are_in_flight(night, tmp_path, monkeypatch
     assert max(in_flight) <= dispatch.IN_FLIGHT_PER_THREAD + 1 < len(jobs)
 
 
-def test_with_no_worker_everything_is_deferred_in_the_end(roclake, night):
-    with own_scheduler(n_workers=0, host="127.0.0.1") as own:
+def test_with_no_worker_everything_is_deferred_in_the_end(own_cluster, roclake, night):
+    with own_cluster(n_workers=0, host="127.0.0.1") as own:
         env = {"ROCLAKE_SCHEDULER": own.scheduler.address, "ROCLAKE_CLUSTER__WAIT_SECONDS": "0.5"}
         report = roclake.ingest(night, env=env)
 
@@ -187,7 +192,7 @@ def test_with_no_worker_everything_is_deferred_in_the_end(roclake, night):
     assert "no worker for 0.5 s" in reason
 
 
-def test_an_error_on_a_worker_defers_that_capture_alone(night, tmp_path, monkeypatch):
+def test_an_error_on_a_worker_defers_that_capture_alone(own_cluster, night, tmp_path, monkeypatch):
     settings = Settings(lake=str(tmp_path / "lake"))
     jobs = jobs_of(night, settings)
 
@@ -197,7 +202,7 @@ def test_an_error_on_a_worker_defers_that_capture_alone(night, tmp_path, monkeyp
         return []
 
     monkeypatch.setattr(worker, "run_job", fail_once)
-    with own_scheduler(**ONE_THREAD) as own:
+    with own_cluster(**ONE_THREAD) as own:
         finished = list(dispatch.Dispatch(Cluster(own, "test"), jobs, settings).run())
 
     [outcome] = [outcome for _, outcomes in finished for outcome in outcomes]

@@ -13,8 +13,6 @@ from roclake.settings.load import load_settings
 from tests.support.needs import ROOT
 from tests.support.rocprofv3 import Process
 
-pytestmark = pytest.mark.slow
-
 # A job is a file in queue/ for as long as Slurm would list it. Only `STARTS` of them ever start.
 COMMANDS = {
     "sbatch": """

@@ -136,8 +136,9 @@ def test_the_containers_use_only_settings_and_flags_that_exist(services, manifes
     passes(sys.executable, "-c", script, env={"PREFECT_HOME": tmp_path})
 
 
-@pytest.mark.slow
-def test_a_real_api_server_accepts_the_manifests_as_restricted_pods(manifests, tmp_path):
+@pytest.fixture
+def kubernetes(tmp_path):
+    """The kubectl command for a real API server."""
     client, peer, port = free_ports(3)
     store, peers = f"http://127.0.0.1:{client}", f"http://127.0.0.1:{peer}"
     passes("openssl", "genrsa", "-out", tmp_path / "key", "2048")
@@ -158,7 +159,6 @@ def test_a_real_api_server_accepts_the_manifests_as_restricted_pods(manifests, t
         *("kubectl", f"--server=https://127.0.0.1:{port}", "--token=made-up-token"),
         f"--certificate-authority={tmp_path}/apiserver.crt",
     ]
-    apply = [*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "--filename=-"]
     env, log = {"HOME": tmp_path}, tmp_path / "log"
     with running(etcd, log, cwd=tmp_path), running(api_server, log, cwd=tmp_path) as server:
 
@@ -166,10 +166,18 @@ def test_a_real_api_server_accepts_the_manifests_as_restricted_pods(manifests, t
             assert server.poll() is None, log.read_text()[-2000:]
             return run(*kubectl, "get", "--raw=/readyz", env=env).returncode == 0
 
-        wait_until(is_ready, "the API server", 600, pause=1)
+        wait_until(is_ready, "the API server", 600, pause=0.3)
+        yield kubectl
 
-        created = passes(*apply, input=manifests, env=env)
-        as_root = manifests.replace("runAsUser: 10001", "runAsUser: 0")
-        assert "PodSecurity" in run(*apply, input=as_root, env=env).stderr
 
+def test_a_real_api_server_accepts_the_manifests_as_restricted_pods(
+    kubernetes, manifests, tmp_path
+):
+    apply = [*kubernetes, "apply", "--validate=strict", "--warnings-as-errors", "--filename=-"]
+    env = {"HOME": tmp_path}
+
+    created = passes(*apply, input=manifests, env=env)
+    as_root = manifests.replace("runAsUser: 10001", "runAsUser: 0")
+
+    assert "PodSecurity" in run(*apply, input=as_root, env=env).stderr
     assert created.count(" created") == len(list(yaml.safe_load_all(manifests)))

@@ -30,9 +30,13 @@ squeue --noheader > queue
 """
 
 
-@pytest.mark.slow
+@pytest.fixture
+def slurm():
+    return under_slurm
+
+
 @pytest.mark.timeout(1800)
-def test_a_night_on_slurm(roclake, inbox, shared, tmp_path):
+def test_a_night_on_slurm(slurm, prefect_home, roclake, inbox, shared, tmp_path):
     (tmp_path / "settings.toml").write_text(SETTINGS)
     command = tmp_path / "roclake"
     command.write_text(f"#!/bin/sh\nexec '{sys.executable}' -m roclake \"$@\"")
@@ -48,9 +52,10 @@ def test_a_night_on_slurm(roclake, inbox, shared, tmp_path):
         "ROCPROFV3": install(tmp_path),
         "PYTHONPATH": ROOT,
         "HOME": tmp_path,
+        "PREFECT_HOME": prefect_home(),
     }
 
-    jobs = under_slurm(NIGHT, tmp_path, env)
+    jobs = slurm(NIGHT, tmp_path, env)
 
     findings = json.loads((tmp_path / "doctor.json").read_text())
     assert [found["verdict"] for found in findings if found["check"] == "scheduler"] == ["ok"]

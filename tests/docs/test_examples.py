@@ -14,8 +14,6 @@ from tests.support.cli import Roclake
 from tests.support.needs import ROOT
 from tests.support.rocprofv3 import write_kernel_trace
 
-pytestmark = pytest.mark.slow
-
 
 def blocks(page, language):
     fenced = re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), flags=re.S | re.M)
@@ -27,13 +25,13 @@ def queries(page):
 
 
 @pytest.fixture(scope="module")
-def tutorial(tmp_path_factory):
+def tutorial(tmp_path_factory, prefect_home):
     """The folder in which its commands ran, and all that they printed."""
     folder = tmp_path_factory.mktemp("tutorial")
     script = "\n".join(["trap '[ $? = 3 ] || exit 1' ERR", *blocks("docs/tutorial.md", "sh")])
     env = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "PREFECT_HOME": str(folder / "prefect"),
+        "PREFECT_HOME": str(prefect_home()),
     }
     done = subprocess.run(["bash", "-c", script], cwd=folder, env=env, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
@@ -41,11 +39,11 @@ def tutorial(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def everything(tutorial, shared):
+def everything(tutorial, shared, prefect_home):
     """The tutorial's lake, and the report of one night that adds every real capture to it."""
     folder, _ = tutorial
     roclake = Roclake(folder / "demo/lake")
-    env = {"PREFECT_HOME": str(folder / "prefect")}
+    env = {"PREFECT_HOME": str(prefect_home())}
     night = roclake.run("nightly", shared / "captures", "--settle", 0, "--json", env=env)
     assert night.returncode == 0, night.stderr
     return Lake(roclake.lake), json.loads(night.stdout)

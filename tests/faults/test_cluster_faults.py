@@ -10,17 +10,14 @@ import pytest
 from tests.faults.night import require_whole
 from tests.support.cli import Roclake
 from tests.support.contents import contents
-from tests.support.dask import remote_cluster
 from tests.support.processes import wait_until
 from tests.support.rocprofv3 import Process
-
-pytestmark = pytest.mark.slow
 
 CAPTURES = 6
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def cluster(tmp_path_factory, remote_cluster):
     with remote_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
         cluster.add_worker()
         cluster.wait_for_workers(1)
@@ -98,7 +95,9 @@ def test_a_killed_submitter_leaves_a_worker_that_races_the_rerun(
     check_recovery(roclake, inbox, fault_free)
 
 
-def test_a_killed_scheduler_defers_what_is_left(roclake, inbox, cue, fault_free, tmp_path):
+def test_a_killed_scheduler_defers_what_is_left(
+    roclake, inbox, cue, fault_free, remote_cluster, tmp_path
+):
     with remote_cluster(tmp_path / "cluster") as cluster:
         cluster.add_worker("--no-nanny")
         run = start_and_hold(roclake, inbox, cue, cluster)

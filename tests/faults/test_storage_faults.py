@@ -14,7 +14,7 @@ from tests.faults.night import Night, require_whole
 from tests.faults.victim import victims
 from tests.support.s3_proxy import proxy_to
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
+pytestmark = pytest.mark.timeout(3600)
 
 STRIDE = 1 if os.environ.get("FAULTS") == "all" else 2
 

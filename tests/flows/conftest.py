@@ -19,9 +19,9 @@ def _not_the_developers_prefect(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    with prefect_server(tmp_path_factory.mktemp("prefect")) as started:
+@pytest.fixture(scope="package")  # even an idle server uses CPU
+def server(prefect_home):
+    with prefect_server(prefect_home()) as started:
         yield started
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import ExitStack
 
 import pytest
 
@@ -119,7 +118,6 @@ def test_amds_decoder_is_really_loaded(doctor):
     assert findings["decoder"]["detail"].startswith("AMD's, version ")
 
 
-@pytest.mark.slow
 def test_on_s3(doctor, s3, inbox, tmp_path):
     cli, source = Roclake(s3.url()), s3.upload(inbox)
 
@@ -144,14 +142,9 @@ def test_a_scheduler_that_is_down_fails(doctor):
     assert trouble(findings) == {"scheduler": "failed"}
 
 
-@pytest.mark.slow
-def test_workers_must_exist_and_see_the_sources(doctor, inbox):
-    from distributed import Client, LocalCluster
-
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with ExitStack() as stack:
-        cluster = stack.enter_context(LocalCluster(n_workers=0, **options))
-        client = stack.enter_context(Client(cluster, set_as_default=False))
+def test_workers_must_exist_and_see_the_sources(doctor, inbox, dask_cluster):
+    with dask_cluster(n_workers=0, threads_per_worker=1) as client:
+        cluster = client.cluster
         flag = ("--scheduler", cluster.scheduler_address)
         assert trouble(doctor(*flag)[1]) == {"scheduler": "warning"}
         cluster.scale(1)

@@ -11,8 +11,6 @@ from tests.support.fleet import write_capture
 from tests.support.processes import free_ports, wait_until
 from tests.support.rocprofv3 import write_kernel_trace
 
-pytestmark = pytest.mark.slow
-
 NO_PAUSES = {"ROCLAKE_FLOWS__RETRY_SECONDS": "[0, 0]"}
 
 

@@ -16,7 +16,7 @@ from tests.support.processes import free_ports, running, wait_until
 from tests.support.rocprofv3 import write_kernel_trace
 from tests.support.s3 import SECRET
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+pytestmark = pytest.mark.timeout(1800)
 
 KERNELS = """
 SELECT source, kernel_name, count(*) AS calls, sum(duration_ns) AS total_ns
@@ -135,15 +135,18 @@ def test_prefect_yaml_deploys_to_a_work_pool_whose_worker_runs_a_backfill(
         assert deployed["global_concurrency_limit"]["limit"] == 1
 
 
-def test_by_default_it_runs_on_a_temporary_server_and_a_local_cluster(roclake, shared, tmp_path):
+def test_by_default_it_runs_on_a_temporary_server_and_a_local_cluster(
+    roclake, shared, prefect_home, tmp_path
+):
     sources = [shared / "captures" / name for name in ("rocpd", "rocprofv3-csv")]
-    env = {"PREFECT_HOME": str(tmp_path / "prefect")}
+    home = prefect_home(migrated=False)
+    env = {"PREFECT_HOME": str(home)}
 
     result = roclake.run("nightly", *sources, "--settle", 0, env=env, cwd=tmp_path)
 
     assert result.returncode == 0, result.stderr
     assert result.stderr == f"Dashboard: {roclake.lake}/dashboard/index.html\n"
     assert_holds_the_real_kernels(roclake, shared)
-    with closing(sqlite3.connect(tmp_path / "prefect/prefect.db")) as history:
+    with closing(sqlite3.connect(home / "prefect.db")) as history:
         [(summary,)] = history.execute("SELECT data FROM artifact WHERE key = 'roclake-nightly'")
     assert "0 quarantined, 0 deferred" in summary

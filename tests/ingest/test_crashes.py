@@ -6,8 +6,6 @@ import pytest
 
 from tests.support.rocprofv3 import Process
 
-pytestmark = pytest.mark.slow
-
 CAPTURES = 40
 PER_CAPTURE = """
 SELECT (SELECT count(*) FROM dispatches d WHERE d.capture_id = c.capture_id)

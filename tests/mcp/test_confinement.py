@@ -164,7 +164,6 @@ def test_a_lake_is_readable_wherever_it_lies(home, tmp_path, name):
     assert asking(lake)("sql", sql="FROM dispatches")["total"] == 2
 
 
-@pytest.mark.slow
 def test_a_lake_on_s3_is_read_and_fenced_alike(home, s3):
     lake = s3.upload(home / "lake")
     assert asking(lake)("sql", sql="FROM dispatches")["total"] == 2

@@ -2,7 +2,6 @@
 
 import csv
 import sys
-from datetime import UTC, datetime
 from functools import partial
 
 import anyio
@@ -11,22 +10,15 @@ import pytest
 from mcp import MCPError
 
 from roclake.demo import fleet
-from roclake.demo.captures import write_fleet
 from tests.support.assistant import assistant_on, pages
-from tests.support.cli import Roclake
 from tests.support.processes import wait_until
-
-pytestmark = pytest.mark.slow
 
 ENDLESS = "SELECT sum(hash(range)) FROM range(9e18::BIGINT)"
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    write_fleet(folder / "captures", datetime.now(UTC))
-    Roclake(folder / "lake").ingest(folder / "captures")
-    return folder
+def demo(demo):
+    return demo.folder
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,6 @@ from roclake.settings.report import ReportSettings
 from tests.support.browser import Reader
 from tests.support.fleet import Fleet, night_of
 
-pytestmark = pytest.mark.slow
-
 NIGHTS = 60
 HISTORIES = {
     "replaced": lambda night: {"old_gemm": 400_000} if night < 50 else {"new_gemm": 520_000},

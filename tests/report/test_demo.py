@@ -6,29 +6,12 @@ import shlex
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
 from roclake.demo.captures import write_fleet
 from tests.support.browser import Reader
-from tests.support.cli import Roclake
-from tests.support.webhook import chat_server
-
-pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    roclake = Roclake(folder / "lake")
-    with chat_server() as chat:
-        env = {"PREFECT_HOME": str(folder / "prefect"), "ROCLAKE_REPORT__WEBHOOK_URL": chat.url()}
-        result = roclake.run("demo", "--out", folder, env=env)
-    assert result.returncode == 0, result.stderr
-    entry = re.search(r"Dashboard: (.+)", result.stdout)[1]
-    return SimpleNamespace(roclake=roclake, output=result.stdout, entry=entry, chat=chat)
 
 
 @pytest.fixture

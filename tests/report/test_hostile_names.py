@@ -35,7 +35,6 @@ def roclake(tmp_path_factory):
     return roclake
 
 
-@pytest.mark.slow
 def test_they_stay_text_on_every_page(browser, roclake):
     with Reader(browser, roclake.lake / "dashboard" / "index.html") as reader:
         texts = {}

@@ -131,7 +131,6 @@ def test_the_settings_place_the_dashboard_and_the_metrics(roclake, inbox, site, 
     assert "roclake_quarantined_sources 0.0" in (tmp_path / "node" / "lake.prom").read_text()
 
 
-@pytest.mark.slow
 def test_a_lake_with_no_capture_says_how_to_get_one(browser, refresh):
     with Reader(browser, refresh()) as reader:
         texts = dict(reader.crawl(most_of_a_kind=1))
@@ -140,7 +139,6 @@ def test_a_lake_with_no_capture_says_how_to_get_one(browser, refresh):
     assert "roclake ingest captures" in texts[""]
 
 
-@pytest.mark.slow
 def test_one_capture_gives_a_useful_page_that_claims_nothing(browser, refresh, inbox):
     add(inbox, "train", 0)
     with Reader(browser, refresh()) as reader:
@@ -155,7 +153,6 @@ def test_one_capture_gives_a_useful_page_that_claims_nothing(browser, refresh, i
         assert reader.rows("Top kernels")[0][:5] == ["gemm", "88.9%", "1.20 ms", "3", "400 µs"]
 
 
-@pytest.mark.slow
 def test_synthetic_data_is_marked_beside_measurements(browser, refresh, inbox):
     add(inbox, "real", 0)
     add(inbox, "invented", 0, synthetic="true")
@@ -164,7 +161,6 @@ def test_synthetic_data_is_marked_beside_measurements(browser, refresh, inbox):
         assert [row[0] for row in reader.rows("All workloads")] == ["inventedsynthetic", "real"]
 
 
-@pytest.mark.slow
 def test_a_page_on_a_web_server_outlives_a_refresh(browser, refresh, inbox, site):
     add(inbox, "train", 0)
     refresh()
@@ -185,7 +181,6 @@ def test_a_page_on_a_web_server_outlives_a_refresh(browser, refresh, inbox, site
             server.shutdown()
 
 
-@pytest.mark.slow
 def test_real_captures_of_each_kind_have_their_pages(browser, roclake, shared, site):
     folders = ("att-decoded/gfx950-flydsl-hgemm", "att-decoded/gfx9-pc-sampling", "rocprof-v2")
     folders += ("rocprofv3-csv/docs-markers", "kineto/mi300x-vllm-graph", "rocpd/gemm-1121")

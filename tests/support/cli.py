@@ -4,11 +4,17 @@ import json
 import os
 import subprocess
 import sys
+from functools import cache
+from unittest.mock import patch
 
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from roclake.cli.app import app
 from tests.support.needs import ROOT
+
+# CliRunner builds the parser of every command on each call, which costs more than most commands.
+_get_command_once = cache(get_command)
 
 
 class Roclake:
@@ -18,9 +24,10 @@ class Roclake:
     def __call__(self, *args, env=None, input=None):
         """Run a command in this process. An unexpected exception is raised, not swallowed."""
         env = {"ROCLAKE_LAKE": str(self.lake), **(env or {})}
-        return CliRunner().invoke(
-            app, [str(arg) for arg in args], env=env, input=input, catch_exceptions=False
-        )
+        with patch("typer.testing._get_command", _get_command_once):
+            return CliRunner().invoke(
+                app, [str(arg) for arg in args], env=env, input=input, catch_exceptions=False
+            )
 
     def ingest(self, *args, env=None):
         """The report of `ingest --json`, run without a cluster."""

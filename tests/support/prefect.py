@@ -1,6 +1,7 @@
 """A real Prefect server on loopback, with a password, and what its UI would show."""
 
 import os
+import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,11 @@ from tests.support.processes import free_ports, running, wait_until
 
 USER, PASSWORD = "tests", "made-up-password-71c2"
 PREFECT = [sys.executable, "-m", "prefect"]
+NO_TELEMETRY = {
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "DO_NOT_TRACK": "1",
+}
 
 
 @dataclass(frozen=True)
@@ -26,10 +32,8 @@ class PrefectServer:
             "PREFECT_API_URL": self.url,
             "PREFECT_API_AUTH_STRING": f"{USER}:{PASSWORD}",
             "PREFECT_HOME": str(self.home),
-            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-            "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-            "DO_NOT_TRACK": "1",
             "PYTHONPATH": str(ROOT),
+            **NO_TELEMETRY,
         }
 
     def request(self, method, path, body=None):
@@ -62,7 +66,7 @@ class PrefectServer:
             now = self.get(f"/flow_runs/{run['id']}")
             return now["state_type"] in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") and now
 
-        return wait_until(ended, "the run's end", 800, pause=1)
+        return wait_until(ended, "the run's end", 800, pause=0.3)
 
     def last_run(self):
         started = {"start_time": {"is_null_": False}}
@@ -72,6 +76,14 @@ class PrefectServer:
         """Their data, by type."""
         found = self.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run["id"]]}})
         return {artifact["type"]: artifact["data"] for artifact in found}
+
+
+def migrate(home):
+    """Create Prefect's database in a folder, which is a third of the cost of a first flow run."""
+    env = os.environ | {"PREFECT_HOME": str(home), **NO_TELEMETRY}
+    command = [*PREFECT, "server", "database", "upgrade", "--yes"]
+    subprocess.run(command, env=env, check=True, capture_output=True)
+    return home
 
 
 @contextmanager

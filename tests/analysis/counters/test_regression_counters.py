@@ -1,5 +1,3 @@
-import pytest
-
 from tests.support.fleet import Fleet, night_of
 from tests.support.rocprofv3 import Kernel, Process, write_kernel_trace
 
@@ -87,7 +85,6 @@ def test_a_slow_host_is_set_against_its_peers():
     assert fleet.found("scope, host") == [("host", "d")]
 
 
-@pytest.mark.slow
 def test_raw_and_derived_counters_explain_a_regression_without_its_events(roclake, inbox, tmp_path):
     for night in range(16):
         folder, slow = inbox / str(night), night >= 12

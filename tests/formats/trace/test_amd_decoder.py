@@ -132,18 +132,11 @@ def test_the_fixed_limits_are_the_viewers():
 
 
 @pytest.fixture
-def client():
-    from distributed import Client, LocalCluster
-
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with (
-        LocalCluster(n_workers=1, threads_per_worker=2, processes=True, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+def client(dask_cluster):
+    with dask_cluster(n_workers=1, threads_per_worker=2, processes=True, silence_logs=50) as client:
         yield client
 
 
-@pytest.mark.slow
 def test_a_crash_hang_or_flood_quarantines_that_trace_and_spares_the_worker(
     roclake, inbox, client, tmp_path
 ):
@@ -170,7 +163,6 @@ def test_a_crash_hang_or_flood_quarantines_that_trace_and_spares_the_worker(
     assert not any(map(psutil.pid_exists, children))
 
 
-@pytest.mark.slow
 def test_cancelling_a_run_on_a_cluster_that_lives_on_ends_its_child(
     roclake, inbox, client, hanging
 ):
@@ -187,7 +179,6 @@ def test_cancelling_a_run_on_a_cluster_that_lives_on_ends_its_child(
     assert roclake.rows("FROM quarantine") == []
 
 
-@pytest.mark.slow
 def test_killing_the_worker_ends_its_child(inbox, client, hanging):
     settings = Settings(decoder_lib=str(stand_in()))
     [worker] = client.run(os.getpid).values()

@@ -7,8 +7,6 @@ from contextlib import closing
 
 import pytest
 
-pytestmark = pytest.mark.slow
-
 A4_LANDSCAPE_POINTS = (842, 595)
 
 

@@ -1,8 +1,6 @@
 import json
 import shutil
 
-import pytest
-
 from roclake import Lake
 from tests.support import raw_twins
 from tests.support.att_tokens import launched
@@ -24,16 +22,16 @@ COMPARED = {
 }
 
 
-@pytest.mark.slow
 def test_nightly_gives_the_same_lake_from_raw_traces_as_from_their_folders(
-    roclake, lake, inbox, shared, tmp_path
+    roclake, lake, inbox, shared, prefect_home, tmp_path
 ):
     for name in raw_twins.NAMES:
         raw_twins.write_raw_twin(shared, name, inbox / name)
     decoded = Lake(tmp_path / "decoded")
     decoded.ingest(*(raw_twins.decoded_twin(shared, name) for name in raw_twins.NAMES), workers=0)
 
-    result = roclake.run("nightly", inbox, "--settle", 0, "--workers", 0, env=BUILTIN)
+    env = BUILTIN | {"PREFECT_HOME": str(prefect_home())}
+    result = roclake.run("nightly", inbox, "--settle", 0, "--workers", 0, env=env)
 
     assert result.returncode == 0, result.stderr
     assert roclake.column("SELECT decoder FROM traces") == ["builtin"] * 3
