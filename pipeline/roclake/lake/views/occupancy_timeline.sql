@@ -9,7 +9,7 @@ running AS (
     FROM steps
 )
 
--- Waves that were running before the trace began have an end and no start.
+-- Waves that were running before the trace began have an end but no start.
 SELECT
     capture_id,
     shader_engine,

@@ -1,5 +1,5 @@
--- Counters are mostly collected in passes of their own, so this looks beyond the timed captures
--- of a change to all that ran its kernel in the same workload and setting.
+-- Counters are usually collected in separate passes, so use every capture that ran the changed
+-- kernel with the same workload and configuration, not only the timed captures.
 WITH changes AS (
     SELECT
         regressions.*,

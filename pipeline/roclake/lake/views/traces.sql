@@ -7,7 +7,7 @@ WITH traced AS (
     JOIN captures USING (capture_id)
 ),
 
--- A kernel-trace CSV has its pid only in its name.
+-- A kernel-trace CSV has its pid only in its file name.
 processes AS (
     SELECT
         capture_id,
@@ -22,8 +22,8 @@ processes AS (
     WHERE time_unit = 'ns'
 ),
 
--- A trace records neither its process's guid nor, in a decoded folder, its pid. So its process is
--- one that wrote into the same output folder, and that agrees on all that both of them know.
+-- A trace records neither its process's guid nor, in a decoded folder, its pid. So match it to a
+-- process in the same output folder that agrees on every field that both record.
 launches AS (
     SELECT
         traced.capture_id,

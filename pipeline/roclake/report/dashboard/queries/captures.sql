@@ -1,4 +1,4 @@
--- Everything on a capture's page that only a new revision of it can change.
+-- The data of a capture's page that changes only with a new revision of the capture.
 WITH kernels AS (
     SELECT capture_id, count(*) AS kernel_count, arg_max({
         name: kernel_name, kernel_id: left(md5(kernel_name), 12), class: kernel_class,

@@ -1,4 +1,4 @@
--- The counters on both sides of a change, the furthest moved first.
+-- Counters before and after a change, largest change first.
 SELECT regression_id, to_json(list(one ORDER BY distance DESC NULLS FIRST, counter_name))
 FROM (
     SELECT *, CASE WHEN ratio > 0 THEN abs(ln(ratio)) END AS distance

@@ -1,4 +1,4 @@
--- What the first page shows. Each part is bounded by the workloads and hosts, not by their history.
+-- The overview page's data. Its size grows with workloads and hosts, but not with history.
 WITH nights AS (
     SELECT DISTINCT {night} AS night FROM runs ORDER BY night DESC LIMIT 30
 ), cells AS (
@@ -45,7 +45,7 @@ WITH nights AS (
     LEFT JOIN cells USING (workload, synthetic) LEFT JOIN recent_labels USING (workload, synthetic)
     LEFT JOIN baselines USING (workload, synthetic) LEFT JOIN open_counts USING (workload, synthetic)
 ), causes AS MATERIALIZED (
-    -- The costliest change of a group speaks for it.
+    -- Represent each group by its costliest change.
     SELECT regression_id, workload, synthetic, name, kind, shape, state, open, scope, host, gpu,
         change, ratio, before_ns, after_ns, series_id, started_at, recovered_at, runs, triage,
         what_changed[:5] AS what_changed, count(*) OVER cause - 1 AS others,
@@ -89,7 +89,7 @@ WITH nights AS (
         count(*) FILTER (synthetic) AS synthetic, max(ingested_at) AS ingested_at
     FROM captures LEFT JOIN coverage USING (capture_id) GROUP BY format
 ), warned AS (
-    -- Warnings that differ only in their figures count as one, worded as the latest is.
+    -- Deduplicate warnings that differ only in their numbers, and keep the latest text.
     SELECT arg_max(text, (captured_at, capture_id)) AS warning, count(DISTINCT capture_id) AS captures,
         arg_max(capture_id, (captured_at, capture_id)) AS capture_id
     FROM (SELECT capture_id, captured_at, unnest(warnings) AS text FROM captures)

@@ -1,4 +1,4 @@
--- A month of a workload's series. A point names its run by its place in `runs`.
+-- A month of a workload's series. A point refers to its run by its index in `runs`.
 WITH months AS (
     SELECT shard, left(shard, 6)::BIGINT AS month, shard[8:] AS workload FROM wanted
 ), points AS MATERIALIZED (

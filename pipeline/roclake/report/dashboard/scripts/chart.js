@@ -1,5 +1,5 @@
 // A time series, drawn by BokehJS. Text from captures goes only into tooltips, as text nodes:
-// Bokeh would hand a label that looks like TeX or MathML to MathJax, from the network.
+// for a label that looks like TeX or MathML, Bokeh would load MathJax from the network.
 
 let liveCharts = [];
 
@@ -48,7 +48,7 @@ function figureOf(points, changes, isRatio, host) {
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const [unit, size] = unitFor(high, TIME_UNITS);
   const y = (value) => (isRatio ? (value - 1) * 100 : value / size);
-  // Noise alone must not fill the chart, so the axis spans at least a fifth of the value.
+  // The axis spans at least a fifth of the value, so that noise does not look like a change.
   const margin = Math.max((high - low) * 0.2, (high * 0.2 - (high - low)) / 2, 1e-3);
   const [first, last] = [points[0].time, points.at(-1).time];
   const pad = Math.max((last - first) * 0.025, last === first ? 2 * DAY_MS : 60000);
@@ -77,7 +77,7 @@ function figureOf(points, changes, isRatio, host) {
   figure.scatter(x, { field: "slowest" }, { source, marker: "triangle", size: 6, color: themed("muted"), alpha: 0.7 });
   figure.line(x, value, { ...pen, line_width: 1.75 });
   figure.scatter(x, value, { ...pen, size: points.length > 90 ? 4 : 7, line_width: 1.5, fill_color: themed("surface") });
-  // Unseen and nearly touching, so that the pointer need not hit a dot exactly.
+  // Large invisible hit targets, so that the pointer need not be exactly on a dot.
   const reach = Math.min(Math.max((Math.min(innerWidth, 1240) * 0.7) / points.length, 6), 30);
   addTools(figure, figure.scatter(x, value, { source, size: reach, alpha: 0 }), points, isRatio, host);
   return figure;
@@ -96,7 +96,7 @@ function styleAxes(figure, format) {
   for (const grid of figure.center) grid.grid_line_color = grid.dimension ? themed("line") : null;
 }
 
-/** Neighbours are captioned on different `line`s. */
+/** Adjacent changes avoid overlapping captions by using different `line`s. */
 function markChange(figure, change, line, first, last) {
   const color = themed(change.ratio > 1 ? "bad" : "good");
   const [began, ended] = [instant(change.started_at), change.recovered_at && instant(change.recovered_at)];

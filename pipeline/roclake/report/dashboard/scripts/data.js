@@ -1,4 +1,4 @@
-// Loads data as scripts, which works from a file path where fetch() does not.
+// Loads data through script tags, since fetch() does not work on file:// URLs.
 
 const DATA = "roclake-data/";
 const MONTHS_SHOWN = 12;
@@ -16,7 +16,7 @@ function loadScript(src) {
       script.onload = () => resolve(script.data);
       script.onerror = () => {
         loaded.delete(src);
-        reject(new Error("Its data is not there. The dashboard may have been refreshed since."));
+        reject(new Error("A data file is missing. The dashboard may have been refreshed since this page was opened."));
       };
       document.head.append(script);
     }));
@@ -29,7 +29,7 @@ async function shard(family, key = "") {
   return file ? loadScript(DATA + file) : [];
 }
 
-/** The latest months of a family that is cut by month, and any from `since` on. Oldest first. */
+/** Load the latest monthly shards, and all from `since` on. Oldest first. */
 async function monthly(family, name, since) {
   const months = Object.keys(await loadScript(site.shards))
     .filter((key) => key.startsWith(`${family}/`) && key.slice(family.length + 8) === name)

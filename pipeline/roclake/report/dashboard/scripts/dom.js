@@ -1,4 +1,4 @@
-// Building blocks. Text only ever enters a page as a text node or an attribute, never as markup.
+// DOM helpers. To prevent XSS, text is inserted only as a text node or attribute, never as HTML.
 
 /** An element from "tag.class", optional attributes, and children. Empty children are skipped. */
 function el(spec, ...children) {
@@ -28,14 +28,14 @@ const empty = (...text) => el("p.empty", text);
 const missing = (why = "not collected") => el("span.missing", why);
 const joined = (parts, between) => parts.filter(Boolean).flatMap((p, i) => (i ? [between, p] : [p]));
 
-/** A message written for the terminal, where `this` is code. */
+/** Render a terminal message, with its backtick spans as code. */
 const prose = (text) => text?.split(/`([^`]+)`/).map((part, i) => (i % 2 ? el("code", part) : part));
 
 const SIGNS = { bad: "▲", warn: "◆", good: "✓", quiet: "○" };
 const badge = (tone, text, tip) =>
   el(`span.badge.${tone}`, { tip }, el("i", { "aria-hidden": "true" }, SIGNS[tone]), text);
 const syntheticTag = (row) =>
-  row.synthetic && el("span.tag", { tip: "Invented data, not a measurement" }, "synthetic");
+  row.synthetic && el("span.tag", { tip: "Generated data, not a measurement" }, "synthetic");
 const notice = (tone, ...text) =>
   el(`p.notice.${tone}`, el("i", { "aria-hidden": "true" }, SIGNS[tone]), el("span", text));
 
@@ -85,7 +85,7 @@ function sparkline(points, since) {
     el("circle", { cx: spots.at(-1)[0], cy: spots.at(-1)[1], r: 2.5 }));
 }
 
-/** Shows the `tip` of whatever is under the pointer or has the focus. */
+/** Shows the `tip` of the hovered or focused element as a tooltip. */
 function showTip({ target }) {
   const owner = target.closest?.("[data-tip]");
   const tip = byId("tip");

@@ -1,4 +1,4 @@
-// Numbers, times and names as people read them. Every date is in UTC.
+// Formats numbers, times and names for display. Every date is in UTC.
 
 const DAY_MS = 86400000;
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
@@ -50,7 +50,7 @@ function ago(time) {
   return `${hours < 48 ? plural(Math.floor(hours), "hour") : plural(Math.floor(hours / 24), "day")} ago`;
 }
 
-/** The data holds a short name wherever it differs from the name. */
+/** A row has a short name only if it differs from the full name. */
 const shortName = (row) => row.short ?? row.name;
 
 const shellWord = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);

@@ -1,4 +1,4 @@
-// Addresses, keys and the theme. An address is #/page/name?parameters.
+// Routing, keyboard shortcuts and the theme. A route is #/page/name?parameters.
 
 const PAGES = new Map(Object.entries({
   "": overviewPage, regressions: regressionsPage, regression: regressionPage, workloads: workloadsPage, workload: workloadPage,
@@ -31,7 +31,7 @@ async function contentOf(page, name) {
   }
 }
 
-/** `focus` names the menu that asked for this; `isNew` starts at the top of the page. */
+/** `focus` names the menu to refocus; `isNew` scrolls to the top of the page. */
 async function showPage({ focus, isNew } = {}) {
   const request = ++latestRequest;
   const [, page = "", ...name] = pathOfPage().split("/");
@@ -50,11 +50,11 @@ async function showPage({ focus, isNew } = {}) {
 
 const banners = () => [
   Date.now() - instant(site.built_at) > STALE_AFTER_MS &&
-    el("div.banner", notice("warn", el("b", `This dashboard was last refreshed on ${day(site.built_at)}. `), "Anything since is missing from it.")),
+    el("div.banner", notice("warn", el("b", `This dashboard was last refreshed on ${day(site.built_at)}. `), "Newer captures are not shown.")),
   allSynthetic() && el("div.banner", notice("quiet", el("b", "Synthetic data. "), "Every figure here is invented.")),
 ];
 
-/** Browsers may refuse storage to a page on a file path. */
+/** Browsers may block localStorage on file:// URLs. */
 function rememberedTheme(theme) {
   try {
     if (theme) localStorage.setItem("roclake-theme", theme);

@@ -1,4 +1,4 @@
-// One capture: where its GPU time went, and how far to trust it.
+// The capture page: GPU time breakdown, coverage and warnings.
 
 const PARTS = [["compute_ns", "Compute"], ["exposed_communication_ns", "Exposed communication"], ["exposed_copy_ns", "Exposed copy"], ["idle_ns", "Idle"]];
 
@@ -6,7 +6,7 @@ const rankOf = ({ rank, world_size: size }) => rank != null && size !== 1 && `ra
 
 async function capturePage(id) {
   const capture = await loadCapture(id);
-  // A run is filed under its first capture's month.
+  // A run is stored in the shard of its first capture's month.
   const months = new Set([0, 1].map((back) => monthOf(instant(capture.captured_at) - back * 15 * DAY_MS)));
   const runs = (await Promise.all([...months].map((month) => shard("runs", `${month}/${capture.workload}`)))).flat();
   const run = runs.find((one) => one.captures.some((member) => member.capture_id === capture.capture_id));
@@ -44,7 +44,7 @@ function captureFigures({ gpus, kernel_count: kernels, verdict }) {
 
 function breakdown(gpu, capture) {
   const title = el("h3", joined([gpu.gpu == null ? "GPU" : `GPU ${gpu.gpu}`, gpu.gpu_model, duration(gpu.window_ns)], " · "));
-  if (!gpu.window_ns) return [title, missing("No launch has a sound time.")];
+  if (!gpu.window_ns) return [title, missing("No launch has a valid time.")];
   const copiesTraced = capture.evidence?.some((one) => one.kind === "memory_copies" && one.rows != null);
   const figure = (name) => (name === "exposed_copy_ns" && !copiesTraced && !gpu[name]) || gpu[name] == null
     ? missing() : [el("b", percent(gpu[name] / gpu.window_ns)), muted(duration(gpu[name]))];
@@ -58,7 +58,7 @@ function kernelSection({ kernels, kernel_count: total, evidence }) {
   const known = (name) => kernels?.some((kernel) => kernel[name] != null);
   const traced = evidence?.some((one) => one.kind === "dispatches" && one.rows != null);
   return section("Top kernels", total > kernels?.length && `The ${kernels.length} longest of ${count(total)}`, table("kernels", kernels, [
-    column("Kernel", (k) => k.name, (k) => [k.left_out > 0 && badge("warn", `${k.left_out} untimed`, "Launches with unsound times are left out"), kernelName(k)]),
+    column("Kernel", (k) => k.name, (k) => [k.left_out > 0 && badge("warn", `${k.left_out} untimed`, "Launches with invalid times are excluded"), kernelName(k)]),
     column("Share", (k) => k.share, (k) => shareBar(k.share), { right: true, tip: "Of summed kernel time" }),
     numeric("Total", (k) => k.total_ns, duration), numeric("Calls", (k) => k.calls),
     numeric("Median", (k) => k.median_ns, duration), numeric("p95", (k) => k.p95_ns, duration),
@@ -75,7 +75,7 @@ function counterSection({ counted, kernel_count: total }) {
   ], { firstRows: 8 }));
 }
 
-/** A run's captures may also be counter passes, or processes that are no ranks. */
+/** A run's captures may also be counter passes, or processes without a rank. */
 function ranksSection({ captures }, capture) {
   const known = (name) => captures.some((one) => one[name] != null);
   const figure = (title, name, format) => known(name) && numeric(title, (r) => r[name], format, { absent: "–" });

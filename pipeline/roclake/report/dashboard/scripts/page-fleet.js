@@ -19,7 +19,7 @@ const workloadsPage = () => [
   section("All workloads", null, workloadsTable(site.workloads.filter(passesFilters))),
 ];
 
-/** A total's step is reported under the kernels that explain it. These mark it, one for each cause. */
+/** Changes to mark on a total's chart, one per group: the total itself has no row for them. */
 function changesWithin(total, changes) {
   const causes = new Map();
   for (const change of changes) {
@@ -44,7 +44,7 @@ function seriesChart(series, changes, nameOf, pointsOf) {
 }
 
 const seriesColumns = (changes) => [
-  column("Share", (s) => s.share, (s) => shareBar(s.share), { right: true, tip: "Its usual part of a run's GPU time" }),
+  column("Share", (s) => s.share, (s) => shareBar(s.share), { right: true, tip: "Its typical share of a run's GPU time" }),
   numeric("Latest", (s) => s.last_ns, duration, { tip: "Median duration of a launch" }),
   numeric("Noise", (s) => s.noise, (noise) => `±${percent(noise)}`, { absent: "–", tip: "Spread from run to run" }),
   dated("Last run", (s) => s.last_at),
@@ -94,7 +94,7 @@ const runsTable = (runs) => table("runs", runs.toReversed(), [
 
 async function kernelPage(id) {
   const kernel = (await shard("kernels")).find((one) => one.kernel_id === id);
-  if (!kernel) throw new NotFound("This kernel has no history: it has no sound times, or ran only in captures outside the baseline.");
+  if (!kernel) throw new NotFound("This kernel has no history: it has no valid times, or ran only in captures excluded from the baseline.");
   const all = (await Promise.all(kernel.workloads.map((name) => shard("series", name)))).flat();
   const series = all.filter((s) => s.kernel_id === id && s.kind !== "replacement")
     .sort((a, b) => (b.kind === "kernel") - (a.kind === "kernel") || latestFirst(a, b) || b.runs - a.runs);
@@ -117,13 +117,13 @@ async function kernelPage(id) {
 const gpuBadges = (host) => (host.gpus ?? []).map((gpu) => badge(gpu.verdict === "slow" ? "bad" : "warn", `GPU ${gpu.gpu} ${signed(gpu.ratio)}`));
 
 const hostsPage = () => [
-  heading([], "Hosts", el("p.lede", "Each host against its peers: the same kernels and shapes, at the same time, elsewhere.")),
+  heading([], "Hosts", el("p.lede", "Each host against its peers: other hosts that ran the same kernels and shapes at the same time.")),
   section("All hosts", null, table("hosts", site.hosts.toSorted(comparing((h) => h.ratio, -1)), [
     column("Host", (h) => h.host, (h) => [link("host", h.host), !allSynthetic() && syntheticTag(h)]),
     column("Verdict", (h) => h.verdict, (h) => el("span.badges", hostBadge(h), gpuBadges(h))),
     numeric("Against peers", (h) => h.ratio, signed, { absent: "–", tip: "Compute time; positive is slower" }),
     dated("Slow since", (h) => h.slow_since), numeric("Captures", (h) => h.captures), dated("Latest", (h) => h.last_at, ago),
-  ], { whenEmpty: "No capture records its host. A host label in roclake.toml supplies one." })),
+  ], { whenEmpty: "No capture records its host. Add a host label in roclake.toml." })),
 ];
 
 const peerPoints = (captures) => captures.filter((c) => c.ratio != null).map((c) =>

@@ -1,7 +1,7 @@
-// Whether the data is arriving, and what was turned away.
+// The ingestion page: freshness, quarantine, coverage gaps and warnings.
 
 const ARRIVAL_BADGES = {
-  overdue: ["warn", "overdue"], on_time: ["good", "on time"], retired: ["quiet", "retired"], irregular: ["quiet", "no rhythm yet"],
+  overdue: ["warn", "overdue"], on_time: ["good", "on time"], retired: ["quiet", "retired"], irregular: ["quiet", "no regular schedule"],
 };
 
 async function ingestionPage() {
@@ -13,7 +13,7 @@ async function ingestionPage() {
     heading([], "Ingestion", el("p.lede", site.formats.length ? `The last new capture entered the lake ${ago(newest)}.` : "Nothing has been ingested yet.")),
     figures(["Captures", count(total("captures")), `${bytes(total("source_bytes"))} of originals`], ["Refused", count(refusals.length), "sources in quarantine"],
       ["Overdue", count(overdue.length), "regular workloads"], ["Coverage gaps", count(total("gap")), `${count(total("consistent"))} proven consistent`]),
-    section("Quarantine", "A source is tried again once it, its cap or its reader changes", table("quarantine", refusals, [
+    section("Quarantine", "A source is retried when it, its cap or its reader changes", table("quarantine", refusals, [
       column("Source", (r) => `${r.workload} ${r.source}`, (r) => [el("b", r.workload ?? "Unknown workload"), note(el("code", r.source))], { wrap: true }),
       column("Cause", (r) => r.cause, (r) => prose(r.cause), { wrap: true }),
       column("Remedy", (r) => r.remedy, (r) => prose(r.remedy), { wrap: true }), dated("Tried", (r) => r.refused_at),
@@ -23,7 +23,7 @@ async function ingestionPage() {
       column("Arrival", (w) => w.status, (w) => w.refused ? badge("warn", `${w.refused.sources} refused`) : badge(...ARRIVAL_BADGES[w.status])),
       column("Usually runs", rhythmOf, null, { absent: "–" }), dated("Latest", (w) => w.last_at, ago), numeric("Captures", (w) => w.captures),
     ], { whenEmpty: "No workload yet.", firstRows: 10 })),
-    site.gaps.length > 0 && section("Coverage gaps", "The latest captures that miss kernels", table("gaps", site.gaps, [
+    site.gaps.length > 0 && section("Coverage gaps", "The latest captures with missing kernels", table("gaps", site.gaps, [
       column("Capture", (g) => g.capture_id, (g) => captureLink(g.capture_id)), column("Workload", (g) => g.workload, workloadLink),
       column("Why", (g) => g.reason, null, { wrap: true }), dated("Captured", (g) => g.captured_at),
     ])),

@@ -1,10 +1,10 @@
-// The first page: what needs attention this morning.
+// The overview page: open regressions, freshness and the heat map.
 
 const HEAT_NIGHTS = 30;
 const HEAT_ROWS = 40;
 const FIRST_CARDS = 8;
 const FIRST_NOTICES = 6;
-const CHANGE_WORDS = { drift: "a slow drift", calls: "call counts changed", kernels: "other kernels run" };
+const CHANGE_WORDS = { drift: "a slow drift", calls: "call counts changed", kernels: "different kernels run" };
 
 function overviewPage() {
   if (!site.workloads.length) return emptyLakePage();
@@ -27,7 +27,7 @@ function overviewPage() {
       open.length > FIRST_CARDS && note(link("regressions", null, "All regressions →"))),
     freshnessSection(workloads, trouble),
     mapped.length > 0 && section("Night by night", "GPU time of each run against the median of up to 30 before it, in percent", heatMap(mapped)),
-    unmapped.length > 0 && section(mapped.length ? "Other workloads" : "Latest captures", "No recent history to judge, but each capture has its page",
+    unmapped.length > 0 && section(mapped.length ? "Other workloads" : "Latest captures", "Too few recent runs for the heat map",
       workloadsTable(unmapped.toSorted(comparing((one) => instant(one.last_at), -1)), 10)),
     settled.length > 0 && section("Improved, recovered or triaged", null, changesTable("settled", settled)),
   ];
@@ -48,7 +48,7 @@ function freshnessSection(workloads, trouble) {
   if (!regular.length && !trouble.length) return null;
   const punctual = regular.filter((one) => one.status === "on_time" && !one.refused).length;
   const notices = trouble.length ? trouble.slice(0, FIRST_NOTICES) : notice("good", "Nothing is overdue, and nothing was refused.");
-  return section("Freshness", regular.length > 0 && `${count(punctual)} of ${plural(regular.length, "regular workload")} arrived whole and on time`,
+  return section("Freshness", regular.length > 0 && `${count(punctual)} of ${plural(regular.length, "regular workload")} arrived complete and on time`,
     el("div.card.notices", notices),
     trouble.length > FIRST_NOTICES && note(link("ingestion", null, `${count(trouble.length - FIRST_NOTICES)} more →`)));
 }
@@ -68,7 +68,7 @@ function causeCard(cause) {
   const clues = cluesOf(cause).slice(0, 3).map(({ what, before, after }) =>
     el("span.clue", `${what} `, el("b", `${before ?? "unset"} → ${after ?? "unset"}`)));
   const subject = [subjectName(cause), cause.others > 0 && muted(` and ${cause.others} more`)];
-  // When a machine is at fault, its name matters more than the kernels that show it.
+  // For a slow host, the title names the host instead of the kernels.
   const [title, extent] = cause.scope === "host" ? [`${placeOf(cause)} is slower than its peers`, subject] : [subject, scopeText(cause)];
   const where = [el("b", cause.workload), !allSynthetic() && syntheticTag(cause), " · ", extent, ` · since ${day(cause.started_at)}`,
     CHANGE_WORDS[cause.change] && ` · ${CHANGE_WORDS[cause.change]}`];
@@ -80,7 +80,7 @@ function causeCard(cause) {
       muted(lostShare(cause))));
 }
 
-/** Calendar nights, so that one without any run shows; or only those with runs, if they are sparse. */
+/** The heat map's columns: every calendar night, or only nights with runs if runs are sparse. */
 function nightsShown(workloads) {
   const seen = [...new Set(workloads.flatMap((one) => one.nights.map((cell) => cell.night)))].sort();
   const [first, newest] = [instant(seen[0]), instant(seen.at(-1))];
@@ -127,7 +127,7 @@ function heatCell(one, night) {
   return el(`a.cell.${style}`, { href, tip, "aria-label": tip, tabindex: cell === one.nights.at(-1) ? 0 : -1 }, sign);
 }
 
-/** Tab reaches each row's last night, and the arrow keys the rest. */
+/** Keyboard navigation: Tab focuses each row's last night, and arrow keys move between cells. */
 function moveInGrid(event) {
   const step = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] }[event.key];
   let place = event.target.closest("td");

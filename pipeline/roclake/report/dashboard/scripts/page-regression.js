@@ -21,7 +21,7 @@ async function regressionsPage() {
 async function regressionPage(id) {
   const changes = await shard("changes");
   const change = changes.find((one) => one.regression_id === id);
-  if (!change) throw new NotFound(`No change has the id ${id}. A suspect goes if later runs do not bear it out.`);
+  if (!change) throw new NotFound(`No change has the id ${id}. A suspect is removed if later runs do not confirm it.`);
   const together = changes.filter((one) => one.group_id === change.group_id && one !== change);
   const { pointsOf } = await loadWorkload(change.workload, change.started_at);
   const points = pointsOf(change.series_id);
@@ -70,7 +70,7 @@ function whatChanged(change) {
       column("What", (d) => d.what),
       column("Before", (d) => d.before, (d) => value(d.before), { wrap: true }),
       column("After", (d) => d.after, (d) => value(d.after), { wrap: true }),
-    ], { whenEmpty: `Nothing that the captures record.${change.scope === "host" ? " Check this host's clocks, cooling and other tenants." : " A commit label would narrow it down."}` }),
+    ], { whenEmpty: `No recorded differences.${change.scope === "host" ? " Check this host's clocks, cooling and other tenants." : " A commit label would narrow it down."}` }),
     spills && note("Scratch memory appeared, which usually means that registers now spill."),
     names("Kernels that vanished", change.vanished_kernels), names("New kernels", change.new_kernels));
 }
@@ -80,7 +80,7 @@ function countersOfChange(counters, before, after) {
     column("Counter", (c) => c.counter_name, (c) => counterName(c.counter_name, c.derived)),
     numeric("Change", (c) => c.ratio, signed, { absent: "–" }),
     numeric(before, (c) => c.before, rounded), numeric(after, (c) => c.after, rounded),
-    column("Runs", (c) => `${c.runs_before} and ${c.runs_after}`, null, { right: true, tip: "The runs behind each side" }),
+    column("Runs", (c) => `${c.runs_before} and ${c.runs_after}`, null, { right: true, tip: "Runs before and after the change" }),
   ], { whenEmpty, firstRows: 8 });
   const still = counters.filter((counter) => !counter.moved);
   return section("Counters that moved", counters.length > 0 && "Median per launch; by at least 5%, and beyond their noise",
@@ -107,7 +107,7 @@ function hostsOfChange(change, points) {
 
 const DECISIONS = { accept: "accept the new level", "false-alarm": "mark a false alarm", mute: "mute it from now on", reopen: "reopen it" };
 
-/** One command at a time, since a block of all three would be copied whole. */
+/** Show one triage command at a time, so that the copy button copies only that one. */
 function triageStep(id, isGroup, decisions) {
   const box = el("div", copyable(command("triage", id, decisions[0])));
   const onchange = ({ target }) => fill(box, copyable(command("triage", id, target.value)));

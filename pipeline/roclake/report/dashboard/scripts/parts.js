@@ -1,4 +1,4 @@
-// Pieces that several pages share.
+// Components shared by several pages.
 
 const address = (page, name) => `#/${page}${name == null ? "" : `/${encodeURIComponent(name)}`}`;
 const link = (page, name, ...text) => el("a", { href: address(page, name) }, text.length ? text : name);
@@ -9,10 +9,10 @@ const captureLink = (id) => link("capture", id, el("code", id.slice(0, 8)));
 const isKernel = (row) => ["kernel", "shape", "replacement"].includes(row.kind);
 const subjectName = (row) => isKernel(row) ? [el("code", shortName(row)), row.kind === "shape" && muted(` at ${row.shape}`)]
   : el("span", { step: `Time per “${row.name}”`, class: `Time in ${row.name}` }[row.kind] ?? row.name);
-/** Past the whole of a run's GPU time, as when the host stalls, it is no share. */
+/** Omitted above 100%, which can happen when the host stalls. */
 const lostShare = ({ lost_share: share }) => share != null && Math.abs(share) <= 1 && `${percent(Math.abs(share))} of GPU time`;
 
-/** Beside a change that the whole fleet shows, another host is no clue. */
+/** What else changed. A different host is irrelevant to a fleet-wide change. */
 const cluesOf = (change) => (change.what_changed ?? []).filter(({ what }) => what !== "host" || change.scope !== "fleet");
 const isMissing = (workload) => workload.status === "overdue" || !!workload.refused;
 const isJudged = (workload) => workload.baseline?.runs > workload.baseline?.needed;
@@ -87,7 +87,7 @@ const changesTable = (id, changes, whenEmpty) => table(id, changes, [
 
 const byUrgency = (changes) => changes.toSorted((a, b) => b.open - a.open || (a.open ? b.lost_ns - a.lost_ns : instant(b.started_at) - instant(a.started_at)));
 
-/** One menu for each label that tells workloads apart. The choice is `label.KEY` in the address. */
+/** One filter per label that differs between workloads, stored as `label.KEY` in the URL. */
 function labelFilters() {
   const values = new Map();
   for (const [key, value] of site.workloads.flatMap((one) => one.labels ?? [])) {

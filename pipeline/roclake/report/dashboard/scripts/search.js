@@ -46,7 +46,7 @@ function startSearch() {
   byId("search").addEventListener("click", ({ target }) => target === byId("search") && target.close());
   let searching;
   byId("search-input").oninput = () => (searching = showResults());
-  // Enter may come before the results of the last letter typed.
+  // Enter may be pressed before the latest results have loaded.
   const openSelected = async () => {
     await searching;
     byId("search-results").querySelector("[aria-selected=true]")?.click();

@@ -1,4 +1,4 @@
-// Tables that sort, filter and grow on demand. Their state is kept in the page's address.
+// Tables with sorting, filtering and a button to show more rows. Their state is kept in the URL.
 
 const FIRST_ROWS = 25;
 const collator = new Intl.Collator("en", { numeric: true });
@@ -54,7 +54,7 @@ function cell(field, row) {
   return el(field.right ? "td.right" : field.wrap ? "td.wrap" : "td", content);
 }
 
-/** What is missing sorts last, either way. */
+/** Nulls sort last in both directions. */
 const comparing = (value, sign) => (first, second) => {
   const [a, b] = [value(first), value(second)];
   if (a == null || b == null) return (a == null) - (b == null);
