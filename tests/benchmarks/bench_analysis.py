@@ -28,7 +28,7 @@ def run(work):
     ratio = costs[1].cpu_s / costs[0].cpu_s
     yield Row(
         "Rollups of 2 million dispatches, 4 million calls and nested markers",
-        f"{costs[1].cpu_s:.1f} s and {costs[1].peak_mib:.0f} MiB; {ratio:.1f} times 500,000",
+        f"{costs[1].cpu_s:.1f} s and {costs[1].peak_mib:.0f} MiB; {ratio:.1f}× that of 500,000",
         "under 1 GiB, and at most 6 times a quarter",
         costs[1].peak_mib < 1024 and ratio <= 6,
     )

@@ -20,9 +20,8 @@ def run(work):
     for step in ("create", "verify", "restore"):
         times = large[step].peak_mib / usual[step].peak_mib
         yield Row(
-            f"`archive {step}`, 2,000,000 dispatches against 200,000 ({sizes}): peak memory",
-            f"{times:.2f} times {usual[step].peak_mib:.0f} MiB, "
-            f"in {large[step].cpu_s:.1f} s of CPU",
+            f"`archive {step}` ({sizes}): peak memory",
+            f"{times:.2f} times {usual[step].peak_mib:.0f} MiB, in {large[step].cpu_s:.1f} s",
             f"{SAME_MEMORY} times",
             times <= SAME_MEMORY,
         )
@@ -46,7 +45,7 @@ def exporting(work):
         cost = measure(export, work / "lake", format, work / "out" / format, imports=IMPORTS)
         yield Row(
             f"`export --format {format}`",
-            f"{cost.cpu_s:.1f} s of CPU ({cost.cpu_s / ingest.cpu_s:.1f} times its ingest), "
+            f"{cost.cpu_s:.1f} s ({cost.cpu_s / ingest.cpu_s:.1f}× its ingest), "
             f"{cost.peak_mib:.0f} MiB, {folder_bytes(work / 'out') / 1e6:.0f} MB written",
         )
         shutil.rmtree(work / "out")

@@ -51,8 +51,8 @@ def timelines(work):
     usual, full = costs
     return Row(
         f"Draw {full.result.records:,} records ({full.result.bytes / 2**20:.0f} MiB of HTML)",
-        f"{full.peak_mib:.0f} MiB; {full.cpu_s:.1f} s of CPU, "
-        f"{full.cpu_s / usual.cpu_s:.1f} times that of {usual.result.records:,}",
+        f"{full.peak_mib:.0f} MiB; {full.cpu_s:.1f} s, "
+        f"{full.cpu_s / usual.cpu_s:.1f}× that of {usual.result.records:,}",
     )
 
 
@@ -69,7 +69,7 @@ def definitions(work):
     assert values == len(DEFINITIONS) * USUAL_DISPATCHES
     return Row(
         f"Ingest {USUAL_DISPATCHES:,} dispatches of 3 counters, with 3 definitions",
-        f"{derived.peak_mib:.0f} MiB; {derived.cpu_s:.1f} s of CPU, "
+        f"{derived.peak_mib:.0f} MiB; {derived.cpu_s:.1f} s, "
         f"{derived.cpu_s / plain.cpu_s:.1f} times that with none",
     )
 

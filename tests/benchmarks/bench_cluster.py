@@ -30,7 +30,7 @@ def run(work):
     for workers in FLEETS:
         submitter_s, scheduler_s, idle_share = _measure(work, workers)
         yield Row(
-            f"Handing {CAPTURES:,} captures to {workers} idle workers",
+            f"{CAPTURES:,} captures to {workers} idle workers",
             f"CPU per capture: submitter {submitter_s / CAPTURES * 1e3:.1f} ms, scheduler "
             f"{scheduler_s / CAPTURES * 1e3:.1f} ms. Idle scheduler: "
             f"{idle_share:.1%} of a core",
@@ -71,10 +71,10 @@ def _cpu_s(process):
     return sum(process.cpu_times()[:2])
 
 
-def _answer(job, settings):
+def _answer(attempt, job, settings):
     labels = {"workload": "llama-70b", "run": "job-4711", "captured_at": "2026-03-14T02:00:00Z"}
     rows = dict.fromkeys(("agents", "dispatches", "api_calls", "memory_copies"), 200_000)
-    return [Outcome(job.unit.location, "ingested", "0" * 16, labels=labels, rows=rows)]
+    return [Outcome(job.location, "ingested", "0" * 16, labels=labels, rows=rows)]
 
 
 def _serve(address, count):
@@ -88,7 +88,7 @@ def _serve(address, count):
         ]
         await workers[0].finished()
 
-    worker.run_job = _answer
+    worker._with_retry = _answer
     logging.disable(logging.CRITICAL)
     # These only spare this process, which stands in for many machines.
     quiet = {"admin.tick.interval": "10s", "admin.system-monitor.interval": "10s"}

@@ -85,8 +85,8 @@ def _memory(work):
         for size_mb in (24, 96)
     )
     return Row(
-        "Ingest a 96 MB raw trace whose 32 waves all run from start to end",
-        f"{large.peak_mib:.0f} MiB, {large.cpu_s:.1f} s of CPU; {small.peak_mib:.0f} MiB at 24 MB",
+        "Ingest a 96 MB raw trace of 32 concurrent waves",
+        f"{large.peak_mib:.0f} MiB, {large.cpu_s:.1f} s; {small.peak_mib:.0f} MiB at 24 MB",
         "under 1 GiB",
         large.peak_mib < 1024,
     )

@@ -37,11 +37,11 @@ def run(work):
     queries = {"one workload's history": HISTORY, "one capture's dispatches": DISPATCHES}
     for what, query in queries.items():
         cost = measure(ask, lake, query)
-        yield Row(f"{name}: {what}", f"{cost.result:.1f} s of CPU, {cost.peak_mib:,.0f} MiB")
+        yield Row(f"{name}: {what}", f"{cost.result:.1f} s, {cost.peak_mib:,.0f} MiB")
 
 
 def described(cost):
-    return f"{cost.cpu_s:.0f} s of CPU, {cost.peak_mib:,.0f} MiB"
+    return f"{cost.cpu_s:.0f} s, {cost.peak_mib:,.0f} MiB"
 
 
 def opened(lake):

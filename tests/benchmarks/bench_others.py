@@ -28,8 +28,8 @@ def scaling(work, form):
     usual, large = costs
     ratio = large.cpu_s / usual.cpu_s
     return Row(
-        f"2,000,000 dispatches of {form} ({size_mib:,.0f} MiB)",
-        f"{large.peak_mib:.0f} MiB; {large.cpu_s:.1f} s of CPU, {ratio:.1f} times that of 200,000",
+        f"{form} ({size_mib:,.0f} MiB)",
+        f"{large.peak_mib:.0f} MiB; {large.cpu_s:.1f} s, {ratio:.1f}× that of 200,000",
         "under 1 GiB, at most 12 times",
         large.peak_mib < 1024 and ratio <= 12,
     )
@@ -49,8 +49,8 @@ def kineto_at_ten_times_the_cap(work):
     size_mib = trace.stat().st_size / 2**20
     trace.unlink()
     return Row(
-        f"A PyTorch trace of {size_mib:,.0f} MiB",
-        f"{cost.peak_mib:.0f} MiB; {cost.cpu_s:.1f} s of CPU",
+        f"A larger PyTorch trace, {size_mib:,.0f} MiB",
+        f"{cost.peak_mib:.0f} MiB; {cost.cpu_s:.1f} s",
         "under 1 GiB",
         cost.peak_mib < 1024,
     )

@@ -175,7 +175,7 @@ class Bench:
         dispatches, cost = self.ingest(size=10 * CAP_BYTES)
         yield Row(
             f"{self.form} of 2,560 MiB ({dispatches:,} dispatches): peak memory",
-            f"{cost.peak_mib:.0f} MiB, in {cost.cpu_s:.1f} s of CPU",
+            f"{cost.peak_mib:.0f} MiB, in {cost.cpu_s:.1f} s",
             "under 1 GiB",
             cost.peak_mib < 1024,
         )

@@ -15,7 +15,7 @@ HOSTS = 20
 
 
 def run(work):
-    inbox, name = work / "inbox", f"{CAPTURES:,} small rocpd captures"
+    inbox, name = work / "inbox", f"{CAPTURES:,} captures"
     measure(write_captures, inbox)
     pandas = measure(with_pandas, inbox, work / "pandas", imports=["pandas", "pyarrow.parquet"])
     ours = measure_ingest(inbox, work / "lake", warm_up_source=SEED)

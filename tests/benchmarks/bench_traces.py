@@ -6,10 +6,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from roclake.ingest.discover.source_cache import Seen
+from roclake.ingest.discover.source_cache import SourceCache
 from roclake.ingest.discover.sources import discover
-from roclake.ingest.load.reading import read_unit
-from roclake.ingest.load.workspace import Stage
+from roclake.ingest.load.reading import load_captures
+from roclake.ingest.load.workspace import Workspace
 from roclake.settings import Settings
 from tests.benchmarks.harness import Row, measure, measure_ingest
 from tests.support.needs import SHARED
@@ -23,11 +23,10 @@ REPEATS = 3
 
 def run(work):
     grown = grow(work / "grown", 2_000_000)
-    whole = "with analyses, raw copy and a new catalog"
     for name, cost_of, source, has_target in (
         ("Load the six real decoded folders into Parquet", _loading, DECODED, True),
-        (f"Ingest those six, {whole}", _ours, DECODED, False),
-        (f"Ingest a decoded trace of 2 million instructions, {whole}", _ours, grown, True),
+        ("Ingest those six", _ours, DECODED, False),
+        ("Ingest 2 million instructions", _ours, grown, True),
     ):
         pairs = [(cost_of(source, work), _baseline(source, work)) for _ in range(REPEATS)]
         ours, baseline = (min(cost.cpu_s for cost in side) for side in zip(*pairs, strict=True))
@@ -89,9 +88,9 @@ def load(source=SMALL):
     """The baseline's work alone: find the files, read them, and write every view as Parquet."""
     settings = Settings()
     with tempfile.TemporaryDirectory() as scratch:
-        for unit, given in discover({str(source): None}, settings, Seen(None), 0).units:
-            for reading in read_unit(unit, given, Stage(unit.location, settings, Path(scratch))):
-                assert reading.result.counts["instruction_listing"]
+        for job in discover({str(source): None}, settings, SourceCache(None), 0).jobs:
+            for capture in load_captures(job, Workspace(job.location, settings, Path(scratch))):
+                assert capture.counts["instruction_listing"]
 
 
 def _loading(source, _):
