@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from roclake.cluster import remote
-from roclake.cluster import scheduling as dispatch
-from roclake.cluster.connect import Cluster, check_cluster, own_scheduler, settings_for_workers
+from roclake.cluster import remote, scheduling
+from roclake.cluster.client import Cluster, own_scheduler
+from roclake.cluster.connect import check_cluster, settings_for_workers
 from roclake.ingest import worker
 from roclake.ingest.run import Ingestion
 from roclake.settings import Settings
@@ -104,7 +104,7 @@ def test_a_task_neither_shows_a_secret_nor_carries_one_that_it_does_not_need():
     keys = {"access_key_id": KEY, "secret_access_key": SECRET}
     settings = load_settings(s3=keys, report={"webhook_url": f"http://127.0.0.1/{SECRET}"})
 
-    assert SECRET not in repr(remote.Parcel("", pickle.dumps(settings), b""))
+    assert SECRET not in repr(remote.PickledCall("", pickle.dumps(settings), b""))
     assert SECRET.encode() not in pickle.dumps(settings_for_workers(settings))
 
 
@@ -126,7 +126,7 @@ def test_another_version_is_reported_before_any_work(cluster, roclake, night, tm
 
 
 def test_a_worker_that_joins_later_with_another_version_unpacks_nothing():
-    assert remote.ingest(remote.Parcel("roclake 0.0.1", b"?", b"?")) == remote.own_versions()
+    assert remote.run(remote.PickledCall("roclake 0.0.1", b"?", b"?")) == remote.own_versions()
 
 
 def test_the_check_describes_a_sound_cluster(cluster, monkeypatch):
@@ -155,9 +155,9 @@ def test_a_scheduler_that_cannot_be_used_gets_one_line(cluster, roclake, night, 
 def test_a_worker_that_does_not_see_the_lake_or_a_source_defers_and_makes_nothing(night, tmp_path):
     first, second, *_ = jobs_of(night, Settings(lake=str(tmp_path / "lake")))
     unmounted = Settings(lake=str(tmp_path / "unmounted"))
-    (night / second.unit.location).unlink()
+    (night / second.location).unlink()
 
-    outcomes = [outcome for job in (first, second) for outcome in worker.run_job(job, unmounted)]
+    outcomes = [outcome for job in (first, second) for outcome in worker.ingest_job(job, unmounted)]
 
     assert [outcome.status for outcome in outcomes] == ["deferred"] * 2
     assert "is it mounted?" in outcomes[0].reason
@@ -170,16 +170,16 @@ def test_the_largest_go_first_and_few_are_in_flight(own_cluster, night, tmp_path
     jobs, sizes, in_flight = jobs_of(night, settings), [], []
     with own_cluster(**ONE_THREAD) as own:
 
-        def note(job, settings):
-            sizes.append(job.unit.size)
+        def note(attempt, job, settings):
+            sizes.append(job.size)
             in_flight.append(len(own.futures))
             return []
 
-        monkeypatch.setattr(worker, "run_job", note)
-        list(dispatch.Dispatch(Cluster(own, "test"), jobs, settings).run())
+        monkeypatch.setattr(worker, "_with_retry", note)
+        list(scheduling.TaskQueue(Cluster(own, "test"), worker.ingest_job, jobs, settings).run())
 
-    assert sizes == sorted((job.unit.size for job in jobs), reverse=True)
-    assert max(in_flight) <= dispatch.IN_FLIGHT_PER_THREAD + 1 < len(jobs)
+    assert sizes == sorted((job.size for job in jobs), reverse=True)
+    assert max(in_flight) <= scheduling.IN_FLIGHT_PER_THREAD + 1 < len(jobs)
 
 
 def test_with_no_worker_everything_is_deferred_in_the_end(own_cluster, roclake, night):
@@ -196,18 +196,20 @@ def test_an_error_on_a_worker_defers_that_capture_alone(own_cluster, night, tmp_
     settings = Settings(lake=str(tmp_path / "lake"))
     jobs = jobs_of(night, settings)
 
-    def fail_once(job, settings):
+    def fail_once(attempt, job, settings):
         if job == jobs[3]:
             raise OSError("stale file handle")
         return []
 
-    monkeypatch.setattr(worker, "run_job", fail_once)
+    monkeypatch.setattr(worker, "_with_retry", fail_once)
     with own_cluster(**ONE_THREAD) as own:
-        finished = list(dispatch.Dispatch(Cluster(own, "test"), jobs, settings).run())
+        finished = list(
+            scheduling.TaskQueue(Cluster(own, "test"), worker.ingest_job, jobs, settings).run()
+        )
 
-    [outcome] = [outcome for _, outcomes in finished for outcome in outcomes]
-    assert (len(finished), outcome.source) == (8, jobs[3].unit.location)
-    assert "OSError: stale file handle" in outcome.reason
+    [error] = [result for _, result in finished if result]
+    assert (len(finished), error.source) == (8, jobs[3].location)
+    assert "OSError: stale file handle" in error.cause
 
 
 @pytest.mark.parametrize(
@@ -217,6 +219,10 @@ def test_an_error_on_a_worker_defers_that_capture_alone(own_cluster, night, tmp_
 def test_credentials_over_an_open_network_draw_a_warning(address, warned, caplog):
     unconnected = SimpleNamespace(scheduler=SimpleNamespace(address=address))
 
-    list(dispatch.Dispatch(Cluster(unconnected, address), [], Settings(lake="s3://b/l")).run())
+    list(
+        scheduling.TaskQueue(
+            Cluster(unconnected, address), worker.ingest_job, [], Settings(lake="s3://b/l")
+        ).run()
+    )
 
     assert ("unencrypted" in caplog.text) == warned

@@ -81,7 +81,7 @@ def test_queued_jobs_are_given_up_as_the_work_runs_out(controller, monkeypatch):
     monkeypatch.setenv("STARTS", "0")
     with slurm.slurm_cluster(load_settings()) as cluster:
         for remaining, jobs in [(100, 3), (2, 2), (1, 1), (2, 2)]:
-            cluster.tend(remaining)
+            cluster.scale(remaining)
             assert len(list((controller / "queue").iterdir())) == jobs
 
 

@@ -32,16 +32,16 @@ def cut_short(path):
 
 def fail_after_one_capture(monkeypatch, times):
     """The cluster is lost in mid-run. Returns a list that gets an entry for each try."""
-    real, tries = ingest_run.run_jobs, []
+    real, tries = ingest_run.run_tasks, []
 
-    def run_jobs(jobs, settings):
+    def run_tasks(function, jobs, settings):
         tries.append(len(jobs))
-        for finished in real(jobs, settings):
+        for finished in real(function, jobs, settings):
             yield finished
             if len(tries) <= times:
                 raise ConnectionResetError("the cluster went away")
 
-    monkeypatch.setattr(ingest_run, "run_jobs", run_jobs)
+    monkeypatch.setattr(ingest_run, "run_tasks", run_tasks)
     return tries
 
 

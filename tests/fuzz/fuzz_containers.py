@@ -17,8 +17,8 @@ from roclake.formats.containers import bundles
 from roclake.formats.listing import Entry
 from roclake.formats.probe import Probe
 from roclake.formats.unsupported import is_failure
-from roclake.ingest.discover.jobs import recognize, units_of
-from roclake.ingest.load.workspace import Stage
+from roclake.ingest.discover.jobs import jobs_of, recognize
+from roclake.ingest.load.workspace import Workspace
 from tests.fuzz.driver import Target, main
 from tests.fuzz.fuzz_archive import inside_tar_header
 from tests.support.containers import as_tar, as_v7_tar, as_zip
@@ -36,19 +36,19 @@ def unpack(folder):
         str(path), size, 0, match=recognize(Probe(str(path), size, partial(path.open, "rb")))
     )
     with tempfile.TemporaryDirectory() as scratch:
-        return list(_contents([entry], Stage(str(path), SETTINGS, Path(scratch))))
+        return list(_contents([entry], Workspace(str(path), SETTINGS, Path(scratch))))
 
 
-def _contents(entries, stage):
+def _contents(entries, workspace):
     assert not any(is_failure(entry.match) for entry in entries)
-    for unit in units_of(entries, lambda path: None)[0]:
-        format, group = unit.forms[0]
+    for job in jobs_of(entries, lambda path: None)[0]:
+        format, group = job.groups[0]
         if group.problem:
             raise group.problem
         if format == bundles.FORMAT:
-            yield from _contents(stage.unpack_bundle(group.files[0]), stage)
+            yield from _contents(workspace.unpack_bundle(group.files[0]), workspace)
         else:
-            yield from (file.path.read_bytes() for file in stage.plain_files(group))
+            yield from (file.path.read_bytes() for file in workspace.plain_files(group))
 
 
 def targets():

@@ -1,10 +1,11 @@
 import json
-import os
 
 import pytest
 
-from roclake.ingest.discover.label_files import GivenLabels
-from roclake.ingest.load.default_labels import Place, labels_for, program_of
+from roclake.formats.listing import Entry
+from roclake.formats.reader import Group
+from roclake.ingest.discover.jobs import Job
+from roclake.ingest.load.default_labels import labels_for, program_of
 from roclake.schema.facts import Facts
 from tests.support import traces
 from tests.support.att_tokens import launched
@@ -33,8 +34,8 @@ def test_the_workload_is_the_program_behind_its_launchers(command, workload):
 
 
 def defaults(location, **facts):
-    place = Place(location, os.path.dirname(location), 10**18, GivenLabels())
-    labels = labels_for(Facts(**facts), place, {})
+    job = Job((("rocpd", Group(location, location, (Entry(location, 1, 10**18),))),))
+    labels = labels_for(Facts(**facts), job, {})
     return labels.values(), labels.origins()
 
 

@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roclake.formats.reader import Capture
-from roclake.ingest.load.event_tables import spool
 from roclake.lake import parquet
-from roclake.settings import Settings
+from tests.support.reading import load
 
 MS = 1_000_000
 dispatches = st.lists(
@@ -37,14 +36,14 @@ def test_overruns_are_those_that_a_plain_search_finds(tmp_path_factory, drawn):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(parquet, "ROW_GROUP_ROWS", 8)
-        spooled = spool(capture, "test", Settings(), tmp_path_factory.mktemp("spool"))
+        loaded = load(capture, tmp_path_factory.mktemp("spool"))
 
-    assert spooled.files["dispatches"].read(["overrun"])["overrun"].to_pylist() == expected
-    assert any("overruns" in warning for warning in spooled.warnings) == any(expected)
+    assert loaded.files["dispatches"].read(["overrun"])["overrun"].to_pylist() == expected
+    assert any("overruns" in warning for warning in loaded.warnings) == any(expected)
 
 
 def test_an_end_that_is_seconds_late_is_an_overrun_within_a_graph_too(tmp_path):
     rows = {"queue": [0] * 3, "correlation_id": [7] * 3, "start_ns": [MS, 2 * MS, 3 * MS]}
     rows["end_ns"] = [9 * MS, 3000 * MS, 4 * MS]
-    spooled = spool(Capture(rows=[("dispatches", pa.table(rows))]), "test", Settings(), tmp_path)
-    assert spooled.files["dispatches"].read(["overrun"])[0].to_pylist() == [False, True, False]
+    loaded = load(Capture(rows=[("dispatches", pa.table(rows))]), tmp_path)
+    assert loaded.files["dispatches"].read(["overrun"])[0].to_pylist() == [False, True, False]

@@ -5,6 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from roclake.formats.registry import readers
+from roclake.ingest.load.event_tables import write_tables
 from roclake.formats.listing import Entry, Listing
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, LocalFile, Source
@@ -60,3 +62,8 @@ def _drain(capture):
                 column.cast(schema.field(name).type)
         batches[view].append(rows)
     return Read(capture, dict(batches))
+
+
+def load(capture, folder):
+    """A capture's rows as ingestion writes them, with derived columns and flags."""
+    return write_tables(capture, "test", readers()["rocpd"], SETTINGS, Path(folder))

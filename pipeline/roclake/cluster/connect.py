@@ -6,46 +6,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-import dask
-from distributed import Client, LocalCluster, Security
+from distributed import Client, Security
 
+from roclake.cluster.client import Cluster, ClusterError, own_scheduler, version_mismatch
 from roclake.cluster.remote import own_versions, version_reporter
+from roclake.cluster.slurm import check_slurm, slurm_cluster
 from roclake.formats.trace.amd.locate import named_library
 from roclake.settings import Settings
 from roclake.settings.cluster import SLURM
 from roclake.settings.report import ReportSettings
 from roclake.settings.s3 import S3Settings
 from roclake.storage.locations import absolute, filesystem, is_s3
-from roclake.support.errors import RoclakeError, UsageError
-
-_OWN_CLUSTER = {
-    # One death may be the node's doing. After two, the submitter looks for the cause.
-    "distributed.scheduler.allowed-failures": 1,
-    # A reader can hold the interpreter for long, and nothing here can be spilled or waited out.
-    "distributed.worker.memory.target": False,
-    "distributed.worker.memory.spill": False,
-    "distributed.worker.memory.pause": False,
-    "distributed.worker.profile.enabled": False,
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-}
-_NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-
-
-class ClusterError(RoclakeError):
-    """The scheduler or its workers cannot be used."""
-
-
-class Cluster:
-    def __init__(self, client: Client, name: str) -> None:
-        self.client, self.name = client, name
-
-    def threads(self) -> int:
-        """How many captures the workers of this moment can take at once."""
-        return int(self.client.scheduler_info(n_workers=0)["total_threads"])
-
-    def tend(self, remaining: int) -> None:
-        """Called every few seconds with the number of unfinished jobs."""
+from roclake.support.errors import UsageError
 
 
 @contextmanager
@@ -54,8 +26,6 @@ def open_cluster(settings: Settings, local_workers: int = 1) -> Iterator[Cluster
     with ExitStack() as stack:
         stack.enter_context(_quiet_dask())
         if settings.scheduler == SLURM:
-            from roclake.cluster.slurm import slurm_cluster
-
             yield stack.enter_context(slurm_cluster(settings))
         elif settings.scheduler:
             cluster = Cluster(stack.enter_context(_connect(settings)), settings.scheduler)
@@ -67,17 +37,15 @@ def open_cluster(settings: Settings, local_workers: int = 1) -> Iterator[Cluster
 
 
 def check_cluster(settings: Settings) -> str:
-    """Describe the cluster that the settings name, or raise what stands in the way of using it."""
+    """Describe the cluster that the settings name, or raise why it cannot be used."""
     if settings.scheduler == SLURM:
-        from roclake.cluster.slurm import check_slurm
-
         return check_slurm(settings)
     with open_cluster(settings) as cluster:
         return f"{cluster.name} has {cluster.threads()} worker threads; {own_versions()}"
 
 
 def settings_for_workers(settings: Settings, *locations: str) -> Settings:
-    """The settings, with all that would otherwise come from this process's surroundings."""
+    """The settings, with absolute paths and with what this process's environment adds."""
     decoder, objdump = named_library(settings), settings.traces.objdump
     if objdump and os.sep in objdump:
         objdump = absolute(objdump)
@@ -91,30 +59,6 @@ def settings_for_workers(settings: Settings, *locations: str) -> Settings:
         send = settings.cluster.send_credentials or not settings.scheduler
         update["s3"] = filesystem(remote, settings).portable_settings(credentials=send)
     return settings.model_copy(update=update)
-
-
-@contextmanager
-def own_scheduler(**options: Any) -> Iterator[Client]:
-    """A scheduler in this process, which serves no web page."""
-    with (
-        dask.config.set(_OWN_CLUSTER),
-        LocalCluster(
-            dashboard_address=None,
-            scheduler_kwargs=_NO_DASHBOARD,
-            silence_logs=logging.CRITICAL,
-            **options,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
-def mismatch(cluster: str, who: str, versions: str) -> ClusterError:
-    return ClusterError(
-        cluster,
-        f"{who} has {versions}, but this machine has {own_versions()}",
-        "Install the same versions on the submitter, the scheduler and every worker",
-    )
 
 
 @contextmanager
@@ -163,7 +107,7 @@ def _security(settings: Settings) -> Security:
 
 
 def _require_same_versions(cluster: Cluster) -> None:
-    """Workers that join later check for themselves, before they unpack a job."""
+    """Workers that join later check for themselves, before they unpickle a task."""
     client, report = cluster.client, version_reporter()
     try:
         found = {"the scheduler": client.run_on_scheduler(report)}
@@ -171,10 +115,12 @@ def _require_same_versions(cluster: Cluster) -> None:
             answers = client.run(report, on_error="ignore")
             found |= {f"worker {address}": versions for address, versions in answers.items()}
     except Exception as error:  # under another Python, even this function may not load
-        raise mismatch(cluster.name, "the scheduler", f"unknown versions ({error})") from None
+        raise version_mismatch(
+            cluster.name, "the scheduler", f"unknown versions ({error})"
+        ) from None
     for who, versions in found.items():
         if versions != own_versions():
-            raise mismatch(cluster.name, who, versions)
+            raise version_mismatch(cluster.name, who, versions)
 
 
 @contextmanager

@@ -1,25 +1,37 @@
-"""What travels to a Dask worker. The scheduler unpickles it too, so this imports little."""
+"""What is sent to a Dask worker. The scheduler unpickles it too, so this imports little."""
 
 import pickle
 import sys
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib import metadata
-from typing import Any
+from typing import Any, Protocol
+
+
+class Task(Protocol):
+    """A piece of work for one worker."""
+
+    @property
+    def location(self) -> str:
+        """The source that it reads, which errors name."""
+
+    @property
+    def size(self) -> int:
+        """Bytes to read. The largest tasks start first."""
 
 
 @dataclass(frozen=True)
-class Parcel:
-    """A job and its settings, left packed until the worker knows that it can read them."""
+class PickledCall:
+    """A function, its task and the settings. A worker checks its versions before it unpickles."""
 
     versions: str
     # Dask logs a failed task's arguments, and the settings hold credentials.
     settings: bytes = field(repr=False)
-    job: bytes = field(repr=False)
+    call: bytes = field(repr=False)
 
 
 def version_reporter() -> Any:
-    """A function that names what must be the same on every side. It needs no roclake to run."""
+    """A function that returns the versions that must match. It runs where roclake is missing."""
 
     def versions() -> str:  # nested, so that it is pickled by value
         found = [f"Python {sys.version_info.major}.{sys.version_info.minor}"]
@@ -34,13 +46,12 @@ def version_reporter() -> Any:
 
 
 own_versions = lru_cache(version_reporter())
-_unpack_settings = lru_cache(maxsize=4)(pickle.loads)
+_unpickle_settings = lru_cache(maxsize=4)(pickle.loads)
 
 
-def ingest(parcel: Parcel) -> bytes | str:
-    """The job's outcomes, pickled; or this worker's versions, if they are not the submitter's."""
-    if parcel.versions != own_versions():
+def run(pickled: PickledCall) -> bytes | str:
+    """The pickled result; or this worker's versions, if they are not the submitter's."""
+    if pickled.versions != own_versions():
         return str(own_versions())
-    from roclake.ingest.worker import run_job
-
-    return pickle.dumps(run_job(pickle.loads(parcel.job), _unpack_settings(parcel.settings)))
+    function, task = pickle.loads(pickled.call)
+    return pickle.dumps(function(task, _unpickle_settings(pickled.settings)))

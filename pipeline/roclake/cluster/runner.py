@@ -1,53 +1,39 @@
-"""Runs jobs in this process or on Dask workers."""
+"""Runs a function on many tasks, in this process or on Dask workers."""
 
 import os
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Sequence
+from typing import TypeVar
 
-from roclake.ingest.outcome import Outcome
-from roclake.ingest.worker import Job, run_job
-from roclake.lake.layout import open_lake
+from roclake.cluster.remote import Task
 from roclake.settings import Settings
+from roclake.support.errors import RoclakeError
 
-# Below this much work, starting a cluster takes longer than doing it here.
-_FEW_JOBS = 64
+T = TypeVar("T", bound=Task)
+R = TypeVar("R")
+
+# Below this much work, starting a cluster takes longer than doing the work here.
+_FEW_TASKS = 64
 _FEW_BYTES = 256 * 2**20
-_DEFERRALS_BEFORE_A_LOOK = 4
 
 
-def default_workers(jobs: Sequence[Job]) -> int:
+def default_workers(tasks: Sequence[Task]) -> int:
     # In a batch job or a container, only some of the machine's cores are ours.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(len(jobs), cores or 1))
+    return max(1, min(len(tasks), cores or 1))
 
 
-def run_jobs(jobs: Sequence[Job], settings: Settings) -> Iterator[tuple[Job, list[Outcome]]]:
-    """Each job with its outcomes, as they finish. Raises LakeError if the lake goes away."""
-    in_a_row = 0
-    with closing(_finished(jobs, settings)) as finished:
-        for job, outcomes in finished:
-            yield job, outcomes
-            in_a_row = in_a_row + 1 if any(o.status == "deferred" for o in outcomes) else 0
-            # Without a store, every remaining job would sit out all of its retries.
-            if (
-                in_a_row >= _DEFERRALS_BEFORE_A_LOOK
-                and in_a_row.bit_count() == 1
-                and not job.preview
-            ):
-                open_lake(settings)
-
-
-def _finished(
-    jobs: Sequence[Job], settings: Settings
-) -> Generator[tuple[Job, list[Outcome]], None, None]:
-    is_small = len(jobs) < _FEW_JOBS and sum(job.unit.size for job in jobs) < _FEW_BYTES
-    unasked = settings.workers is None and (is_small or len(jobs) == 1)
-    if not jobs or (not settings.scheduler and (settings.workers == 0 or unasked)):
-        yield from ((job, run_job(job, settings)) for job in jobs)
+def run_tasks(
+    function: Callable[[T, Settings], R], tasks: Sequence[T], settings: Settings
+) -> Generator[tuple[T, R | RoclakeError], None, None]:
+    """Each task as it finishes, with its result or with the reason why the cluster gave none."""
+    is_small = len(tasks) < _FEW_TASKS and sum(task.size for task in tasks) < _FEW_BYTES
+    needs_no_cluster = settings.workers is None and (is_small or len(tasks) == 1)
+    if not tasks or (not settings.scheduler and (settings.workers == 0 or needs_no_cluster)):
+        yield from ((task, function(task, settings)) for task in tasks)
         return
     from roclake.cluster.connect import open_cluster
-    from roclake.cluster.scheduling import Dispatch
+    from roclake.cluster.scheduling import TaskQueue
 
-    workers = min(settings.workers or default_workers(jobs), len(jobs))
+    workers = min(settings.workers or default_workers(tasks), len(tasks))
     with open_cluster(settings, workers) as cluster:
-        yield from Dispatch(cluster, jobs, settings).run()
+        yield from TaskQueue(cluster, function, tasks, settings).run()

@@ -14,14 +14,14 @@ from typing import Any
 
 from distributed import Client, Security
 
-from roclake.cluster.connect import Cluster, ClusterError, own_scheduler
+from roclake.cluster.client import Cluster, ClusterError, own_scheduler
 from roclake.settings import Settings
 from roclake.settings.cluster import SLURM
 from roclake.support.errors import UsageError
 
 _ASK_SLURM_EVERY_SECONDS = 10
 _COMMAND_SECONDS = 120
-_MOST_FALSE_STARTS = 3
+_MAX_FAILED_STARTS = 3
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def slurm_cluster(settings: Settings) -> Iterator[Cluster]:
 
 
 def check_slurm(settings: Settings) -> str:
-    """Have Slurm judge a worker's job without running it."""
+    """Check a worker's job script with `sbatch --test-only`."""
     script = job_script(settings, "roclake-check", "tls://scheduler:8786", Security())
     _slurm("sbatch", "--test-only", script=script)
     slurm = settings.cluster.slurm
@@ -56,7 +56,7 @@ def check_slurm(settings: Settings) -> str:
 
 
 def job_script(settings: Settings, name: str, scheduler: str, security: Security) -> str:
-    """The key travels inside the script, which Slurm shows only to its owner."""
+    """The TLS key is inside the script, which Slurm shows only to its owner."""
     try:
         from dask_jobqueue.slurm import SLURMJob
     except ImportError:
@@ -108,10 +108,10 @@ class _SlurmCluster(Cluster):
         self._jobs: dict[str, str] = {}
         """Slurm's id of each job, by the name that its workers' names start with."""
         self._connected: set[str] = set()
-        self._false_starts = 0
+        self._failed_starts = 0
         self._asked = float("-inf")
 
-    def tend(self, remaining: int) -> None:
+    def scale(self, remaining: int) -> None:
         workers = self._workers()
         self._connected |= workers.keys()
         if time.monotonic() - self._asked < _ASK_SLURM_EVERY_SECONDS:
@@ -128,10 +128,10 @@ class _SlurmCluster(Cluster):
             # A busy controller or a full quota is no reason to stop while there are jobs.
             if not self._jobs:
                 raise
-        if self._false_starts >= _MOST_FALSE_STARTS and not workers:
+        if self._failed_starts >= _MAX_FAILED_STARTS and not workers:
             raise ClusterError(
                 SLURM,
-                f"{self._false_starts} jobs ended before a worker of theirs connected",
+                f"{self._failed_starts} jobs ended before a worker of theirs connected",
                 "Set cluster.slurm.log_dir and read their logs; check python, prologue and host",
             )
 
@@ -151,7 +151,7 @@ class _SlurmCluster(Cluster):
         queued = _slurm("squeue", "--noheader", "--me", "--format=%A").split()
         for name in [name for name, job_id in self._jobs.items() if job_id not in queued]:
             del self._jobs[name]
-            self._false_starts = 0 if name in self._connected else self._false_starts + 1
+            self._failed_starts = 0 if name in self._connected else self._failed_starts + 1
 
     def _start_job(self) -> None:
         name = f"job{uuid.uuid4().hex[:12]}"
@@ -159,7 +159,7 @@ class _SlurmCluster(Cluster):
         self._jobs[name] = _slurm("sbatch", "--parsable", script=script).strip().partition(";")[0]
 
     def _shrink(self, surplus: int, workers: dict[str, list[str]]) -> None:
-        """Give up jobs that are still queued, and then those with nothing to do."""
+        """Cancel queued jobs first, and then idle ones."""
         if surplus <= 0:
             return
         holding: tuple[dict[str, Any], ...] = (self.client.processing(), self.client.has_what())

@@ -1,50 +1,121 @@
-"""Compares a newly read capture with the one that already has its identity."""
+"""Merges two forms of one process, such as its CSV files and its database."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import numpy as np
 
-from roclake.ingest.load.event_tables import Spooled
+from roclake.ingest.discover.jobs import Job
+from roclake.ingest.load.event_tables import LoadedCapture
 from roclake.ingest.load.fingerprint import row_hashes
 from roclake.lake.parquet import TableFile
 from roclake.lake.tables import fetch_tables
-from roclake.schema.manifest import Manifest
+from roclake.schema.labels import Labels
+from roclake.schema.manifest import Manifest, SourceCopy
 from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import READ_ROLES
 from roclake.storage.store import Store
+from roclake.support.errors import CaptureRefused
 
+_EVENT_VIEWS = [view for view, table in TABLES.items() if table.role in READ_ROLES]
+_GUESSED = ("folder", "file time")
 _HASHES_IN_MEMORY = 8_000_000
 
 
-@dataclass
-class Overlap:
-    """The views in which the new reading has more rows, fewer, or different ones."""
+def merge(main: LoadedCapture, other: LoadedCapture) -> LoadedCapture:
+    """Each view comes from `main`, unless `other` has more rows of it."""
+    views = [view for view, rows in other.counts.items() if rows > main.counts.get(view, -1)]
+    adds_rows = any(other.counts[view] for view in views)
+    missing = {
+        name: value for name, value in other.facts if getattr(main.facts, name) in (None, {})
+    }
+    # The warnings of a provisional reading are about the tool that it lacked.
+    keeps_warnings = adds_rows and (main.provisional or not other.provisional)
+    return replace(
+        main,
+        facts=main.facts.model_copy(update=missing),
+        files=main.files | {view: other.files[view] for view in views},
+        fingerprints=main.fingerprints
+        | {v: f for v, f in other.fingerprints.items() if v in views},
+        warnings=[*main.warnings, *other.warnings] if keeps_warnings else main.warnings,
+        notes={view: note for view, note in main.notes.items() if view not in views}
+        | {view: note for view, note in other.notes.items() if view in views},
+        reader_version=min(main.reader_version, other.reader_version)
+        if adds_rows and main.format == other.format
+        else main.reader_version,
+    )
 
-    more: list[str] = field(default_factory=list)
-    fewer: list[str] = field(default_factory=list)
-    other: list[str] = field(default_factory=list)
+
+def adds_to(store: Store, stored: Manifest, new: LoadedCapture, job: Job) -> bool:
+    """Whether the new form has anything that the stored capture lacks. Refuses a conflict."""
+    if conflicts := [view for view in _EVENT_VIEWS if _contradicts(store, view, stored, new)]:
+        raise CaptureRefused(
+            new.source,
+            f"it is in conflict with capture {stored.capture_id} from {stored.source}: the same "
+            f"process, but with other {' and '.join(conflicts)}",
+            "One of the two was edited or damaged. Keep the original, and delete the other",
+        )
+    gains = [new.counts.get(view, 0) - stored.counts.get(view, 0) for view in _EVENT_VIEWS]
+    if stored.archived_to:  # its tables are gone, so only a form that lacks nothing can replace it
+        return max(gains) > 0 and min(gains) >= 0 and new.richness >= stored.richness
+    paths = {entry.path for entry in job.files}
+    new_file = any(
+        copy.location == job.location and paths > copy.paths() for copy in stored.sources
+    )
+    return max(gains) > 0 or _is_richer(new, stored) or new_file
 
 
-def overlap(store: Store, old: Manifest, new: Spooled, format: str) -> Overlap:
-    found = Overlap()
-    for view, table in TABLES.items():
-        old_rows, new_rows = old.counts.get(view, 0), new.counts.get(view, 0)
-        if table.role not in READ_ROLES:
-            continue
-        if _contradicts(store, view, old, new, format):
-            found.other.append(view)
-        elif old_rows != new_rows:
-            (found.more if new_rows > old_rows else found.fewer).append(view)
-    return found
+def merge_with_stored(
+    store: Store, stored: Manifest, new: LoadedCapture, job: Job
+) -> tuple[LoadedCapture, tuple[SourceCopy, ...]]:
+    """The merged capture, and the earlier raw copies that it still needs."""
+    old = LoadedCapture(
+        source=stored.source,
+        format=stored.format,
+        reader_version=stored.reader_version,
+        richness=stored.richness,
+        facts=stored.facts,
+        files=fetch_tables(store, stored, _EVENT_VIEWS, new.folder),
+        fingerprints=stored.fingerprints,
+        folder=new.folder,
+        warnings=list(stored.warnings),
+        notes=stored.notes,
+        provisional=stored.provisional,
+    )
+    merged = merge(old, new) if new.richness < old.richness else merge(new, old)
+    uses_old = any(file.rows and merged.files[view] is file for view, file in old.files.items())
+    paths = {entry.path for entry in job.files}
+    copies = tuple(copy for copy in stored.sources if uses_old or copy.paths() - paths)
+    labels = _merge_labels(stored.labels, new.labels, _is_richer(new, stored))
+    return replace(merged, labels=labels), copies
 
 
-def _contradicts(store: Store, view: str, old: Manifest, new: Spooled, format: str) -> bool:
-    old_mark, new_mark = old.fingerprints.get(view), new.fingerprints.get(view)
-    if not old_mark or not new_mark or old_mark.digest == new_mark.digest:
+def _is_richer(new: LoadedCapture, stored: Manifest) -> bool:
+    return (new.richness, not new.provisional) > (stored.richness, not stored.provisional)
+
+
+def _merge_labels(old: Labels, new: Labels, new_is_richer: bool) -> Labels:
+    """Given labels stay. A richer form replaces defaults guessed from a folder or time."""
+    defaults = new.defaults | old.defaults
+    for key, label in new.defaults.items():
+        if new_is_richer and defaults[key].origin in _GUESSED and label.origin not in _GUESSED:
+            defaults[key] = label
+    return old.model_copy(
+        update={
+            "flag": new.flag | old.flag,
+            "file": new.file | old.file,
+            "path": new.path | old.path,
+            "defaults": defaults,
+        }
+    )
+
+
+def _contradicts(store: Store, view: str, old: Manifest, new: LoadedCapture) -> bool:
+    old_print, new_print = old.fingerprints.get(view), new.fingerprints.get(view)
+    if not old_print or not new_print or old_print.digest == new_print.digest:
         return False
     # Formats agree on kernels, but not on the rest: one sums a counter's instances, another
     # drops the name of a call that took no time. A provisional reading lacks addresses.
-    if (format != old.format and view != "dispatches") or old.provisional != new.provisional:
+    if (new.format != old.format and view != "dispatches") or old.provisional != new.provisional:
         return False
     if old.counts[view] == new.counts[view]:
         return True

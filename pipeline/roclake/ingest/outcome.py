@@ -1,10 +1,11 @@
-"""What became of each capture in a run."""
+"""The result of an ingestion for each capture."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from roclake.ingest.discover.label_files import GivenLabels
+from roclake.lake.quarantine import Refusal
+from roclake.schema.labels import Labels
 from roclake.support.errors import CaptureRefused, RoclakeError
 
 Status = Literal["ingested", "duplicate", "quarantined", "deferred", "valid"]
@@ -22,15 +23,34 @@ class Outcome:
     rows: dict[str, int] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     provisional: bool = False
-    given: GivenLabels | None = None
-    """What label files and the path template say of it now."""
+    given: Labels | None = None
+    """The labels that its source has now, which may differ from the stored ones."""
+    error: RoclakeError | None = None
     skipped: bool = False
     """The source was unchanged, so this repeats what an earlier run found."""
 
+    @property
+    def refusal(self) -> Refusal | None:
+        """Its entry for the quarantine, if it was just refused."""
+        if not isinstance(self.error, CaptureRefused):
+            return None
+        return Refusal(
+            source=self.source,
+            reason=str(self.error),
+            cause=self.error.cause,
+            remedy=self.error.remedy,
+            format=self.format,
+            workload=self.labels.get("workload"),
+            run=self.labels.get("run"),
+        )
 
-def failure(source: str, error: RoclakeError, format: str | None = None) -> Outcome:
+
+def failure(
+    source: str, error: RoclakeError, format: str | None = None, labels: Labels | None = None
+) -> Outcome:
     status: Status = "quarantined" if isinstance(error, CaptureRefused) else "deferred"
-    return Outcome(source, status, reason=str(error), format=format)
+    values = labels.values() if labels else {}
+    return Outcome(source, status, reason=str(error), format=format, labels=values, error=error)
 
 
 @dataclass

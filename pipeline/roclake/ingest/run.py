@@ -1,30 +1,29 @@
-"""One ingestion on the submitter: what to skip, what to hand out, and what to remember."""
+"""One ingestion on the submitter: skips unchanged sources, runs the rest and caches the results."""
 
 import hashlib
 import os
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache
 
-from roclake.cluster.runner import run_jobs
+from roclake.cluster.runner import run_tasks
 from roclake.formats.registry import readers
-from roclake.ingest.discover.jobs import Unit
-from roclake.ingest.discover.label_files import GivenLabels
+from roclake.ingest import worker
+from roclake.ingest.discover.jobs import Job
 from roclake.ingest.discover.period import Period
-from roclake.ingest.discover.source_cache import Seen, Visit
-from roclake.ingest.discover.sources import Found, discover, resolve_sources
+from roclake.ingest.discover.source_cache import CachedJob, SourceCache, labels_stamp
+from roclake.ingest.discover.sources import Discovery, discover, resolve_sources
 from roclake.ingest.outcome import IngestReport, Outcome, failure
-from roclake.ingest.worker import Job, refusal_of
 from roclake.lake import quarantine
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
-from roclake.schema.labels import clean_labels
+from roclake.schema.labels import Labels, clean_labels
 from roclake.schema.manifest import Manifest
 from roclake.settings import Settings
 from roclake.storage.locations import absolute, is_within
-from roclake.support.errors import UsageError
+from roclake.support.errors import RoclakeError, UsageError
 from roclake.support.garbage_collection import collector_paused
 
 Progress = Callable[[int, int], None]
@@ -56,32 +55,33 @@ class Ingestion:
         self.jobs: list[Job] = []
         self._roots = resolve_sources(sources, settings)
         self._store = None if preview else open_lake(self.settings, create=True)
-        self._seen = Seen(self._store)
+        self._cache = SourceCache(self._store)
         self._quarantined = set(self._store.walk(quarantine.FOLDER)) if self._store else set()
         self._conditions = cache(self._current_conditions)
 
     @collector_paused()
     def discover(self, settle_seconds: float = 0, period: Period | None = None) -> None:
-        found = discover(self._roots, self.settings, self._seen, settle_seconds, period)
+        found = discover(self._roots, self.settings, self._cache, settle_seconds, period)
         self.report = IngestReport(ignored=found.ignored, notes=found.notes)
         self.jobs = []
         self._report_problems(found)
         self._release_vanished(found)
-        for unit, given in found.units:
-            visit = self._seen.last_visit(unit.key)
-            if visit and self._still_holds(visit, unit):
-                self._repeat(unit, given, visit)
+        for job in found.jobs:
+            cached = self._cache.get_job(job.key)
+            if cached and self._is_current(cached, job):
+                self._report_cached(job, cached)
             else:
-                self.jobs.append(Job(unit, given, preview=self._store is None))
+                self.jobs.append(job)
 
     def execute(self, progress: Progress = lambda done, total: None) -> IngestReport:
         saved = time.monotonic()
         progress(0, len(self.jobs))
         try:
-            for done, (job, outcomes) in enumerate(run_jobs(self.jobs, self.settings), 1):
+            for done, (job, outcomes) in enumerate(self._run_jobs(), 1):
                 self.report.captures += outcomes
-                self.report.ignored += not outcomes
-                self._remember(job, outcomes)
+                if not outcomes:
+                    self.report.ignored += 1
+                self._cache_result(job, outcomes)
                 progress(done, len(self.jobs))
                 if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
                     self._save(interim=True)
@@ -91,59 +91,77 @@ class Ingestion:
         self.report.captures.sort(key=lambda outcome: outcome.source)
         return self.report
 
-    def _save(self, *, interim: bool = False) -> None:
-        with suppress(OSError):  # without it, the next run merely reads more
-            self._seen.save(interim=interim)
+    def _run_jobs(self) -> Iterator[tuple[Job, list[Outcome]]]:
+        """Each job with its outcomes, as they finish. Raises LakeError if the lake goes away."""
+        function, deferrals = worker.ingest_job if self._store else worker.validate_job, 0
+        with closing(run_tasks(function, self.jobs, self.settings)) as finished:
+            for job, result in finished:
+                if isinstance(result, RoclakeError):
+                    result = [failure(job.location, result, job.format)]
+                yield job, result
+                deferrals = deferrals + 1 if any(o.status == "deferred" for o in result) else 0
+                # With the store down, every remaining job would wait out all of its retries. So
+                # check it after 4, 8, 16... deferrals in a row.
+                if self._store and deferrals >= 4 and deferrals.bit_count() == 1:
+                    open_lake(self.settings)
 
-    def _report_problems(self, found: Found) -> None:
+    def _save(self, *, interim: bool = False) -> None:
+        with suppress(OSError):  # without it, the next run only reads more
+            self._cache.save(interim=interim)
+
+    def _report_problems(self, found: Discovery) -> None:
         for source, error in found.problems:
             outcome = failure(source, error)
             self.report.captures.append(outcome)
-            if self._store and outcome.status == "quarantined":
-                quarantine.quarantine(self._store, refusal_of(outcome, error))
-                self._seen.note_visit(f"unread {source}", Visit("", None, "", [_recorded(outcome)]))
+            if self._store and outcome.refusal:
+                quarantine.quarantine(self._store, outcome.refusal)
+                self._cache.put_job(
+                    f"unread {source}", CachedJob("", None, "", [_recorded(outcome)])
+                )
 
-    def _release_vanished(self, found: Found) -> None:
-        """Deleting a refused source is one way to deal with it."""
-        units = [*(unit for unit, _ in found.units), *found.passed_over]
-        keys = {unit.key for unit in units}
-        present = {unit.location for unit in units} | dict(found.problems).keys()
-        for key, source in self._seen.refusals():
+    def _release_vanished(self, found: Discovery) -> None:
+        """Remove the quarantine entries of sources that were deleted."""
+        jobs = [*found.jobs, *found.outside_period]
+        keys = {job.key for job in jobs}
+        present = {job.location for job in jobs} | dict(found.problems).keys()
+        for key, source in self._cache.refusals():
             is_listed = any(is_within(source, root) for root in found.roots)
             if is_listed and key not in keys and source not in present:
                 self._release(source)
 
-    def _still_holds(self, visit: Visit, unit: Unit) -> bool:
-        refused = [source for source, status, *_ in visit.outcomes if status == "quarantined"]
+    def _is_current(self, cached: CachedJob, job: Job) -> bool:
+        refused = [source for source, status, *_ in cached.outcomes if status == "quarantined"]
         return (
-            visit.signature == unit.signature
-            and (visit.conditions is None or visit.conditions == self._conditions(unit.format))
+            cached.signature == job.signature
+            and (cached.conditions is None or cached.conditions == self._conditions(job.format))
             and all(map(self._is_quarantined, refused))
         )
 
     def _current_conditions(self, format: str) -> str:
-        """All that could change a refusal, other than the source."""
+        """A hash of all that could change a refusal, other than the source."""
         concerned = [readers()[format]] if format in readers() else readers().values()
         abilities = [reader.abilities(self.settings) for reader in concerned]
         text = repr((self.settings.caps, self.settings.traces, abilities))
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
-    def _repeat(self, unit: Unit, given: GivenLabels, visit: Visit) -> None:
-        if visit.labels != given.stamp and unit.format not in readers():
+    def _report_cached(self, job: Job, cached: CachedJob) -> None:
+        labels_changed = cached.labels != labels_stamp(job.labels)
+        if labels_changed and job.format not in readers():
             # A bundle has label files of its own, which only reading it can show.
-            self.jobs.append(Job(unit, given))
+            self.jobs.append(job)
             return
-        self.report.ignored += not visit.outcomes
-        for source, status, capture_id, reason in visit.outcomes:
-            outcome = Outcome(source, status, capture_id, reason, unit.format, skipped=True)
+        if not cached.outcomes:
+            self.report.ignored += 1
+        for source, status, capture_id, reason in cached.outcomes:
+            outcome = Outcome(source, status, capture_id, reason, job.format, skipped=True)
             if status != "quarantined":
                 outcome = replace(outcome, status="duplicate", reason="unchanged since it was read")
-                self._release(source)  # it was there for a label file, since mended
-                if visit.labels != given.stamp:
-                    self._relabel(unit, capture_id, given)
+                self._release(source)  # it was refused for a label file that is now correct
+                if labels_changed:
+                    self._relabel(job, capture_id, job.labels)
             self.report.captures.append(outcome)
-        if visit.labels != given.stamp:
-            self._seen.note_visit(unit.key, visit._replace(labels=given.stamp))
+        if labels_changed:
+            self._cache.put_job(job.key, cached._replace(labels=labels_stamp(job.labels)))
 
     def _is_quarantined(self, source: str) -> bool:
         return bool(self._quarantined) and quarantine.refusal_key(source) in self._quarantined
@@ -152,10 +170,10 @@ class Ingestion:
         if self._store and self._is_quarantined(source):
             quarantine.release(self._store, source)
 
-    def _relabel(self, unit: Unit, capture_id: str, given: GivenLabels) -> None:
+    def _relabel(self, job: Job, capture_id: str, given: Labels) -> None:
         def decide(latest: Manifest | None) -> Manifest | None:
-            # A copy that lies elsewhere has no say in the labels of the original.
-            if latest is None or all(copy.location != unit.location for copy in latest.sources):
+            # A copy in another folder does not relabel the original.
+            if latest is None or all(copy.location != job.location for copy in latest.sources):
                 return None
             labels = latest.labels.with_given(given.file, given.path or latest.labels.path)
             if latest.removed or labels == latest.labels:
@@ -163,31 +181,32 @@ class Ingestion:
             return latest.revised("relabel", labels=labels)
 
         assert self._store
-        self.report.relabelled += Manifests(self._store).commit(capture_id, decide) is not None
+        if Manifests(self._store).commit(capture_id, decide):
+            self.report.relabelled += 1
 
-    def _remember(self, job: Job, outcomes: list[Outcome]) -> None:
+    def _cache_result(self, job: Job, outcomes: list[Outcome]) -> None:
         if self._store is None or any(outcome.status == "deferred" for outcome in outcomes):
             return
         refused = {outcome.source for outcome in outcomes if outcome.status == "quarantined"}
-        last = self._seen.last_visit(job.unit.key)
+        last = self._cache.get_job(job.key)
         earlier = [known[0] for known in last.outcomes] if last else []
         try:
-            for source in {job.unit.location, *earlier, *(o.source for o in outcomes)} - refused:
+            for source in {job.location, *earlier, *(o.source for o in outcomes)} - refused:
                 self._release(source)
             for outcome in outcomes:
                 if outcome.status == "duplicate" and outcome.capture_id:
-                    given = outcome.given or job.given
-                    self._relabel(job.unit, outcome.capture_id, given)
+                    given = outcome.given or job.labels
+                    self._relabel(job, outcome.capture_id, given)
         except OSError:
-            return  # not remembered, so the next run does it again
-        waits = bool(refused) or any(outcome.provisional for outcome in outcomes)
-        visit = Visit(
-            job.unit.signature,
-            self._conditions(job.unit.format) if waits or not outcomes else None,
-            job.given.stamp,
+            return  # not cached, so the next run does it again
+        may_improve = bool(refused) or any(outcome.provisional for outcome in outcomes)
+        cached = CachedJob(
+            job.signature,
+            self._conditions(job.format) if may_improve or not outcomes else None,
+            labels_stamp(job.labels),
             [_recorded(outcome) for outcome in outcomes],
         )
-        self._seen.note_visit(job.unit.key, visit)
+        self._cache.put_job(job.key, cached)
 
 
 def _recorded(outcome: Outcome) -> list[str | None]:

@@ -69,13 +69,17 @@ class Manifests:
             wanted = decide(latest)
             if wanted is None:
                 return None
-            revision = latest.revision + 1 if latest else 1
-            manifest = wanted.model_copy(
-                update={"revision": revision, "committed_at": datetime.now(UTC)}
-            )
-            data = manifest.model_dump_json().encode()
-            if create_or_read(self.store, manifest_key(capture_id, revision), data) == data:
-                return manifest
+            if committed := self.commit_after(latest, wanted):
+                return committed
+
+    def commit_after(self, latest: Manifest | None, wanted: Manifest) -> Manifest | None:
+        """Commit the revision that follows `latest`. None if another writer committed it first."""
+        revision = latest.revision + 1 if latest else 1
+        manifest = wanted.model_copy(
+            update={"revision": revision, "committed_at": datetime.now(UTC)}
+        )
+        key, data = manifest_key(manifest.capture_id, revision), manifest.model_dump_json().encode()
+        return manifest if create_or_read(self.store, key, data) == data else None
 
 
 def create_or_read(store: Store, key: str, data: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""Gives captures that were ingested earlier the rollups that are new or have changed since."""
+"""Computes the rollups that stored captures lack, or have in an outdated version."""
 
 import json
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ from roclake.storage.store import Store
 
 
 def describe_rollups(manifest: Manifest) -> str:
-    """All that decides whether a capture is behind. A lake has only a few distinct values."""
+    """All that decides whether its rollups are outdated. A lake has only a few distinct values."""
     if manifest.removed or manifest.archived_to:
         return ""
     held = sorted(view for view, rows in manifest.counts.items() if rows)
@@ -32,7 +32,7 @@ def describe_rollups(manifest: Manifest) -> str:
 
 
 def outdated(description: str, settings: Settings) -> list[Rollup]:
-    """The rollups to compute again: the first that is behind, and those that may build on it."""
+    """The rollups to compute again: the first outdated one, and those that may build on it."""
     if not description:
         return []
     held, stamps = json.loads(description)

@@ -21,7 +21,7 @@ class Published:
 
 
 def publish(store: Store, settings: Settings, *, rebuild: bool = False) -> Published:
-    """Each attempt starts from the catalog that it replaces, so an older view never wins."""
+    """Retried if another publisher swaps first, so an older catalog never replaces a newer."""
     while True:
         with scratch_folder(settings) as scratch:
             draft = Draft(store, Path(scratch), rebuild=rebuild)
@@ -34,25 +34,25 @@ def update(draft: Draft, settings: Settings, *, fill_in: bool) -> Published:
     """Complete a draft. With `fill_in`, captures that lack a current rollup are revised first."""
     with draft.sql:
         revisions = draft.add_manifests(describe_rollups)
-        behind = _behind(draft, settings) if fill_in else []
-        for capture_id in behind:
+        stale_ids = _with_outdated_rollups(draft, settings) if fill_in else []
+        for capture_id in stale_ids:
             backfill(draft.store, capture_id, settings)
-        if behind:
+        if stale_ids:
             draft.add_manifests(describe_rollups)
         draft.add_refusals()
         decisions = draft.decisions()
         [(captures,)] = draft.sql.execute("SELECT count(*) FROM captures").fetchall()
         stamp = hashlib.sha256(repr(settings.analysis).encode()).hexdigest()[:16]
-        afresh = draft.is_new or stamp != draft.settings_stamp
-        draft.changed |= afresh
+        from_scratch = draft.is_new or stamp != draft.settings_stamp
+        draft.changed |= from_scratch
         if draft.changed:
             draft.bind()
-            refresh(draft.sql, settings, decisions, None if afresh else draft.workloads)
+            refresh(draft.sql, settings, decisions, None if from_scratch else draft.workloads)
             draft.finish(stamp)
-    return Published(captures, revisions, len(behind))
+    return Published(captures, revisions, len(stale_ids))
 
 
-def _behind(draft: Draft, settings: Settings) -> list[str]:
+def _with_outdated_rollups(draft: Draft, settings: Settings) -> list[str]:
     kinds = draft.sql.execute("SELECT DISTINCT rollups FROM _manifests").fetchall()
     stale = [description for (description,) in kinds if outdated(description, settings)]
     if not stale:

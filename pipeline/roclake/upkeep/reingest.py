@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,12 +14,13 @@ from roclake.archive.streams import fault_of
 from roclake.formats.listing import Entry
 from roclake.formats.probe import Probe
 from roclake.formats.registry import readers
-from roclake.ingest.commit import Arrival, build_manifest
-from roclake.ingest.discover.jobs import recognize, units_of
-from roclake.ingest.discover.label_files import GivenLabels
-from roclake.ingest.load.event_tables import Spooled
-from roclake.ingest.load.reading import Reading, read_unit
-from roclake.ingest.load.workspace import Stage
+from roclake.ingest.commit import build_manifest, require_within_grace
+from roclake.ingest.discover.jobs import jobs_of, recognize
+from roclake.ingest.load.event_tables import LoadedCapture
+from roclake.ingest.load.reading import load_captures
+from roclake.ingest.load.workspace import Workspace
+from roclake.ingest.merge import merge
+from roclake.ingest.outcome import Outcome
 from roclake.lake import raw
 from roclake.lake.identity import claim_id, own_id
 from roclake.lake.manifests import Manifests
@@ -39,14 +40,6 @@ class Reingested:
     status: str
     """`rebuilt`, `archived` (so left alone) or `failed` (and left as it was)."""
     reason: str | None = None
-
-
-@dataclass(frozen=True)
-class _Form:
-    """One process, as one of the sources has it."""
-
-    format: str
-    spooled: Spooled
 
 
 def reingest(
@@ -70,8 +63,8 @@ class _Rereading:
         self, store: Store, group: list[Manifest], settings: Settings, scratch: Path
     ) -> None:
         self._store, self._group, self._started = store, group, time.time()
-        self._stage = Stage(group[0].source, _with_caps_of(group[0], settings), scratch)
-        self._refusals: list[RoclakeError] = []
+        self._workspace = Workspace(group[0].source, _with_caps_of(group[0], settings), scratch)
+        self._failures: list[RoclakeError] = []
 
     def run(self) -> Iterator[Reingested]:
         try:
@@ -87,8 +80,8 @@ class _Rereading:
             except RoclakeError as error:
                 yield Reingested(old.capture_id, "failed", str(error))
 
-    def _read(self, copy: SourceCopy) -> tuple[SourceCopy, list[_Form]]:
-        folder = self._stage.new_folder()
+    def _read(self, copy: SourceCopy) -> tuple[SourceCopy, list[LoadedCapture]]:
+        folder = self._workspace.new_folder()
         copy = self._recover(copy, folder)
         entries = []
         for file in copy.files:
@@ -96,91 +89,88 @@ class _Rereading:
             path, local = f"{copy.folder}/{file.name}", folder / file.name
             match = recognize(Probe(path, file.size, partial(_open, local)))
             entries.append(Entry(path, file.size, 0, match=match))
-            self._stage.provide(entries[-1], local)
+            self._workspace.provide(entries[-1], local)
         forms = []
-        for unit in units_of(entries, lambda path: None)[0]:
-            for reading in read_unit(unit, GivenLabels({}, {}), self._stage):
-                forms += self._keep(reading)
+        for job in jobs_of(entries, lambda path: None)[0]:
+            for capture in load_captures(job, self._workspace):
+                if isinstance(capture, Outcome):
+                    assert capture.error
+                    self._failures.append(capture.error)
+                else:
+                    forms.append(self._keep(capture))
         shutil.rmtree(folder)
         return copy, forms
 
     def _recover(self, copy: SourceCopy, folder: Path) -> SourceCopy:
-        """Put the original files in `folder`, and return a copy of them that is sound."""
+        """Put the original files in `folder`, and return an intact raw copy of them."""
         if unpack_raw_copy(self._store, copy, folder):
             # A removed capture's files may be vacuumed at any moment, so it needs new ones.
             is_safe = not any(manifest.removed for manifest in self._group)
             if is_safe and copy.raw and not fault_of(self._store, copy.raw):
                 return copy
-        elif not source_is_unchanged(copy, self._stage.settings, folder):
+        elif not source_is_unchanged(copy, self._workspace.settings, folder):
             raise LakeError(
                 copy.location,
                 "the lake has no intact raw copy of it, and the source has changed or gone",
                 "Restore the capture from an archive that has raw copies",
             )
-        packed = self._stage.new_folder() / "raw"
+        packed = self._workspace.new_folder() / "raw"
         files = {file.name: folder / file.name for file in copy.files}
         fresh = raw.pack(copy.location, copy.folder, files, packed)
         assert fresh.raw
         self._store.put({fresh.raw.path: packed})
         return fresh
 
-    def _keep(self, reading: Reading) -> list[_Form]:
-        """A reading's files last only until the next is taken."""
-        if isinstance(reading.result, RoclakeError):
-            self._refusals.append(reading.result)
-            return []
-        folder, files = self._stage.new_folder(), {}
-        for view, file in reading.result.files.items():
+    def _keep(self, capture: LoadedCapture) -> LoadedCapture:
+        """Move its files, which would be deleted when the next capture is loaded."""
+        folder, files = self._workspace.new_folder(), {}
+        for view, file in capture.files.items():
             if file.rows:
                 os.rename(file.path, folder / view)
             files[view] = TableFile.existing(file.table, folder / view, file.rows)
-        return [_Form(reading.format, replace(reading.result, files=files, folder=folder))]
+        return replace(capture, files=files, folder=folder)
 
-    def _own_form(self, old: Manifest, forms: list[_Form]) -> _Form:
-        found = [form for form in forms if _is_same_process(old, form.spooled)]
+    def _own_form(self, old: Manifest, forms: list[LoadedCapture]) -> LoadedCapture:
+        found = [form for form in forms if _is_same_process(old, form)]
         if not found and old.format not in readers():
             raise LakeError(
                 old.source,
                 f"it was read by the {old.format} reader, which is not installed",
                 "Install the plug-in or the version of roclake that has it, and run this again",
             )
-        if not found and not self._refusals:
+        if not found and not self._failures:
             # A corrected reader can give other rows, and so other fingerprints.
-            same_pid = [f for f in forms if len(forms) == 1 or f.spooled.facts.pid == old.facts.pid]
+            same_pid = [f for f in forms if len(forms) == 1 or f.facts.pid == old.facts.pid]
             found = same_pid if len(same_pid) == 1 else []
         if found:
-            return max(found, key=_worth)
-        if self._refusals:
-            raise self._refusals[0]
+            return max(found, key=_rank)
+        if self._failures:
+            raise self._failures[0]
         raise LakeError(old.source, "no reader finds the capture in it now", "Please report this")
 
-    def _commit(self, old: Manifest, forms: list[_Form], copies: tuple[SourceCopy, ...]) -> None:
-        form = _merged(forms)
-        if form.spooled.provisional and not (old.provisional or old.removed):
+    def _commit(
+        self, old: Manifest, forms: list[LoadedCapture], copies: tuple[SourceCopy, ...]
+    ) -> None:
+        form = reduce(merge, sorted(forms, key=_rank)[::-1])
+        if form.provisional and not (old.provisional or old.removed):
             raise LakeError(
                 old.source,
                 "a tool that it was first read with is missing here, so detail would be lost",
                 "Run `roclake doctor`, and install what it lacks",
             )
-        reader, settings = readers()[form.format], self._stage.settings
-        arrival = Arrival(
-            source=old.source,
-            reader=reader,
-            spooled=form.spooled,
-            labels=old.labels,
-            raw_copy=lambda: copies[-1],
-            unit_location=old.source,
-            file_paths=frozenset(),
-            started=self._started,
+        settings, form = (
+            self._workspace.settings,
+            replace(form, source=old.source, labels=old.labels),
         )
-        built = build_manifest(self._store, old.capture_id, arrival, settings)
+        built = build_manifest(self._store, old.capture_id, form, copies, settings)
+        require_within_grace(old.source, self._started, settings)
         claim_id(self._store, built.facts, built.fingerprints, old.capture_id)
 
         def decide(latest: Manifest | None) -> Manifest:
             if latest is None or (latest.sources, latest.removed) != (old.sources, old.removed):
                 raise LakeError(old.capture_id, "it changed meanwhile", "Run the command again")
             kept = {"labels": latest.labels, "ingested_at": latest.ingested_at}
-            return built.revised("reingest", sources=copies, **kept)
+            return built.revised("reingest", **kept)
 
         Manifests(self._store).commit(old.capture_id, decide)
 
@@ -189,7 +179,7 @@ def _open(path: Path) -> BinaryIO:
     return path.open("rb")
 
 
-def _is_same_process(old: Manifest, new: Spooled) -> bool:
+def _is_same_process(old: Manifest, new: LoadedCapture) -> bool:
     if old.facts.guid and new.facts.guid:
         return old.facts.guid.lower() == new.facts.guid.lower()
     ids = (old.capture_id, own_id(old.facts, old.fingerprints))
@@ -200,30 +190,12 @@ def _is_same_process(old: Manifest, new: Spooled) -> bool:
     )
 
 
-def _worth(form: _Form) -> tuple[int, int]:
-    return readers()[form.format].richness, sum(form.spooled.counts.values())
-
-
-def _merged(forms: list[_Form]) -> _Form:
-    """As ingestion has it: each view comes from the richest form, unless another has more rows."""
-    best, *others = sorted(forms, key=_worth)[::-1]
-    merged = best.spooled
-    for other in (form.spooled for form in others):
-        views = [v for v, rows in other.counts.items() if rows > merged.counts.get(v, -1)]
-        missing = {k: value for k, value in other.facts if getattr(merged.facts, k) in (None, {})}
-        merged = replace(
-            merged,
-            facts=merged.facts.model_copy(update=missing),
-            files=merged.files | {view: other.files[view] for view in views},
-            fingerprints=merged.fingerprints
-            | {view: mark for view, mark in other.fingerprints.items() if view in views},
-            warnings=[*merged.warnings, *other.warnings] if views else merged.warnings,
-        )
-    return _Form(best.format, merged)
+def _rank(capture: LoadedCapture) -> tuple[int, int]:
+    return capture.richness, sum(capture.counts.values())
 
 
 def _with_caps_of(manifest: Manifest, settings: Settings) -> Settings:
-    """A capture that was let in under raised caps is not refused now."""
+    """A capture that was ingested under raised caps is read again under them."""
     known = {cap: value for cap, value in manifest.caps.items() if cap in Caps.model_fields}
     old = Caps.model_validate(known).model_dump(exclude_unset=True)
     caps = {cap: max(value, old.get(cap, 0)) for cap, value in settings.caps}

@@ -6,8 +6,7 @@ import pytest
 from roclake.analysis.rollups.rccl import describe_collectives
 from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.formats.rocpd.reader import RocpdReader
-from roclake.ingest.load.event_tables import spool
-from tests.support.reading import SETTINGS, read_folder
+from tests.support.reading import SETTINGS, load, read_folder
 from tests.support.rocpd import ORIGIN_NS, Process
 
 TID = 701
@@ -32,8 +31,8 @@ def describe(tmp_path_factory):
         process.save(folder / "in" / "out_results.db")
         [read] = read_folder(folder / "in", [RocpdReader()])
         read.capture.rows = [(view, rows) for view, own in read.batches.items() for rows in own]
-        spooled = spool(read.capture, "test", SETTINGS, folder)
-        events = CaptureTables(spooled.files, spooled.facts, SETTINGS, folder)
+        loaded = load(read.capture, folder)
+        events = CaptureTables(loaded.files, loaded.facts, SETTINGS, folder)
         launched = np.array([-1 if time is None else ORIGIN_NS + time for time in launches])
         table = describe_collectives(events, np.where(launched < 0, -1, tid), launched)
         events.close()

@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from roclake.analysis.rollups.registry import compute_rollups
 from roclake.analysis.traces import ROLLUPS
 from roclake.formats.trace import READERS
-from roclake.ingest.load.event_tables import spool
 from roclake.settings import Settings
-from tests.support.reading import read_folder
+from tests.support.reading import load, read_folder
 from tests.support.traces import (
     ENTRY,
     IMMEDIATE,
@@ -49,9 +48,9 @@ def analysed(waves, other_simd=None):
             edit_json(folder / "filenames.json", other_simd_filenames=listed)
         [found] = read_folder(folder, READERS)
         found.capture.rows = [(v, rows) for v, batches in found.batches.items() for rows in batches]
-        spooled = spool(found.capture, "trace", Settings(), Path(scratch))
-        compute_rollups(spooled.files, spooled.facts, Settings(), Path(scratch), ROLLUPS[:2])
-        rows = spooled.files["hidden_latency"].read(["address", *PARTS, "exposed_cycles"])
+        loaded = load(found.capture, Path(scratch))
+        compute_rollups(loaded.files, loaded.facts, Settings(), Path(scratch), ROLLUPS[:2])
+        rows = loaded.files["hidden_latency"].read(["address", *PARTS, "exposed_cycles"])
     return {
         (address - ENTRY) // 4 + 1: tuple(rest)
         for address, *rest in map(dict.values, rows.to_pylist())

@@ -1,10 +1,11 @@
-"""Turns listed files into units of work, by asking each reader what is its own."""
+"""Groups listed files into jobs, by asking each reader which files are its own."""
 
 import hashlib
 import logging
+import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from roclake.formats.containers import bundles
@@ -13,32 +14,43 @@ from roclake.formats.probe import Probe
 from roclake.formats.reader import Group, Reader
 from roclake.formats.registry import BUILT_IN, readers
 from roclake.formats.unsupported import failure_of, without_raw_copies
+from roclake.schema.labels import Labels
 from roclake.support.errors import CaptureRefused
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Unit:
-    """One task for a worker: the forms of one source, by format, the richest first."""
+class Job:
+    """One source, which is one task for a worker."""
 
-    forms: tuple[tuple[str, Group], ...]
+    groups: tuple[tuple[str, Group], ...]
+    """Its files in each format that it was saved in, the richest first."""
+    labels: Labels = field(default_factory=Labels)
+    """Those that label files and the path template give it."""
 
     @property
     def format(self) -> str:
-        return self.forms[0][0]
+        return self.groups[0][0]
 
     @property
     def key(self) -> str:
-        return self.forms[0][1].key
+        return self.groups[0][1].key
 
     @property
     def location(self) -> str:
-        return self.forms[0][1].location
+        return self.groups[0][1].location
+
+    @property
+    def folder(self) -> str:
+        """The folder that the source is, or that it lies in."""
+        if any(entry.path.startswith(self.location + "/") for entry in self.groups[0][1].files):
+            return self.location
+        return posixpath.dirname(self.location)
 
     @cached_property
     def files(self) -> tuple[Entry, ...]:
-        found = {entry.path: entry for _, group in self.forms for entry in group.files}
+        found = {entry.path: entry for _, group in self.groups for entry in group.files}
         return tuple(found[path] for path in sorted(found))
 
     @property
@@ -53,7 +65,7 @@ class Unit:
     def signature(self) -> str:
         """Changes when any of its files does."""
         stats = [(entry.path, entry.size, entry.modified_ns, entry.stamp) for entry in self.files]
-        problems = [str(group.problem) for _, group in self.forms if group.problem]
+        problems = [str(group.problem) for _, group in self.groups if group.problem]
         return hashlib.sha256(repr((stats, problems)).encode()).hexdigest()[:24]
 
 
@@ -69,7 +81,7 @@ def _first_match(probe: Probe) -> Match | None:
     for reader in readers().values():
         try:
             if match := reader.recognize(probe):
-                # A tar shows its first member's text, which a reader could take for its own.
+                # A tar starts with its first member's text, which a reader could recognize.
                 return (probe.was_read and bundles.recognize_bundle(probe)) or match
         except Exception as error:  # one odd file must not stop the discovery of the others
             if probe.storage_failed:
@@ -93,26 +105,26 @@ def _groups(reader: Reader, listing: Listing) -> list[Group]:
         ]
 
 
-def units_of(
+def jobs_of(
     entries: Collection[Entry],
     look_up: Callable[[str], Entry | None],
     only: Collection[str] | None = None,
-) -> tuple[list[Unit], list[Entry]]:
-    """Units, and the files that are in none. `only` keeps the forms that hold one of its paths."""
+) -> tuple[list[Job], list[Entry]]:
+    """The jobs, and the files that are in none. `only` keeps the groups with one of its paths."""
     listing = Listing(without_raw_copies(entries), look_up)
-    forms: dict[str, list[tuple[str, Group]]] = defaultdict(list)
+    groups: dict[str, list[tuple[str, Group]]] = defaultdict(list)
     for format, reader in readers().items():
         for group in _groups(reader, listing):
             listing.take(group.files)
             if only is None or any(entry.path in only for entry in group.files):
-                forms[group.key].append((format, group))
-    units = [
-        Unit(tuple(sorted(found, key=lambda form: -readers()[form[0]].richness)))
-        for found in forms.values()
+                groups[group.key].append((format, group))
+    jobs = [
+        Job(tuple(sorted(found, key=lambda pair: -readers()[pair[0]].richness)))
+        for found in groups.values()
     ]
     for entry in listing.matching(bundles.FORMAT):
         listing.take([entry])
         if only is None or entry.path in only:
-            units.append(Unit(((bundles.FORMAT, Group(entry.path, entry.path, (entry,))),)))
+            jobs.append(Job(((bundles.FORMAT, Group(entry.path, entry.path, (entry,))),)))
     left_over = [entry for entry in listing.left_over() if only is None or entry.path in only]
-    return sorted(units, key=lambda unit: unit.location), left_over
+    return sorted(jobs, key=lambda job: job.location), left_over

@@ -1,10 +1,8 @@
-"""Labels that people give by place: roclake.toml files, and a template for paths."""
+"""Labels from roclake.toml files and from the path template."""
 
-import hashlib
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cache
 
 from roclake.formats.listing import Entry
@@ -14,18 +12,7 @@ from roclake.settings.load import parse_toml
 from roclake.support.errors import CaptureRefused, UsageError
 
 LABEL_FILE = "roclake.toml"
-MOST_BYTES = 2**20
-
-
-@dataclass(frozen=True)
-class GivenLabels:
-    file: dict[str, str] = field(default_factory=dict)
-    path: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def stamp(self) -> str:
-        text = repr((sorted(self.file.items()), sorted(self.path.items())))
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+MAX_BYTES = 2**20
 
 
 def is_label_file(entry: Entry) -> bool:
@@ -33,7 +20,7 @@ def is_label_file(entry: Entry) -> bool:
 
 
 class LabelFiles:
-    """The label files of a tree. The nearest one to a capture has the last word on each key."""
+    """The label files of a tree. For each key, the file nearest to the capture wins."""
 
     def __init__(self, entries: Iterable[Entry], read: Callable[[Entry], dict[str, str]]) -> None:
         self._by_folder = {entry.folder: entry for entry in entries if is_label_file(entry)}
@@ -50,9 +37,9 @@ class LabelFiles:
 
 
 def parse_label_file(path: str, data: bytes) -> dict[str, str]:
-    """Keys stand under `[labels]`, or at the top of the file."""
+    """Keys are under `[labels]`, or at the top of the file."""
     try:
-        if len(data) > MOST_BYTES:
+        if len(data) > MAX_BYTES:
             raise ValueError("it is over 1 MiB")
         document = parse_toml(data, parse_float=str)
         tables = [key for key, value in document.items() if key.lower() == "labels"]
@@ -74,8 +61,8 @@ def parse_label_file(path: str, data: bytes) -> dict[str, str]:
 
 def _are_settings(keys: Mapping[str, object]) -> bool:
     """People give their settings file this name too. A label may well be called `workers`."""
-    telling = (key == "lake" or isinstance(value, dict | list) for key, value in keys.items())
-    return keys.keys() <= Settings.model_fields.keys() and any(telling)
+    like_settings = (key == "lake" or isinstance(value, dict | list) for key, value in keys.items())
+    return keys.keys() <= Settings.model_fields.keys() and any(like_settings)
 
 
 def labels_from_path(template: str | None, root: str, path: str) -> dict[str, str]:

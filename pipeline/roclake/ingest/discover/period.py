@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from roclake.ingest.discover.jobs import Unit
+from roclake.ingest.discover.jobs import Job
 from roclake.support.dates import date_in_path, parse_instant
 from roclake.support.errors import UsageError
 
@@ -22,16 +22,16 @@ class Period:
 
     def __str__(self) -> str:
         bounds = {"since": self.since, "before": self.before}
-        said = (f"{word} {at:%Y-%m-%d %H:%M}" for word, at in bounds.items() if at)
-        return "dated " + " and ".join(said).replace(" 00:00", "")
+        parts = (f"{word} {at:%Y-%m-%d %H:%M}" for word, at in bounds.items() if at)
+        return "dated " + " and ".join(parts).replace(" 00:00", "")
 
-    def holds(self, unit: Unit, labels: Mapping[str, str]) -> bool:
-        """Judged without reading the source, so that a backfill costs only its own period."""
+    def contains(self, job: Job, labels: Mapping[str, str]) -> bool:
+        """Decided without reading the source, so that a backfill reads only its own period."""
         if "captured_at" in labels:
             dated = parse_instant(labels["captured_at"])
         else:
-            dated = date_in_path(unit.location) or datetime.fromtimestamp(
-                unit.modified_ns // 10**9, UTC
+            dated = date_in_path(job.location) or datetime.fromtimestamp(
+                job.modified_ns // 10**9, UTC
             )
         return not (self.since and dated < self.since) and not (
             self.before and dated >= self.before

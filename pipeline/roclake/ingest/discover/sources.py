@@ -1,4 +1,4 @@
-"""Finds what there is to do under the sources, reading only files that are new or changed."""
+"""Finds the jobs under the source folders, reading only files that are new or changed."""
 
 import os
 import posixpath
@@ -12,31 +12,30 @@ from roclake.formats.listing import Entry, Match
 from roclake.formats.probe import Probe
 from roclake.formats.unsupported import is_failure
 from roclake.ingest.discover import label_files
-from roclake.ingest.discover.jobs import Unit, recognize, units_of
-from roclake.ingest.discover.label_files import GivenLabels, LabelFiles, labels_from_path
+from roclake.ingest.discover.jobs import Job, jobs_of, recognize
+from roclake.ingest.discover.label_files import LabelFiles, labels_from_path
 from roclake.ingest.discover.period import Period
-from roclake.ingest.discover.source_cache import Seen
+from roclake.ingest.discover.source_cache import SourceCache
 from roclake.ingest.discover.walk import Walker, open_source, stat_source, unreadable
-from roclake.ingest.load.reading import folder_of
+from roclake.schema.labels import Labels
 from roclake.settings import Settings
 from roclake.storage.locations import absolute, filesystem, is_local, is_within
 from roclake.support.display import plural
 from roclake.support.errors import CaptureDeferred, RoclakeError, UsageError
 
-_LABELS = "labels"  # the pseudo-format under which a label file's content is remembered
+_LABELS = "labels"  # the pseudo-format under which a label file's content is cached
 
 
 @dataclass
-class Found:
-    units: list[tuple[Unit, GivenLabels]] = field(default_factory=list)
+class Discovery:
+    jobs: list[Job] = field(default_factory=list)
     problems: list[tuple[str, RoclakeError]] = field(default_factory=list)
     """Sources that fail before any reading, and why."""
     ignored: int = 0
     notes: list[str] = field(default_factory=list)
     roots: list[str] = field(default_factory=list)
     """The folders that were listed in full."""
-    passed_over: list[Unit] = field(default_factory=list)
-    """Units outside the period."""
+    outside_period: list[Job] = field(default_factory=list)
 
 
 def resolve_sources(
@@ -70,56 +69,58 @@ def resolve_sources(
 def discover(
     roots: dict[str, set[str] | None],
     settings: Settings,
-    seen: Seen,
+    cache: SourceCache,
     settle_seconds: float,
     period: Period | None = None,
-) -> Found:
-    found = Found(roots=[root for root, named in roots.items() if named is None])
+) -> Discovery:
+    found = Discovery(roots=[root for root, named in roots.items() if named is None])
     walker = Walker([*roots, *map(absolute, settings.extra_roots)], settings)
     present: set[str] = set()
     for root, named in roots.items():
         before = len(walker.problems)
-        entries = _recognized(walker.files(root, recursive=named is None), settings, seen, walker)
+        entries = _recognized(walker.files(root, recursive=named is None), settings, cache, walker)
         present.update(entry.path for entry in entries)
         found.problems += [
             (problem.source, problem)
             for problem in walker.problems[before:]
             if named is None or problem.source in named
         ]
-        units, left_over = units_of(entries, walker.look_up, named)
+        jobs, left_over = jobs_of(entries, walker.look_up, named)
         found.ignored += sum(not label_files.is_label_file(entry) for entry in left_over)
-        above = _recognized(_label_files_above(root, settings), settings, seen, walker)
+        above = _recognized(_label_files_above(root, settings), settings, cache, walker)
         files = LabelFiles([*above, *entries], lambda entry: _labels_of(entry, settings))
-        for unit in units:
+        for job in jobs:
             try:
-                by_path = labels_from_path(settings.path_template, root, unit.location)
-                by_file = files.labels_in(folder_of(unit.forms[0][1]))
-                if period and not period.holds(unit, by_path | by_file):
-                    found.passed_over.append(unit)
+                by_path = labels_from_path(settings.path_template, root, job.location)
+                by_file = files.labels_in(job.folder)
+                if period and not period.contains(job, by_path | by_file):
+                    found.outside_period.append(job)
                     continue
-                _require_settled(unit, settle_seconds)
-                found.units.append((unit, GivenLabels(by_file, by_path)))
+                _require_settled(job, settle_seconds)
+                found.jobs.append(replace(job, labels=Labels(file=by_file, path=by_path)))
             except UsageError:
                 raise
             except RoclakeError as error:
-                found.problems.append((unit.location, error))
-    seen.forget_vanished(found.roots, present)
+                found.problems.append((job.location, error))
+    cache.forget_vanished(found.roots, present)
     found.notes += [
         f"{link}: not followed, since it leads outside the source folder. Name it as a source."
         for link in walker.links_not_followed
     ]
-    if found.passed_over:
-        found.notes.append(f"Passed over {plural(len(found.passed_over), 'source')} not {period}.")
+    if found.outside_period:
+        found.notes.append(
+            f"Passed over {plural(len(found.outside_period), 'source')} not {period}."
+        )
     return found
 
 
 def _recognized(
-    entries: list[Entry], settings: Settings, seen: Seen, walker: Walker
+    entries: list[Entry], settings: Settings, cache: SourceCache, walker: Walker
 ) -> list[Entry]:
-    recalled = [seen.recall_match(entry) for entry in entries]
-    unknown = [entry for entry, known in zip(entries, recalled, strict=True) if known is None]
+    cached = [cache.get_match(entry) for entry in entries]
+    unknown = [entry for entry, known in zip(entries, cached, strict=True) if known is None]
 
-    def look(entry: Entry) -> Entry | None:
+    def match_file(entry: Entry) -> Entry | None:
         try:
             return replace(entry, match=_match(entry, settings))
         except FileNotFoundError:
@@ -130,14 +131,14 @@ def _recognized(
 
     if unknown and not is_local(unknown[0].path):
         with ThreadPoolExecutor(16) as pool:
-            fresh = list(pool.map(look, unknown))
+            fresh = list(pool.map(match_file, unknown))
     else:
-        fresh = [look(entry) for entry in unknown]
+        fresh = [match_file(entry) for entry in unknown]
     for entry in filter(None, fresh):
-        # A reader may be mended without a new version, so it is asked again where it failed.
+        # A reader's failure is not cached, since the reader may be fixed without a new version.
         if not is_failure(entry.match):
-            seen.note_match(entry)
-    return [entry for entry in (*recalled, *fresh) if entry]
+            cache.put_match(entry)
+    return [entry for entry in (*cached, *fresh) if entry]
 
 
 def _match(entry: Entry, settings: Settings) -> Match | None:
@@ -158,7 +159,7 @@ def _labels_of(entry: Entry, settings: Settings) -> dict[str, str]:
 
 def _read_labels(entry: Entry, settings: Settings) -> dict[str, str]:
     with open_source(entry.path, settings) as stream:
-        return label_files.parse_label_file(entry.path, stream.read(label_files.MOST_BYTES + 1))
+        return label_files.parse_label_file(entry.path, stream.read(label_files.MAX_BYTES + 1))
 
 
 def _label_files_above(root: str, settings: Settings) -> list[Entry]:
@@ -174,12 +175,12 @@ def _label_files_above(root: str, settings: Settings) -> list[Entry]:
     return entries
 
 
-def _require_settled(unit: Unit, settle_seconds: float) -> None:
-    age = time.time() - unit.modified_ns / 1e9
+def _require_settled(job: Job, settle_seconds: float) -> None:
+    age = time.time() - job.modified_ns / 1e9
     # A time far in the future is a wrong clock, and waiting for it would take for ever.
     if abs(age) < settle_seconds:
         raise CaptureDeferred(
-            unit.location,
+            job.location,
             f"it changed {max(age, 0):.0f} s ago, so it may still be being written",
             f"Run again once it has been still for {settle_seconds:g} s, or lower --settle",
         )

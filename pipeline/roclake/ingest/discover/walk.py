@@ -86,7 +86,8 @@ class Walker:
                     continue
                 try:
                     if item.is_dir():
-                        folders += [item.path] * recursive
+                        if recursive:
+                            folders.append(item.path)
                     elif entry := _local_entry(item.path, item.stat()):
                         yield entry
                 except FileNotFoundError:
@@ -104,9 +105,11 @@ class Walker:
         if any(item.name == MARKER for item in items):
             items = [item for item in items if item.name not in OWN_NAMES]
         # macOS leaves a `._name` of metadata beside each file that it copies.
-        return [item for item in items if not item.name.startswith("._") and self._is_text(item)]
+        return [
+            item for item in items if not item.name.startswith("._") and self._has_utf8_name(item)
+        ]
 
-    def _is_text(self, item: os.DirEntry[str]) -> bool:
+    def _has_utf8_name(self, item: os.DirEntry[str]) -> bool:
         printable = item.path.encode(errors="replace").decode()
         if printable != item.path and (item.is_dir() or could_be_capture(item.name)):
             self.problems.append(CaptureRefused(printable, "its name is not UTF-8", "Rename it"))
@@ -152,5 +155,5 @@ def _remote_entry(path: str, info: dict[str, Any]) -> Entry | None:
         return None
     modified = info.get("LastModified") or info.get("mtime") or info.get("created") or 0
     seconds = modified if isinstance(modified, int | float) else modified.timestamp()
-    # A listing gives fractions of a second that a look at one object leaves out.
+    # A listing gives fractions of a second that a HEAD request leaves out.
     return Entry(path, info["size"], int(seconds) * 10**9, str(info.get("ETag", "")).strip('"'))

@@ -1,13 +1,12 @@
-"""The labels that a capture gets when nobody gave it any."""
+"""The labels that a capture gets where none is given."""
 
 import hashlib
 import posixpath
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from roclake.ingest.discover.label_files import GivenLabels
+from roclake.ingest.discover.jobs import Job
 from roclake.schema.facts import Facts
 from roclake.schema.labels import Default, Labels, clean_labels
 from roclake.support.dates import date_in_path, format_instant
@@ -35,23 +34,13 @@ _SCHEDULERS = (
 )
 
 
-@dataclass(frozen=True)
-class Place:
-    """Where a source lies, and the labels given to it there."""
-
-    location: str
-    folder: str
-    modified_ns: int
-    given: GivenLabels
-
-
-def labels_for(facts: Facts, place: Place, flags: dict[str, str]) -> Labels:
-    output = _output_folder(place.folder, facts.host)
-    defaults = {"workload": _workload(facts, output), "captured_at": _captured_at(facts, place)}
+def labels_for(facts: Facts, job: Job, flags: dict[str, str]) -> Labels:
+    output = _output_folder(job.folder, facts.host)
+    defaults = {"workload": _workload(facts, output), "captured_at": _captured_at(facts, job)}
     with suppress(ValueError):
         recorded = clean_labels(facts.labels)
         defaults |= {key: Default(value=value, origin="capture") for key, value in recorded.items()}
-    labels = Labels(flag=flags, file=place.given.file, path=place.given.path, defaults=defaults)
+    labels = Labels(flag=flags, file=job.labels.file, path=job.labels.path, defaults=defaults)
     run = _run(facts, output, labels.captured_at)
     return labels.model_copy(update={"defaults": {"run": run, **defaults}})
 
@@ -64,16 +53,16 @@ def program_of(command: str) -> str | None:
         name = posixpath.basename(word.strip("'\""))
         if word == "-c" and _INTERPRETER.fullmatch(posixpath.basename(previous)):
             return None
-        is_plumbing = _INTERPRETER.fullmatch(name) or name in _LAUNCHERS or name == "launch.py"
+        is_launcher = _INTERPRETER.fullmatch(name) or name in _LAUNCHERS or name == "launch.py"
         is_argument = word.startswith("-") or _LAUNCHER_VALUE.fullmatch(word)
         is_verb = index > 0 and word in _LAUNCHER_VERBS
-        if not (is_plumbing or is_argument or is_verb or _WORD_OPTIONS.fullmatch(previous)):
+        if not (is_launcher or is_argument or is_verb or _WORD_OPTIONS.fullmatch(previous)):
             program = re.sub(r"\.(py|sh|jl|exe)$", "", name)
             break
         previous = word
     model = re.search(r"--model(?:[-_]name[-_]or[-_]path|[-_]path)?[ =](\S+)", command)
     if program and model:
-        return f"{program}:{posixpath.basename(model[1].strip(chr(34) + chr(39) + '/'))}"
+        return program + ":" + posixpath.basename(model[1].strip("'\"/"))
     return program or None
 
 
@@ -110,14 +99,14 @@ def _run(facts: Facts, output: str, captured_at: datetime) -> Default:
     return Default(value=name, origin="folder")
 
 
-def _captured_at(facts: Facts, place: Place) -> Default:
+def _captured_at(facts: Facts, job: Job) -> Default:
     job_start = facts.environment.get("SLURM_JOB_START_TIME", "")
     candidates = {
         "capture": facts.wall_clock,
         "job start": _instant(int(job_start)) if re.fullmatch(r"[0-9]{10}", job_start) else None,
-        "source path": date_in_path(place.location),
+        "source path": date_in_path(job.location),
         "output path": date_in_path(facts.output_path or ""),
-        "file time": _instant(place.modified_ns // 10**9),
+        "file time": _instant(job.modified_ns // 10**9),
     }
     origin, instant = next((key, value) for key, value in candidates.items() if value)
     return Default(value=format_instant(instant), origin=origin)

@@ -1,4 +1,4 @@
-"""The columns that ingestion works out, so that every format gets them alike."""
+"""The columns that ingestion computes, in the same way for every format."""
 
 from functools import lru_cache
 

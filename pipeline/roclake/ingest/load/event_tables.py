@@ -1,4 +1,4 @@
-"""Drains a reader's rows into local Parquet files, checking the caps as they stream."""
+"""Writes a reader's rows to local Parquet files, checking the caps as they stream."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
-from roclake.formats.reader import Capture, Rows
+from roclake.formats.reader import Capture, Reader, Rows
 from roclake.ingest.load.derived_columns import add_derived, with_signed_times
 from roclake.ingest.load.fingerprint import Fingerprinter
 from roclake.ingest.load.flags import MARGIN_NS, flag_leftovers, flag_overruns
 from roclake.ingest.load.secrets import without_secrets
 from roclake.lake.parquet import TableFile, columns_of, full_batch
 from roclake.schema.facts import Facts
+from roclake.schema.labels import Labels
 from roclake.schema.manifest import Fingerprint
 from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import Role
@@ -20,9 +21,13 @@ from roclake.settings import Settings
 
 
 @dataclass
-class Spooled:
-    """A capture that was read whole and is within the caps."""
+class LoadedCapture:
+    """A capture that was read whole, within the caps, into Parquet files in a scratch folder."""
 
+    source: str
+    format: str
+    reader_version: int
+    richness: int
     facts: Facts
     files: dict[str, TableFile]
     fingerprints: dict[str, Fingerprint]
@@ -30,38 +35,43 @@ class Spooled:
     warnings: list[str] = field(default_factory=list)
     notes: dict[str, str] = field(default_factory=dict)
     provisional: bool = False
+    labels: Labels = field(default_factory=Labels)
 
     @property
     def counts(self) -> dict[str, int]:
         return {view: file.rows for view, file in self.files.items()}
 
 
-def spool(
-    capture: Capture, source: str, settings: Settings, folder: Path, format: str = ""
-) -> Spooled:
-    spooler = _Spooler(source, settings, folder, format)
+def write_tables(
+    capture: Capture, source: str, reader: Reader, settings: Settings, folder: Path
+) -> LoadedCapture:
+    writer = _TableWriter(source, settings, folder, reader.format)
     try:
         for rows in capture.rows:
-            spooler.add(rows)
-        for file in spooler.files.values():
+            writer.add(rows)
+        for file in writer.files.values():
             file.finish()
     finally:
-        for file in spooler.files.values():
+        for file in writer.files.values():
             file.close()
         # A generator that was left early still holds its database or child process.
         getattr(capture.rows, "close", lambda: None)()
     warnings = capture.warnings + [
         f"{count} rows of {view} have a zero, inverted or impossible time. "
         "They are kept, with valid_time false and no duration."
-        for view, count in (+spooler.impossible_times).items()
+        for view, count in (+writer.impossible_times).items()
     ]
-    if spooler.longest_dispatch_ns > MARGIN_NS:
-        warnings += flag_overruns(spooler.files, folder)
-    warnings += flag_leftovers(spooler.files, format, folder)
-    return Spooled(
+    if writer.longest_dispatch_ns > MARGIN_NS:
+        warnings += flag_overruns(writer.files, folder)
+    warnings += flag_leftovers(writer.files, reader.format, folder)
+    return LoadedCapture(
+        source,
+        reader.format,
+        reader.version,
+        reader.richness,
         without_secrets(capture.facts, settings),
-        spooler.files,
-        {view: marker.result() for view, marker in spooler.fingerprinters.items()},
+        writer.files,
+        {view: each.result() for view, each in writer.fingerprinters.items()},
         folder,
         warnings,
         dict(capture.notes),
@@ -69,7 +79,7 @@ def spool(
     )
 
 
-class _Spooler:
+class _TableWriter:
     def __init__(self, source: str, settings: Settings, folder: Path, format: str) -> None:
         self._source, self._caps, self._folder = source, settings.caps, folder
         self._format = format

@@ -1,25 +1,23 @@
-"""Reads one unit into spooled captures, going into bundles, and keeps each failure to itself."""
+"""Loads the captures of one job, those in bundles included. One failure does not stop the rest."""
 
 import logging
-import posixpath
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from roclake.formats.containers import bundles
 from roclake.formats.listing import Entry
-from roclake.formats.reader import Group, Reader, Source
+from roclake.formats.reader import Source
 from roclake.formats.registry import readers
-from roclake.ingest.discover.jobs import Unit, units_of
-from roclake.ingest.discover.label_files import (
-    MOST_BYTES,
-    GivenLabels,
-    LabelFiles,
-    parse_label_file,
-)
-from roclake.ingest.load.default_labels import Place
-from roclake.ingest.load.event_tables import Spooled, spool
-from roclake.ingest.load.workspace import Stage
+from roclake.ingest.discover.jobs import Job, jobs_of
+from roclake.ingest.discover.label_files import MAX_BYTES, LabelFiles, parse_label_file
+from roclake.ingest.load.default_labels import labels_for
+from roclake.ingest.load.event_tables import LoadedCapture, write_tables
+from roclake.ingest.load.workspace import Workspace
+from roclake.ingest.outcome import Outcome, failure
+from roclake.schema.facts import Facts
+from roclake.schema.labels import Labels
+from roclake.settings import Settings
 from roclake.storage.locations import is_within
 from roclake.support.errors import CaptureDeferred, CaptureRefused, RoclakeError
 
@@ -29,90 +27,81 @@ log = logging.getLogger(__name__)
 TRANSIENT = (OSError, MemoryError)
 
 
-@dataclass(frozen=True)
-class Reading:
-    """One capture of a unit, or why it could not be read."""
-
-    source: str
-    format: str
-    place: Place
-    result: Spooled | RoclakeError
-
-
-def folder_of(group: Group) -> str:
-    """The folder that a source is, or that it lies in."""
-    if any(entry.path.startswith(group.location + "/") for entry in group.files):
-        return group.location
-    return posixpath.dirname(group.location)
-
-
-def read_unit(unit: Unit, given: GivenLabels, stage: Stage) -> Iterator[Reading]:
-    """Each capture's scratch files last until the next is taken."""
-    format, group = unit.forms[0]
-    place = Place(unit.location, folder_of(group), unit.modified_ns, given)
+def load_captures(job: Job, workspace: Workspace) -> Iterator[LoadedCapture | Outcome]:
+    """Each capture, or the outcome of one that failed. Its files last until the next is taken."""
+    format, group = job.groups[0]
     try:
         if group.problem:
             raise group.problem
         if format == bundles.FORMAT:
-            yield from _read_bundle(group.files[0], given, stage)
+            yield from _load_bundle(job, workspace)
         else:
-            yield from _read_group(readers()[format], group, place, stage)
+            yield from _load_group(job, workspace)
     except TRANSIENT:
         raise
     except Exception as error:
-        yield Reading(unit.location, format, place, _as_refusal(unit.location, format, error))
+        yield _failure(job.location, error, job, workspace.settings)
 
 
-def _read_group(reader: Reader, group: Group, place: Place, stage: Stage) -> Iterator[Reading]:
-    source = Source(group.location, stage.plain_files(group), stage.settings, stage.new_folder())
+def _load_group(job: Job, workspace: Workspace) -> Iterator[LoadedCapture | Outcome]:
+    reader, group, settings = readers()[job.format], job.groups[0][1], workspace.settings
+    source = Source(job.location, workspace.plain_files(group), settings, workspace.new_folder())
     found = False
     for capture in reader.read(source):
         found = True
-        name = f"{group.location}#{capture.part}" if capture.part else group.location
-        folder = stage.new_folder()
-        result: Spooled | RoclakeError
+        name = f"{job.location}#{capture.part}" if capture.part else job.location
+        folder = workspace.new_folder()
+        result: LoadedCapture | Outcome
         try:
-            result = spool(capture, name, stage.settings, folder, reader.format)
-            _require_content(name, result)
+            result = write_tables(capture, name, reader, settings, folder)
+            _require_content(result)
+            result.labels = labels_for(result.facts, job, settings.labels)
         except TRANSIENT:
             raise
         except Exception as error:
-            result = _as_refusal(name, reader.format, error)
-        yield Reading(name, reader.format, place, result)
+            result = _failure(name, error, job, settings)
+        yield result
         shutil.rmtree(folder)
     shutil.rmtree(source.scratch)
     if not found:
-        raise CaptureRefused(group.location, "it holds no process", "Profile the program again")
+        raise CaptureRefused(job.location, "it holds no process", "Profile the program again")
 
 
-def _require_content(source: str, spooled: Spooled) -> None:
-    facts = spooled.facts
-    if spooled.fingerprints or facts.guid or facts.identity:
+def _require_content(capture: LoadedCapture) -> None:
+    facts = capture.facts
+    if capture.fingerprints or facts.guid or facts.identity:
         return
     if not (facts.pid and (facts.host or facts.details or facts.command)):
         raise CaptureRefused(
-            source,
+            capture.source,
             "it holds no records, so the profiler was stopped early or traced nothing",
             "Profile the program again with a trace option, such as --kernel-trace",
         )
     facts.identity = facts.model_dump_json()
 
 
-def _read_bundle(bundle: Entry, given: GivenLabels, stage: Stage) -> Iterator[Reading]:
-    members = stage.unpack_bundle(bundle)
+def _load_bundle(job: Job, workspace: Workspace) -> Iterator[LoadedCapture | Outcome]:
+    [bundle] = job.files
+    members = workspace.unpack_bundle(bundle)
 
     def look_up(path: str) -> None:
         if not is_within(path, bundle.path):
             raise PermissionError(path)
 
     def read_labels(entry: Entry) -> dict[str, str]:
-        with stage.original(entry).open("rb") as stream:
-            return parse_label_file(entry.path, stream.read(MOST_BYTES + 1))
+        with workspace.original(entry).open("rb") as stream:
+            return parse_label_file(entry.path, stream.read(MAX_BYTES + 1))
 
     label_files = LabelFiles(members, read_labels)
-    for unit in units_of(members, look_up)[0]:
-        inner = label_files.labels_in(folder_of(unit.forms[0][1]))
-        yield from read_unit(unit, replace(given, file=given.file | inner), stage)
+    for inner in jobs_of(members, look_up)[0]:
+        by_file = job.labels.file | label_files.labels_in(inner.folder)
+        labels = Labels(file=by_file, path=job.labels.path)
+        yield from load_captures(replace(inner, labels=labels), workspace)
+
+
+def _failure(source: str, error: Exception, job: Job, settings: Settings) -> Outcome:
+    labels = labels_for(Facts(), job, settings.labels)
+    return failure(source, _as_refusal(source, job.format, error), job.format, labels)
 
 
 def _as_refusal(source: str, format: str, error: Exception) -> RoclakeError:

@@ -10,7 +10,7 @@ from roclake.settings import Settings
 
 MASK = "***"
 
-_KEPT = """
+_ALLOWED = """
     AMD_* CUDA_VISIBLE_DEVICES GPU_* HIP_* HIPBLASLT_* HSA_* MIOPEN_* NCCL_* OMP_* RCCL_* ROCBLAS_*
     ROCM_* ROCP_* ROCPROF_* ROCR_* PYTORCH_*_ALLOC_CONF PYTORCH_TUNABLEOP_* TORCH_BLAS_* VLLM_ROCM_*
     VLLM_USE_* VLLM_ATTENTION_BACKEND RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE PMI_RANK PMI_SIZE
@@ -85,8 +85,8 @@ def mask(text: str, known_secrets: list[str]) -> str:
 
 
 @cache
-def _allow_list(further: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, (*_KEPT.split(), *further))))
+def _allow_list(extra: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, (*_ALLOWED.split(), *extra))))
 
 
 def _rank_and_world_size(environment: Mapping[str, str]) -> tuple[int | None, int | None]:

@@ -1,4 +1,4 @@
-"""Brings a source's files to a worker as plain local files, within the size caps."""
+"""Downloads and unpacks a source's files into a worker's scratch folder, within the size caps."""
 
 import posixpath
 import socket
@@ -11,7 +11,7 @@ from typing import IO, BinaryIO
 
 from roclake.formats.capture_names import is_named_like_capture
 from roclake.formats.containers import bundles
-from roclake.formats.containers.bundles import BROKEN_LINK, Budget, destination
+from roclake.formats.containers.bundles import BROKEN_LINK, UnpackBudget, destination
 from roclake.formats.containers.compression import (
     ZIP_DAMAGE,
     decompressing,
@@ -30,12 +30,12 @@ from roclake.storage.locations import filesystem, is_local
 from roclake.support.errors import CaptureDeferred, CaptureRefused
 
 
-class Stage:
-    """The local files behind one unit's entries, and behind the members of its bundles."""
+class Workspace:
+    """The local files of one job's entries, and of the members of its bundles."""
 
     def __init__(self, location: str, settings: Settings, scratch: Path) -> None:
         self.settings = settings
-        self.budget = Budget(location, settings.caps)
+        self.budget = UnpackBudget(location, settings.caps)
         self._scratch = scratch
         self._local: dict[str, Path] = {}
         self._depth: dict[str, int] = {}
@@ -44,12 +44,12 @@ class Stage:
         return Path(mkdtemp(dir=self._scratch))
 
     def provide(self, entry: Entry, path: Path) -> None:
-        """Stand a local file in for an entry, as when it comes from a raw copy."""
+        """Use a local file for an entry, such as one from a raw copy."""
         self._local[entry.path] = path
 
     def original(self, entry: Entry) -> Path:
         if entry.path not in self._local:
-            self.budget.spend(size=entry.size * (not _is_bundle(entry)))
+            self.budget.spend(size=0 if _is_bundle(entry) else entry.size)
             if is_local(entry.path):
                 return self._local.setdefault(entry.path, Path(entry.path))
             target = self._scratch / f"download-{len(self._local)}"
@@ -58,7 +58,7 @@ class Stage:
         return self._local[entry.path]
 
     def plain_files(self, group: Group) -> tuple[LocalFile, ...]:
-        Budget(group.location, self.settings.caps).spend(files=len(group.files))
+        UnpackBudget(group.location, self.settings.caps).spend(files=len(group.files))
         for entry in group.files:
             if not (entry.match and entry.match.companion):
                 self._require_size(entry, entry.size)
@@ -105,7 +105,7 @@ class Stage:
     def _linked(
         self, bundle: Entry, links: dict[str, str], found: dict[str, Entry]
     ) -> Iterator[Entry]:
-        """Each link to a file is that file under another name. A folder is there already."""
+        """A link to a file becomes a second name for it. Links to folders are skipped."""
         folders = {posixpath.dirname(name) for name in found} if links else set()
         nothing = self.new_folder() / "nothing"
         nothing.touch()
@@ -125,7 +125,7 @@ class Stage:
         match = recognize(Probe(path, target.size, partial(_open, local)))
         return replace(target, path=path, match=match if is_whole or not match else target.match)
 
-    def _extract(self, bundle: Entry, member: bundles.Member, target: Path) -> Entry:
+    def _extract(self, bundle: Entry, member: bundles.BundleMember, target: Path) -> Entry:
         path = f"{bundle.path}/{member.name}"
         self._local[path] = target
         probe = Probe(path, member.size, partial(_open, target))
