@@ -13,7 +13,7 @@ import pyarrow as pa
 from roclake.export.rocpd import write_rocpd
 from roclake.formats.rocpd import READERS
 from roclake.formats.toolkit.sqlite import ROWID, Database, Kind
-from roclake.formats.toolkit.sqlite import reader_choice as choice
+from roclake.formats.toolkit.sqlite import database as sqlite_database
 from roclake.support.errors import CaptureRefused
 from tests.fuzz.driver import Target, main
 from tests.support.reading import read_folder
@@ -54,7 +54,7 @@ def change_values(rng, data):
 
 
 def read_table(path, compiled):
-    choice.WORTHWHILE_BYTES = 0 if compiled else float("inf")
+    sqlite_database.WORTHWHILE_BYTES = 0 if compiled else float("inf")
     with closing(Database(path, "fuzz")) as database:
         batches = list(database.scan("t", COLUMNS))
         if compiled:
@@ -71,7 +71,9 @@ def compare_paths(folder):
 
 
 def read_database(folder):
-    choice.WORTHWHILE_BYTES = float("inf") if sum((folder / "a.db").read_bytes()) % 2 else 0
+    sqlite_database.WORTHWHILE_BYTES = (
+        float("inf") if sum((folder / "a.db").read_bytes()) % 2 else 0
+    )
     return read_folder(folder, READERS)
 
 

@@ -11,7 +11,7 @@ import re
 _SUFFIX = r"\.(?:kd|intern\.[0-9a-f]+)"
 _ENDING = re.compile(rf"(?: \[clone (?:{_SUFFIX})+\]| \((?:{_SUFFIX})+\)|{_SUFFIX})\Z")
 _LONGEST_ENDING = 100
-_MOST_ENDINGS = 4
+_MAX_ENDINGS = 4
 _LLVM_UNNAMED = re.compile(r"'unnamed([0-9]{0,9})'")
 _TOKEN = re.compile(
     r"'lambda[0-9]{0,9}'\(|operator(?:\(\)|<=>|<<=?|>>=?|->|[<>]=?)|\) const::|\)::|[<>(), ]"
@@ -21,7 +21,7 @@ _TOKEN = re.compile(
 def canonical_name(recorded: str) -> str:
     """Called once per distinct name. Series are keyed by the result, so it must stay stable."""
     name = recorded.strip()
-    for _ in range(_MOST_ENDINGS):
+    for _ in range(_MAX_ENDINGS):
         if ending := _ENDING.search(name, max(1, len(name) - _LONGEST_ENDING)):
             name = name[: ending.start()].rstrip()
     if ">>" in name or "'lambda" in name or "'unnamed" in name:
@@ -51,7 +51,8 @@ def _in_gnu_spelling(name: str) -> str | None:
     stack = [_Brackets("", 0)]
     position = 0
     for match in _TOKEN.finditer(name):
-        out += filter(None, [name[position : match.start()]])
+        if position < match.start():
+            out.append(name[position : match.start()])
         token, position = match[0], match.end()
         if token in ("<", "(") or token.startswith("'"):
             out.append("{lambda(" if token.startswith("'") else token)

@@ -66,7 +66,7 @@ class Entry:
     def name(self) -> str:
         if self.match is None and self.path.lower().endswith(ZIP_ENDING):
             return plain_name(self.path[: -len(ZIP_ENDING)])  # a bundle would have a match
-        return (self.match and self.match.name) or plain_name(self.path)
+        return self.match.name if self.match and self.match.name else plain_name(self.path)
 
     @property
     def is_unclaimed(self) -> bool:

@@ -18,7 +18,7 @@ from roclake.formats.containers.compression import (
 from roclake.formats.listing import plain_name
 
 HEAD_BYTES = 64 * 1024
-_MOST_LAYERS = 8
+_MAX_LAYERS = 8
 _STEP_BYTES = 4096
 _SQLITE_MAGIC = b"SQLite format 3\x00"
 _SQLITE_SCHEMA_BYTES = 256 * 1024
@@ -83,7 +83,7 @@ class Probe:
             with self._opened() as stream:
                 data = stream.read(limit)
         layers = 0
-        while is_compressed(data) and layers < _MOST_LAYERS:
+        while is_compressed(data) and layers < _MAX_LAYERS:
             layers += 1
             data = self._unpack(layers, limit)
         return data

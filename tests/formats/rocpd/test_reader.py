@@ -7,7 +7,7 @@ import pytest
 
 from roclake.formats.rocpd import READERS
 from roclake.formats.toolkit.sqlite import database
-from roclake.formats.toolkit.sqlite import reader_choice as choice
+from roclake.formats.toolkit.sqlite import database as sqlite_database
 from roclake.support.errors import CaptureRefused
 from tests.support.reading import read_folder
 from tests.support.rocpd import LAYOUTS, ORIGIN_NS, Process, training_step, with_later_records
@@ -32,7 +32,7 @@ def write_index(path, files, base="."):
 @pytest.mark.parametrize("threshold", [0, float("inf")], ids=["compiled", "plain"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_r07_every_layout_gives_the_same_rows(inbox, monkeypatch, layout, threshold):
-    monkeypatch.setattr(choice, "WORTHWHILE_BYTES", threshold)
+    monkeypatch.setattr(sqlite_database, "WORTHWHILE_BYTES", threshold)
     found = read(training_step(layout), inbox)
 
     assert picked(found, "dispatches", "kernel_name", "agent", "tid", "queue", "end_ns") == [
@@ -121,7 +121,7 @@ def test_r08_streamed_samples_are_not_added_to_a_dispatchs_counter(inbox):
 
 
 def test_counter_instances_are_numbered_across_batches(inbox, monkeypatch):
-    monkeypatch.setattr(choice, "WORTHWHILE_BYTES", float("inf"))
+    monkeypatch.setattr(sqlite_database, "WORTHWHILE_BYTES", float("inf"))
     monkeypatch.setattr(database, "PLAIN_BATCH_ROWS", 3)
     process = Process()
     for event in [process.kernel("gemm", start, start + 5) for start in range(10, 60, 10)]:

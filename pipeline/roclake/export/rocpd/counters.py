@@ -7,12 +7,12 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from roclake.export.rocpd.context import Context
 from roclake.export.rocpd.lake_rows import LakeRows
 from roclake.export.rocpd.output import Row
+from roclake.export.rocpd.references import References
 from roclake.formats.rocpd.counters import DESCRIPTION
 from roclake.formats.rocpd.pc_samples import INSTRUCTION_TYPES, STALL_REASONS
-from roclake.formats.toolkit.arrow.columns import per_distinct, per_distinct_row, renamed, where
+from roclake.formats.toolkit.arrow.columns import map_text, per_distinct, per_distinct_row, where
 from roclake.formats.toolkit.sqlite.values import as_integer
 from roclake.schema.tables.table import INT
 
@@ -21,8 +21,8 @@ _SCOPE = re.compile(r"(?:shader_array=(?P<shader_array>\d{1,9}),?)?(?:wgp=(?P<wg
 _CODE = ("code_object_id", "code_object_offset", "instruction", "source")
 
 
-def write(context: Context, rows: LakeRows) -> None:
-    counters = _Counters(context)
+def write(references: References, rows: LakeRows) -> None:
+    counters = _Counters(references)
     for batch in rows.of("counter_info"):
         for described in batch.to_pylist():
             counters.describe(described)
@@ -30,14 +30,14 @@ def write(context: Context, rows: LakeRows) -> None:
         counters.write_values(batch)
     for batch in rows.of("counter_samples"):
         counters.write_samples(batch)
-    code = _Disassembly(context)
+    code = _Disassembly(references)
     for batch in rows.of("pc_samples"):
-        _write_pc_samples(context, code, batch)
+        _write_pc_samples(references, code, batch)
 
 
 class _Counters:
-    def __init__(self, context: Context) -> None:
-        self._context, self._output = context, context.output
+    def __init__(self, references: References) -> None:
+        self._references, self._output = references, references.output
         self._described: dict[str, Row] = {}
 
     def describe(self, row: Row) -> None:
@@ -46,7 +46,7 @@ class _Counters:
         self._counter(row["counter_name"])
 
     def write_values(self, rows: pa.RecordBatch) -> None:
-        events = _dispatch_events(self._context, rows["dispatch_id"])
+        events = _dispatch_events(self._references, rows["dispatch_id"])
         counters = per_distinct_row({"name": rows["counter_name"]}, self._named, INT)
         values = pa.record_batch({"event_id": events, "pmc_id": counters, "value": rows["value"]})
         if events.null_count:
@@ -57,13 +57,13 @@ class _Counters:
     def write_samples(self, rows: pa.RecordBatch) -> None:
         output = self._output
         ids = output.new_ids("sample", len(rows))
-        events = self._context.events(rows, "COUNTER_SAMPLE")
+        events = self._references.events(rows, "COUNTER_SAMPLE")
         own = {"id": ids, "timestamp": rows["timestamp_ns"], "event_id": events}
         own["name_id"] = output.strings(rows["counter_name"])
-        output.timed("sample", self._context.place("sample", rows) | own)
-        streamed = where(rows["kind"], "streamed".__eq__)
+        output.timed("sample", self._references.place("sample", rows) | own)
+        streamed = where(rows["kind"], lambda kind: kind == "streamed")
         if streamed.true_count:
-            launches = _dispatch_events(self._context, rows["dispatch_id"])
+            launches = _dispatch_events(self._references, rows["dispatch_id"])
             events = pc.if_else(streamed, pc.coalesce(launches, events), events)
         values = {
             "event_id": events,
@@ -82,7 +82,7 @@ class _Counters:
             place |= {name: int(number) for name, number in finer.groupdict().items() if number}
         else:
             self._output.note("rocpd has no column for the scope of a sampled counter.")
-        agent = None if row["agent"] is None else self._context.agent(row["agent"])
+        agent = None if row["agent"] is None else self._references.agent(row["agent"])
         return self._counter(
             row["counter_name"], agent_id=agent, event_code=row["counter_id"], **place
         )
@@ -90,22 +90,24 @@ class _Counters:
     def _counter(self, name: str | None, **place: int | None) -> int:
         name = name or ""
         row = self._described.get(name, {}) | {"name": name, "symbol": name, "target_arch": "GPU"}
-        return self._output.shared("info_pmc", row | {"agent_id": self._context.first_gpu} | place)
+        return self._output.shared(
+            "info_pmc", row | {"agent_id": self._references.first_gpu} | place
+        )
 
 
 class _Disassembly:
-    """Instruction text hangs on an address, so text without one gets an invented address."""
+    """rocpd keys instruction text by address, so text without one gets a synthetic address."""
 
-    def __init__(self, context: Context) -> None:
-        self._output = context.output
-        self._invented: dict[tuple[str | None, str | None], int] = {}
+    def __init__(self, references: References) -> None:
+        self._output = references.output
+        self._synthetic: dict[tuple[str | None, str | None], int] = {}
 
     def offset(self, row: Row) -> int | None:
         offset, text = row["code_object_offset"], (row["instruction"], row["source"])
         if any(text):
             if offset is None:
                 self._output.note("PC samples without an address are numbered in code object 0.")
-                offset = self._invented.setdefault(text, len(self._invented))
+                offset = self._synthetic.setdefault(text, len(self._synthetic))
             line = {"code_object_id": row["code_object_id"] or 0, "code_object_offset": offset}
             self._output.shared(
                 "disassembly_data", line | {"instruction": text[0], "comment": text[1]}
@@ -113,13 +115,13 @@ class _Disassembly:
         return offset
 
 
-def _write_pc_samples(context: Context, code: _Disassembly, rows: pa.RecordBatch) -> None:
-    launches = _dispatch_events(context, rows["dispatch_id"])
+def _write_pc_samples(references: References, code: _Disassembly, rows: pa.RecordBatch) -> None:
+    launches = _dispatch_events(references, rows["dispatch_id"])
     offsets = per_distinct_row({name: rows[name] for name in _CODE}, code.offset, pa.uint64())
     own = {
         "timestamp": rows["timestamp_ns"],
-        "event_id": context.events(rows, "PC_SAMPLING", parent_id=launches),
-        "exec_mask": renamed(rows["exec_mask"], str),
+        "event_id": references.events(rows, "PC_SAMPLING", parent_id=launches),
+        "exec_mask": map_text(rows["exec_mask"], str),
         "code_object_id": rows["code_object_id"].fill_null(0),
         "code_object_offset": offsets,
         "wave_issued": rows["wave_issued"].cast(INT),
@@ -127,7 +129,7 @@ def _write_pc_samples(context: Context, code: _Disassembly, rows: pa.RecordBatch
         "stall_reason": _numbered(rows["stall_reason"], STALL_REASONS),
         **{name: rows[name] for name in ("dispatch_id", "correlation_id", "wave_count")},
     }
-    context.output.timed("gpu_pc_sample", context.place("gpu_pc_sample", rows) | own)
+    references.output.timed("gpu_pc_sample", references.place("gpu_pc_sample", rows) | own)
 
 
 def _numbered(names: pa.Array, known: Sequence[str]) -> pa.Array:
@@ -135,8 +137,8 @@ def _numbered(names: pa.Array, known: Sequence[str]) -> pa.Array:
     return per_distinct(names, lambda n: numbers.get(n, as_integer(n.encode())), INT)
 
 
-def _dispatch_events(context: Context, dispatch_ids: pa.Array) -> pa.Array:
-    output, wanted = context.output, dispatch_ids.dictionary_encode()
+def _dispatch_events(references: References, dispatch_ids: pa.Array) -> pa.Array:
+    output, wanted = references.output, dispatch_ids.dictionary_encode()
     output.index("kernel_dispatch", "dispatch_id")
     found = output.connection.execute(
         f"SELECT (SELECT event_id FROM {output.schema.stored('kernel_dispatch')} "

@@ -1,20 +1,20 @@
-"""Timed records, and the arguments and stacks that hang on their events."""
+"""Timed records, and the arguments and stacks attached to their events."""
 
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from roclake.export.rocpd.context import Context
 from roclake.export.rocpd.lake_rows import LakeRows
+from roclake.export.rocpd.references import References
 from roclake.formats.rocpd import device
 from roclake.formats.rocpd.calls import MARKER_CATEGORIES
-from roclake.formats.rocpd.tableset import Fields, fields_of
-from roclake.formats.toolkit.arrow.columns import constant, first_text, renamed, where
+from roclake.formats.rocpd.tableset import Fields
+from roclake.formats.toolkit.arrow.columns import column_dict, constant, first_text, map_text, where
 
 _MARKER_CATEGORY = "MARKER_CORE_RANGE_API"
 
 
-def write(context: Context, rows: LakeRows) -> None:
+def write(references: References, rows: LakeRows) -> None:
     writers = {
         "api_calls": _calls,
         "markers": _markers,
@@ -27,10 +27,10 @@ def write(context: Context, rows: LakeRows) -> None:
     }
     for view, write_batch in writers.items():
         for batch in rows.of(view):
-            write_batch(context, batch)
-    output = context.output
+            write_batch(references, batch)
+    output = references.output
     details = {
-        "api_args": lambda batch: output.insert("arg", fields_of(batch)),
+        "api_args": lambda batch: output.insert("arg", column_dict(batch)),
         "call_stacks": output.frames,
         "line_info": output.source_lines,
     }
@@ -44,36 +44,39 @@ def write(context: Context, rows: LakeRows) -> None:
                 write_details(owned)
 
 
-def _span(context: Context, table: str, rows: pa.RecordBatch, own: Fields) -> None:
+def _span(references: References, table: str, rows: pa.RecordBatch, own: Fields) -> None:
     times = {"start": rows["start_ns"], "end": rows["end_ns"]}
-    context.output.timed(table, context.place(table, rows) | times | own)
+    references.output.timed(table, references.place(table, rows) | times | own)
 
 
-def _calls(context: Context, rows: pa.RecordBatch) -> None:
-    names, events = context.output.strings(rows["name"]), context.events(rows, rows["category"])
-    _span(context, "region", rows, {"name_id": names, "event_id": events})
+def _calls(references: References, rows: pa.RecordBatch) -> None:
+    names, events = (
+        references.output.strings(rows["name"]),
+        references.events(rows, rows["category"]),
+    )
+    _span(references, "region", rows, {"name_id": names, "event_id": events})
 
 
-def _markers(context: Context, rows: pa.RecordBatch) -> None:
-    known = renamed(rows["category"], lambda name: name if name in MARKER_CATEGORIES else None)
+def _markers(references: References, rows: pa.RecordBatch) -> None:
+    known = map_text(rows["category"], lambda name: name if name in MARKER_CATEGORIES else None)
     categories = first_text(known, constant(_MARKER_CATEGORY, len(rows)))
-    messages = renamed(rows["name"], lambda text: orjson.dumps({"message": text}).decode())
+    messages = map_text(rows["name"], lambda text: orjson.dumps({"message": text}).decode())
     extras = first_text(messages, constant("{}", len(rows)))
-    rows = rows.append_column("event", context.events(rows, categories, extdata=extras))
+    rows = rows.append_column("event", references.events(rows, categories, extdata=extras))
     rows = rows.append_column("lane", categories)
     is_mark = rows["instant"].fill_null(False)
     if len(ranges := rows.filter(pc.invert(is_mark))):
-        names = context.output.strings(ranges["name"])
-        _span(context, "region", ranges, {"name_id": names, "event_id": ranges["event"]})
+        names = references.output.strings(ranges["name"])
+        _span(references, "region", ranges, {"name_id": names, "event_id": ranges["event"]})
     if len(marks := rows.filter(is_mark)):
         own = {"timestamp": marks["start_ns"], "event_id": marks["event"]}
-        own["name_id"] = context.output.strings(marks["lane"])
-        own["id"] = context.output.new_ids("sample", len(marks))
-        context.output.timed("sample", context.place("sample", marks) | own)
+        own["name_id"] = references.output.strings(marks["lane"])
+        own["id"] = references.output.new_ids("sample", len(marks))
+        references.output.timed("sample", references.place("sample", marks) | own)
 
 
-def _dispatches(context: Context, rows: pa.RecordBatch) -> None:
-    output = context.output
+def _dispatches(references: References, rows: pa.RecordBatch) -> None:
+    output = references.output
     own = {stored: rows[ours] for stored, ours in device.LAUNCH.items()}
     for shape in ("grid", "workgroup"):
         flattened = pc.and_(rows[f"{shape}_x"].is_null(), rows[f"{shape}_size"].is_valid())
@@ -84,42 +87,50 @@ def _dispatches(context: Context, rows: pa.RecordBatch) -> None:
     if rows["collective"].null_count < len(rows):
         output.note("rocpd has no column for a dispatch's collective or its group.")
     own["dispatch_id"] = pc.coalesce(rows["dispatch_id"], output.new_ids("dispatch", len(rows)))
-    own["kernel_id"] = context.kernels(rows)
+    own["kernel_id"] = references.kernels(rows)
     own["region_name_id"] = output.strings(rows["region_name"])
-    own["event_id"] = context.events(rows, "KERNEL_DISPATCH")
-    _span(context, "kernel_dispatch", rows, own | _graph_node(rows))
+    own["event_id"] = references.events(rows, "KERNEL_DISPATCH")
+    _span(references, "kernel_dispatch", rows, own | _graph_node(rows))
 
 
-def _copies(context: Context, rows: pa.RecordBatch) -> None:
-    own = _size(context, "memory_copies", rows) | _graph_node(rows)
-    own["name_id"] = context.output.strings(rows["direction"], device.COPY_PREFIX.__add__)
+def _copies(references: References, rows: pa.RecordBatch) -> None:
+    own = _size(references, "memory_copies", rows) | _graph_node(rows)
+    own["name_id"] = references.output.strings(
+        rows["direction"], lambda name: device.COPY_PREFIX + name
+    )
     for side in ("src", "dst"):
-        own[f"{side}_agent_id"] = context.agents(rows[f"{side}_agent"])
+        own[f"{side}_agent_id"] = references.agents(rows[f"{side}_agent"])
         own[f"{side}_address"] = rows[f"{side}_address"]
-    _span(context, "memory_copy", rows, own | {"event_id": context.events(rows, "MEMORY_COPY")})
+    _span(
+        references, "memory_copy", rows, own | {"event_id": references.events(rows, "MEMORY_COPY")}
+    )
 
 
-def _allocations(context: Context, rows: pa.RecordBatch) -> None:
-    is_scratch = where(rows["level"], "SCRATCH".__eq__)
+def _allocations(references: References, rows: pa.RecordBatch) -> None:
+    is_scratch = where(rows["level"], lambda level: level == "SCRATCH")
     categories = pc.if_else(is_scratch, "SCRATCH_MEMORY", "MEMORY_ALLOCATION")
-    own = _size(context, "memory_allocations", rows)
+    own = _size(references, "memory_allocations", rows)
     own |= {"type": rows["operation"], "level": rows["level"], "address": rows["address"]}
-    own["name_id"] = context.output.strings(rows["operation"])
-    _span(context, "memory_allocate", rows, own | {"event_id": context.events(rows, categories)})
+    own["name_id"] = references.output.strings(rows["operation"])
+    _span(
+        references, "memory_allocate", rows, own | {"event_id": references.events(rows, categories)}
+    )
 
 
-def _graph_launches(context: Context, rows: pa.RecordBatch) -> None:
+def _graph_launches(references: References, rows: pa.RecordBatch) -> None:
     own = {"graph_exec_id": rows["graph_exec_id"], "kernel_dispatch_count": rows["dispatch_count"]}
-    _span(context, "graph_launch", rows, own | {"event_id": context.events(rows, "HIP_GRAPH")})
+    _span(
+        references, "graph_launch", rows, own | {"event_id": references.events(rows, "HIP_GRAPH")}
+    )
 
 
-def _hip_events(context: Context, rows: pa.RecordBatch) -> None:
-    own = {"name_id": context.output.strings(rows["name"]), "hip_event_handle": rows["handle"]}
-    _span(context, "hip_event", rows, own | {"event_id": context.events(rows, "HIP_EVENT")})
+def _hip_events(references: References, rows: pa.RecordBatch) -> None:
+    own = {"name_id": references.output.strings(rows["name"]), "hip_event_handle": rows["handle"]}
+    _span(references, "hip_event", rows, own | {"event_id": references.events(rows, "HIP_EVENT")})
 
 
-def _kfd_events(context: Context, rows: pa.RecordBatch) -> None:
-    numbers = {f"{n}_id": context.agents(rows[n]) for n in ("agent", "src_agent", "dst_agent")}
+def _kfd_events(references: References, rows: pa.RecordBatch) -> None:
+    numbers = {f"{n}_id": references.agents(rows[n]) for n in ("agent", "src_agent", "dst_agent")}
     numbers |= {"address": rows["address"], "end_address": rows["end_address"]}
     numbers["count"] = rows["dropped"]
     members = (
@@ -129,18 +140,18 @@ def _kfd_events(context: Context, rows: pa.RecordBatch) -> None:
     details = pc.binary_join_element_wise(*members, ",")
     extras = pc.binary_join_element_wise('{"kfd":{', details, "}}", "")
     categories = first_text(rows["category"], constant("KFD", len(rows)))
-    own = {"name_id": context.output.strings(rows["name"])}
-    own["event_id"] = context.events(rows, categories, extdata=extras)
-    _span(context, "region", rows.drop_columns("agent"), own)
+    own = {"name_id": references.output.strings(rows["name"])}
+    own["event_id"] = references.events(rows, categories, extdata=extras)
+    _span(references, "region", rows.drop_columns("agent"), own)
 
 
 def _graph_node(rows: pa.RecordBatch) -> Fields:
     return {name: rows[name].fill_null(0) for name in ("graph_exec_id", "graph_node_id")}
 
 
-def _size(context: Context, view: str, rows: pa.RecordBatch) -> Fields:
+def _size(references: References, view: str, rows: pa.RecordBatch) -> Fields:
     if not rows["bytes"].null_count:
         return {"size": rows["bytes"]}
-    context.output.note(f"Sizes that {view} lacks are 0, and marked so in the row's extdata.")
+    references.output.note(f"Sizes that {view} lacks are 0, and marked so in the row's extdata.")
     extras = pc.if_else(rows["bytes"].is_valid(), "{}", device.NO_SIZE)
     return {"size": rows["bytes"].fill_null(0), "extdata": extras}

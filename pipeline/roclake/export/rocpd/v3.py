@@ -6,12 +6,12 @@ import orjson
 import pyarrow as pa
 
 from roclake.export.rocpd.output import Output, Row, bindable
-from roclake.formats.rocpd.tableset import Fields, fields_of, split_lines
-from roclake.formats.toolkit.arrow.columns import per_distinct, per_distinct_row
+from roclake.formats.rocpd.tableset import Fields, split_lines
+from roclake.formats.toolkit.arrow.columns import column_dict, per_distinct, per_distinct_row
 from roclake.schema.tables.table import INT, TEXT
 
 
-class Version3(Output):
+class V3Output(Output):
     def categories(self, names: pa.Array) -> pa.Array:
         return per_distinct(names, self.string, INT)
 
@@ -30,7 +30,7 @@ class Version3(Output):
     def _append(
         self, column: str, key: str, rows: pa.RecordBatch, item: Callable[[Row], Row]
     ) -> None:
-        places = fields_of(rows.drop_columns("event_id"))
+        places = column_dict(rows.drop_columns("event_id"))
         items = per_distinct_row(places, lambda row: orjson.dumps(_known(item(row))).decode(), TEXT)
         self.connection.executemany(
             f"UPDATE {self.schema.stored('event')} SET {column} = json_insert("

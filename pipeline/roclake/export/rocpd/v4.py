@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from roclake.export.rocpd.output import Output, Row
 from roclake.formats.rocpd import overflow
-from roclake.formats.rocpd.tableset import PLACE, Fields, fields_of, split_lines
-from roclake.formats.toolkit.arrow.columns import per_distinct, per_distinct_row
+from roclake.formats.rocpd.tableset import PLACE, Fields, split_lines
+from roclake.formats.toolkit.arrow.columns import column_dict, per_distinct, per_distinct_row
 from roclake.schema.tables.table import INT
 
 _PHASES = {"timestamp": 0, "start": 1, "end": 2}
 
 
-class Version4(Output):
+class V4Output(Output):
     def categories(self, names: pa.Array) -> pa.Array:
         return per_distinct(names, lambda name: self.shared("info_category", {"name": name}), INT)
 
@@ -34,12 +34,12 @@ class Version4(Output):
         self.insert(table, self.owner | columns)
 
     def frames(self, call_stacks: pa.RecordBatch) -> None:
-        places = fields_of(call_stacks.drop_columns(["event_id", "depth"]))
+        places = column_dict(call_stacks.drop_columns(["event_id", "depth"]))
         counters = per_distinct_row(places, self._program_counter, INT)
-        self.insert("call_stack", fields_of(call_stacks) | {"pc_id": counters})
+        self.insert("call_stack", column_dict(call_stacks) | {"pc_id": counters})
 
     def source_lines(self, line_info: pa.RecordBatch) -> None:
-        places = fields_of(line_info.drop_columns("event_id"))
+        places = column_dict(line_info.drop_columns("event_id"))
         links = {
             "event_id": line_info["event_id"],
             "pc_id": per_distinct_row(places, self._program_counter, INT),

@@ -41,8 +41,8 @@ _TAR_CHECKSUM = re.compile(rb" *[0-7]{3,7}[ \0]+")
 BROKEN_LINK = Match(
     "unsupported", "link", notes=("it is a link to a file that was not packed", FOLLOW_LINKS)
 )
-_MOST_HOPS = 40
-_MOST_FOLDERS = 64
+_MAX_HOPS = 40
+_MAX_FOLDERS = 64
 
 
 def recognize_bundle(probe: Probe) -> Match | None:
@@ -75,7 +75,7 @@ def _is_tar(head: bytes) -> bool:
 
 
 @dataclass(frozen=True)
-class Member:
+class BundleMember:
     name: str
     size: int
     modified: float
@@ -93,7 +93,7 @@ class Link:
 
 
 @dataclass
-class Budget:
+class UnpackBudget:
     """What one source has unpacked so far, through every layer of nesting."""
 
     location: str
@@ -122,16 +122,19 @@ class Budget:
         )
 
 
-def members(location: str, path: Path, kind: str, budget: Budget) -> Iterator[Member | Link]:
+def members(
+    location: str, path: Path, kind: str, budget: UnpackBudget
+) -> Iterator[BundleMember | Link]:
     """The regular files and links of a bundle, in stored order."""
     names: set[str] = set()
-    for member in (_zip_members if kind == "zip" else _tar_members)(location, path, budget):
+    read_members = _zip_members if kind == "zip" else _tar_members
+    for member in read_members(location, path, budget):
         if isinstance(member, Link) and member.target == member.name:
             continue  # how tar stores a file that it was given twice
         if member.name in names:
             raise CaptureRefused(location, f"it holds {member.name!r} twice", "Pack it again")
         names.add(member.name)
-        if isinstance(member, Member):
+        if isinstance(member, BundleMember):
             budget.spend(size=member.size)
         elif _escapes(member.target):
             cause = f"the member {member.name!r} is a link that escapes its folder"
@@ -139,7 +142,7 @@ def members(location: str, path: Path, kind: str, budget: Budget) -> Iterator[Me
         yield member
 
 
-def _zip_members(location: str, path: Path, budget: Budget) -> Iterator[Member | Link]:
+def _zip_members(location: str, path: Path, budget: UnpackBudget) -> Iterator[BundleMember | Link]:
     with path.open("rb") as stream, open_zip(stream) as bundle:
         budget.spend(files=sum(not info.is_dir() for info in bundle.infolist()))
         names = [_safe_name(location, info.filename) for info in bundle.infolist()]
@@ -148,10 +151,10 @@ def _zip_members(location: str, path: Path, budget: Budget) -> Iterator[Member |
                 if stat.S_ISLNK(info.external_attr >> 16):
                     yield _symlink(name, content.read(4096).decode(errors="replace"))
                 elif not info.is_dir():
-                    yield Member(name, info.file_size, _zip_time(info), content)
+                    yield BundleMember(name, info.file_size, _zip_time(info), content)
 
 
-def _tar_members(location: str, path: Path, budget: Budget) -> Iterator[Member | Link]:
+def _tar_members(location: str, path: Path, budget: UnpackBudget) -> Iterator[BundleMember | Link]:
     with ExitStack() as stack:
         stream = stack.enter_context(path.open("rb"))
         if is_compressed(head := stream.peek(8)):
@@ -159,14 +162,15 @@ def _tar_members(location: str, path: Path, budget: Budget) -> Iterator[Member |
         bundle = stack.enter_context(tarfile.open(fileobj=stream, mode="r|", tarinfo=_Header))
         for count, info in enumerate(bundle):
             name = _safe_name(location, info.name)
-            # Folders are free, but only so many: a flood of them must end too.
-            budget.spend(files=not info.isdir() or count > 2 * budget.caps.max_source_files)
+            # Folders count against the cap only when there are very many of them.
+            if not info.isdir() or count > 2 * budget.caps.max_source_files:
+                budget.spend(files=1)
             if info.issym():
                 yield _symlink(name, info.linkname)
             elif info.islnk():
                 yield Link(name, _normalized(info.linkname))
             elif info.isfile() and (content := bundle.extractfile(info)):
-                yield Member(name, info.size, info.mtime, content)
+                yield BundleMember(name, info.size, info.mtime, content)
         while stream.read(2**20):  # a compressor checks its sum at the very end
             budget.spend(size=2**20)
 
@@ -227,7 +231,7 @@ def _zip_time(info: zipfile.ZipInfo) -> float:
 def destination(name: str, links: Mapping[str, str]) -> str | None:
     """The member that a link ends at, which may be missing; None for a loop."""
     path = name
-    for _ in range(_MOST_HOPS + 1):
+    for _ in range(_MAX_HOPS + 1):
         link = _first_link(path, links)
         if link is None:
             return path
@@ -237,5 +241,5 @@ def destination(name: str, links: Mapping[str, str]) -> str | None:
 
 def _first_link(path: str, links: Mapping[str, str]) -> str | None:
     """A folder on the way may be a link too."""
-    parts = path.split("/", _MOST_FOLDERS)
+    parts = path.split("/", _MAX_FOLDERS)
     return next((start for start in accumulate(parts, "{}/{}".format) if start in links), None)

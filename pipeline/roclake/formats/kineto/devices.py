@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from roclake.formats.kineto.categories import role_of
-from roclake.formats.kineto.events import Events
-from roclake.formats.kineto.header import Header
+from roclake.formats.kineto.events import TraceEvents
+from roclake.formats.kineto.header import TraceHeader
 
 _AGENT = pa.schema(
     [(name, pa.int64()) for name in ("agent", "type_index", "cu_count", "wave_size")]
@@ -29,7 +29,7 @@ _GFX90_BY_CUS = {104: "gfx90a", 110: "gfx90a", 120: "gfx908"}
 _ARCH_BY_PRODUCT = {"MI100": "gfx908", "MI210": "gfx90a", "MI250": "gfx90a"}
 
 
-def vendor_of(header: Header, events: Events) -> str | None:
+def vendor_of(header: TraceHeader, events: TraceEvents) -> str | None:
     """What most of the evidence says. A version key only shows what PyTorch was built with."""
     hip_calls, cuda_calls = events.seen["hip"], events.seen["cuda"]
     others: Counter[str] = Counter()
@@ -54,7 +54,7 @@ def vendor_of(header: Header, events: Events) -> str | None:
     return _OTHER if device.get("product") else None
 
 
-def agents(header: Header, vendor: str | None, used: set[int]) -> pa.Table | None:
+def agents(header: TraceHeader, vendor: str | None, used: set[int]) -> pa.Table | None:
     """The GPUs, numbered as the events number them."""
     # A host with two kinds of device lists those that CUDA sees, whichever ran the work.
     own = [d for d in header.devices if _named_vendor(d["product"]) in (None, vendor)]
@@ -83,7 +83,9 @@ def _in_common(devices: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _amd_or_nvidia(amd: int, nvidia: int) -> str | None:
-    return None if amd == nvidia else "AMD" if amd > nvidia else "NVIDIA"
+    if amd == nvidia:
+        return None
+    return "AMD" if amd > nvidia else "NVIDIA"
 
 
 def _named_vendor(product: str | None) -> str | None:

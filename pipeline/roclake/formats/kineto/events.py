@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.kineto import categories
-from roclake.formats.kineto.serving import Labels
+from roclake.formats.kineto.serving import RankLabels
 from roclake.formats.toolkit.arrow import hip
 from roclake.formats.toolkit.arrow.columns import any_of, encoded, matches
 from roclake.formats.toolkit.arrow.spool import ByProcess, Lookup, Process, Spool
@@ -72,11 +72,11 @@ _OF_A_CALL = pa.schema(
 )
 _OF_A_COLLECTIVE = pa.schema([(name, field.type) for name, field in COLLECTIVE.items()])
 _LAUNCH_CALL = rf"{hip.LAUNCH_CALL}|^cu(da)?Launch\w*Kernel"
-_MOST_CATEGORIES = 1000
+_MAX_CATEGORIES = 1000
 
 
-class Events:
-    def __init__(self, events: Node, spool: Spool, labels: Labels | None = None) -> None:
+class TraceEvents:
+    def __init__(self, events: Node, spool: Spool, labels: RankLabels | None = None) -> None:
         """`labels` is given for a trace that SGLang merged."""
         self.seen: Counter[str] = Counter()
         """Events of each role; `hip`, `cuda` and `launch` calls; `unranked` events."""
@@ -126,7 +126,7 @@ class Events:
                 self.unread, category.filter(categories.with_role(roles, categories.UNREAD))
             )
         self.has_control_characters |= _has_control_character(table["name"])
-        for view in filter(present.__contains__, categories.VIEWS):
+        for view in (view for view in categories.VIEWS if view in present):
             chosen = categories.with_role(roles, view)
             more = ["link", *_CALL_NUMBERS] if view == "api_calls" else []
             rows = table.select(list(dict.fromkeys([*_KEPT[view], *more, "rank"]))).filter(chosen)
@@ -134,15 +134,15 @@ class Events:
             self.seen["unranked"] += rows["rank"].null_count
             self._ranks.add(view, rows.select(_KEPT[view]), rows["rank"])
             if view in ("api_calls", "dispatches"):
-                self._look_for_swap(rows)
+                self._detect_swapped_sizes(rows)
             if view == "api_calls":
-                self._remember_calls(rows)
+                self._index_calls(rows)
             if view == "operators" and table["collective"].null_count < len(table):
                 described = table.select(["rank", "external_id", *COLLECTIVE])
                 is_collective = pc.and_(chosen, table["collective"].is_valid())
                 _add_by_rank(self.collectives, described.filter(is_collective))
 
-    def _remember_calls(self, calls: pa.Table) -> None:
+    def _index_calls(self, calls: pa.Table) -> None:
         names = calls["name"]
         for what, pattern in (
             ("hip", hip.HIP_CALL),
@@ -152,7 +152,7 @@ class Events:
             self.seen[what] += matches(names, pattern).true_count
         _add_by_rank(self.calls, calls.append_column("in_work_items", hip.counts_work_items(names)))
 
-    def _look_for_swap(self, rows: pa.Table) -> None:
+    def _detect_swapped_sizes(self, rows: pa.Table) -> None:
         """The first rocprofiler-sdk back end put the grid, in work-items, under `block`."""
         x, y, z = (rows[name] for name in BLOCK)
         items = pc.multiply(pc.multiply(x, y), z)
@@ -176,7 +176,7 @@ def _counts(codes: pa.Array, names: pa.Array) -> dict[str, int]:
 
 def _count_into(counter: Counter[str], category: pa.DictionaryArray) -> None:
     for name, count in _counts(category.indices, category.dictionary).items():
-        has_room = name in counter or len(counter) < _MOST_CATEGORIES
+        has_room = name in counter or len(counter) < _MAX_CATEGORIES
         counter[name[:80] if has_room else "others"] += count
 
 

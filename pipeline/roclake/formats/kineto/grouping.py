@@ -70,9 +70,11 @@ def _with_rank_files(merged: Entry, traces: list[Entry]) -> _Companions:
         if job and named and named["id"] == job["id"]:
             stages[serving.label_of(named["place"])].add(named["stage"])
             own.append(trace)
-    lacks_a_stage = any(len(found) == 1 and None not in found for found in stages.values())
+    notes = list(stages)
+    if any(len(found) == 1 and None not in found for found in stages.values()):
+        notes.append(ONE_STAGE)
     if own:
-        yield own[0], _as(merged, MERGED, *stages, *([ONE_STAGE] if lacks_a_stage else []))
+        yield own[0], _as(merged, MERGED, *notes)
 
 
 def _graph_captures(
@@ -80,8 +82,10 @@ def _graph_captures(
 ) -> _Companions:
     folders: dict[Entry, set[str]] = defaultdict(set)
     for graph in graphs:
+        own = by_rank.get(_rank(graph), [])
         # A server with one GPU may record no rank.
-        own = by_rank.get(_rank(graph)) or ([] if _rank(graph) else by_rank.get(None, []))
+        if not own and not _rank(graph):
+            own = by_rank.get(None, [])
         for trace in own:
             folders[trace].add(graph.folder)
             yield trace, _as(graph, GRAPH_CAPTURE)

@@ -20,7 +20,7 @@ _WORKER_NAME = re.compile(r"(?i)(^|[_.-])(rank|worker|trace|step|gpu|[tdpe]p[0-9
 _STAGES = {"extend": "prefill", "prefill": "prefill", "decode": "decode"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PLAUSIBLE_YEARS = range(2015, 2200)
-_MOST_DEVICES = 4096
+_MAX_DEVICES = 4096
 _DEVICE = {
     "id": integer("id", lenient=True),
     "product": text("name"),
@@ -33,7 +33,7 @@ _DEVICE = {
 }
 
 
-class Header:
+class TraceHeader:
     """Reads all that it needs at once, so it outlives the document."""
 
     def __init__(self, root: Node, file_name: str) -> None:
@@ -49,7 +49,7 @@ class Header:
         self.by_sdk = "rocprofiler-sdk_version" in self._texts
         self.devices: list[dict[str, Any]] = []
         listed = root.get("deviceProperties")
-        if listed is not None and listed.is_array and listed.count <= _MOST_DEVICES:
+        if listed is not None and listed.is_array and listed.count <= _MAX_DEVICES:
             self.devices = listed.table(_DEVICE).to_pylist()
 
     def facts(self, first_ns: int | None, pid: int | None, vendor: str | None) -> Facts:

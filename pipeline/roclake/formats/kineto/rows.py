@@ -7,7 +7,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from roclake.formats.kineto.events import BLOCK, COLLECTIVE, GRID, Events
+from roclake.formats.kineto.events import BLOCK, COLLECTIVE, GRID, TraceEvents
 from roclake.formats.reader import Rows
 from roclake.formats.toolkit.arrow import hip
 from roclake.formats.toolkit.arrow.columns import Column, matches
@@ -16,8 +16,10 @@ from roclake.formats.toolkit.arrow.spool import Process
 _OF_THE_EVENT = ("stream", "queue", "correlation_id", "start_ns", "end_ns")
 
 
-class ProcessRows:
-    def __init__(self, process: Process, events: Events, vendor: str | None, by_sdk: bool) -> None:
+class KinetoRows:
+    def __init__(
+        self, process: Process, events: TraceEvents, vendor: str | None, by_sdk: bool
+    ) -> None:
         self._process, self._events = process, events
         self._vendor, self._by_sdk = vendor, by_sdk
         self._calls = events.calls[process.owner]

@@ -35,7 +35,7 @@ def label_of(coordinates: str) -> str:
     return "-".join(f"{axis}{int(at):02}" for axis, at in _COORDINATE.findall(coordinates))
 
 
-class Labels:
+class RankLabels:
     """Numbers the labels in the order in which they are met."""
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class Labels:
         """The number of each event's label, and its original pid."""
         coded = encoded(pids)
         found = [_PID.match(pid) for pid in coded.dictionary.to_pylist()]
-        owners = [m and self._owners.setdefault(m[1], len(self._owners)) for m in found]
+        owners = [self._owners.setdefault(m[1], len(self._owners)) if m else None for m in found]
         own_pids = [int(m[2]) if m and m[2] else None for m in found]
         return (
             pc.take(pa.array(owners, pa.int64()), coded.indices),

@@ -7,11 +7,11 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from roclake.formats.kineto import categories, devices
-from roclake.formats.kineto.events import Events
-from roclake.formats.kineto.header import Header
+from roclake.formats.kineto.events import TraceEvents
+from roclake.formats.kineto.header import TraceHeader
 from roclake.formats.kineto.repair import repair
-from roclake.formats.kineto.rows import ProcessRows
-from roclake.formats.kineto.serving import Labels
+from roclake.formats.kineto.rows import KinetoRows
+from roclake.formats.kineto.serving import RankLabels
 from roclake.formats.reader import Capture, LocalFile
 from roclake.formats.toolkit.arrow.spool import Process, Spool
 from roclake.formats.toolkit.json import CutShort, InvalidJson, open_json
@@ -49,12 +49,12 @@ class Trace:
 
     def _parse(self, path: Path) -> None:
         file = self._file
-        labels = Labels() if file.match and file.match.kind == MERGED else None
+        labels = RankLabels() if file.match and file.match.kind == MERGED else None
         with open_json(path, file.origin, self._scratch) as document:
             root = document.root
-            self._header = Header(root, file.name)
+            self._header = TraceHeader(root, file.name)
             events = root if root.is_array else root["traceEvents"]
-            self._events = Events(events, self._spool, labels)
+            self._events = TraceEvents(events, self._spool, labels)
             self._warnings = document.warnings
 
     def _parse_repaired(self, error: InvalidJson) -> None:
@@ -129,7 +129,7 @@ class Trace:
             facts.details.pop("trace_id", None)
         if list(filter(process.has, categories.VIEWS)) == ["operators"]:
             facts.identity = f"operators of {facts.pid} from {first_ns}"
-        rows = ProcessRows(process, events, self._vendor, header.by_sdk)
+        rows = KinetoRows(process, events, self._vendor, header.by_sdk)
         agents = devices.agents(header, self._vendor, rows.gpus())
         listed = [] if agents is None else [("agents", agents)]
         capture = Capture(facts, chain(listed, rows), part, list(self._warnings))

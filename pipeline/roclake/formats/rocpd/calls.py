@@ -7,17 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
-from roclake.formats.rocpd.tableset import (
-    TEXT,
-    Fields,
-    TableSet,
-    as_text,
-    fields_of,
-    integers,
-    texts,
-)
+from roclake.formats.rocpd.tableset import TEXT, Fields, TableSet, as_text, integers, texts
 from roclake.formats.rocprofv3 import records
-from roclake.formats.toolkit.arrow.columns import first_text, renamed, unless_zero, where
+from roclake.formats.toolkit.arrow.columns import (
+    column_dict,
+    first_text,
+    map_text,
+    unless_zero,
+    where,
+)
 from roclake.schema.tables.table import INT, UINT
 
 # MARKER_CONTROL_API and MARKER_NAME_API pause, resume and name things: they are calls.
@@ -31,15 +29,17 @@ _EVENT = integers("category_id", "stack_id", "parent_stack_id", "correlation_id"
 def regions(tables: TableSet) -> Iterator[Rows]:
     for batch, fields in tables.spans("region", integers("name_id")):
         fields |= _event_fields(tables, batch["event_id"])
-        names = renamed(tables.strings(batch["name_id"]), lambda name: name or None)
+        names = map_text(tables.strings(batch["name_id"]), lambda name: name or None)
         rows = pa.record_batch(fields | {"name": names})
         is_kfd = where(rows["category"], records.is_kfd_domain)
         if is_kfd.true_count:
             yield _kfd_events(tables, rows.filter(is_kfd))
             rows = rows.filter(pc.invert(is_kfd))
-        is_marker = where(rows["category"], MARKER_CATEGORIES.__contains__)
+        is_marker = where(rows["category"], _is_marker)
         if is_marker.true_count:
-            is_marker = pc.and_not(is_marker, where(rows["name"], _NOT_A_RANGE.__eq__))
+            is_marker = pc.and_not(
+                is_marker, where(rows["name"], lambda name: name == _NOT_A_RANGE)
+            )
             yield _markers(tables, rows.filter(is_marker), instant=False)
             rows = rows.filter(pc.invert(is_marker))
         yield "api_calls", rows
@@ -60,9 +60,9 @@ def instants(tables: TableSet) -> Iterator[Rows]:
         name_ids = pc.coalesce(
             batch["name_id"], tables.value("track", batch["track_id"], "name_id")
         )
-        fields["name"] = renamed(tables.strings(name_ids), _unless_category)
+        fields["name"] = map_text(tables.strings(name_ids), _unless_category)
         rows = pa.record_batch(fields)
-        marks = rows.filter(where(rows["category"], MARKER_CATEGORIES.__contains__))
+        marks = rows.filter(where(rows["category"], _is_marker))
         yield _markers(tables, marks, instant=True)
         yield "api_calls", rows.filter(where(rows["category"], _is_call))
         for category in pc.value_counts(rows["category"].cast(pa.string()).drop_null()).to_pylist():
@@ -96,9 +96,13 @@ def _event_fields(tables: TableSet, event_ids: pa.Array) -> Fields:
 def _markers(tables: TableSet, rows: pa.RecordBatch, *, instant: bool) -> Rows:
     """Older writers name the region after the ROCTx call, and keep the text in the event."""
     extras = tables.value("event", rows["event_id"], "extdata", TEXT)
-    messages = renamed(extras, lambda text: as_text(tables.json_object(text).get("message")))
+    messages = map_text(extras, lambda text: as_text(tables.json_object(text).get("message")))
     named = rows.drop_columns("name").append_column("name", first_text(messages, rows["name"]))
     return "markers", named.append_column("instant", pa.repeat(instant, len(rows)))
+
+
+def _is_marker(category: str) -> bool:
+    return category in MARKER_CATEGORIES
 
 
 def _is_call(category: str) -> bool:
@@ -112,7 +116,7 @@ def _unless_category(name: str) -> str | None:
 def _kfd_events(tables: TableSet, regions: pa.RecordBatch) -> Rows:
     """GPU driver (KFD) events are stored as regions, with their details as JSON in the event."""
     details = tables.value("event", regions["event_id"], "extdata", TEXT).cast(pa.string())
-    columns = fields_of(regions)
+    columns = column_dict(regions)
     for name in ("agent", "src_agent", "dst_agent"):
         columns[name] = tables.agents(_number(details, f"{name}_id").cast(INT, safe=False))
     columns["address"] = _number(details, "(?:start_)?address")

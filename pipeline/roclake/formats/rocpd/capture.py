@@ -8,8 +8,8 @@ import pyarrow as pa
 from roclake.formats.reader import Capture, Rows
 from roclake.formats.rocpd import calls, counters, device, host, pc_samples, replay
 from roclake.formats.rocpd.tableset import TableSet, texts
-from roclake.formats.rocpd.v3 import Version3
-from roclake.formats.rocpd.v4 import Version4
+from roclake.formats.rocpd.v3 import Schema3Tables
+from roclake.formats.rocpd.v4 import Schema4Tables
 from roclake.formats.rocprofv3.replay import Replay
 from roclake.formats.toolkit.sqlite import Database
 from roclake.schema.tables import TABLES
@@ -18,7 +18,7 @@ from roclake.settings.caps import DETAIL_FACTOR, Caps
 from roclake.support.display import plural
 from roclake.support.errors import CaptureRefused
 
-VERSIONS: dict[str, type[TableSet]] = {"3": Version3, "4": Version4}
+VERSIONS: dict[str, type[TableSet]] = {"3": Schema3Tables, "4": Schema4Tables}
 
 _METADATA = "rocpd_metadata"
 _EVENT_TABLES = (

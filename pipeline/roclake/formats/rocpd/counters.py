@@ -11,7 +11,7 @@ from roclake.formats.reader import Capture, Rows
 from roclake.formats.rocpd import device, replay
 from roclake.formats.rocpd.tableset import REAL, UNSIGNED, Fields, TableSet, integers, texts
 from roclake.formats.rocprofv3.replay import Replay
-from roclake.formats.toolkit.arrow.columns import constant, renamed
+from roclake.formats.toolkit.arrow.columns import constant, map_text
 from roclake.formats.toolkit.sqlite import ROWID, Columns
 
 _LINK = integers(ROWID, "event_id")
@@ -170,7 +170,7 @@ def _sampled(
 def _scope(counter: pa.RecordBatch) -> pa.Array:
     """Such as `shader_array=1,wgp=3`."""
     parts = [
-        renamed(counter[name], f"{name}={{}}".format).cast(pa.string()) for name in _FINER_LOCATION
+        map_text(counter[name], f"{name}={{}}".format).cast(pa.string()) for name in _FINER_LOCATION
     ]
     return pc.coalesce(pc.binary_join_element_wise(*parts, ","), *parts)
 

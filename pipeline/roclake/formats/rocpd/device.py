@@ -6,8 +6,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
-from roclake.formats.rocpd.tableset import UNSIGNED, Fields, TableSet, fields_of, integers, texts
-from roclake.formats.toolkit.arrow.columns import first_text, renamed, unless_zero, where
+from roclake.formats.rocpd.tableset import UNSIGNED, Fields, TableSet, integers, texts
+from roclake.formats.toolkit.arrow.columns import (
+    column_dict,
+    first_text,
+    map_text,
+    unless_zero,
+    where,
+)
 from roclake.formats.toolkit.sqlite import Columns
 
 # Stored column -> the view's column.
@@ -49,14 +55,14 @@ def dispatches(tables: TableSet) -> Iterator[Rows]:
         fields |= {ours: batch[stored] for stored, ours in LAUNCH.items()}
         fields |= symbols(tables, batch["kernel_id"]) | _graph_node(batch)
         regions = tables.strings(batch["region_name_id"])
-        fields["region_name"] = renamed(regions, lambda text: text or None)
+        fields["region_name"] = map_text(regions, lambda text: text or None)
         yield "dispatches", pa.record_batch(fields)
 
 
 def symbols(tables: TableSet, kernel_ids: pa.Array) -> Fields:
     kernels = kernel_ids.dictionary_encode()
     symbol = tables.lookup("info_kernel_symbol", kernels.dictionary, _NAMES | integers(*SYMBOL))
-    display, mangled = (renamed(symbol[name], lambda text: text or None) for name in _NAMES)
+    display, mangled = (map_text(symbol[name], lambda text: text or None) for name in _NAMES)
     fields = {"kernel_name": first_text(display, mangled), "mangled_name": mangled}
     fields |= {ours: symbol[stored] for stored, ours in SYMBOL.items()}
     fields["code_object_id"] = unless_zero(fields["code_object_id"])
@@ -68,7 +74,7 @@ def copies(tables: TableSet) -> Iterator[Rows]:
     columns |= {"src_address": UNSIGNED, "dst_address": UNSIGNED} | texts("extdata")
     for batch, fields in _launched(tables, "memory_copy", columns):
         names = tables.strings(batch["name_id"])
-        fields["direction"] = renamed(names, lambda name: name.removeprefix(COPY_PREFIX) or None)
+        fields["direction"] = map_text(names, lambda name: name.removeprefix(COPY_PREFIX) or None)
         fields |= {"bytes": _size(batch), **_graph_node(batch)}
         for side in ("src", "dst"):
             fields[f"{side}_agent"] = tables.agents(batch[f"{side}_agent_id"])
@@ -124,7 +130,7 @@ def code_objects(tables: TableSet) -> Iterator[Rows]:
     for batch in tables.scan("info_code_object", columns):
         own = {"code_object_id": batch["id"], "agent": tables.agents(batch["agent_id"])}
         own["loader_record"] = _unless(batch["extdata"], "{}")
-        rows = pa.record_batch(fields_of(batch) | own)
+        rows = pa.record_batch(column_dict(batch) | own)
         # Code object 0 stands for an unknown one.
         yield "code_objects", rows.filter(unless_zero(batch["id"]).is_valid())
 

@@ -12,7 +12,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from roclake.formats.toolkit.arrow.columns import per_distinct, renamed
+from roclake.formats.toolkit.arrow.columns import map_text, per_distinct
 from roclake.formats.toolkit.sqlite import Kind
 from roclake.schema.tables.table import INT, TEXT
 
@@ -25,7 +25,8 @@ def packed(columns: Mapping[str, Any], extdata: pa.Array | None) -> pa.Array:
     """A JSON object for each row, of its integers and texts and of what `extdata` has."""
     members = [_member(name, column) for name, column in columns.items()]
     if extdata is not None:
-        members.append(renamed(extdata, lambda text: f",{text[1:-1]}" * (text != "{}")).cast(TEXT))
+        existing = map_text(extdata, lambda text: "" if text == "{}" else f",{text[1:-1]}")
+        members.append(existing.cast(TEXT))
     listed = pc.binary_join_element_wise(*members, "", null_handling="replace")
     return pc.binary_join_element_wise("{", pc.utf8_slice_codeunits(listed, 1), "}", "")
 
@@ -36,7 +37,7 @@ def unpacked(extdata: pa.Array, name: str, kind: Kind) -> pa.Array:
     matches = pc.extract_regex(extdata.cast(TEXT), f'[{{,]"{name}":(?P<value>{value})[,}}]')
     found = pc.struct_field(matches, "value")
     if kind is Kind.TEXT:
-        return renamed(found, _text)
+        return map_text(found, _text)
     return found.cast(pa.decimal128(19)).cast(INT, safe=False).view(kind.value)
 
 

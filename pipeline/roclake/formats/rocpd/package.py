@@ -11,7 +11,7 @@ from roclake.formats.probe import Probe
 from roclake.support.errors import CaptureRefused
 from roclake.support.text import decode_text
 
-_MOST_INDEX_BYTES = 16 * 2**20
+_MAX_INDEX_BYTES = 16 * 2**20
 _SIGNATURE = re.compile(r"rocprofiler-sdk['\"]?\s*:.*?\brocpd['\"]?\s*:", re.DOTALL)
 _GLOB = re.compile(r"[*?[]")
 _UNREADABLE = ("",)
@@ -24,7 +24,7 @@ def is_index(probe: Probe) -> bool:
 
 def references(probe: Probe) -> tuple[str, ...]:
     """The paths and globs that an index lists, relative to its own folder or absolute."""
-    section = _section(probe.read(_MOST_INDEX_BYTES + 1))
+    section = _section(probe.read(_MAX_INDEX_BYTES + 1))
     if not isinstance(section, dict):
         return _UNREADABLE
     files = section.get("files") or []
@@ -83,7 +83,7 @@ def _is_path(value: Any) -> bool:
 def _section(data: bytes) -> Any:
     import yaml
 
-    if len(data) > _MOST_INDEX_BYTES:
+    if len(data) > _MAX_INDEX_BYTES:
         return None
     try:
         # The base loader keeps `007` as text, and expands no merge keys.

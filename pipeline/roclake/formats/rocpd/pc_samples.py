@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from roclake.formats.reader import Capture, Rows
 from roclake.formats.rocpd.tableset import UNSIGNED, Fields, TableSet, integers, texts
-from roclake.formats.toolkit.arrow.columns import per_distinct, renamed, unless_zero
+from roclake.formats.toolkit.arrow.columns import map_text, per_distinct, unless_zero
 from roclake.formats.toolkit.sqlite.values import as_integer
 
 # The members of rocprofiler-sdk's two enumerations, in order, without their prefixes.
@@ -37,8 +37,8 @@ def samples(tables: TableSet, capture: Capture) -> Iterator[Rows]:
         fields = _sample_fields(tables, batch)
         if code is not None:
             lines = code.take(pc.index_in(_addresses(batch), value_set=addresses, skip_nulls=True))
-            fields["instruction"] = renamed(lines["instruction"], lambda text: text or None)
-            fields["source"] = renamed(lines["comment"], lambda text: text or None)
+            fields["instruction"] = map_text(lines["instruction"], lambda text: text or None)
+            fields["source"] = map_text(lines["comment"], lambda text: text or None)
         yield "pc_samples", pa.record_batch(fields)
 
 
@@ -64,7 +64,7 @@ def _sample_fields(tables: TableSet, batch: pa.RecordBatch) -> Fields:
 
 
 def _named(numbers: pa.Array, names: Sequence[str]) -> pa.Array:
-    return renamed(numbers, lambda n: names[n] if 0 <= n < len(names) else str(n))
+    return map_text(numbers, lambda n: names[n] if 0 <= n < len(names) else str(n))
 
 
 def _addresses(batch: pa.RecordBatch) -> pa.Array:

@@ -29,10 +29,6 @@ def texts(*names: str) -> dict[str, Kind]:
     return dict.fromkeys(names, TEXT)
 
 
-def fields_of(batch: pa.RecordBatch) -> Fields:
-    return dict(zip(batch.schema.names, batch.columns, strict=True))
-
-
 class TableSet(ABC):
     """Tables are named here without `rocpd_` and the suffix. A subclass adds one major version."""
 

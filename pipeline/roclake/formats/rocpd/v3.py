@@ -25,7 +25,7 @@ Item = dict[str, Any]
 _EVENTS_AT_ONCE = 4096  # each may unfold into hundreds of frames
 
 
-class Version3(TableSet):
+class Schema3Tables(TableSet):
     category_names = ("string", "string")
 
     def code_places(self) -> Iterator[Rows]:

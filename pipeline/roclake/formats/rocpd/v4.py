@@ -17,12 +17,11 @@ from roclake.formats.rocpd.tableset import (
     UNSIGNED,
     Fields,
     TableSet,
-    fields_of,
     integers,
     joined_lines,
     texts,
 )
-from roclake.formats.toolkit.arrow.columns import per_distinct, renamed
+from roclake.formats.toolkit.arrow.columns import column_dict, map_text, per_distinct
 from roclake.formats.toolkit.sqlite import ROWID, Columns
 
 _ADDRESSES = dict.fromkeys(("address_base", "address_low", "address_high"), UNSIGNED)
@@ -31,7 +30,7 @@ _PC = texts("function", "file") | integers("line", "address_id")
 _SOURCE = texts("file", "lines", "instructions") | integers("line_number", "address_id")
 
 
-class Version4(TableSet):
+class Schema4Tables(TableSet):
     category_names = ("info_category", "name")
 
     def is_empty(self, table: str) -> bool:
@@ -97,10 +96,10 @@ class Version4(TableSet):
         counter = self.lookup("info_pc", pc_ids, _PC)
         address_ids = pc.coalesce(counter["address_id"], other_address_ids)
         return {
-            "function": renamed(counter["function"], lambda name: name or None),
+            "function": map_text(counter["function"], lambda name: name or None),
             "file": counter["file"],
             "line": counter["line"],
-            **fields_of(self.lookup("info_address_range", address_ids, _ADDRESSES)),
+            **column_dict(self.lookup("info_address_range", address_ids, _ADDRESSES)),
         }
 
     def _lines(self, text: str) -> str | None:

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from roclake.formats.listing import Entry
 from roclake.formats.reader import LocalFile, Rows
-from roclake.formats.toolkit.arrow.columns import encoded
+from roclake.formats.toolkit.arrow.columns import FirstRows, encoded, unless_zero
 from roclake.formats.toolkit.csv import CLOCK, CsvFile, column_key, find_header
 from roclake.schema.tables.table import FLOAT, INT, NAME, TEXT
 from roclake.support.errors import CaptureRefused
@@ -102,13 +101,13 @@ def content_identity(files: Iterable[LocalFile], pid: int | None = None) -> str:
 
 
 @dataclass(frozen=True)
-class Counter:
+class CounterColumn:
     column: str
     name: str
     instance: int | None
 
 
-class Layout:
+class DispatchLayout:
     """What each column of one table means."""
 
     def __init__(self, names: Sequence[str], *, joined: bool = False) -> None:
@@ -118,25 +117,25 @@ class Layout:
         for field, spellings in _SPELLINGS.items():
             if found := [by_key[key] for key in map(column_key, spellings) if key in by_key]:
                 self.fields[field] = found[0]
-        self.counters: list[Counter] = []
+        self.counters: list[CounterColumn] = []
         self.foreign: list[str] = []
         """Columns that the profiler did not write."""
         self.repeats: list[str] = []
         distinct = dict.fromkeys(names)
-        respelt = self.fields.get("kernel_name") not in ("KernelName", "Kernel_Name")
+        renamed = self.fields.get("kernel_name") not in ("KernelName", "Kernel_Name")
         for name in distinct:
             repeat = _REPEAT.fullmatch(name) if joined else None
             base = repeat[1] if repeat and repeat[1] in distinct else name
             if not name or column_key(base) in _NO_COUNTERS:
                 continue
-            counter = _COUNTER.fullmatch(_as_first_spelt(name) if respelt else name)
+            counter = _COUNTER.fullmatch(_original_spelling(name) if renamed else name)
             if base != name:
                 self.repeats.append(name)
-            elif counter is None or (name.islower() and not respelt) or self.is_long:
+            elif counter is None or (name.islower() and not renamed) or self.is_long:
                 self.foreign.append(name)
             else:
                 instance = None if counter[2] is None else int(counter[2])
-                self.counters.append(Counter(name, counter[1], instance))
+                self.counters.append(CounterColumn(name, counter[1], instance))
 
     @property
     def is_long(self) -> bool:
@@ -163,7 +162,7 @@ class Layout:
     def dispatches(self, rows: pa.Table) -> pa.Table:
         columns = {f: rows[name] for f, name in self.fields.items() if f not in _NOT_OF_A_DISPATCH}
         if (ids := columns.get("correlation_id")) is not None:
-            columns["correlation_id"] = pc.if_else(pc.equal(ids, 0), None, ids)
+            columns["correlation_id"] = unless_zero(ids)
         return pa.table(columns)
 
     def counter_rows(self, rows: pa.Table, *, by_xcc: bool = False) -> Iterator[pa.Table]:
@@ -193,14 +192,17 @@ class Layout:
     def rows(self, tables: Iterator[pa.Table], *, by_xcc: bool = False) -> Iterator[Rows]:
         by_xcc = by_xcc and "xcc" in self.fields
         repeats = (by_xcc or self.is_long) and "dispatch_id" in self.fields
-        first_rows = _first_rows(self.fields["dispatch_id"]) if repeats else None
+        first_rows = FirstRows()
         for rows in tables:
-            yield "dispatches", self.dispatches(first_rows(rows) if first_rows else rows)
+            distinct = rows
+            if repeats:
+                distinct = rows.take(first_rows.among(rows[self.fields["dispatch_id"]]))
+            yield "dispatches", self.dispatches(distinct)
             for counters in self.counter_rows(rows, by_xcc=by_xcc):
                 yield "counters", counters
 
 
-def _as_first_spelt(column: str) -> str:
+def _original_spelling(column: str) -> str:
     """Undo a change of case or spacing in a hardware counter's name, whose form is fixed."""
     name = re.sub("[ -]", "_", column).upper()
     if not _HARDWARE_COUNTER.match(name):
@@ -208,30 +210,13 @@ def _as_first_spelt(column: str) -> str:
     return _REDUCTION.sub(lambda ending: ending[0].lower(), name)
 
 
-def _first_rows(column: str) -> Callable[[pa.Table], pa.Table]:
-    """A filter that lets each id through once, over a series of tables."""
-    seen: list[NDArray[np.int64]] = []
-
-    def first_rows(rows: pa.Table) -> pa.Table:
-        ids, places = np.unique(rows[column].fill_null(-1).to_numpy(), return_index=True)
-        for earlier in seen:
-            if len(ids) and earlier[0] <= ids[-1] and ids[0] <= earlier[-1]:
-                new = ~np.isin(ids, earlier)
-                ids, places = ids[new], places[new]
-        if len(ids):
-            seen.append(ids)
-        return rows.take(np.sort(places))
-
-    return first_rows
-
-
 class DispatchCsv:
     def __init__(self, file: LocalFile, warnings: list[str], *, joined: bool = False) -> None:
         signatures = (*V1_SIGNATURES, *V2_SIGNATURES, V1_EMPTY, V2_EMPTY)
         self._csv = CsvFile(file.path, file.origin, *signatures, warnings=warnings)
-        self.layout = Layout(self._csv.header.names, joined=joined)
+        self.layout = DispatchLayout(self._csv.header.names, joined=joined)
         self.layout.require_names(file.origin)
-        self._set_text_columns_aside()
+        self._exclude_text_columns()
         self._csv.times_optional = self.layout.has_counters
         if foreign := self.layout.foreign:
             shown = ", ".join(repr(name[:40]) for name in foreign[:5])
@@ -250,7 +235,7 @@ class DispatchCsv:
         for batch in self._csv.batches(self.layout.types, free_text=name):
             yield pa.Table.from_batches([batch])
 
-    def _set_text_columns_aside(self) -> None:
+    def _exclude_text_columns(self) -> None:
         """A column that someone added, such as `Notes`, has a name like a derived metric's."""
         doubtful = [c for c in self.layout.counters if not _SURELY_A_COUNTER.match(c.name)]
         if not doubtful:

@@ -62,7 +62,7 @@ _ZONE_HOURS = {
     "PDT": -7,
 }
 
-_MOST_BYTES = 8 * MIB
+_MAX_BYTES = 8 * MIB
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _AGENT_TITLE = re.compile(r"^Agent [0-9]+ *$", re.MULTILINE)
 _TEXTS = {
@@ -149,7 +149,9 @@ def _parse_date(written: str, zone: timezone) -> datetime | None:
     numbers = sorted(int(word) for word in words if word.isdigit())
     if time is None or len(months) != 1 or len(numbers) != 2 or numbers[1] < 2000:
         return None
-    hour = int(time[1]) % 12 + 12 * (time[4].upper() == "PM") if time[4] else int(time[1])
+    hour = int(time[1])
+    if time[4]:
+        hour = hour % 12 + (12 if time[4].upper() == "PM" else 0)
     with suppress(ValueError, OverflowError):
         day, year = numbers
         return datetime(year, months[0], day, hour, int(time[2]), int(time[3]), tzinfo=zone)
@@ -159,7 +161,7 @@ def _parse_date(written: str, zone: timezone) -> datetime | None:
 def read_rocminfo(file: LocalFile) -> pa.Table:
     """The agents in the output of `rocminfo`."""
     with file.path.open("rb") as stream:
-        text = _COLOUR.sub("", decode_text(stream.read(_MOST_BYTES)))
+        text = _COLOUR.sub("", decode_text(stream.read(_MAX_BYTES)))
     agents = []
     counts: dict[object, int] = {}
     for block in _AGENT_TITLE.split(text)[1:]:

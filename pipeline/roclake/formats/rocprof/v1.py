@@ -14,7 +14,7 @@ from roclake.formats.rocprof.dispatch_table import (
     V1_EMPTY,
     V1_SIGNATURES,
     DispatchCsv,
-    Layout,
+    DispatchLayout,
     by_stem,
     content_identity,
     dispatch_header,
@@ -90,7 +90,7 @@ class _Run:
         self.sorted = ByProcess(spool)
         self.warnings: list[str] = []
         self.lost_times = False
-        self._layouts: dict[str, Layout] = {}
+        self._layouts: dict[str, DispatchLayout] = {}
         self._traced: list[str] = []
         for file in source.of_kind("database"):
             with open_database(file, source) as database:

@@ -3,9 +3,9 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from roclake.formats.rocprof.dispatch_table import Layout
+from roclake.formats.rocprof.dispatch_table import DispatchLayout
 from roclake.formats.toolkit.arrow import hip
-from roclake.formats.toolkit.arrow.columns import matches, translated
+from roclake.formats.toolkit.arrow.columns import map_text, matches
 from roclake.formats.toolkit.arrow.spool import ByProcess, Lookup, Spool
 from roclake.formats.toolkit.csv import CLOCK
 from roclake.formats.toolkit.sqlite import Database, Kind
@@ -25,7 +25,7 @@ _SIZE = {
 }
 
 
-def sort_tables(database: Database, into: ByProcess, spool: Spool) -> Layout:
+def sort_tables(database: Database, into: ByProcess, spool: Spool) -> DispatchLayout:
     """Add the rows of VIEWS, `KERN` and `OPS`, and say how those of `KERN` are laid out."""
     sizes = Lookup(spool, "index", pa.schema([("bytes", pa.int64())]))
     for table in ("HIP", "HSA"):
@@ -58,8 +58,8 @@ def sort_tables(database: Database, into: ByProcess, spool: Spool) -> Layout:
     return _sort_kernels(database, into)
 
 
-def _sort_kernels(database: Database, into: ByProcess) -> Layout:
-    layout = Layout(database.declared_columns("KERN"))
+def _sort_kernels(database: Database, into: ByProcess) -> DispatchLayout:
+    layout = DispatchLayout(database.declared_columns("KERN"))
     if database.is_empty("KERN"):
         return layout
     layout.require_names(database.origin)
@@ -70,7 +70,7 @@ def _sort_kernels(database: Database, into: ByProcess) -> Layout:
     for batch in database.scan("KERN", kinds):
         columns = {name: batch[name.lower()] for name in layout.types}
         names = layout.fields["kernel_name"]
-        columns[names] = translated(columns[names], _unquoted)
+        columns[names] = map_text(columns[names], _unquoted)
         rows = pa.table(columns)
         into.add("KERN", rows, layout.column(rows, "pid"))
     return layout

@@ -13,7 +13,7 @@ from roclake.formats.rocprof.dispatch_table import (
     V2_EMPTY,
     V2_SIGNATURES,
     DispatchCsv,
-    Layout,
+    DispatchLayout,
     by_stem,
     content_identity,
     dispatch_header,
@@ -21,7 +21,7 @@ from roclake.formats.rocprof.dispatch_table import (
     no_dispatches,
 )
 from roclake.formats.toolkit.arrow import hip
-from roclake.formats.toolkit.arrow.columns import matches
+from roclake.formats.toolkit.arrow.columns import matches, unless_zero
 from roclake.formats.toolkit.arrow.spool import ByProcess, Process, open_spool
 from roclake.formats.toolkit.csv import CLOCK, CsvFile, find_header
 from roclake.schema.facts import Facts
@@ -58,7 +58,7 @@ class V2Reader(Reader):
 
     def read(self, source: Source) -> Iterator[Capture]:
         warnings: list[str] = []
-        layout, lost_times = Layout(()), False
+        layout, lost_times = DispatchLayout(()), False
         with open_spool(source) as spool:
             found = ByProcess(spool)
             for file in source.of_kind("results"):
@@ -138,12 +138,11 @@ def _traces(
 def _span(rows: pa.RecordBatch, end: str = "Stop_Timestamp") -> dict[str, pa.Array]:
     columns = {"start_ns": rows["Start_Timestamp"], "end_ns": rows[end]}
     if "Correlation_ID" in rows.schema.names:
-        ids = rows["Correlation_ID"]
-        columns["correlation_id"] = pc.if_else(pc.equal(ids, 0), None, ids)
+        columns["correlation_id"] = unless_zero(rows["Correlation_ID"])
     return columns
 
 
-def _rows(process: Process, layout: Layout) -> Iterator[Rows]:
+def _rows(process: Process, layout: DispatchLayout) -> Iterator[Rows]:
     """Kernels and copies can each be in two files, of which only the fuller one counts."""
     yield from layout.rows(process.tables("results"), by_xcc=True)
     copies = "hcc_copies" if process.has("hcc_copies") else "async_copies"

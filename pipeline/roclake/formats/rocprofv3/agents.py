@@ -6,11 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from roclake.formats.rocprofv3.records import per_value
+from roclake.formats.toolkit.arrow.columns import (
+    per_distinct,
+)
 from roclake.schema.tables.events import AGENTS
 from roclake.schema.tables.table import INT
 
-MOST_AGENTS = 4096
+MAX_AGENTS = 4096
 _REFERENCE = re.compile(r"\s*(agent|gpu|cpu|nic)?[\s_-]*([0-9]{1,18})(?:[.,]0*)?\s*", re.IGNORECASE)
 _SCHEMA = pa.schema((column.name, column.type) for column in AGENTS.own_columns)
 
@@ -56,7 +58,7 @@ class AgentNumbers:
             self._absolute = nodes_are_gpus and not numbers <= self._gpus
 
     def resolve(self, references: pa.Array) -> pa.Array:
-        return per_value(references, self._logical_id, INT)
+        return per_distinct(references, self._logical_id, INT)
 
     def _logical_id(self, reference: str) -> int | None:
         match = _REFERENCE.fullmatch(reference)

@@ -12,19 +12,19 @@ Binding = dict[str, tuple[str, pa.DataType]]
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class CsvLayout:
     kind: str
     signature: tuple[str, ...]
     """The columns that tell it from every other file."""
     columns: Binding
     free_text: str | None = None
     """The column in which the direct writer's undoubled quotes can occur."""
-    remnants: tuple[tuple[str, ...], ...] = ()
+    partial_signatures: tuple[tuple[str, ...], ...] = ()
     """Columns that still give it away after someone deleted one that it needs."""
 
     @property
     def signatures(self) -> tuple[tuple[str, ...], ...]:
-        return (self.signature, *self.remnants)
+        return (self.signature, *self.partial_signatures)
 
 
 _SPAN: Binding = {"Start_Timestamp": ("start_ns", CLOCK), "End_Timestamp": ("end_ns", CLOCK)}
@@ -53,7 +53,7 @@ _DISPATCH: Binding = {
 _COUNTER: Binding = {"Counter_Name": ("counter_name", NAME), "Counter_Value": ("value", FLOAT)}
 _COUNTER_SIGNATURE = ("Dispatch_Id", "Agent_Id", "Counter_Name", "Counter_Value")
 
-STREAMED = Layout(
+STREAMED = CsvLayout(
     "streamed",
     (*_COUNTER_SIGNATURE, "Timestamp"),
     {
@@ -65,7 +65,7 @@ STREAMED = Layout(
     },
     "Kernel_Name",
 )
-COUNTERS = Layout(
+COUNTERS = CsvLayout(
     "counters",
     (*_COUNTER_SIGNATURE, "Kernel_Name"),
     {
@@ -75,9 +75,12 @@ COUNTERS = Layout(
         "Workgroup_Size": ("workgroup_size", INT),
     },
     "Kernel_Name",
-    remnants=(("Agent_Id", "Queue_Id", "Counter_Name"), ("Agent_Id", "Queue_Id", "Counter_Value")),
+    partial_signatures=(
+        ("Agent_Id", "Queue_Id", "Counter_Name"),
+        ("Agent_Id", "Queue_Id", "Counter_Value"),
+    ),
 )
-KERNELS = Layout(
+KERNELS = CsvLayout(
     "kernels",
     ("Agent_Id", "Kernel_Name", *_SPAN),
     {
@@ -89,16 +92,16 @@ KERNELS = Layout(
         **{f"Workgroup_Size_{axis.upper()}": (f"workgroup_{axis}", INT) for axis in "xyz"},
     },
     "Kernel_Name",
-    remnants=(("Kind", "Queue_Id", "Kernel_Id"),),
+    partial_signatures=(("Kind", "Queue_Id", "Kernel_Id"),),
 )
-REGIONS = Layout(
+REGIONS = CsvLayout(
     "regions",
     ("Domain", "Function", "Thread_Id", *_SPAN),
     {**_TRACED, "Domain": ("category", NAME), "Function": ("name", NAME)},
     "Function",
-    remnants=(("Domain", "Process_Id", "Correlation_Id"),),
+    partial_signatures=(("Domain", "Process_Id", "Correlation_Id"),),
 )
-COPIES = Layout(
+COPIES = CsvLayout(
     "copies",
     ("Direction", "Source_Agent_Id", *_SPAN),
     {
@@ -111,12 +114,12 @@ COPIES = Layout(
         "Bytes": ("bytes", INT),
     },
 )
-HIP_EVENTS = Layout(
+HIP_EVENTS = CsvLayout(
     "hip_events",
     ("Operation", "Event_Handle", *_SPAN),
     {**_TRACED, **_AGENT, **_QUEUE, "Operation": ("name", NAME), "Event_Handle": ("handle", UINT)},
 )
-ALLOCATIONS = Layout(
+ALLOCATIONS = CsvLayout(
     "allocations",
     ("Kind", "Operation", "Agent_Id", *_SPAN),
     {
@@ -129,7 +132,7 @@ ALLOCATIONS = Layout(
         "Starting_Address": ("address", UINT),
     },
 )
-GRAPH_LAUNCHES = Layout(
+GRAPH_LAUNCHES = CsvLayout(
     "graph_launches",
     ("Graph_Exec_Id", "Kernel_Dispatch_Count", *_SPAN),
     {
@@ -139,7 +142,7 @@ GRAPH_LAUNCHES = Layout(
         "Kernel_Dispatch_Count": ("dispatch_count", INT),
     },
 )
-PC_SAMPLES = Layout(
+PC_SAMPLES = CsvLayout(
     "pc_samples",
     ("Sample_Timestamp", "Exec_Mask", "Instruction"),
     {
@@ -156,7 +159,7 @@ PC_SAMPLES = Layout(
     },
     "Instruction_Comment",
 )
-AGENTS = Layout(
+AGENTS = CsvLayout(
     "agents",
     ("Node_Id", "Logical_Node_Id", "Agent_Type"),
     {
@@ -174,7 +177,7 @@ AGENTS = Layout(
         "Max_Engine_Clk_Ccompute": ("cpu_clock_mhz", INT),
     },
 )
-STATS = Layout(
+STATS = CsvLayout(
     "stats",
     # The older rocprof's statistics stop at Percentage.
     ("Name", "Calls", "TotalDurationNs", "MinNs"),
@@ -197,7 +200,7 @@ LAYOUTS = {layout.kind: layout for layout in (*EVENT_LAYOUTS, AGENTS, STATS)}
 """A header that fits several is the first."""
 
 
-def layout_of(header: Header) -> Layout:
+def layout_of(header: Header) -> CsvLayout:
     return next(each for each in LAYOUTS.values() if any(map(header.has, each.signatures)))
 
 

@@ -12,21 +12,24 @@ import pyarrow.compute as pc
 
 from roclake.formats.reader import LocalFile
 from roclake.formats.rocprofv3 import csv_layouts as layouts
-from roclake.formats.rocprofv3.csv_layouts import Layout
+from roclake.formats.rocprofv3.csv_layouts import CsvLayout
 from roclake.formats.rocprofv3.file_names import split_name, split_newer_name
-from roclake.formats.rocprofv3.records import Columns, columns_of
+from roclake.formats.rocprofv3.records import Columns
+from roclake.formats.toolkit.arrow.columns import (
+    column_dict,
+)
+from roclake.formats.toolkit.arrow.spool import MAX_PROCESSES
 from roclake.formats.toolkit.csv import CsvFile
 from roclake.schema.tables.table import NAME
 from roclake.support.errors import CaptureRefused
 
-MOST_PROCESSES = 4096
-_GLIMPSE_BYTES = 64 * 1024
+_PEEK_BYTES = 64 * 1024
 
 
 @dataclass
 class Part:
     file: CsvFile
-    layout: Layout
+    layout: CsvLayout
     suffix: str
     guid: str | None = None
     spill: Path | None = None
@@ -39,7 +42,7 @@ class Part:
             return
         with pa.OSFile(str(self.spill)) as stream:
             for offset, size in self.pieces:
-                yield columns_of(pa.ipc.open_stream(stream.read_at(size, offset)).read_all())
+                yield column_dict(pa.ipc.open_stream(stream.read_at(size, offset)).read_all())
 
     @property
     def timed(self) -> bool:
@@ -47,23 +50,21 @@ class Part:
         return has_times and not self.file.lost_times
 
     @cached_property
-    def _glimpse(self) -> Columns:
-        return next(
-            self.batches() if self.spill else _bound(self.file, self.layout, _GLIMPSE_BYTES)
-        )
+    def _first_batch(self) -> Columns:
+        return next(self.batches() if self.spill else _bound(self.file, self.layout, _PEEK_BYTES))
 
     @cached_property
     def pid(self) -> int | None:
-        pids = self._glimpse["pid"].drop_null() if "Process_Id" in self.file.header else []
+        pids = self._first_batch["pid"].drop_null() if "Process_Id" in self.file.header else []
         return int(pids[0].as_py()) if len(pids) else None
 
     @cached_property
     def first_threads(self) -> set[int]:
         """The threads of its first rows."""
-        return _threads(self._glimpse) if "Thread_Id" in self.file.header else set()
+        return _threads(self._first_batch) if "Thread_Id" in self.file.header else set()
 
     @cached_property
-    def extent(self) -> "Extent":
+    def extent(self) -> "PartExtent":
         """This reads the whole file."""
         threads: set[int] = set()
         times: list[int] = []
@@ -72,17 +73,17 @@ class Part:
             for name in columns.keys() & {"start_ns", "end_ns", "timestamp_ns"}:
                 recorded = columns[name].filter(pc.greater(columns[name], 0))
                 times += filter(None, pc.min_max(recorded).as_py().values())
-        return Extent(threads, min(times, default=0), max(times, default=0))
+        return PartExtent(threads, min(times, default=0), max(times, default=0))
 
 
 @dataclass(frozen=True)
-class Extent:
+class PartExtent:
     threads: set[int]
     first_ns: int
     last_ns: int
     """Both are 0 if it has no times."""
 
-    def gap_ns(self, other: "Extent") -> int:
+    def gap_ns(self, other: "PartExtent") -> int:
         if not (self.last_ns and other.last_ns):
             return 0
         return max(0, self.first_ns - other.last_ns, other.first_ns - self.last_ns)
@@ -130,10 +131,10 @@ def _guid(owner: str | int | None) -> str | None:
 
 
 def _require_few_processes(origin: str, count: int) -> None:
-    if count > MOST_PROCESSES:
+    if count > MAX_PROCESSES:
         raise CaptureRefused(
             origin,
-            f"it holds over {MOST_PROCESSES} processes",
+            f"it holds over {MAX_PROCESSES} processes",
             "Convert fewer databases at a time, or ingest the databases themselves",
         )
 
@@ -164,7 +165,7 @@ def _threads(columns: Columns) -> set[int]:
     return set(filter(None, columns["tid"].unique().to_pylist())) if "tid" in columns else set()
 
 
-def _bound(file: CsvFile, layout: Layout, block_bytes: int | None = None) -> Iterator[Columns]:
+def _bound(file: CsvFile, layout: CsvLayout, block_bytes: int | None = None) -> Iterator[Columns]:
     """The file's rows under the lake's column names."""
     binding = dict(layout.columns)
     if guid := layouts.guid_column(file.header):
@@ -174,4 +175,4 @@ def _bound(file: CsvFile, layout: Layout, block_bytes: int | None = None) -> Ite
             binding["LDS_Block_Size"] = ("lds_bytes", binding["LDS_Block_Size"][1])
     types = {name: type for name, (_, type) in binding.items()}
     for batch in file.batches(types, free_text=layout.free_text, block_bytes=block_bytes):
-        yield {binding[name][0]: column for name, column in columns_of(batch).items()}
+        yield {binding[name][0]: column for name, column in column_dict(batch).items()}

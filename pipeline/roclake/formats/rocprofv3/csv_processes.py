@@ -16,7 +16,7 @@ _ANOTHER_RUN_NS = 10**9
 
 
 @dataclass
-class Process:
+class CsvProcess:
     guid: str | None = None
     pid: int | None = None
     events: list[Part] = field(default_factory=list)
@@ -28,7 +28,7 @@ class Process:
         return self.guid or (f"pid {self.pid}" if self.pid else "unknown pid")
 
 
-def find_processes(source: Source, warnings: list[str]) -> list[Process]:
+def find_processes(source: Source, warnings: list[str]) -> list[CsvProcess]:
     parts = []
     prefix, has_counters = prefix_of(source), bool(source.of_kind(layouts.COUNTERS.kind))
     for number, file in enumerate(one_per_suffix(source.of_kind(*layouts.LAYOUTS), warnings)):
@@ -41,7 +41,7 @@ def find_processes(source: Source, warnings: list[str]) -> list[Process]:
         # The first converter left the guid out of this one file.
         converted[0].events += direct
         direct = []
-    processes = [*converted, *_by_pid(direct, warnings)] or [Process()]
+    processes = [*converted, *_by_pid(direct, warnings)] or [CsvProcess()]
     agents = {part.guid: part for part in parts if part.layout is layouts.AGENTS}
     for process in processes:
         process.agents = agents.get(process.guid) or agents.get(None)
@@ -68,26 +68,26 @@ def one_per_suffix(files: list[LocalFile], warnings: list[str]) -> list[LocalFil
     return list(chosen.values())
 
 
-def _by_guid(parts: list[Part]) -> list[Process]:
+def _by_guid(parts: list[Part]) -> list[CsvProcess]:
     found: dict[str | None, list[Part]] = defaultdict(list)
     for part in parts:
         found[part.guid].append(part)
     return [
-        Process(guid, next((part.pid for part in own if part.pid), None), own)
+        CsvProcess(guid, next((part.pid for part in own if part.pid), None), own)
         for guid, own in found.items()
     ]
 
 
-def _by_pid(parts: list[Part], warnings: list[str]) -> list[Process]:
-    found: dict[int | None, Process] = {}
+def _by_pid(parts: list[Part], warnings: list[str]) -> list[CsvProcess]:
+    found: dict[int | None, CsvProcess] = {}
     for part in parts:
         if part.pid:
-            found.setdefault(part.pid, Process(pid=part.pid)).events.append(part)
+            found.setdefault(part.pid, CsvProcess(pid=part.pid)).events.append(part)
     # Files with threads go first, since they may show a process that the others then join.
     for part in sorted(parts, key=lambda part: "Thread_Id" not in part.file.header):
         if not part.pid:
             owner = _owner(part, list(found.values()))
-            (owner or found.setdefault(None, Process())).events.append(part)
+            (owner or found.setdefault(None, CsvProcess())).events.append(part)
     if len(found) > 1:
         names = ", ".join(process.name for process in list(found.values())[:8])
         warnings.append(
@@ -97,7 +97,7 @@ def _by_pid(parts: list[Part], warnings: list[str]) -> list[Process]:
     return list(found.values())
 
 
-def _owner(part: Part, processes: list[Process]) -> Process | None:
+def _owner(part: Part, processes: list[CsvProcess]) -> CsvProcess | None:
     """The process of a file that has no pid; None if it is of none of them."""
     if len(processes) == 1 and (not processes[0].pid or not part.first_threads):
         return processes[0]
@@ -113,11 +113,11 @@ def _owner(part: Part, processes: list[Process]) -> Process | None:
     return None if is_apart and not shares_threads else nearest
 
 
-def _gap_ns(part: Part, process: Process) -> int:
+def _gap_ns(part: Part, process: CsvProcess) -> int:
     return min(part.extent.gap_ns(other.extent) for other in process.events)
 
 
-def _counted_by(stats: Part, processes: list[Process]) -> Process | None:
+def _counted_by(stats: Part, processes: list[CsvProcess]) -> CsvProcess | None:
     """Statistics go with the trace of the same name. Of totals, the run cannot be told."""
     if len(processes) == 1:
         return processes[0]

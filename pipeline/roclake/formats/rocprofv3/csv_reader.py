@@ -12,8 +12,8 @@ from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, Group, LocalFile, Reader, Rows, Source, process_key
 from roclake.formats.rocprofv3 import csv_layouts as layouts
 from roclake.formats.rocprofv3 import file_names, metadata
-from roclake.formats.rocprofv3.csv_processes import Process, find_processes, prefix_of
-from roclake.formats.rocprofv3.csv_rows import ProcessRows
+from roclake.formats.rocprofv3.csv_processes import CsvProcess, find_processes, prefix_of
+from roclake.formats.rocprofv3.csv_rows import CsvRows
 from roclake.formats.toolkit.csv import find_header, first_cell
 from roclake.schema.facts import Facts
 from roclake.support.display import plural
@@ -60,19 +60,19 @@ class CsvReader(Reader):
             elif _kind(entry) in _EVENT_KINDS:
                 yield Group(entry.path, entry.path, (entry,))
         for entries in copies.values():
-            entries.sort(key=_prominence)
+            entries.sort(key=_main_file_first)
             if _kind(entries[0]) in _EVENT_KINDS:
                 yield Group(entries[0].path, entries[0].path, tuple(entries))
         unreadable = _unreadable_traces(listing)
         unknown = _unknown_traces(listing, prefixes)
         for (folder, prefix), entries in by_prefix.items():
-            entries.sort(key=_prominence)
+            entries.sort(key=_main_file_first)
             # Agents and settings alone are no capture, but are kept with one in another form.
             has_records = _kind(entries[0]) not in (layouts.AGENTS.kind, CONFIG)
             if has_records or file_names.siblings(listing, folder, prefix, _RICHER_FORMS):
                 # Without one of its traces, the rest would pass for the whole process.
-                sound = {entry.name.lower() for entry in entries}
-                lost = [e for e in unreadable[folder, prefix] if e.name.lower() not in sound]
+                readable = {entry.name.lower() for entry in entries}
+                lost = [e for e in unreadable[folder, prefix] if e.name.lower() not in readable]
                 problem = lost[0].refusal if lost else None
                 files = (*lost, *entries, *unknown[folder, prefix])
                 yield Group(process_key(folder, prefix), files[0].path, files, problem)
@@ -90,7 +90,7 @@ class CsvReader(Reader):
             )
         warnings: list[str] = []
         processes = find_processes(source, warnings)
-        warnings += [_only_kept(file) for file in source.files if file.match is None]
+        warnings += [_unknown_kind_warning(file) for file in source.files if file.match is None]
         configs = source.of_kind(CONFIG)
         recorded = metadata.facts_from_config(configs[0], warnings) if configs else Facts()
         for process in processes:
@@ -105,8 +105,8 @@ class CsvReader(Reader):
             yield capture
 
 
-def _rows(process: Process, capture: Capture) -> Iterator[Rows]:
-    yield from ProcessRows(process, capture)
+def _rows(process: CsvProcess, capture: Capture) -> Iterator[Rows]:
+    yield from CsvRows(process, capture)
     # Only reading shows whether the times were rounded.
     if not any(part.timed for part in process.events):
         capture.facts.identity = _content_hash(process)
@@ -143,7 +143,7 @@ def _unknown_traces(
     return found
 
 
-def _only_kept(file: LocalFile) -> str:
+def _unknown_kind_warning(file: LocalFile) -> str:
     with file.path.open("rb") as stream:
         lines = sum(block.count(b"\n") for block in iter(lambda: stream.read(2**20), b""))
     records = plural(max(lines - 1, 0), "record")
@@ -154,11 +154,14 @@ def _kind(entry: Entry) -> str:
     return entry.match.kind if entry.match else ""
 
 
-def _prominence(entry: Entry) -> tuple[int, str]:
+def _main_file_first(entry: Entry) -> tuple[int, str]:
     """Users know a source by its kernel trace, or else by its first file with records."""
     kind = _kind(entry)
-    order = (kind == layouts.KERNELS.kind, kind in _EVENT_KINDS, kind == layouts.STATS.kind, True)
-    return order.index(True), entry.path
+    if kind == layouts.KERNELS.kind:
+        return 0, entry.path
+    if kind in _EVENT_KINDS:
+        return 1, entry.path
+    return (2 if kind == layouts.STATS.kind else 3), entry.path
 
 
 def _unreadable_traces(listing: Listing) -> dict[tuple[str, str], list[Entry]]:
@@ -184,7 +187,7 @@ def _lost_its_header(probe: Probe) -> bool:
     return any(start.startswith(opening) or opening.startswith(start) for opening in openings)
 
 
-def _facts(source: Source, process: Process, recorded: Facts) -> Facts:
+def _facts(source: Source, process: CsvProcess, recorded: Facts) -> Facts:
     first = source.files[0]
     prefix = prefix_of(source)
     is_stale = process.pid and recorded.pid and process.pid != recorded.pid
@@ -199,7 +202,7 @@ def _facts(source: Source, process: Process, recorded: Facts) -> Facts:
     return facts
 
 
-def _content_hash(process: Process) -> str:
+def _content_hash(process: CsvProcess) -> str:
     """For statistics alone, and for counter files that have no times or lost them."""
     digest = hashlib.sha256(process.name.encode())
     for part in sorted(process.events or process.stats, key=lambda part: part.suffix):

@@ -9,13 +9,20 @@ import pyarrow as pa
 from roclake.formats.reader import Capture, Rows
 from roclake.formats.rocprofv3 import csv_layouts as layouts
 from roclake.formats.rocprofv3 import records
-from roclake.formats.rocprofv3.agents import MOST_AGENTS, AgentNumbers, agent_table
+from roclake.formats.rocprofv3.agents import MAX_AGENTS, AgentNumbers, agent_table
 from roclake.formats.rocprofv3.csv_parts import Part
-from roclake.formats.rocprofv3.csv_processes import Process
+from roclake.formats.rocprofv3.csv_processes import CsvProcess
 from roclake.formats.rocprofv3.file_names import counted_view
-from roclake.formats.rocprofv3.records import Columns, constant, per_value
+from roclake.formats.rocprofv3.records import Columns
 from roclake.formats.rocprofv3.replay import Replay
-from roclake.schema.tables.table import BOOL, INT, TEXT, UINT
+from roclake.formats.toolkit.arrow.columns import (
+    FirstRows,
+    column_dict,
+    constant,
+    map_text,
+    per_distinct,
+)
+from roclake.schema.tables.table import BOOL, INT, UINT
 from roclake.support.errors import CaptureRefused
 
 _COUNTER_COLUMNS = ("dispatch_id", "kernel_name", "agent", "counter_name", "value")
@@ -25,11 +32,11 @@ _UNDECODED = re.compile(r"Unrecognized code object id.*:(\d{1,19})")
 _RANGE_FUNCTIONS = {"roctxThreadRangeA", "roctxProcessRangeA", "roctxRangePushA", "roctxMarkA"}
 
 
-class ProcessRows:
-    def __init__(self, process: Process, capture: Capture) -> None:
+class CsvRows:
+    def __init__(self, process: CsvProcess, capture: Capture) -> None:
         self._process, self._capture = process, capture
         self._agents = AgentNumbers(None, self._warn)
-        self._first_rows = records.FirstRows()
+        self._first_rows = FirstRows()
         self._replay = Replay(capture)
         self._has_kernel_trace = False
         self._has_counters = any(part.layout is layouts.COUNTERS for part in process.events)
@@ -103,8 +110,10 @@ class ProcessRows:
         suffixes = {each.suffix for each in self._process.events}
         if part.suffix != "memory_allocation_trace" or "scratch_memory_trace" not in suffixes:
             return columns
-        is_own = per_value(columns["operation"], lambda name: not name.startswith("SCRATCH"), BOOL)
-        return records.columns_of(pa.record_batch(columns).filter(is_own.fill_null(True)))
+        is_own = per_distinct(
+            columns["operation"], lambda name: not name.startswith("SCRATCH"), BOOL
+        )
+        return column_dict(pa.record_batch(columns).filter(is_own.fill_null(True)))
 
     def _warn(self, warning: str) -> None:
         if warning not in self._capture.warnings:
@@ -122,12 +131,12 @@ def stats_rows(parts: Iterable[Part]) -> Iterator[Rows]:
 
 
 def _agents(part: Part) -> pa.Table:
-    batches = (pa.record_batch(columns).slice(0, MOST_AGENTS + 1) for columns in part.batches())
-    rows = list(islice((row for batch in batches for row in batch.to_pylist()), MOST_AGENTS + 1))
-    if len(rows) > MOST_AGENTS:
+    batches = (pa.record_batch(columns).slice(0, MAX_AGENTS + 1) for columns in part.batches())
+    rows = list(islice((row for batch in batches for row in batch.to_pylist()), MAX_AGENTS + 1))
+    if len(rows) > MAX_AGENTS:
         raise CaptureRefused(
             part.file.origin,
-            f"it lists over {MOST_AGENTS} agents",
+            f"it lists over {MAX_AGENTS} agents",
             "Ingest the profiler's own file",
         )
     return agent_table(list({row["agent"]: row for row in rows}.values()))
@@ -135,8 +144,8 @@ def _agents(part: Part) -> pa.Table:
 
 def _pc_samples(columns: Columns) -> Rows:
     if (comments := columns.get("source")) is not None:
-        columns["code_object_offset"] = per_value(comments, _undecoded_address, UINT)
-        columns["source"] = per_value(comments, lambda c: None if _UNDECODED.match(c) else c, TEXT)
+        columns["code_object_offset"] = per_distinct(comments, _undecoded_address, UINT)
+        columns["source"] = map_text(comments, lambda c: None if _UNDECODED.match(c) else c)
     return records.pc_samples(columns)
 
 
@@ -149,11 +158,11 @@ def _streamed(columns: Columns) -> Rows:
     """The converter writes the place into the name: `SQ_WAVES[XCC: 0, SE: 1, Instance: 0]`."""
     columns.pop("pid", None)
     names = columns["counter_name"]
-    columns["counter_name"] = per_value(names, lambda name: _split_place(name)[0], TEXT)
+    columns["counter_name"] = map_text(names, lambda name: _split_place(name)[0])
     columns["kind"] = constant("streamed", len(names))
     for column, key in (("xcc", "XCC"), ("shader_engine", "SE"), ("instance", "Instance")):
         columns[column] = _coordinate(names, key)
-    columns["scope"] = per_value(names, _scope, TEXT)
+    columns["scope"] = map_text(names, _scope)
     return "counter_samples", pa.record_batch(columns)
 
 
@@ -164,7 +173,7 @@ def _split_place(name: str) -> tuple[str, dict[str, int]]:
 
 
 def _coordinate(names: pa.Array, key: str) -> pa.Array:
-    return per_value(names, lambda name: _split_place(name)[1].get(key), INT)
+    return per_distinct(names, lambda name: _split_place(name)[1].get(key), INT)
 
 
 def _scope(name: str) -> str | None:

@@ -9,9 +9,16 @@ from numpy.typing import NDArray
 
 from roclake.formats.reader import Rows
 from roclake.formats.rocprofv3 import records
-from roclake.formats.rocprofv3.json_process import Lookup, Process, dispatch_fields, flatten
-from roclake.formats.rocprofv3.records import Columns, columns_of, null_where, per_value
+from roclake.formats.rocprofv3.json_process import IdIndex, JsonProcess, dispatch_fields, flatten
+from roclake.formats.rocprofv3.records import Columns
 from roclake.formats.toolkit import json as json_stream
+from roclake.formats.toolkit.arrow.columns import (
+    FirstRows,
+    column_dict,
+    constant,
+    map_text,
+    null_where,
+)
 from roclake.formats.toolkit.json import Node, boolean, integer, number, text, unsigned
 from roclake.schema.tables.table import INT, TEXT, UINT
 
@@ -56,12 +63,12 @@ _NO_SAMPLE = float(2**64)
 _FEW_COLLECTIONS = 1000
 
 
-def counter_rows(process: Process) -> Iterator[Rows]:
+def counter_rows(process: JsonProcess) -> Iterator[Rows]:
     per_dispatch, streamed = map(process.record_lists.get, COUNTER_LISTS)
     if not (per_dispatch or streamed):
         return
     described = process.table(("counters",), {"key": unsigned("id", "handle"), **_DESCRIPTION})
-    names = Lookup(described.pop("key"), described)
+    names = IdIndex(described.pop("key"), described)
     if len(described["counter_name"]):
         yield _counter_info(described)
     if per_dispatch:
@@ -73,17 +80,17 @@ def counter_rows(process: Process) -> Iterator[Rows]:
 def _counter_info(described: Columns) -> Rows:
     """Each GPU lists the same counters."""
     codes = described["counter_name"].dictionary_encode().indices
-    firsts = pa.record_batch(described).take(records.FirstRows().among(codes))
-    columns = columns_of(firsts)
+    firsts = pa.record_batch(described).take(FirstRows().among(codes))
+    columns = column_dict(firsts)
     for name in ("description", "unit", "block", "expression"):
-        columns[name] = per_value(columns[name], lambda written: written or None, TEXT)
+        columns[name] = map_text(columns[name], lambda written: written or None)
     return "counter_info", pa.record_batch(columns)
 
 
-def _per_dispatch(process: Process, node: Node, names: Lookup) -> Iterator[Rows]:
+def _per_dispatch(process: JsonProcess, node: Node, names: IdIndex) -> Iterator[Rows]:
     fields = dispatch_fields("dispatch_data")
     fields["values"] = json_stream.records("records", fields=_VALUE)
-    first_rows = records.FirstRows()
+    first_rows = FirstRows()
     for columns in process.batches(node, fields):
         owners, _, values = flatten(columns.pop("values"))
         dispatches = process.dispatches(columns)
@@ -103,7 +110,7 @@ def _per_dispatch(process: Process, node: Node, names: Lookup) -> Iterator[Rows]
 
 
 def _of_later_pass(
-    process: Process, rows: pa.RecordBatch, owners: NDArray[np.int64]
+    process: JsonProcess, rows: pa.RecordBatch, owners: NDArray[np.int64]
 ) -> NDArray[np.bool_]:
     """A record is one pass, and the first instance of a counter stands for the others."""
     firsts = np.flatnonzero(rows["instance"].to_numpy() == 0)
@@ -115,7 +122,7 @@ def _of_later_pass(
     return np.isin(readings, readings[firsts[repeated]])
 
 
-def _counter_names(process: Process, names: Lookup, ids: pa.Array) -> pa.Array:
+def _counter_names(process: JsonProcess, names: IdIndex, ids: pa.Array) -> pa.Array:
     found = names.one(ids, "counter_name")
     if found.null_count:
         process.warn("Some values have a counter id that the list of counters lacks.")
@@ -133,12 +140,12 @@ def _instance_numbers(owners: NDArray[np.int64], counter_ids: pa.Array) -> NDArr
     return numbers
 
 
-def _streamed(process: Process, node: Node, names: Lookup) -> Iterator[Rows]:
+def _streamed(process: JsonProcess, node: Node, names: IdIndex) -> Iterator[Rows]:
     listed = _listed_places(process)
     for columns in _samples(node):
         columns = process.resolved(columns)
         columns["counter_name"] = _counter_names(process, names, columns["counter_id"])
-        columns["kind"] = records.constant("streamed", len(columns["value"]))
+        columns["kind"] = constant("streamed", len(columns["value"]))
         # The sampler writes 2^64 - 1 where it has no value.
         missed = pc.greater_equal(columns["value"], _NO_SAMPLE)
         columns["value"] = null_where(missed, columns["value"])
@@ -151,14 +158,14 @@ def _samples(node: Node) -> Iterator[Columns]:
     if node.count > _FEW_COLLECTIONS:
         fields = {**_SAMPLED_DISPATCH, "samples": json_stream.records("records", fields=_SAMPLE)}
         for table in node.tables(fields):
-            outer = columns_of(table)
+            outer = column_dict(table)
             owners, _, samples = flatten(outer.pop("samples"))
             yield samples | {name: column.take(owners) for name, column in outer.items()}
         return
     for collection in node.elements():
         outer = {name: _scalar(collection, field) for name, field in _SAMPLED_DISPATCH.items()}
         for table in collection["records"].tables(_SAMPLE):
-            yield columns_of(table) | {name: pa.repeat(v, len(table)) for name, v in outer.items()}
+            yield column_dict(table) | {name: pa.repeat(v, len(table)) for name, v in outer.items()}
 
 
 def _scalar(collection: Node, field: json_stream.Field) -> pa.Scalar:
@@ -168,18 +175,18 @@ def _scalar(collection: Node, field: json_stream.Field) -> pa.Scalar:
     return pa.scalar(value if type(value) is int and 0 <= value < highest else None, field.type)
 
 
-def _listed_places(process: Process) -> dict[str, Lookup]:
+def _listed_places(process: JsonProcess) -> dict[str, IdIndex]:
     """The coordinates that the list of counters gives for each instance id."""
     _, _, instances = flatten(process.table(("counters",), {"instances": _INSTANCES})["instances"])
     owners, _, dimensions = flatten(instances["dimensions"])
     ids, places = instances["id"].take(owners), {}
     for axis in _PLACE_BITS:
         along = pc.equal(dimensions["name"], f"DIMENSION_{axis.upper()}")
-        places[axis] = Lookup(ids.filter(along), {"index": dimensions["index"].filter(along)})
+        places[axis] = IdIndex(ids.filter(along), {"index": dimensions["index"].filter(along)})
     return places
 
 
-def _places(ids: pa.Array, listed: dict[str, Lookup]) -> Columns:
+def _places(ids: pa.Array, listed: dict[str, IdIndex]) -> Columns:
     """Each sample's coordinates: as listed, or else as packed into its instance id."""
     coded = ids.dictionary_encode()
     place = {}

@@ -9,9 +9,13 @@ import pyarrow.compute as pc
 from roclake.formats.reader import Rows
 from roclake.formats.rocprofv3 import records
 from roclake.formats.rocprofv3.json_counters import COUNTER_LISTS
-from roclake.formats.rocprofv3.json_process import Process, dispatch_fields, flatten
-from roclake.formats.rocprofv3.records import null_where
+from roclake.formats.rocprofv3.json_process import JsonProcess, dispatch_fields, flatten
 from roclake.formats.toolkit import json as json_stream
+from roclake.formats.toolkit.arrow.columns import (
+    column_dict,
+    null_where,
+    per_distinct,
+)
 from roclake.formats.toolkit.json import Node, boolean, integer, text, unsigned
 from roclake.schema.tables.table import BOOL, TEXT, UINT
 
@@ -78,7 +82,7 @@ _STOCHASTIC = {
 }
 
 
-def event_rows(process: Process) -> Iterator[Rows]:
+def event_rows(process: JsonProcess) -> Iterator[Rows]:
     calls_so_far = 0
     for name, node in process.record_lists.items():
         if name in _READERS:
@@ -92,18 +96,18 @@ def event_rows(process: Process) -> Iterator[Rows]:
             _warn_of_unknown(process, name, node.count)
 
 
-def _warn_of_unknown(process: Process, kind: str, count: int) -> None:
+def _warn_of_unknown(process: JsonProcess, kind: str, count: int) -> None:
     process.warn(f"Its {count} {kind[:40]} records are only in the raw copy.")
 
 
-def _dispatches(process: Process, node: Node) -> Iterator[Rows]:
+def _dispatches(process: JsonProcess, node: Node) -> Iterator[Rows]:
     for columns in process.batches(node, dispatch_fields()):
         rows = pa.record_batch(process.dispatches(columns))
         has_counters = "counter_collection" in process.record_lists
         yield "dispatches", process.replay.dispatches(rows) if has_counters else rows
 
 
-def _calls(process: Process, node: Node, first_id: int) -> Iterator[Rows]:
+def _calls(process: JsonProcess, node: Node, first_id: int) -> Iterator[Rows]:
     for columns in process.batches(node, {**_REGION, "args": _ARGUMENTS}):
         owners, positions, arguments = flatten(columns.pop("args"))
         ids = np.arange(first_id, first_id + len(columns["start_ns"]))
@@ -115,37 +119,37 @@ def _calls(process: Process, node: Node, first_id: int) -> Iterator[Rows]:
             yield "api_args", pa.record_batch({**placed, **arguments})
 
 
-def _markers(process: Process, node: Node) -> Iterator[Rows]:
+def _markers(process: JsonProcess, node: Node) -> Iterator[Rows]:
     messages = process.text_by_key("strings", "marker_api")
     for columns in process.batches(node, _REGION):
         columns = _named(process, columns)
         # Naming calls have a message too, but go by their function, as they do in CSV.
-        is_range = records.per_value(columns["category"], records.is_marker_domain, BOOL)
+        is_range = per_distinct(columns["category"], records.is_marker_domain, BOOL)
         message = messages.one(columns["correlation_id"].cast(UINT, safe=False), "text")
         message = null_where(pc.invert(is_range), message).cast(TEXT)
         columns["name"] = pc.coalesce(message, columns["name"].cast(TEXT)).dictionary_encode()
         yield from records.regions(columns)
 
 
-def _named(process: Process, columns: records.Columns) -> records.Columns:
+def _named(process: JsonProcess, columns: records.Columns) -> records.Columns:
     columns["category"], columns["name"] = process.names(columns)
     columns["parent_id"] = null_where(pc.equal(columns["parent_id"], 0), columns["parent_id"])
     return columns
 
 
-def _copies(process: Process, node: Node) -> Iterator[Rows]:
+def _copies(process: JsonProcess, node: Node) -> Iterator[Rows]:
     for columns in process.batches(node, _COPY):
         _, columns["direction"] = process.names(columns)
         yield records.copies(columns)
 
 
-def _allocations(process: Process, node: Node) -> Iterator[Rows]:
+def _allocations(process: JsonProcess, node: Node) -> Iterator[Rows]:
     for columns in process.batches(node, _ALLOCATION):
         _, columns["operation"] = process.names(columns)
         yield records.allocations(columns)
 
 
-def _kfd_events(process: Process, node: Node) -> Iterator[Rows]:
+def _kfd_events(process: JsonProcess, node: Node) -> Iterator[Rows]:
     """One list holds instants, which have a `timestamp`, and spans."""
     untimed = 0
     for columns in process.batches(node, _KFD):
@@ -153,22 +157,22 @@ def _kfd_events(process: Process, node: Node) -> Iterator[Rows]:
             columns[name] = pc.coalesce(columns[name], columns["timestamp_ns"])
         columns["address"] = pc.coalesce(columns["address"], columns["start_address"])
         untimed += columns["start_ns"].null_count
-        timed = records.columns_of(pa.record_batch(columns).filter(columns["start_ns"].is_valid()))
+        timed = column_dict(pa.record_batch(columns).filter(columns["start_ns"].is_valid()))
         timed["category"], timed["name"] = process.names(timed)
         yield records.kfd_events(timed)
     if untimed:
         _warn_of_unknown(process, "kfd", untimed)
 
 
-def _host_trap_samples(process: Process, node: Node) -> Iterator[Rows]:
+def _host_trap_samples(process: JsonProcess, node: Node) -> Iterator[Rows]:
     return _pc_samples(process, process.batches(node, _PC_SAMPLE))
 
 
-def _stochastic_samples(process: Process, node: Node) -> Iterator[Rows]:
+def _stochastic_samples(process: JsonProcess, node: Node) -> Iterator[Rows]:
     return _pc_samples(process, process.batches(node, _STOCHASTIC))
 
 
-def _pc_samples(process: Process, batches: Iterator[records.Columns]) -> Iterator[Rows]:
+def _pc_samples(process: JsonProcess, batches: Iterator[records.Columns]) -> Iterator[Rows]:
     instructions = process.text_by_position("strings", "pc_sample_instructions")
     comments = process.text_by_position("strings", "pc_sample_comments")
     for columns in batches:
@@ -179,7 +183,7 @@ def _pc_samples(process: Process, batches: Iterator[records.Columns]) -> Iterato
         yield records.pc_samples(columns)
 
 
-_READERS: dict[str, Callable[[Process, Node], Iterator[Rows]]] = {
+_READERS: dict[str, Callable[[JsonProcess, Node], Iterator[Rows]]] = {
     "kernel_dispatch": _dispatches,
     "marker_api": _markers,
     "memory_copy": _copies,

@@ -9,9 +9,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from roclake.formats.reader import Capture, Rows
-from roclake.formats.rocprofv3.agents import MOST_AGENTS, agent_table
-from roclake.formats.rocprofv3.records import Columns, columns_of, constant, null_where
+from roclake.formats.rocprofv3.agents import MAX_AGENTS, agent_table
+from roclake.formats.rocprofv3.records import Columns
 from roclake.formats.rocprofv3.replay import Replay
+from roclake.formats.toolkit.arrow.columns import (
+    column_dict,
+    constant,
+    null_where,
+)
 from roclake.formats.toolkit.json import Field, Node, integer, records, text, unsigned
 from roclake.schema.tables.table import INT, TEXT, UINT
 from roclake.settings.caps import Caps
@@ -56,7 +61,7 @@ _OPERATION_BITS = 32
 _CLOCKS = {"start_ns", "end_ns", "timestamp_ns"}
 
 
-class Lookup:
+class IdIndex:
     def __init__(self, keys: pa.Array, values: Columns) -> None:
         """Of several rows with one key, the first counts."""
         rows = np.flatnonzero(keys.is_valid().to_numpy(zero_copy_only=False))
@@ -92,7 +97,7 @@ def flatten(lists: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.int64], Colu
     lengths = lists.value_lengths().fill_null(0).to_numpy().astype(np.int64)
     owners = np.repeat(np.arange(len(lengths)), lengths)
     positions = np.arange(len(owners)) - (lengths.cumsum() - lengths)[owners]
-    return owners, positions, columns_of(pa.RecordBatch.from_struct_array(lists.flatten()))
+    return owners, positions, column_dict(pa.RecordBatch.from_struct_array(lists.flatten()))
 
 
 def dispatch_fields(*within: str) -> dict[str, Field]:
@@ -116,7 +121,7 @@ def dispatch_fields(*within: str) -> dict[str, Field]:
     }
 
 
-class Process:
+class JsonProcess:
     def __init__(self, node: Node, origin: str, caps: Caps, capture: Capture) -> None:
         self.node, self.origin, self.caps, self.capture = node, origin, caps, capture
         self.replay = Replay(capture)
@@ -151,7 +156,7 @@ class Process:
     def batches(self, node: Node, fields: Mapping[str, Field]) -> Iterator[Columns]:
         """Records with their agents, times and process as the lake has them."""
         for table in node.tables(fields):
-            yield self.resolved(columns_of(table))
+            yield self.resolved(column_dict(table))
 
     def resolved(self, columns: Columns) -> Columns:
         for name in columns.keys() & {"agent", "src_agent", "dst_agent"}:
@@ -192,16 +197,16 @@ class Process:
                 self.origin, f"entries of {keys[-1]}", node.count, detail=True
             )
             tables = [table.cast(schema) for table in node.tables(fields)]
-        return columns_of(pa.concat_tables(tables or [schema.empty_table()]))
+        return column_dict(pa.concat_tables(tables or [schema.empty_table()]))
 
-    def text_by_key(self, *keys: str) -> Lookup:
+    def text_by_key(self, *keys: str) -> IdIndex:
         columns = self.table(keys, {"key": unsigned("key"), "text": text("value")})
-        return Lookup(columns.pop("key"), columns)
+        return IdIndex(columns.pop("key"), columns)
 
-    def text_by_position(self, *keys: str) -> Lookup:
+    def text_by_position(self, *keys: str) -> IdIndex:
         texts = self.table(keys, {"text": text()})["text"]
         blank = pc.equal(texts, "")
-        return Lookup(pa.array(np.arange(len(texts))), {"text": null_where(blank, texts)})
+        return IdIndex(pa.array(np.arange(len(texts))), {"text": null_where(blank, texts)})
 
     def context_rows(self) -> Iterator[Rows]:
         if self._agent_rows:
@@ -210,20 +215,22 @@ class Process:
             yield "code_objects", self._code_objects
 
     @cached_property
-    def agents(self) -> Lookup:
+    def agents(self) -> IdIndex:
         """By handle, which is a number that changes from run to run."""
         handles = pa.array([row["handle"] for row in self._agent_rows], UINT)
-        return Lookup(handles, {"agent": pa.array([row["agent"] for row in self._agent_rows], INT)})
+        return IdIndex(
+            handles, {"agent": pa.array([row["agent"] for row in self._agent_rows], INT)}
+        )
 
     @cached_property
-    def code_objects(self) -> Lookup:
-        return Lookup(self._code_objects["code_object_id"], columns_of(self._code_objects))
+    def code_objects(self) -> IdIndex:
+        return IdIndex(self._code_objects["code_object_id"], column_dict(self._code_objects))
 
     @cached_property
     def _agent_rows(self) -> list[dict[str, object]]:
         node = self.list_at("agents")
-        if node and node.count > MOST_AGENTS:
-            cause = f"it lists over {MOST_AGENTS} agents"
+        if node and node.count > MAX_AGENTS:
+            cause = f"it lists over {MAX_AGENTS} agents"
             raise CaptureRefused(self.origin, cause, "Ingest the profiler's own file")
         rows = node.table(_AGENT).to_pylist() if node else []
         for row in rows:
@@ -241,20 +248,20 @@ class Process:
         return rows.filter(pc.greater(rows["code_object_id"], 0))
 
     @cached_property
-    def _symbols(self) -> Lookup:
+    def _symbols(self) -> IdIndex:
         columns = self.table(("kernel_symbols",), {"key": integer("kernel_id"), **_SYMBOL})
         if columns["kernel_name"].null_count:
             columns["kernel_name"] = pc.coalesce(columns["kernel_name"], columns["mangled_name"])
-        return Lookup(columns.pop("key"), columns)
+        return IdIndex(columns.pop("key"), columns)
 
     @cached_property
-    def _renames(self) -> Lookup:
+    def _renames(self) -> IdIndex:
         return self.text_by_key("strings", "correlation_id", "external")
 
     @cached_property
-    def _names(self) -> tuple[Lookup, Lookup]:
+    def _names(self) -> tuple[IdIndex, IdIndex]:
         """Kinds and operations are numbered by position, differently in each version."""
         kinds = self.table(("strings", "buffer_records"), _KIND)
         owners, positions, operations = flatten(kinds["operations"])
         keys = pa.array((owners << _OPERATION_BITS) | positions)
-        return Lookup(pa.array(np.arange(len(kinds["name"]))), kinds), Lookup(keys, operations)
+        return IdIndex(pa.array(np.arange(len(kinds["name"]))), kinds), IdIndex(keys, operations)

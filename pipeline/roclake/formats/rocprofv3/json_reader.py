@@ -8,14 +8,18 @@ from roclake.formats.listing import Entry, Listing, Match
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, Group, Reader, Rows, Source, process_key
 from roclake.formats.rocprofv3 import csv_layouts, file_names, metadata
-from roclake.formats.rocprofv3.csv_parts import MOST_PROCESSES, open_part
+from roclake.formats.rocprofv3.csv_parts import open_part
 from roclake.formats.rocprofv3.csv_processes import one_per_suffix
 from roclake.formats.rocprofv3.csv_reader import CONFIG
 from roclake.formats.rocprofv3.csv_rows import stats_rows
 from roclake.formats.rocprofv3.json_counters import counter_rows
 from roclake.formats.rocprofv3.json_events import event_rows
-from roclake.formats.rocprofv3.json_process import Process
-from roclake.formats.rocprofv3.records import columns_of, stats, stats_totals, view_of_domain
+from roclake.formats.rocprofv3.json_process import JsonProcess
+from roclake.formats.rocprofv3.records import stats, stats_totals, view_of_domain
+from roclake.formats.toolkit.arrow.columns import (
+    column_dict,
+)
+from roclake.formats.toolkit.arrow.spool import MAX_PROCESSES
 from roclake.formats.toolkit.json import Node, integer, open_json, text
 from roclake.schema.facts import Facts
 from roclake.support.errors import CaptureRefused
@@ -35,7 +39,7 @@ _SUMMARY_BY_NAME = {
     "calls": integer("value", "count", lenient=True),
     "total_ns": integer("value", "sum", lenient=True),
 }
-_MOST_DOMAINS = 256
+_MAX_DOMAINS = 256
 
 
 class JsonReader(Reader):
@@ -66,7 +70,7 @@ class JsonReader(Reader):
             for number, node in enumerate(nodes, 1):
                 capture = Capture(warnings=document.warnings)
                 capture.part = f"process {number}" if len(nodes) > 1 else ""
-                process = Process(node, file.origin, source.caps, capture)
+                process = JsonProcess(node, file.origin, source.caps, capture)
                 capture.rows = _rows(process, source, alone=len(nodes) == 1)
                 capture.facts = _facts(process, source)
                 yield capture
@@ -93,16 +97,16 @@ def _is_stale(entry: Entry, prefix: str, listing: Listing) -> bool:
 def _processes(tool: Node, origin: str) -> list[Node]:
     if tool.is_object:
         return [tool]
-    if not 0 < tool.count <= MOST_PROCESSES:
+    if not 0 < tool.count <= MAX_PROCESSES:
         raise CaptureRefused(
             origin,
-            f"it lists {tool.count} processes, not 1 to {MOST_PROCESSES}",
+            f"it lists {tool.count} processes, not 1 to {MAX_PROCESSES}",
             "Ingest the file as rocprofv3 wrote it",
         )
     return list(tool.elements())
 
 
-def _facts(process: Process, source: Source) -> Facts:
+def _facts(process: JsonProcess, source: Source) -> Facts:
     node = process.node.get("metadata")
     recorded = node.load() if node else None
     facts = metadata.facts_from_metadata(recorded)
@@ -118,7 +122,7 @@ def _facts(process: Process, source: Source) -> Facts:
     return facts
 
 
-def _rows(process: Process, source: Source, *, alone: bool) -> Iterator[Rows]:
+def _rows(process: JsonProcess, source: Source, *, alone: bool) -> Iterator[Rows]:
     if not any(process.node.get(section) for section in ("buffer_records", "callback_records")):
         raise CaptureRefused(
             process.origin,
@@ -139,10 +143,10 @@ def _rows(process: Process, source: Source, *, alone: bool) -> Iterator[Rows]:
 
 
 def _summary_rows(summary: Node) -> Iterator[Rows]:
-    domains = next(summary.tables(_SUMMARY)).slice(0, _MOST_DOMAINS).to_pylist()
+    domains = next(summary.tables(_SUMMARY)).slice(0, _MAX_DOMAINS).to_pylist()
     yield from stats_totals(domains)
     for domain, node in zip(domains, summary.elements(), strict=False):
         view, by_name = view_of_domain(domain["name"]), node.get("stats", "operations")
         if view and by_name:
             for rows in by_name.tables(_SUMMARY_BY_NAME):
-                yield stats(view, columns_of(rows))
+                yield stats(view, column_dict(rows))

@@ -4,17 +4,23 @@ Each function takes columns that already have the lake's names.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from roclake.formats.reader import Rows
+from roclake.formats.toolkit.arrow.columns import (
+    column_dict,
+    constant,
+    map_text,
+    null_where,
+    per_distinct,
+    where,
+)
 from roclake.schema.tables.events import KFD_EVENTS
-from roclake.schema.tables.table import BOOL, INT, TEXT
+from roclake.schema.tables.table import BOOL, INT
 
 Columns = dict[str, pa.Array]
 
@@ -33,31 +39,6 @@ _INSTRUCTION_TYPE = "ROCPROFILER_PC_SAMPLING_INSTRUCTION_TYPE_"
 _STALL_REASON = "ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_"
 
 
-def columns_of(rows: pa.Table | pa.RecordBatch) -> Columns:
-    return {
-        name: column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-        for name, column in zip(rows.schema.names, rows.columns, strict=True)
-    }
-
-
-def per_value(values: pa.Array, translate: Callable[[Any], Any], type: pa.DataType) -> pa.Array:
-    """Translate each distinct value once. Text comes back dictionary-encoded."""
-    coded = values.dictionary_encode()
-    translated = pa.array([translate(value) for value in coded.dictionary.to_pylist()], type)
-    return (translated.dictionary_encode() if type == TEXT else translated).take(coded.indices)
-
-
-def constant(value: str | int | None, count: int) -> pa.Array:
-    if isinstance(value, str):
-        return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), [value])
-    return pa.repeat(pa.scalar(value, INT), count)
-
-
-def null_where(condition: pa.Array, values: pa.Array) -> pa.Array:
-    hidden = condition.fill_null(False).to_numpy(zero_copy_only=False)
-    return values.take(pa.array(np.arange(len(values)), mask=hidden)) if hidden.any() else values
-
-
 def is_marker_domain(domain: str) -> bool:
     """MARKER_CONTROL_API and MARKER_NAME_API pause, resume and name things: they are calls."""
     return domain.upper().startswith("MARKER_CORE") or domain == "rocm_marker_api"
@@ -73,17 +54,17 @@ def regions(columns: Columns) -> Iterator[Rows]:
     if "tid" in columns:
         columns["tid"] = null_where(pc.equal(columns["tid"], 0), columns["tid"])
     rows = pa.record_batch(columns)
-    is_kfd = per_value(rows["category"], is_kfd_domain, BOOL).fill_null(False)
+    is_kfd = where(rows["category"], is_kfd_domain)
     if is_kfd.true_count:
-        yield kfd_events(columns_of(rows.filter(is_kfd)))
+        yield kfd_events(column_dict(rows.filter(is_kfd)))
         rows = rows.filter(pc.invert(is_kfd))
-    in_core = per_value(rows["category"], is_marker_domain, BOOL)
-    is_query = per_value(rows["name"], lambda name: name == "roctxGetThreadId", BOOL)
-    is_marker = pc.and_not(in_core.fill_null(False), is_query.fill_null(False))
+    in_core = where(rows["category"], is_marker_domain)
+    is_query = where(rows["name"], lambda name: name == "roctxGetThreadId")
+    is_marker = pc.and_not(in_core, is_query)
     if is_marker.false_count:
         yield "api_calls", rows.filter(pc.invert(is_marker)) if is_marker.true_count else rows
     if is_marker.true_count:
-        marks = columns_of(rows.filter(is_marker))
+        marks = column_dict(rows.filter(is_marker))
         marks["instant"] = pc.equal(marks["start_ns"], marks["end_ns"])
         yield "markers", pa.record_batch(marks)
 
@@ -95,18 +76,18 @@ def kfd_events(columns: Columns) -> Rows:
 
 
 def copies(columns: Columns) -> Rows:
-    columns["direction"] = per_value(
-        columns["direction"], lambda name: name.removeprefix("MEMORY_COPY_"), TEXT
+    columns["direction"] = map_text(
+        columns["direction"], lambda name: name.removeprefix("MEMORY_COPY_")
     )
     return "memory_copies", pa.record_batch(columns)
 
 
 def allocations(columns: Columns) -> Rows:
     recorded = columns["operation"]
-    columns["operation"] = per_value(recorded, _allocation_operation, TEXT)
-    columns["level"] = per_value(recorded, _allocation_level, TEXT)
-    is_free = per_value(recorded, lambda name: name.endswith("FREE"), BOOL)
-    is_real = per_value(recorded, lambda name: _allocation_level(name) != "SCRATCH", BOOL)
+    columns["operation"] = map_text(recorded, _allocation_operation)
+    columns["level"] = map_text(recorded, _allocation_level)
+    is_free = per_distinct(recorded, lambda name: name.endswith("FREE"), BOOL)
+    is_real = per_distinct(recorded, lambda name: _allocation_level(name) != "SCRATCH", BOOL)
     # A free records neither its size nor its agent, and writes 0 for both.
     if "bytes" in columns:
         unknown = pc.and_(is_free, pc.equal(columns["bytes"], 0))
@@ -144,7 +125,7 @@ def pc_samples(columns: Columns) -> Rows:
 
 
 def _without_prefix(names: pa.Array, prefix: str) -> pa.Array:
-    return per_value(names, lambda name: name.removeprefix(prefix), TEXT)
+    return map_text(names, lambda name: name.removeprefix(prefix))
 
 
 def scope(shader_array: int | None, wgp: int | None) -> str | None:
@@ -184,20 +165,3 @@ def stats_totals(domains: Iterable[dict[str, Any]]) -> Iterator[Rows]:
 
 def _counts(values: Iterable[int]) -> pa.Array:
     return pa.array([value if 0 <= value < 2**63 else None for value in values], INT)
-
-
-class FirstRows:
-    """Picks each dispatch's first row out of counter records, which repeat the dispatch."""
-
-    def __init__(self) -> None:
-        self._seen: list[NDArray[np.int64]] = []
-
-    def among(self, dispatch_ids: pa.Array) -> NDArray[np.intp]:
-        ids, rows = np.unique(dispatch_ids.fill_null(-1).to_numpy(), return_index=True)
-        for seen in self._seen:
-            if len(ids) and seen[0] <= ids[-1] and ids[0] <= seen[-1]:
-                new = ~np.isin(ids, seen, assume_unique=True)
-                ids, rows = ids[new], rows[new]
-        if len(ids):
-            self._seen.append(ids)
-        return np.sort(rows)

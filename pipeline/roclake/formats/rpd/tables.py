@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
 from roclake.formats.toolkit.arrow import hip
-from roclake.formats.toolkit.arrow.columns import any_of, matches, translated
+from roclake.formats.toolkit.arrow.columns import any_of, map_text, matches
 from roclake.formats.toolkit.arrow.spool import ByProcess, Lookup, Process, Spool
 from roclake.formats.toolkit.sqlite import Columns, Database, Kind
 
@@ -139,7 +139,7 @@ class Tables:
         texts = pc.if_else(is_roctx, messages, marks["name"].cast(pa.string()))
         is_operator = matches(texts, _OPERATOR)
         operators = marks.filter(is_operator)
-        names = translated(texts.filter(is_operator), lambda text: _OPERATOR_DETAILS.sub("", text))
+        names = map_text(texts.filter(is_operator), lambda text: _OPERATOR_DETAILS.sub("", text))
         columns = {"name": names, **_thread(operators), **_span(operators)}
         self._add("operators", columns, operators["pid"])
         marks, texts = (rows.filter(pc.invert(is_operator)) for rows in (marks, texts))
@@ -185,7 +185,7 @@ class Tables:
         wanted = _integers(*_GRID, *_WORKGROUP, "groupsegmentsize", "privatesegmentsize")
         sizes = self._database.lookup("rocpd_kernelapi", kernels["api_id"], wanted, "api_ptr_id")
         in_work_items = hip.counts_work_items(self._strings(kernels["apiname_id"]))
-        self._weigh_back_end(kernels, sizes.filter(pc.invert(in_work_items)))
+        self._detect_back_end(kernels, sizes.filter(pc.invert(in_work_items)))
         columns = {
             "dispatch_id": _own_number(kernels["id"]),
             "kernel_name": self._strings(kernels["description_id"]),
@@ -199,7 +199,7 @@ class Tables:
         }
         self._add("dispatches", {**columns, **_thread(kernels), **_span(kernels)}, kernels["pid"])
 
-    def _weigh_back_end(self, kernels: pa.RecordBatch, sizes: pa.RecordBatch) -> None:
+    def _detect_back_end(self, kernels: pa.RecordBatch, sizes: pa.RecordBatch) -> None:
         self._has_workgroup_launch |= any_of(pc.greater(sizes[_WORKGROUP[0]], 1))
         self._could_be_sdk &= not any_of(pc.equal(kernels["queueid"], 0))
         for grid, workgroup in zip(_GRID, _WORKGROUP, strict=True):

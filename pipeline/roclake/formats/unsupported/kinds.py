@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from roclake.formats import capture_names as own_names
+from roclake.formats import capture_names
 from roclake.formats.containers import bundles
 from roclake.formats.probe import HEAD_BYTES, Probe
 from roclake.formats.rocprof.dispatch_table import V1_SIGNATURES, V2_SIGNATURES
 from roclake.formats.rocprofv3.csv_layouts import EVENT_LAYOUTS
 from roclake.formats.toolkit.csv import find_header
-from roclake.formats.toolkit.csv.header import MOST_LINES_ABOVE
+from roclake.formats.toolkit.csv.header import MAX_LINES_ABOVE
 from roclake.support.errors import COPY_AGAIN
 
 _USE_ROCPROFV3 = "Profile with `rocprofv3 --output-format rocpd` (or csv, or json)"
@@ -19,17 +19,17 @@ _ADD_A_FORM = (
     "once with `--output-format rocpd {}`"
 )
 _CAPTURE_STEM = r"(kernel_trace|api_trace|counter_collection|copy_trace|pmc_perf)"
-_RECORDS_NAME = rf"^({own_names.RECORDS})\.csv$"
-_SHARED_NAME = rf"^({own_names.SHARED})\.(csv|json|db)$"
+_RECORDS_NAME = rf"^({capture_names.RECORDS})\.csv$"
+_SHARED_NAME = rf"^({capture_names.SHARED})\.(csv|json|db)$"
 _CAPTURE_NAME = (
     rf"{_RECORDS_NAME}|{_SHARED_NAME}"
     rf"|({_CAPTURE_STEM}\.csv|results\.(db|json)|\.(rpd|rgp|att|pftrace))$"
 )
 _WORKBOOK_NAME = (
-    rf"({_CAPTURE_STEM}|^({own_names.RECORDS}|{own_names.SHARED}))"
+    rf"({_CAPTURE_STEM}|^({capture_names.RECORDS}|{capture_names.SHARED}))"
     r"(\.csv)?\.(xls[xmb]?|ods|numbers)$"
 )
-_COMPANION_NAME = rf"^{own_names.COMPANIONS}\.csv$"
+_COMPANION_NAME = rf"^{capture_names.COMPANIONS}\.csv$"
 _PACKED_NAME = r"\.(zip|tar|tgz)$"
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
 _EMPTY_ZIP, _EMPTY_TARS = b"PK\5\6", (bytes(1024), bytes(10240))
@@ -53,7 +53,7 @@ class Unsupported:
 
 def _named(pattern: str) -> Callable[[Probe], object]:
     search = re.compile(pattern, re.IGNORECASE).search
-    return lambda probe: search(own_names.without_copy_mark(probe.name))
+    return lambda probe: search(capture_names.without_copy_mark(probe.name))
 
 
 def _is_perfetto(probe: Probe) -> bool:
@@ -91,9 +91,8 @@ def _is_cut_sqlite(probe: Probe) -> bool:
 
 def _is_zeros(probe: Probe) -> bool:
     """A file system may record a file's size before its content."""
-    is_named = _named(f"{_CAPTURE_NAME}|{_COMPANION_NAME}")(probe) or _is_only_named_as_packed(
-        probe
-    )
+    is_capture_name = _named(f"{_CAPTURE_NAME}|{_COMPANION_NAME}")
+    is_named = is_capture_name(probe) or _is_only_named_as_packed(probe)
     return bool(is_named and probe.head and not any(probe.head[:_SECTOR_BYTES]))
 
 
@@ -101,11 +100,11 @@ def _has_buried_header(probe: Probe) -> bool:
     if not probe.name.lower().endswith((".csv", ".tsv")):
         return False
     header = find_header(probe.text, *_TABLES, lines_above=len(probe.text))
-    return header is not None and header.line > MOST_LINES_ABOVE + 1
+    return header is not None and header.line > MAX_LINES_ABOVE + 1
 
 
 def _has_buried_json(probe: Probe) -> bool:
-    name = own_names.without_copy_mark(probe.name).lower()
+    name = capture_names.without_copy_mark(probe.name).lower()
     if not name.endswith(".json") or name.endswith("config.json"):
         return False
     return bool(_JSON_ON_A_LATER_LINE.search(probe.text))
@@ -206,7 +205,7 @@ KINDS = {
     ),
     "cut-sqlite": Unsupported("a database that is cut short", COPY_AGAIN, _is_cut_sqlite),
     "buried-header": Unsupported(
-        f"a profiler's table under more than {MOST_LINES_ABOVE} lines of other text",
+        f"a profiler's table under more than {MAX_LINES_ABOVE} lines of other text",
         "Delete the lines above its header",
         _has_buried_header,
     ),

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roclake.formats.toolkit.sqlite import ROWID, Database, Kind, pages
-from roclake.formats.toolkit.sqlite import reader_choice as choice
+from roclake.formats.toolkit.sqlite import database as sqlite_database
 from roclake.support.errors import CaptureRefused
 
 COLUMNS = {"id": Kind.INTEGER, "n": Kind.UNSIGNED, "x": Kind.REAL, "s": Kind.TEXT}
@@ -30,7 +30,7 @@ def write(path, rows, script=TABLE):
 
 def read(path, compiled, ids=None, columns=COLUMNS):
     with (
-        patch.object(choice, "WORTHWHILE_BYTES", 0 if compiled else float("inf")),
+        patch.object(sqlite_database, "WORTHWHILE_BYTES", 0 if compiled else float("inf")),
         patch.object(pages, "BATCH_BYTES", 2048),
         closing(Database(path, "t.db")) as database,
     ):

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from roclake.schema.tables.table import BOOL, INT, TEXT
 
@@ -15,58 +16,31 @@ _ZERO = pa.scalar(0, INT)
 _NO_INT = pa.scalar(None, INT)
 
 
-def encoded(texts: Column) -> pa.DictionaryArray:
-    if isinstance(texts, pa.ChunkedArray):
-        texts = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
-    return texts if pa.types.is_dictionary(texts.type) else texts.dictionary_encode()
+def column_dict(rows: pa.Table | pa.RecordBatch) -> dict[str, pa.Array]:
+    return {
+        name: column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        for name, column in zip(rows.schema.names, rows.columns, strict=True)
+    }
 
 
-def matches(texts: Column, pattern: str) -> pa.Array:
-    """Whether each text has a match of the RE2 pattern. NULL has none."""
-    coded = encoded(texts)
-    return pc.match_substring_regex(coded.dictionary, pattern).take(coded.indices).fill_null(False)
+def encoded(values: Column) -> pa.DictionaryArray:
+    if isinstance(values, pa.ChunkedArray):
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    return values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
 
 
-def translated(texts: Column, translate: Callable[[str], str | None]) -> pa.DictionaryArray:
-    coded = encoded(texts)
-    distinct = [text and translate(text) for text in coded.dictionary.to_pylist()]
-    return pa.array(distinct, pa.string()).dictionary_encode().take(coded.indices)
+def per_distinct(values: Column, function: Callable[[Any], Any], to: pa.DataType) -> pa.Array:
+    """Apply `function` to each value. NULL stays NULL."""
+    coded = encoded(values)
+    results = pa.array([function(value) for value in coded.dictionary.to_pylist()], to)
+    return results.take(coded.indices)
 
 
-def any_of(flags: Column) -> bool:
-    return bool(pc.any(flags).as_py())
-
-
-def per_distinct(values: pa.Array, function: Callable[[Any], Any], to: pa.DataType) -> pa.Array:
-    """`function` of each value; NULL stays NULL."""
-    encoded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
-    results = pa.array([function(value) for value in encoded.dictionary.to_pylist()], to)
-    return results.take(encoded.indices)
-
-
-def renamed(values: pa.Array, function: Callable[[Any], str | None]) -> pa.Array:
-    """`per_distinct` for text that stays dictionary-encoded."""
-    encoded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
-    results = pa.array([function(value) for value in encoded.dictionary.to_pylist()], TEXT)
-    return results.dictionary_encode().take(encoded.indices)
-
-
-def where(values: pa.Array, test: Callable[[Any], bool]) -> pa.Array:
-    """A mask that is false for NULL."""
-    return per_distinct(values, test, BOOL).fill_null(False)
-
-
-def unless_zero(ids: pa.Array) -> pa.Array:
-    """rocpd writes 0 for "none", and two such ids must never match."""
-    return pc.if_else(pc.equal(ids, _ZERO), _NO_INT, ids)
-
-
-def constant(text: str, length: int) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(np.zeros(length, np.int32), pa.array([text], TEXT))
-
-
-def first_text(*choices: pa.Array) -> pa.Array:
-    return pc.coalesce(*(choice.cast(TEXT) for choice in choices)).dictionary_encode()
+def map_text(values: Column, function: Callable[[Any], str | None]) -> pa.DictionaryArray:
+    """Like `per_distinct`, but the result is dictionary-encoded text."""
+    coded = encoded(values)
+    results = pa.array([function(value) for value in coded.dictionary.to_pylist()], TEXT)
+    return results.dictionary_encode().take(coded.indices)
 
 
 def per_distinct_row(
@@ -84,3 +58,56 @@ def per_distinct_row(
     # Codes count up in order of appearance, so each new maximum is a first appearance.
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
     return pa.array([function(row) for row in rows.take(firsts).to_pylist()], to).take(codes)
+
+
+def where(values: pa.Array, test: Callable[[Any], bool]) -> pa.Array:
+    """A mask of the values that pass `test`. It is false for NULL."""
+    return per_distinct(values, test, BOOL).fill_null(False)
+
+
+def matches(texts: Column, pattern: str) -> pa.Array:
+    """A mask of the texts that contain the RE2 pattern. It is false for NULL."""
+    coded = encoded(texts)
+    return pc.match_substring_regex(coded.dictionary, pattern).take(coded.indices).fill_null(False)
+
+
+def any_of(flags: Column) -> bool:
+    return bool(pc.any(flags).as_py())
+
+
+def null_where(condition: pa.Array, values: pa.Array) -> pa.Array:
+    mask = condition.fill_null(False).to_numpy(zero_copy_only=False)
+    return values.take(pa.array(np.arange(len(values)), mask=mask)) if mask.any() else values
+
+
+def unless_zero(ids: Column) -> Column:
+    """Replace 0 by NULL. Profilers write 0 for "no id", and two such ids must never join."""
+    return pc.if_else(pc.equal(ids, _ZERO), _NO_INT, ids)
+
+
+def constant(value: str | int | None, length: int) -> pa.Array:
+    if isinstance(value, str):
+        return pa.DictionaryArray.from_arrays(np.zeros(length, np.int32), pa.array([value], TEXT))
+    return pa.repeat(pa.scalar(value, INT), length)
+
+
+def first_text(*choices: pa.Array) -> pa.Array:
+    return pc.coalesce(*(choice.cast(TEXT) for choice in choices)).dictionary_encode()
+
+
+class FirstRows:
+    """Deduplicates by id across a series of batches."""
+
+    def __init__(self) -> None:
+        self._seen: list[NDArray[np.int64]] = []
+
+    def among(self, column: Column) -> NDArray[np.intp]:
+        """The indices of the rows whose id appears for the first time."""
+        ids, rows = np.unique(column.fill_null(-1).to_numpy(), return_index=True)
+        for seen in self._seen:
+            if len(ids) and seen[0] <= ids[-1] and ids[0] <= seen[-1]:
+                new = ~np.isin(ids, seen, assume_unique=True)
+                ids, rows = ids[new], rows[new]
+        if len(ids):
+            self._seen.append(ids)
+        return np.sort(rows)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
-from roclake.formats.toolkit.arrow.columns import Column, matches, translated
+from roclake.formats.toolkit.arrow.columns import Column, map_text, matches
 from roclake.support.errors import CaptureRefused
 
 AXES = "xyz"
@@ -28,13 +28,16 @@ _DIRECTION = re.compile(r"(host|device|peer|\b[hdp])_?to_?(host|device|peer|[hdp
 
 def directions(operations: Column) -> pa.Array:
     """`CopyHostToDevice` or `HtoD` as `HOST_TO_DEVICE`; NULL where the name tells none."""
-    return translated(operations, _direction)
+    return map_text(operations, _direction)
 
 
 def _direction(operation: str) -> str | None:
+    if not operation:
+        return operation
     match = _DIRECTION.search(operation.lower())
-    ends = ["HOST" if end.startswith("h") else "DEVICE" for end in match.groups()] if match else []
-    return "_TO_".join(ends) or None
+    if match is None:
+        return None
+    return "_TO_".join("HOST" if end.startswith("h") else "DEVICE" for end in match.groups())
 
 
 def counts_work_items(calls: Column) -> pa.Array:

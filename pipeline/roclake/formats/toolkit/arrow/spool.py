@@ -18,7 +18,7 @@ from roclake.support.errors import CaptureRefused
 MAX_PROCESSES = 4096
 _IN_MEMORY_BYTES = 32 * MIB
 _KEY_GAP = 2**24
-_MOST_RUNS_OF_A_TABLE = 256
+_MAX_RUNS_OF_A_TABLE = 256
 
 Batch: TypeAlias = pa.Table | pa.RecordBatch
 
@@ -129,7 +129,7 @@ class Lookup:
         rows = rows.filter(pc.is_valid(rows[self._key])).sort_by(self._key)
         keys = rows[self._key].to_numpy()
         # Each writer of a shared file counts from its own offset, and their rows interleave.
-        gaps = np.flatnonzero(np.diff(keys) > _KEY_GAP)[:_MOST_RUNS_OF_A_TABLE] + 1
+        gaps = np.flatnonzero(np.diff(keys) > _KEY_GAP)[:_MAX_RUNS_OF_A_TABLE] + 1
         for start, end in pairwise([0, *gaps, len(keys)] if len(keys) else []):
             self._places.append(self._spool.put(rows.slice(start, end - start)))
             self._bounds.append((keys[start], keys[end - 1]))

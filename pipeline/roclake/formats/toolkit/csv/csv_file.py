@@ -27,7 +27,7 @@ from roclake.support.errors import COPY_AGAIN, CaptureRefused
 _HEAD_BYTES = 2 * MIB
 _TAIL_BYTES = 256 * 1024
 _TOTALS = re.compile(rb"(grand )?totals?:?|sum:?", re.IGNORECASE)
-_GLIMPSE_BYTES = 64 * 1024
+_PEEK_BYTES = 64 * 1024
 _SHOWN_CHARACTERS = 40
 _REPLACEMENT = "\ufffd"
 
@@ -79,9 +79,9 @@ class CsvFile:
         A small `block_bytes` makes a look at the first batch cheap.
         """
         clocks = [name for name, type in columns.items() if type == CLOCK and name in self.header]
-        are_cut = self.times_optional and clocks and self._are_cut(clocks, free_text)
-        for batch in _Pass(self, columns, free_text).batches(self._blocks(block_bytes)):
-            yield _without_values(batch, clocks) if are_cut else batch
+        are_truncated = self.times_optional and clocks and self._are_truncated(clocks, free_text)
+        for batch in _CsvPass(self, columns, free_text).batches(self._blocks(block_bytes)):
+            yield _without_values(batch, clocks) if are_truncated else batch
 
     def lose_times(self) -> None:
         self.lost_times = True
@@ -90,14 +90,14 @@ class CsvFile:
             "rate. For times, ingest the profiler's own file"
         )
 
-    def _are_cut(self, clocks: list[str], free_text: str | None) -> bool:
+    def _are_truncated(self, clocks: list[str], free_text: str | None) -> bool:
         """Only the whole file shows a cut, but a sound file shows itself in its first rows."""
-        look = _Pass(self, dict.fromkeys(clocks, CLOCK), free_text)
-        for batch in look.batches(self._blocks(_GLIMPSE_BYTES)):
+        look = _CsvPass(self, dict.fromkeys(clocks, CLOCK), free_text)
+        for batch in look.batches(self._blocks(_PEEK_BYTES)):
             latest = max(pc.max(column).as_py() or 0 for column in batch.columns)
-            if look.digits.are_sound or (latest < 10**KEPT_DIGITS and not look.digits.example):
+            if look.digits.are_precise or (latest < 10**KEPT_DIGITS and not look.digits.example):
                 return False
-        return look.digits.are_cut
+        return look.digits.are_truncated
 
     def _blocks(self, block_bytes: int | None) -> Iterator[bytes]:
         return line_blocks(self.path, self.origin, self.header, block_bytes or BLOCK_BYTES)
@@ -120,7 +120,7 @@ def _is_text(type: pa.DataType) -> bool:
     return bool(pa.types.is_dictionary(type) or pa.types.is_string(type))
 
 
-class _Pass:
+class _CsvPass:
     """One reading of a file, from its first row to its last."""
 
     def __init__(
@@ -158,11 +158,11 @@ class _Pass:
 
     def _require_every_digit(self) -> None:
         loss = f"its timestamps to {KEPT_DIGITS} digits, as in {self.digits.example}"
-        if self._numbers.saw_rounded or (self.digits.are_cut and self._file.times_optional):
+        if self._numbers.saw_rounded or (self.digits.are_truncated and self._file.times_optional):
             self._file.lose_times()
-        elif self.digits.are_cut:
+        elif self.digits.are_truncated:
             raise CaptureRefused(self._file.origin, f"a spreadsheet cut {loss}", RESTORE)
-        elif self.digits.may_be_cut:
+        elif self.digits.may_be_truncated:
             self._file.warn(f"either the clock is coarse or a spreadsheet cut {loss}")
 
     def _parse(self, block: bytes, *, final: bool) -> tuple[pa.RecordBatch, bytes]:
@@ -171,7 +171,7 @@ class _Pass:
         if block.endswith(b"\n"):
             for typed in (True, False):
                 with suppress(pa.ArrowInvalid, BadValue):
-                    batch = self._strictly(block, typed=typed)
+                    batch = self._parse_with_arrow(block, typed=typed)
                     if self._has_suspect_text(batch):
                         break
                     return _without_blank_rows(batch), b""
@@ -187,7 +187,7 @@ class _Pass:
         self._file.warn("the last row holds totals and was left out")
         return block[: max(len(block) - _TAIL_BYTES, 0) + start]
 
-    def _strictly(self, block: bytes, *, typed: bool) -> pa.RecordBatch:
+    def _parse_with_arrow(self, block: bytes, *, typed: bool) -> pa.RecordBatch:
         wanted = [str(at) for at in self._positions.values()]
         types = self._schema.types if typed else [pa.string()] * len(wanted)
         table = csv.read_csv(
@@ -239,7 +239,7 @@ class _Pass:
         try:
             rows = self._splitter.split(text, final=final)
         except BadRow as bad:
-            raise self._misshapen(bad) from None
+            raise self._bad_row_error(bad) from None
         if rows.cells and not block.endswith(b"\n"):
             self._require_whole(rows.cells[-1], text, self._line + rows.lines[-1])
         columns = [
@@ -267,11 +267,11 @@ class _Pass:
         with suppress(UnicodeDecodeError):
             return block.decode()
         text = block.decode(errors="surrogateescape")
-        text, count = re.subn("[\udc80-\udcff]", self._in_place_of, text)
+        text, count = re.subn("[\udc80-\udcff]", self._replace_byte, text)
         self._bad_bytes += count
         return text
 
-    def _in_place_of(self, escaped: re.Match[str]) -> str:
+    def _replace_byte(self, escaped: re.Match[str]) -> str:
         byte = escaped[0].encode(errors="surrogateescape")
         return byte.decode("cp1252", errors="replace") if self._saved_on_windows else _REPLACEMENT
 
@@ -288,7 +288,7 @@ class _Pass:
         if at not in self._clocks:
             self._file.warn(f"line {line} has no line end, so its last value may be cut short")
 
-    def _misshapen(self, bad: BadRow) -> CaptureRefused:
+    def _bad_row_error(self, bad: BadRow) -> CaptureRefused:
         line, width = self._line + bad.line, self._splitter.width
         if bad.fields < width and bad.last:
             cause = f"line {line} is cut short after {bad.fields} of {width} fields"

@@ -16,7 +16,7 @@ _ENOUGH_TO_REFUSE = 12
 _DRIFT_NS = 10**7
 _DRIFTS_TO_REFUSE = 5
 _FINEST_TICK_NS = 10
-_GLANCE = 64
+_PEEK_ROWS = 64
 
 
 class LastDigits:
@@ -25,7 +25,7 @@ class LastDigits:
     def __init__(self, *, resaved: bool) -> None:
         """`resaved` says that the file is known not to be as the profiler wrote it."""
         self._resaved = resaved
-        self.are_sound = False
+        self.are_precise = False
         self.example = 0
         self._step = 0
         self._times: set[int] = set()
@@ -33,20 +33,24 @@ class LastDigits:
 
     def see(self, clocks: Iterable[pa.Array]) -> None:
         for clock in clocks:
-            if not self.are_sound:
+            if not self.are_precise:
                 self._see(clock)
 
     @property
-    def are_cut(self) -> bool:
+    def are_truncated(self) -> bool:
         """No sound clock gives these times."""
-        if not self.may_be_cut or self._step != self._unit or len(self._times) < _ENOUGH_TO_REFUSE:
+        if (
+            not self.may_be_truncated
+            or self._step != self._unit
+            or len(self._times) < _ENOUGH_TO_REFUSE
+        ):
             return False
         outlasts_drift = len(self._periods) >= _DRIFTS_TO_REFUSE
         return self._resaved or outlasts_drift or self._unit > _FINEST_TICK_NS
 
     @property
-    def may_be_cut(self) -> bool:
-        if self.are_sound or len(self._times) < _ENOUGH_TO_WARN:
+    def may_be_truncated(self) -> bool:
+        if self.are_precise or len(self._times) < _ENOUGH_TO_WARN:
             return False
         if self.example % self._unit or self._step % self._unit:
             return False
@@ -61,8 +65,8 @@ class LastDigits:
     def _see(self, clock: pa.Array) -> None:
         times = clock.drop_null().to_numpy()
         times = times[times >= 10**KEPT_DIGITS]
-        self.are_sound = bool((times[:_GLANCE] % 10).any() or (times % 10).any())
-        if self.are_sound or not len(times):
+        self.are_precise = bool((times[:_PEEK_ROWS] % 10).any() or (times % 10).any())
+        if self.are_precise or not len(times):
             return
         self.example = self.example or int(times[0])
         self._step = int(np.gcd.reduce(times - self.example, initial=self._step))

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 Signature = Collection[str]
 """Names that a header must have. Their order, case and spacing do not matter."""
 
-MOST_LINES_ABOVE = 200
+MAX_LINES_ABOVE = 200
 _DELIMITERS = ",;\t|"
 _LINE_END = re.compile(r"\r*\n|\r")
 _FILLERS = (" ", "_", "-", '"', "#", "\t", "\xa0", "\ufeff")
@@ -57,20 +57,20 @@ class Header:
 
 
 def find_header(
-    text: str, *signatures: Signature, lines_above: int = MOST_LINES_ABOVE
+    text: str, *signatures: Signature, lines_above: int = MAX_LINES_ABOVE
 ) -> Header | None:
     """The first line that has all the names of any one signature. Titles may stand above it."""
-    wanted = _present([_keys(tuple(signature)) for signature in signatures], _squeezed(text))
+    wanted = _present([_keys(tuple(signature)) for signature in signatures], _normalized(text))
     if not wanted:
         return None
     start = 0
     for number in range(1, lines_above + 2):
         end = _LINE_END.search(text, start)
         line = text[start : end.start() if end else None]
-        squeezed = column_key(line)
-        possible = _present(wanted, squeezed)
+        normalized = column_key(line)
+        possible = _present(wanted, normalized)
         # A line of JSON may well have all the words, and is costly to split.
-        if possible and not squeezed.startswith("{"):
+        if possible and not normalized.startswith("{"):
             for delimiter in _DELIMITERS:
                 names = _split(line, delimiter)
                 header = Header(names, delimiter, number, end[0] if end else "", '"' in line)
@@ -90,12 +90,12 @@ def first_cell(text: str, header: Header, name: str) -> str | None:
     return cells[at] if at is not None and len(cells) == len(header.names) else None
 
 
-def _present(wanted: list[tuple[str, ...]], squeezed: str) -> list[tuple[str, ...]]:
-    return [keys for keys in wanted if all(key in squeezed for key in keys)]
+def _present(wanted: list[tuple[str, ...]], normalized: str) -> list[tuple[str, ...]]:
+    return [keys for keys in wanted if all(key in normalized for key in keys)]
 
 
 @lru_cache(maxsize=1)
-def _squeezed(text: str) -> str:
+def _normalized(text: str) -> str:
     """Every reader asks about the same text in turn, and most can be told no at once."""
     return column_key(text)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from roclake.formats.toolkit.csv.header import Header, column_key
 
-_MOST_LINES_IN_A_ROW = 200
+_MAX_LINES_IN_A_ROW = 200
 
 
 class BadRow(Exception):
@@ -47,7 +47,7 @@ class RowSplitter:
         rows = SplitRows()
         at = 0
         while at < len(lines):
-            if self._is_filler(lines[at]):
+            if self._is_skipped(lines[at]):
                 at += 1
                 continue
             cells, end = self._row_from(lines, at)
@@ -75,13 +75,13 @@ class RowSplitter:
         end = start + 1
         cells = self.cells_of(lines[start])
         while cells is None and '"' in lines[start] and end < len(lines):
-            if end - start >= _MOST_LINES_IN_A_ROW or self._stands_alone(lines[end]):
+            if end - start >= _MAX_LINES_IN_A_ROW or self._is_complete_row(lines[end]):
                 break
             end += 1
             cells = self.cells_of("\n".join(lines[start:end]))
         return cells, end
 
-    def _stands_alone(self, line: str) -> bool:
+    def _is_complete_row(self, line: str) -> bool:
         """A line that is a row by itself is never taken for the rest of a damaged one."""
         closes_a_quote = line.count('"') % 2 == 1
         return bool(self._undoubled(line.rstrip("\r")) if closes_a_quote else self.cells_of(line))
@@ -111,7 +111,7 @@ class RowSplitter:
     def _count_fields(self, line: str) -> int:
         return len(self._standard(line.rstrip("\r").removesuffix(self._delimiter))[0])
 
-    def _is_filler(self, line: str) -> bool:
+    def _is_skipped(self, line: str) -> bool:
         """A blank row, a comment, a fence left from pasting, or the header again."""
         is_blank = not line.strip(f' \t\r\x1a"{self._delimiter}') and line.count('"') % 2 == 0
         return is_blank or line.startswith(("#", "```")) or self._key(line) == self._header_key

@@ -129,8 +129,8 @@ def _texts(data: bytes, tokens: Tokens, valid: pa.Buffer | None) -> pa.Array:
     with suppress(pa.ArrowInvalid):
         return raw.cast(pa.string())
     coded = raw.dictionary_encode()
-    mended = [value.decode(errors="replace") for value in coded.dictionary.to_pylist()]
-    return pa.array(mended, pa.string()).take(coded.indices)
+    repaired = [value.decode(errors="replace") for value in coded.dictionary.to_pylist()]
+    return pa.array(repaired, pa.string()).take(coded.indices)
 
 
 def _convert_distinct(texts: pa.Array, tokens: Tokens, field: Field) -> pa.Array:

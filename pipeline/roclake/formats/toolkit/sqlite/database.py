@@ -1,5 +1,6 @@
 """An open database: whole tables in batches, and rows by id. Memory does not grow with either."""
 
+import os
 import re
 import sqlite3
 from collections.abc import Iterator
@@ -17,19 +18,23 @@ from roclake.formats.toolkit.sqlite.layout import (
     ALL_ROWS,
     ROWID,
     Ids,
-    Layout,
+    TableLayout,
     ascending,
     read_header,
 )
-from roclake.formats.toolkit.sqlite.reader_choice import page_reader_for
 from roclake.formats.toolkit.sqlite.sidecars import self_contained
-from roclake.formats.toolkit.sqlite.values import Columns, Decoder, Kind
+from roclake.formats.toolkit.sqlite.values import Columns, Kind, ValueDecoder
 from roclake.support.errors import COPY_AGAIN, CaptureDeferred, CaptureRefused
 
+WORTHWHILE_BYTES = 48 * 2**20
+"""A process loads the compiled page reader once it has opened this much in total. sqlite3 takes
+about as long to read that as Numba takes to start."""
+_opened_bytes = 0
+
 PLAIN_BATCH_ROWS = 16_384
-_FEW = 64
+_LOOKUP_CACHE_SIZE = 64
 _REAL_AFFINITY = re.compile(rb"(?!.*(INT|CHAR|CLOB|TEXT|BLOB)).*(REAL|FLOA|DOUB)", re.I | re.S)
-_MACHINE_FAULTS = (
+_SYSTEM_ERRORS = (
     sqlite3.SQLITE_CANTOPEN,
     sqlite3.SQLITE_FULL,
     sqlite3.SQLITE_IOERR,
@@ -52,7 +57,7 @@ def refusing_damage(origin: str) -> Iterator[None]:
         yield
     # SQLite's message quotes the damaged schema, and sqlite3 fails on one that is not UTF-8.
     except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _MACHINE_FAULTS:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _SYSTEM_ERRORS:
             remedy = "Check the disk and the space for temporary files, then run again"
             raise CaptureDeferred(origin, f"SQLite could not read it ({error})", remedy) from None
         detail = "its schema is not text" if isinstance(error, UnicodeDecodeError) else error
@@ -68,12 +73,15 @@ class Database:
 
     def __init__(self, path: Path, origin: str) -> None:
         self.origin = origin
-        self.decoder = Decoder()
+        self.decoder = ValueDecoder()
         header = read_header(path, origin)
-        reader = page_reader_for(header.pages * header.page_bytes)
-        self._pages = reader(path, header, self.decoder) if reader else None
-        self._layouts: dict[str, Layout] = {}
-        self._remembered: dict[tuple[Any, ...], list[pa.RecordBatch]] = {}
+        self._pages = None
+        if _use_page_reader(header.pages * header.page_bytes):
+            from roclake.formats.toolkit.sqlite.pages import PageReader
+
+            self._pages = PageReader(path, header, self.decoder)
+        self._layouts: dict[str, TableLayout] = {}
+        self._lookup_cache: dict[tuple[Any, ...], list[pa.RecordBatch]] = {}
         # `immutable` takes no locks and leaves no -shm file beside the source.
         self._connection = sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
         self._connection.text_factory = bytes
@@ -138,7 +146,7 @@ class Database:
         pieces = self._pages.read(self._layout(table), columns, rowids) if self._pages else [rowids]
         for piece in pieces:
             if isinstance(piece, tuple):
-                yield from self._scan_plainly(table, columns, piece)
+                yield from self._scan_with_sqlite(table, columns, piece)
             else:
                 yield piece
 
@@ -151,7 +159,7 @@ class Database:
         known = len(wanted) and (
             key in self.columns(table) or (key == ROWID and table in self.tables)
         )
-        batches = self._recall(table, asked, key, wanted) if known else []
+        batches = self._fetch_cached(table, asked, key, wanted) if known else []
         if not batches:
             return pa.record_batch({n: pa.nulls(len(ids), k.value) for n, k in columns.items()})
         found = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
@@ -160,36 +168,38 @@ class Database:
             found = found.take(pc.index_in(pa.array(wanted), value_set=keys))
         return found if places is None else found.take(places)
 
-    def _recall(self, table: str, columns: Columns, key: str, ids: Ids) -> list[pa.RecordBatch]:
+    def _fetch_cached(
+        self, table: str, columns: Columns, key: str, ids: Ids
+    ) -> list[pa.RecordBatch]:
         """Every batch of every table asks for the same few threads, devices and names."""
-        if len(ids) > _FEW:
+        if len(ids) > _LOOKUP_CACHE_SIZE:
             return list(self._fetch(table, columns, key, ids))
-        question = (table, key, ids.tobytes(), *columns.items())
-        if question not in self._remembered:
-            if len(self._remembered) >= _FEW:
-                self._remembered.clear()
-            self._remembered[question] = list(self._fetch(table, columns, key, ids))
-        return self._remembered[question]
+        cache_key = (table, key, ids.tobytes(), *columns.items())
+        if cache_key not in self._lookup_cache:
+            if len(self._lookup_cache) >= _LOOKUP_CACHE_SIZE:
+                self._lookup_cache.clear()
+            self._lookup_cache[cache_key] = list(self._fetch(table, columns, key, ids))
+        return self._lookup_cache[cache_key]
 
     def _fetch(self, table: str, columns: Columns, key: str, ids: Ids) -> Iterator[pa.RecordBatch]:
         layout = self._layout(table)
         if not (self._pages and layout.is_rowid(key)):
-            yield from self._fetch_plainly(table, columns, key, ids)
+            yield from self._fetch_with_sqlite(table, columns, key, ids)
             return
         for piece in self._pages.read(layout, columns, (int(ids[0]), int(ids[-1])), ids):
             if not isinstance(piece, tuple):
                 yield piece
             elif len(within := ids[(ids >= piece[0]) & (ids <= piece[1])]):
-                yield from self._fetch_plainly(table, columns, key, within)
+                yield from self._fetch_with_sqlite(table, columns, key, within)
 
-    def _scan_plainly(
+    def _scan_with_sqlite(
         self, table: str, columns: Columns, rowids: tuple[int, int]
     ) -> Iterator[pa.RecordBatch]:
         if rowids == ALL_ROWS:
             return self._batches(table, columns, "", ())
         return self._batches(table, columns, f"WHERE {ROWID} BETWEEN ? AND ?", rowids)
 
-    def _fetch_plainly(
+    def _fetch_with_sqlite(
         self, table: str, columns: Columns, key: str, ids: Ids
     ) -> Iterator[pa.RecordBatch]:
         first, last = int(ids[0]), int(ids[-1])
@@ -232,7 +242,7 @@ class Database:
         with refusing_damage(self.origin):
             return self._connection.execute(sql, parameters).fetchall()
 
-    def _layout(self, table: str) -> Layout:
+    def _layout(self, table: str) -> TableLayout:
         if table not in self._layouts:
             described = self._query(f"PRAGMA table_xinfo({quote(table)})")
             stored = [row for row in described if not row[6]]
@@ -243,7 +253,7 @@ class Database:
             indexes = self._query(f"PRAGMA index_list({quote(table)})") if keys else []
             indexed_key = any(row[3] == b"pk" for row in indexes)
             is_index = indexed_key and self._query(f"PRAGMA index_info({quote(table)})")
-            self._layouts[table] = Layout(
+            self._layouts[table] = TableLayout(
                 declared=tuple(row[1].decode(errors="replace") for row in stored),
                 columns=names,
                 root_page=self.tables[table],
@@ -253,6 +263,12 @@ class Database:
                 computed=len(stored) != len(described),
             )
         return self._layouts[table]
+
+
+def _use_page_reader(size: int) -> bool:
+    global _opened_bytes
+    _opened_bytes += size
+    return _opened_bytes >= WORTHWHILE_BYTES and hasattr(os, "preadv")
 
 
 def quote(name: str) -> str:

@@ -1,5 +1,6 @@
 """How a SQLite file and its tables are stored (https://www.sqlite.org/fileformat2.html)."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +22,7 @@ _UTF8 = 1
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     declared: tuple[str, ...]
     columns: tuple[str, ...]
     """The declared names in lower case."""
@@ -43,7 +44,7 @@ def ascending(ids: Ids) -> bool:
 
 
 @dataclass(frozen=True)
-class Header:
+class FileHeader:
     page_bytes: int
     usable_bytes: int
     """A page less what extensions reserve at its end."""
@@ -51,7 +52,7 @@ class Header:
     is_utf8: bool
 
 
-def read_header(path: Path, origin: str) -> Header:
+def read_header(path: Path, origin: str) -> FileHeader:
     """Refuses a file that is cut short, which SQLite notices only on reaching a lost page."""
     size = path.stat().st_size
     with path.open("rb") as stream:
@@ -67,8 +68,8 @@ def read_header(path: Path, origin: str) -> Header:
         raise CaptureRefused(origin, "it does not start like a SQLite database", COPY_AGAIN)
     # The page count holds only if the two change counters agree.
     counted = number(28, 4) if number(24, 4) == number(92, 4) else 0
-    pages = counted or -(-size // page_bytes)
+    pages = counted or math.ceil(size / page_bytes)
     if size < pages * page_bytes:
         cause = f"the database is truncated at byte {size} of {pages * page_bytes}"
         raise CaptureRefused(origin, cause, COPY_AGAIN)
-    return Header(page_bytes, page_bytes - head[20], pages, number(56, 4) == _UTF8)
+    return FileHeader(page_bytes, page_bytes - head[20], pages, number(56, 4) == _UTF8)

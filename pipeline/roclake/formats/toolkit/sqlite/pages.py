@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 
 from roclake.formats.toolkit.sqlite import cells
-from roclake.formats.toolkit.sqlite.layout import ALL_ROWS, Header, Ids, Layout, ascending
-from roclake.formats.toolkit.sqlite.values import Columns, Decoder, Kind
+from roclake.formats.toolkit.sqlite.layout import ALL_ROWS, FileHeader, Ids, TableLayout, ascending
+from roclake.formats.toolkit.sqlite.values import Columns, Kind, ValueDecoder
 
 BATCH_BYTES = 8 * 2**20
-_MOST_LEVELS = 20
+_MAX_LEVELS = 20
 _EVERY_ID = np.empty(0, np.int64)
 _CELL_KINDS = {
     Kind.INTEGER: cells.INTEGER,
@@ -45,7 +45,7 @@ class Leaves:
 
 
 class PageReader:
-    def __init__(self, path: Path, header: Header, decoder: Decoder) -> None:
+    def __init__(self, path: Path, header: FileHeader, decoder: ValueDecoder) -> None:
         self._header, self._decoder = header, decoder
         self._file = path.open("rb", buffering=0)
         self._leaves: dict[int, Leaves | None] = {}
@@ -58,10 +58,10 @@ class PageReader:
         self._file.close()
 
     def read(
-        self, layout: Layout, columns: Columns, rowids: tuple[int, int], ids: Ids = _EVERY_ID
+        self, layout: TableLayout, columns: Columns, rowids: tuple[int, int], ids: Ids = _EVERY_ID
     ) -> Iterator[Piece]:
         """The rows within `rowids`; if ascending `ids` are given, only those."""
-        leaves = self._leaves_of(layout) if self._suits(layout, columns) else None
+        leaves = self._leaves_of(layout) if self._supports(layout, columns) else None
         if leaves is None:
             yield rowids
             return
@@ -73,12 +73,15 @@ class PageReader:
         for start in range(0, len(leaves.pages), self._batch_pages):
             some = leaves[start : start + self._batch_pages]
             floor, ceiling = int(some.floors[0]), int(some.ceilings[-1])
-            stretch = max(rowids[0], floor + (floor > ALL_ROWS[0])), min(rowids[1], ceiling)
+            lowest = floor + 1 if floor > ALL_ROWS[0] else floor
+            stretch = max(rowids[0], lowest), min(rowids[1], ceiling)
             batch = self._decode(some, layout, columns, stretch, ids)
-            if batch is None or len(batch):
-                yield stretch if batch is None else batch
+            if batch is None:
+                yield stretch
+            elif len(batch):
+                yield batch
 
-    def _suits(self, layout: Layout, columns: Columns) -> bool:
+    def _supports(self, layout: TableLayout, columns: Columns) -> bool:
         def is_converted(name: str, kind: Kind) -> bool:
             if layout.is_rowid(name):
                 return _CELL_KINDS[kind] != cells.INTEGER
@@ -87,7 +90,7 @@ class PageReader:
         ordinary = self._header.is_utf8 and layout.has_rowid and not layout.computed
         return ordinary and not any(map(is_converted, columns, columns.values()))
 
-    def _leaves_of(self, layout: Layout) -> Leaves | None:
+    def _leaves_of(self, layout: TableLayout) -> Leaves | None:
         if layout.root_page not in self._leaves:
             self._leaves[layout.root_page] = self._walk(layout.root_page)
         return self._leaves[layout.root_page]
@@ -95,7 +98,7 @@ class PageReader:
     def _walk(self, root: int) -> Leaves | None:
         """Descend a level at a time. Keys that rise throughout rule out any cycle or repeat."""
         pages, ceilings = np.array([root], np.int64), np.array([ALL_ROWS[1]], np.int64)
-        for _ in range(_MOST_LEVELS):
+        for _ in range(_MAX_LEVELS):
             if not (ascending(ceilings) and self._load(pages[:1])):
                 return None
             if self._data[0] == cells.LEAF_PAGE:
@@ -135,7 +138,12 @@ class PageReader:
         return True
 
     def _decode(
-        self, leaves: Leaves, layout: Layout, columns: Columns, stretch: tuple[int, int], ids: Ids
+        self,
+        leaves: Leaves,
+        layout: TableLayout,
+        columns: Columns,
+        stretch: tuple[int, int],
+        ids: Ids,
     ) -> pa.RecordBatch | None:
         if not self._load(leaves.pages):
             return None
@@ -149,16 +157,9 @@ class PageReader:
         rowids = np.empty(most, np.int64)
         values = np.empty((len(stored), most), np.int64)
         valid = np.empty((len(stored), most), np.uint8)
-        count = cells.read_leaves(
-            *(self._data, self._words, size, usable, leaves.floors, leaves.ceilings),
-            *(
-                np.require(ids, requirements=("C", "W")),
-                np.array(kinds, np.int64),
-                rowids,
-                values,
-                valid,
-            ),
-        )
+        wanted, cell_kinds = np.require(ids, requirements=("C", "W")), np.array(kinds, np.int64)
+        pages = self._data, self._words, size, usable, leaves.floors, leaves.ceilings
+        count = cells.read_leaves(*pages, wanted, cell_kinds, rowids, values, valid)
         if count == cells.UNUSUAL:
             return None
         rowids = rowids[:count]

@@ -51,7 +51,7 @@ def as_bytes(value: Value) -> bytes | None:
     return value if value is None or isinstance(value, bytes) else repr(value).encode()
 
 
-class Decoder:
+class ValueDecoder:
     """Turns stored values into Arrow arrays, and counts the texts that were not UTF-8."""
 
     def __init__(self) -> None:
