@@ -1,14 +1,16 @@
-"""All that a reader plug-in imports. See docs/formats.md."""
+"""Everything that a reader plug-in needs to import. See "Adding a reader" in docs/formats.md."""
 
-from roclake.formats.listing import Entry, Listing, Match
+from roclake.formats.listing import UNREADABLE, Entry, Listing, Match
 from roclake.formats.probe import Probe
-from roclake.formats.reader import Capture, Group, LocalFile, Reader, Source
+from roclake.formats.reader import Capture, Group, LocalFile, Reader, Rows, Source
 from roclake.formats.toolkit import json, sqlite
 from roclake.formats.toolkit.arrow import spool
 from roclake.formats.toolkit.csv import CLOCK, CsvFile, find_header
 from roclake.schema.facts import Facts
 from roclake.schema.tables.table import BOOL, FLOAT, INT, NAME, TEXT, UINT
+from roclake.settings import Settings
 from roclake.support.errors import CaptureDeferred, CaptureRefused
+from roclake.support.text import decode_text
 
 __all__ = [
     "BOOL",
@@ -18,6 +20,7 @@ __all__ = [
     "NAME",
     "TEXT",
     "UINT",
+    "UNREADABLE",
     "Capture",
     "CaptureDeferred",
     "CaptureRefused",
@@ -30,7 +33,10 @@ __all__ = [
     "Match",
     "Probe",
     "Reader",
+    "Rows",
+    "Settings",
     "Source",
+    "decode_text",
     "find_header",
     "json",
     "spool",

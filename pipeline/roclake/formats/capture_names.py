@@ -1,4 +1,4 @@
-"""How far a file's name alone says that a profiler wrote it."""
+"""Recognizes profiler output by file name alone."""
 
 import re
 
@@ -24,10 +24,10 @@ RECORDS = (
     r"|counter_collection(_trace)?|pc_sampling_(host_trap|stochastic))"
     r"|(hip_api|hsa_api|hcc_ops|async_copy|roctx)_trace(_\d+)?|pmc_perf"
 )
-"""Stems of CSV files of records, which nothing but a profiler is likely to use."""
+"""Stems of CSV record files that only a profiler is likely to use."""
 
 SHARED = r"results|results_\d+|timestamps"
-"""Stems that profilers use, and so does much else."""
+"""Stems that profilers use, but so do other programs."""
 
 COMPANIONS = r"(.*_)?(agent_info|(kernel|domain|\w+_api|memory_copy|memory_allocation)_stats)"
 
@@ -43,10 +43,10 @@ def without_copy_mark(name: str) -> str:
 
 
 def could_be_capture(name: str) -> bool:
-    """All there is to go by for a file that cannot be opened."""
+    """Judge by the extension, for a file that cannot be opened."""
     return name.lower().endswith(_ENDINGS)
 
 
 def is_named_like_capture(name: str) -> bool:
-    """Stricter: `.csv`, `.json` and packing are too common to count by themselves."""
+    """Stricter than `could_be_capture`: a `.csv`, `.json` or archive extension is not enough."""
     return bool(_OWN_NAME.fullmatch(without_copy_mark(name)))

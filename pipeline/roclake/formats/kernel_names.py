@@ -1,7 +1,7 @@
 """One name for a kernel, whichever profiler recorded it.
 
 Profilers differ in the ending that they leave on a name, and in their demangler: rocprofv2 has
-LLVM's and the others GNU's, whose spelling is the one kept. A mangled name stays mangled, since
+LLVM's and the others GNU's, whose spelling is the one used. A mangled name stays mangled, since
 demangling it here would make the result depend on the machine's C++ library.
 """
 

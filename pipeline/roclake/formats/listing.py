@@ -20,7 +20,7 @@ def plain_name(path: str) -> str:
 
 
 def join_reference(referrer: str, reference: str) -> str:
-    """The path that `reference` stands for when it is written in the file `referrer`."""
+    """Resolve `reference` relative to the folder of the file `referrer`."""
     protocol, separator, path = referrer.rpartition("://")
     return (
         protocol
@@ -31,20 +31,20 @@ def join_reference(referrer: str, reference: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    """What a reader made of a file."""
+    """The result of `Reader.recognize` for one file."""
 
     format: str
     kind: str = "main"
-    """The file's part in its format, in the reader's own words."""
+    """The file's role in its format. Each reader defines its own kinds."""
     capped: bool = False
     """Whether ROCPROF_MAX_FILE_MIB covers it. If so it is checked before `read` is called."""
     notes: tuple[str, ...] = ()
-    """What else `group` must know of the content, such as the paths that a manifest names."""
+    """What `group` needs from the content, such as the paths that a manifest lists."""
     name: str = ""
     """Set by ingestion for a file zipped on its own: its name in the zip."""
     companion: bool = False
-    """Set by `group` for a file that the source can do without. If it is damaged or over its cap,
-    it reaches `read` as it is, of the kind UNREADABLE, with the cause and remedy as its notes."""
+    """Set by `group` for an optional file. If it is damaged or over its cap, `read` gets it
+    still compressed, with the kind UNREADABLE and the cause and remedy as its notes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ class Entry:
     size: int
     modified_ns: int
     stamp: str = ""
-    """Changes whenever the content may have, even if size and time were put back."""
+    """Changes whenever the content may have changed, even if size and mtime are the same."""
     match: Match | None = None
 
     @property
@@ -70,18 +70,18 @@ class Entry:
 
     @property
     def is_unclaimed(self) -> bool:
-        """No reader takes it, so one may keep it with a capture by its name."""
+        """No reader recognizes it, so any reader may add it to a group by its name."""
         return self.match is None or self.match.format == "unsupported"
 
     @property
     def refusal(self) -> CaptureRefused:
-        """Why an `unsupported` file is refused: its match notes the cause and the remedy."""
+        """The error for an `unsupported` file, whose match notes are the cause and the remedy."""
         assert self.match
         return CaptureRefused(self.path, *self.match.notes)
 
 
 class Listing:
-    """Readers take turns in registry order, and see only files that no earlier one grouped."""
+    """Readers group in registry order. A file is free until an earlier reader has grouped it."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A look at the start of one file, for readers to recognize it by. Nothing is read until asked."""
+"""Lazy access to the start of one file, for readers to recognize it by."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -31,19 +31,19 @@ class Probe:
         self.size = size
         """Size on disk, before any unpacking."""
         self.damage: Exception | None = None
-        """Set once a read has met compression that is cut or corrupt."""
+        """The error, if decompression has failed on truncated or corrupt data."""
         self.storage_failed = False
         """Set once a read has raised OSError."""
         self._opener = opener
 
     @cached_property
     def name(self) -> str:
-        """Its base name once it is unpacked. Only a zip is opened to learn that."""
+        """The base name after decompression. Only a zip is opened to find it."""
         return plain_name(self.member or self.path)
 
     @cached_property
     def member(self) -> str | None:
-        """The one file in it, if it is a zip that serves only as compression."""
+        """The member's name, if this is a single-file zip."""
         if not self.path.lower().endswith(ZIP_ENDING):
             return None
         with self._opened() as stream:
@@ -109,7 +109,7 @@ class Probe:
         data = bytearray()
         with ExitStack() as stack:
             stream = stack.enter_context(self._opened())
-            # Small steps, so that what precedes a cut is still there to recognize.
+            # Read in small steps to keep the bytes that precede a truncation.
             try:
                 if self.member:
                     stream = stack.enter_context(unzipping(stream, self.member))

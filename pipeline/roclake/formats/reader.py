@@ -1,7 +1,7 @@
 """What a format implements. A reader works in three steps:
 
-1. `recognize` judges one file. Its answer is remembered until the file changes.
-2. `group` gathers recognized files into sources, from paths and those answers alone.
+1. `recognize` identifies one file. The result is cached until the file changes.
+2. `group` gathers recognized files into sources, from paths and those results alone.
 3. `read` runs on a worker, where the source's files are local and unpacked.
 
 Paths are absolute, with `/` between parts, and start with the protocol on a remote store.
@@ -32,9 +32,9 @@ class Group:
     """The files that one reader needs for one source."""
 
     key: str
-    """Groups with one key are forms of one process: the richest is read and all are kept."""
+    """Groups with the same key are formats of one process: the richest is read, all are kept."""
     location: str
-    """The file or folder by which users know it."""
+    """The file or folder that is shown to users."""
     files: tuple[Entry, ...]
     problem: RoclakeError | None = None
     """Set if grouping already shows that it must be refused or deferred."""
@@ -72,7 +72,7 @@ class Source:
 
 @dataclass
 class Capture:
-    """One process of a source. Its other fields may be filled in until `rows` is exhausted."""
+    """One process of a source. Its other fields may be set until `rows` is exhausted."""
 
     facts: Facts = field(default_factory=Facts)
     rows: Iterable[Rows] = ()
@@ -81,7 +81,7 @@ class Capture:
     A kind that yields nothing was not collected; an empty batch says that it was, and found none.
     """
     part: str = ""
-    """Tells it from the source's other captures, if there are any."""
+    """Distinguishes it from the source's other captures, if there are any."""
     warnings: list[str] = field(default_factory=list)
     notes: dict[str, str] = field(default_factory=dict)
     """Why a view is missing or partial, by view name; `evidence` shows it."""
@@ -94,13 +94,13 @@ class Reader(ABC):
 
     format: ClassVar[str]
     version: ClassVar[int] = 1
-    """Raise it when the same file would now give other rows, or no longer be refused."""
+    """Increase it when the same file would now give other rows, or no longer be refused."""
     richness: ClassVar[int] = 0
     """Of several forms of one process, the highest is read."""
 
     @abstractmethod
     def recognize(self, probe: Probe) -> Match | None:
-        """Say what part a file plays in this format, if any. Judge by content: files get renamed.
+        """Return the file's role in this format, if any. Decide by content: files get renamed.
 
         A damaged file of this format should still match, so that `read` can refuse it.
         """
@@ -112,10 +112,10 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, source: Source) -> Iterator[Capture]:
-        """Yield each process, or raise CaptureRefused. Each is drained before the next is taken."""
+        """Yield each process, or raise CaptureRefused. Each is consumed before the next."""
 
     def abilities(self, settings: Settings) -> str:
-        """What a refused or provisional capture waits on: when this changes, it is read again."""
+        """A fingerprint. When it changes, refused and provisional captures are read again."""
         return str(self.version)
 
 

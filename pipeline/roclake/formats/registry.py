@@ -10,8 +10,8 @@ from roclake.support.errors import UsageError
 
 ENTRY_POINT_GROUP = "roclake.readers"
 
-# The first to recognize a file has it, and readers form their groups in this order. The older
-# profilers come before rocprofv3, whose readers also take damaged files that resemble its own.
+# The first reader to recognize a file gets it, and readers group in this order. The older profilers
+# come before rocprofv3, whose readers also match damaged files that resemble its own.
 BUILT_IN: tuple[Reader, ...] = (
     *trace.READERS,
     *viewer.READERS,
@@ -26,7 +26,7 @@ LAST: Reader = UnsupportedReader()
 
 @cache
 def readers() -> dict[str, Reader]:
-    """All readers by format name, in order. Plug-ins may take what would be unsupported."""
+    """All readers by format name, in order. Plug-ins come before `unsupported`."""
     found = {reader.format: reader for reader in BUILT_IN}
     for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
         plugin = _load(point)
@@ -43,7 +43,7 @@ def _load(point: EntryPoint) -> Reader:
     except Exception as error:
         raise _broken(point, f"it could not be loaded ({type(error).__name__}: {error})") from error
     if not isinstance(plugin, Reader):
-        raise _broken(point, "it is not a subclass of roclake.formats.reader.Reader")
+        raise _broken(point, "it is not a subclass of roclake.plugins.Reader")
     if not isinstance(getattr(plugin, "format", None), str) or not plugin.format:
         raise _broken(point, "it does not name its format")
     return plugin

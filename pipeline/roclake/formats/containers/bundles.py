@@ -52,7 +52,7 @@ def recognize_bundle(probe: Probe) -> Match | None:
 
 
 def recognize_damage(probe: Probe) -> Match | None:
-    """Compression that breaks before its content can be told may well hold a capture."""
+    """Treat a file that fails to decompress as a bundle, since it may hold a capture."""
     is_log = probe.name.lower().endswith((".log", ".txt", ".out", ".err"))
     return _outermost(probe) if probe.damage and not is_log else None
 
@@ -62,7 +62,7 @@ def _outermost(probe: Probe) -> Match:
 
 
 def _is_tar(head: bytes) -> bool:
-    """The oldest kind has no magic, only a checksum in each header."""
+    """The oldest tar format has no magic number, only a checksum in each header."""
     if head[257:262] == b"ustar":
         return True
     if not _TAR_CHECKSUM.fullmatch(head[148:156]):
@@ -89,12 +89,12 @@ class Link:
 
     name: str
     target: str
-    """From the top of the bundle."""
+    """Relative to the root of the bundle."""
 
 
 @dataclass
 class UnpackBudget:
-    """What one source has unpacked so far, through every layer of nesting."""
+    """Counts the files and bytes unpacked from one source, nested bundles included."""
 
     location: str
     caps: Caps
@@ -171,12 +171,12 @@ def _tar_members(location: str, path: Path, budget: UnpackBudget) -> Iterator[Bu
                 yield Link(name, _normalized(info.linkname))
             elif info.isfile() and (content := bundle.extractfile(info)):
                 yield BundleMember(name, info.size, info.mtime, content)
-        while stream.read(2**20):  # a compressor checks its sum at the very end
+        while stream.read(2**20):  # the checksum is verified only at the end of the stream
             budget.spend(size=2**20)
 
 
 class _Header(tarfile.TarInfo):
-    """tarfile takes a cut or damaged header for the end of the file, and would lose the rest."""
+    """Raises on a truncated or corrupt header, which tarfile silently treats as end of file."""
 
     @classmethod
     def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_Header":
@@ -186,7 +186,7 @@ class _Header(tarfile.TarInfo):
             if buf == bytes(tarfile.BLOCKSIZE):
                 raise
             raise tarfile.ReadError(str(error)) from None
-        # tarfile reads these into memory, before any cap has seen them.
+        # tarfile reads these into memory before any cap is checked.
         if header.type in _EXTENDED_HEADERS and not 0 <= header.size <= _LONGEST_HEADER_BYTES:
             raise tarfile.ReadError(f"a header of {header.size} bytes")
         return header
@@ -229,7 +229,7 @@ def _zip_time(info: zipfile.ZipInfo) -> float:
 
 
 def destination(name: str, links: Mapping[str, str]) -> str | None:
-    """The member that a link ends at, which may be missing; None for a loop."""
+    """The name that a link resolves to, which may be missing; None for a loop."""
     path = name
     for _ in range(_MAX_HOPS + 1):
         link = _first_link(path, links)
@@ -240,6 +240,6 @@ def destination(name: str, links: Mapping[str, str]) -> str | None:
 
 
 def _first_link(path: str, links: Mapping[str, str]) -> str | None:
-    """A folder on the way may be a link too."""
+    """The shortest prefix of `path` that is a link: a parent folder can be one too."""
     parts = path.split("/", _MAX_FOLDERS)
     return next((start for start in accumulate(parts, "{}/{}".format) if start in links), None)

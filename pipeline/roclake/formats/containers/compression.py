@@ -19,7 +19,7 @@ from typing import BinaryIO, cast
 
 import pyarrow as pa
 
-# What a decompressor raises on a stream that is cut or corrupt.
+# What a decompressor raises on a stream that is truncated or corrupt.
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, OSError)
 
 ZIP_MAGIC = b"PK\x03\x04"
@@ -29,7 +29,7 @@ _FIRST_HEADER = struct.Struct("<4s22xH2x")
 
 
 def _unzstd(stream: BinaryIO) -> object:
-    """Arrow's `read` leaks its buffer on damage. This calls `readinto`, and reads nothing ahead."""
+    """Arrow's `read` leaks its buffer on an error, so use `readinto`, without read-ahead."""
     return io.BufferedReader(pa.CompressedInputStream(stream, "zstd"), buffer_size=1)
 
 
@@ -46,13 +46,13 @@ def is_compressed(head: bytes) -> bool:
 
 
 def decompressing(stream: BinaryIO, head: bytes) -> BinaryIO:
-    """Wrap a stream that starts with `head` so that it reads one layer unpacked."""
+    """Wrap a stream that starts with `head` to decompress one layer."""
     [opener] = [opener for magic, opener in _OPENERS.items() if head.startswith(magic)]
     return cast(BinaryIO, opener(stream))
 
 
 def open_zip(stream: BinaryIO) -> zipfile.ZipFile:
-    """zipfile trusts the directory, and a bad seek would pass for the disk's fault."""
+    """Validate the central directory, since a bad offset would look like a disk error."""
     size = stream.seek(0, os.SEEK_END)
     packed = zipfile.ZipFile(stream)
     if not all(0 <= info.header_offset < size for info in packed.infolist()):
@@ -63,15 +63,15 @@ def open_zip(stream: BinaryIO) -> zipfile.ZipFile:
 
 
 def is_macos_metadata(member: str) -> bool:
-    """The metadata that macOS adds for each file that it packs."""
+    """Whether it is a metadata file that macOS adds to an archive."""
     return "__MACOSX" in member or posixpath.basename(member).startswith("._")
 
 
 def sole_member(path: str, stream: BinaryIO) -> str | None:
-    """The name of the file that `x.csv.zip` or `x.zip` stands for; None if it is no such zip."""
+    """The only member of `x.csv.zip` or `x.zip`, if the zip is named after it; else None."""
     stem = posixpath.basename(path).lower().removesuffix(ZIP_ENDING)
     try:
-        # The first header settles most, and spares a packed folder the reading of its directory.
+        # The first local header rules out most zips without reading the central directory.
         magic, length = _FIRST_HEADER.unpack(stream.read(_FIRST_HEADER.size))
         first = stream.read(length).decode(errors="replace") if magic == ZIP_MAGIC else "/"
         if "/" in first and not is_macos_metadata(first):

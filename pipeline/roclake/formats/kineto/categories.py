@@ -30,8 +30,8 @@ _ROLES = {name: role for role, names in _CATEGORIES.items() for name in names.sp
 _ROLES_BY_ENDING = {"runtime": "api_calls", "driver": "api_calls", "sync": WAIT}
 _CODES = {role: code for code, role in enumerate((*VIEWS, WAIT, FRAME, ANNOTATION, UNREAD))}
 
-# Commands that are written as kernels, by category. roctracer's back end does so with any command
-# that it does not know, under the command's name.
+# Commands that are recorded as kernels, by category. The roctracer back end records any unknown
+# command as a kernel with the command's name.
 _COMMANDS = {
     "(?i)^kernel$": {
         WAIT: hip.WAIT_OPERATION,
@@ -77,7 +77,7 @@ def with_role(roles: pa.DictionaryArray, role: str) -> pa.Array:
 
 
 def _has(texts: Column, pattern: str) -> NDArray[np.bool_]:
-    """These columns have few distinct values, so Arrow would spend its time compiling."""
+    """Match with Python's `re`: on so few distinct values, compiling RE2 would dominate."""
     coded = encoded(texts)
     found = [re.search(pattern, text) is not None for text in coded.dictionary.to_pylist()]
     return np.array([*found, False])[np.asarray(coded.indices.fill_null(len(found)))]

@@ -30,7 +30,7 @@ _ARCH_BY_PRODUCT = {"MI100": "gfx908", "MI210": "gfx90a", "MI250": "gfx90a"}
 
 
 def vendor_of(header: TraceHeader, events: TraceEvents) -> str | None:
-    """What most of the evidence says. A version key only shows what PyTorch was built with."""
+    """The vendor, by majority vote. A version key only shows what PyTorch was built with."""
     hip_calls, cuda_calls = events.seen["hip"], events.seen["cuda"]
     others: Counter[str] = Counter()
     for category, count in events.categories.items():

@@ -1,4 +1,4 @@
-"""Sorts `traceEvents` by rank and view, in one pass."""
+"""Partitions `traceEvents` by rank and view, in one pass."""
 
 from collections import Counter, defaultdict
 
@@ -97,7 +97,7 @@ class TraceEvents:
             self._sort(self._with_own_ids(table))
 
     def processes(self) -> list[Process]:
-        """One per rank of a merged trace. In any other, `rank` is some user's argument."""
+        """One per rank of a merged trace. Elsewhere, `rank` is just a user's argument."""
         ranks = self._ranks.processes()
         return [self._ranks.as_one(None)] if self.seen["unranked"] and not self.labels else ranks
 

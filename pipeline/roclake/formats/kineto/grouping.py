@@ -1,4 +1,4 @@
-"""Keeps the files that serving frameworks leave beside a trace with that trace."""
+"""Groups each trace with the companion files that vLLM and SGLang write beside it."""
 
 import posixpath
 from collections import defaultdict
@@ -12,10 +12,10 @@ from roclake.formats.reader import Group
 
 FORMAT = "kineto"
 GRAPH_CAPTURE = "graph_capture"
-"""The kind of a trace of graphs being captured. As a companion, it is of its source's rank."""
+"""The kind of a graph capture trace. As a companion, it has the rank of its main trace."""
 GRAPH_INDEX, FRONT_END, KEPT = "graph_index", "front_end", "kept"
 ONE_STAGE = "one stage"
-"""Among a merged companion's notes, which are otherwise the labels of ranks with their own file."""
+"""A note on a merged companion. Its other notes are the labels of ranks with their own file."""
 
 _Companions = Iterator[tuple[Entry, Entry]]
 """A trace, and a file to keep with it."""
@@ -108,7 +108,7 @@ def _kind(entry: Entry) -> str:
 
 
 def _rank(trace: Entry) -> int | None:
-    """As recorded near the start of the file, or else as named. It serves only to pair files."""
+    """The rank from the start of the file, else from its name. Used only to pair files."""
     if trace.match and trace.match.notes:
         return int(trace.match.notes[0])
     named = serving.RANK.search(trace.name)

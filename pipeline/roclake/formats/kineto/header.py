@@ -1,4 +1,4 @@
-"""What a trace says beside its events: the rank, the host, the date and the versions."""
+"""A trace's metadata: the rank, the host, the date and the versions."""
 
 import re
 from contextlib import suppress
@@ -15,7 +15,7 @@ _DETAILS = (*_ROCM_KEYS, *_CUDA_KEYS, "trace_id")
 _DEFAULT_NAME = re.compile(
     r"([^/]{1,255})_([0-9]{1,10})(?:\.async_llm)?\.[0-9]{13,19}\.pt\.trace\.json"
 )
-# In a container a pid may be as small as a rank, so `rank_1` can pass for a host and its pid.
+# In a container a pid may be as small as a rank, so `rank_1` can look like a host and its pid.
 _WORKER_NAME = re.compile(r"(?i)(^|[_.-])(rank|worker|trace|step|gpu|[tdpe]p[0-9]*)$")
 _STAGES = {"extend": "prefill", "prefill": "prefill", "decode": "decode"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -34,7 +34,7 @@ _DEVICE = {
 
 
 class TraceHeader:
-    """Reads all that it needs at once, so it outlives the document."""
+    """Reads eagerly, so it can be used after the document is closed."""
 
     def __init__(self, root: Node, file_name: str) -> None:
         self._file_name = file_name

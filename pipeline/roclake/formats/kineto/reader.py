@@ -34,7 +34,7 @@ class KinetoReader(Reader):
     version = 2
 
     def recognize(self, probe: Probe) -> Match | None:
-        # By its default name too, so that a file cut at its very start is still refused.
+        # Match the default name too, so that a file truncated at its start is refused, not ignored.
         if not (probe.name.lower().endswith(".pt.trace.json") or _starts_a_trace(probe.text)):
             return None
         rank = _RANK.search(probe.text)

@@ -14,7 +14,7 @@ from roclake.settings.caps import MIB
 _BLOCK_BYTES = 8 * MIB
 _LONGEST_TOKEN = MIB
 _STRING = rb'"[^"\\]*+(?:\\["\\/bfnrt][^"\\]*+|\\u[0-9a-fA-F]{4}[^"\\]*+)*+"'
-# Every token is judged by what follows it, so a match also stops before a token that a block cuts.
+# Every token needs a lookahead, so a match also stops before a token that spans two blocks.
 _VALID = re.compile(
     rb"""(?: [^",:{\[]++
     | :\s*+ (?: %b (?=\s*+(?:\}|,\s*+(?:[,}]|"[^"]*+"\s*+:))) | [\w+.-]++(?=\s*+[,}]) | (?=[{\[]) )
@@ -25,7 +25,7 @@ _VALID = re.compile(
     % (_STRING, _STRING),
     re.VERBOSE,
 )
-# A repair never takes in the fields of an event: that would hide damage.
+# A repair never consumes an event's other fields, since that would hide damage.
 _NAME = rb'((?:(?!"(?:ph|pid|ts|dur)":)[^\0]){0,65536}?)'
 _TEXT = rb'((?:(?!"(?:ph|pid|ts|dur)":|,\s*"[^"\n]+":)[^\0]){0,65536}?)'
 _EVENT_NAME = re.compile(rb':\s*"%b"(?=,\s*"pid":)' % _NAME)
@@ -37,7 +37,7 @@ _EXTRA_COMMA = re.compile(rb"([{\[])[\s,]+|,\s*(?=[,\]}])")
 
 
 def repair(path: Path, target: Path) -> Counter[str]:
-    """Write a repaired copy, and count the faults by kind. It stops at one that is not known."""
+    """Write a repaired copy, and count the faults by kind. Stops at an unknown fault."""
     faults: Counter[str] = Counter()
     with path.open("rb") as source, target.open("wb") as out:
         data, at, ended = b"", 0, False

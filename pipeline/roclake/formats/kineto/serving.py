@@ -18,7 +18,7 @@ SGLANG_MERGED = re.compile(r"merged-(?P<id>.+)\.trace\.json")
 GRAPH_FOLDERS = ("capture_traces", "graph_capture_profile")
 GRAPH_CAPTURE = re.compile(r"graph_capture_rank_?[0-9]+\..*|cuda_graph_capture-.*TP-[0-9]+.*")
 GRAPH_BY_BATCH = re.compile(r"(\w+_)?bs_[0-9]+_rank[0-9]+\.json")
-"""A graph capture trace only in one of `GRAPH_FOLDERS`: anyone might name a trace so."""
+"""Marks a graph capture trace only inside `GRAPH_FOLDERS`, since the name is generic."""
 GRAPH_INDEX = "execution_details.json"
 VLLM_FRONT_END = re.compile(r"(.*[._-])?async_llm(\.[0-9]+)?\.pt\.trace\.json")
 VLLM_SUMMARY = re.compile(r"profiler_out_(?P<rank>[0-9]{1,6})\.txt")
@@ -36,7 +36,7 @@ def label_of(coordinates: str) -> str:
 
 
 class RankLabels:
-    """Numbers the labels in the order in which they are met."""
+    """Numbers the rank labels in order of first appearance."""
 
     def __init__(self) -> None:
         self._owners: dict[str, int] = {}

@@ -42,7 +42,7 @@ class Trace:
             )
 
     def captures(self, without: Collection[str] = ()) -> Iterator[Capture]:
-        """Its processes, but for those with these labels in a trace that SGLang merged."""
+        """Its processes, except those whose SGLang rank label is in `without`."""
         for process in self._processes:
             if self._label(process) not in without:
                 yield self._capture(process)

@@ -126,6 +126,6 @@ def _kfd_events(tables: TableSet, regions: pa.RecordBatch) -> Rows:
 
 
 def _number(details: pa.Array, key: str) -> pa.Array:
-    """Each event has its own JSON, too many to parse one by one."""
+    """Extract with a regex, since parsing each event's JSON would be too slow."""
     found = pc.extract_regex(details, rf'"{key}"\s*:\s*(?P<digits>\d{{1,19}})\b')
     return pc.struct_field(found, "digits").cast(UINT)

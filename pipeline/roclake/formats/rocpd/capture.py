@@ -1,4 +1,4 @@
-"""One process of a database as a capture: its version, its completeness, and its rows in order."""
+"""Reads each process of a database as a capture, after checking its version and completeness."""
 
 import re
 from collections.abc import Iterator
@@ -91,7 +91,7 @@ def _open(database: Database, suffix: str, capture: Capture, caps: Caps) -> Tabl
             count = database.count(tables.stored(table))
             caps.require_records(database.origin, view, count, detail=detail)
     if replay.is_replayed(capture.facts) and not tables.is_empty("pmc_event"):
-        # These are held in memory until their passes are told apart.
+        # Counter values are held in memory until their passes are separated.
         count = database.count(tables.stored("pmc_event"))
         caps.require_records(database.origin, "counter values", count, detail=True)
     return tables
@@ -153,7 +153,7 @@ def _rows(tables: TableSet, capture: Capture) -> Iterator[Rows]:
 
 
 def _unknown_records(tables: TableSet) -> Iterator[str]:
-    """Tables named `info_…` describe records, and hold none."""
+    """Warn of records in unknown tables. `info_…` tables hold only descriptions."""
     counts = {f"{name[:40]} samples": count for name, count in tables.unread_samples.items()}
     for stored in tables.database.tables:
         table = stored.removeprefix("rocpd_").removesuffix(tables.suffix)

@@ -30,9 +30,10 @@ DESCRIPTION = {
 
 
 class Owners:
-    """Remembers only the range of events in each batch of a table.
+    """Finds the record that owns an event. The schema links only from record to event.
 
-    Writers number events as they go, so a search reads one or two batches again.
+    It stores only the range of event ids in each batch of a table. Ids mostly ascend, so a
+    lookup rereads one or two batches.
     """
 
     def __init__(self, tables: TableSet, table: str) -> None:
@@ -176,7 +177,7 @@ def _scope(counter: pa.RecordBatch) -> pa.Array:
 
 
 class _Positions:
-    """Numbers the rows of one dispatch and counter: only their order tells instances apart."""
+    """Numbers the rows of one dispatch and counter: only their order identifies the instance."""
 
     def __init__(self) -> None:
         # A batch can end inside a dispatch, so the counts of its last one are carried over.

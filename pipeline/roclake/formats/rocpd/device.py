@@ -143,7 +143,7 @@ def kernel_symbols(tables: TableSet) -> Iterator[Rows]:
         fields["kernel_id"] = batch["id"]
         fields["code_object_id"] = unless_zero(batch["code_object_id"])
         fields["loader_record"] = _unless(batch["extdata"], "{}")
-        # One without a name only gives a dispatch something to refer to.
+        # A symbol without a name is only a placeholder for a dispatch to refer to.
         is_named = pc.or_(fields["recorded_name"].is_valid(), fields["mangled_name"].is_valid())
         yield "kernel_symbols", pa.record_batch(fields).filter(is_named)
 

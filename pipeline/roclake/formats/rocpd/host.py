@@ -1,4 +1,4 @@
-"""What a database says of its process, its host and the host's devices."""
+"""A database's metadata: the process, the host and the host's devices."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -31,7 +31,7 @@ AGENT_PROPERTIES = {
     "wave_size": "wave_front_size",
     "max_clock_mhz": "max_engine_clk_fcompute",
 }
-# Every table exists in every file, so only the profiler's settings tell "none" from "not traced".
+# Every table always exists, so only the profiler's settings distinguish empty from not traced.
 _TRACED_BY = {
     "dispatches": re.compile(r"ROCPROF_KERNEL_TRACE"),
     "api_calls": re.compile(r"ROCPROF_((?!MARKER)\w+_API|OMPT)_TRACE"),
@@ -96,7 +96,7 @@ def agents(tables: TableSet) -> Iterator[Rows]:
 
 
 def _agent(tables: TableSet, row: dict[str, Any]) -> dict[str, Any]:
-    # The description of each cache follows the properties, and is fifty times their size.
+    # Skip the cache descriptions, which follow the properties and are fifty times their size.
     head, cut, rest = (row["extdata"] or "").partition(',"mem_banks":')
     is_whole = cut and '"uuid"' in head and head.count("{") == head.count("}") + 1
     properties = tables.json_object(head + "}" if is_whole else head + cut + rest)

@@ -1,4 +1,4 @@
-"""Keeps what schema 3.1 added in a schema 4 file, which has no tables or columns for it.
+"""Stores schema 3.1's additions in a schema 4 file, which has no tables or columns for them.
 
 A column becomes a key of its row's `extdata`. A row of a whole table becomes the `extdata` of an
 event of its own, whose category names that table. Both kinds of table have such a category, so a
@@ -32,7 +32,7 @@ def packed(columns: Mapping[str, Any], extdata: pa.Array | None) -> pa.Array:
 
 
 def unpacked(extdata: pa.Array, name: str, kind: Kind) -> pa.Array:
-    """One key of objects that `packed` made, in which every quote within a text is escaped."""
+    """Extract one key from JSON written by `packed`, where every quote in a string is escaped."""
     value = r'"(?:[^"\\]|\\.)*"' if kind is Kind.TEXT else r"-?\d{1,19}"
     matches = pc.extract_regex(extdata.cast(TEXT), f'[{{,]"{name}":(?P<value>{value})[,}}]')
     found = pc.struct_field(matches, "value")

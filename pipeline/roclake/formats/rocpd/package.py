@@ -15,7 +15,7 @@ _MAX_INDEX_BYTES = 16 * 2**20
 _SIGNATURE = re.compile(r"rocprofiler-sdk['\"]?\s*:.*?\brocpd['\"]?\s*:", re.DOTALL)
 _GLOB = re.compile(r"[*?[]")
 _UNREADABLE = ("",)
-"""In place of an index's references, none of which is ever empty."""
+"""The notes of an index that cannot be parsed. A real reference is never empty."""
 
 
 def is_index(probe: Probe) -> bool:
@@ -39,7 +39,7 @@ def references(probe: Probe) -> tuple[str, ...]:
 def members(
     index: Entry, listing: Listing, databases: Sequence[Entry]
 ) -> tuple[list[Entry], CaptureRefused | None]:
-    """The databases that can be found, and what is wrong with the first that cannot."""
+    """The databases that were found, and the error for the first that was not."""
     listed = index.match.notes if index.match else ()
     if listed == _UNREADABLE:
         cause = "it is not YAML with a list of `files` under `rocprofiler-sdk` and `rocpd`"

@@ -31,7 +31,7 @@ class RocpdReader(Reader):
         return None
 
     def group(self, listing: Listing) -> Iterable[Group]:
-        """Each database is a source of its own, so a package's ranks are read side by side."""
+        """Each database is a source of its own, so a package's ranks are read in parallel."""
         by_kind: dict[str, list[Entry]] = defaultdict(list)
         for entry in listing.matching(self.format):
             by_kind[entry.match.kind if entry.match else ""].append(entry)
@@ -68,7 +68,7 @@ def _is_database(probe: Probe) -> bool:
     if tables := probe.sqlite_tables:
         ours = any(name.startswith(("rocpd_metadata", "rocpd_info_node")) for name in tables)
         return ours and not tables & _RPD_TABLES
-    # Cut before its schema, a database can be told only by its name.
+    # A database truncated before its schema can be recognized only by its name.
     is_stub = probe.is_sqlite or b"SQLite format 3".startswith(probe.head)
     return is_stub and bool(_RESULTS_NAME.fullmatch(probe.name))
 

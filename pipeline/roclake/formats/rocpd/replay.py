@@ -1,4 +1,4 @@
-"""Tells the passes of kernel replay from a counter's instances: rocpd labels neither.
+"""Separates kernel replay passes from a counter's instances: rocpd labels neither.
 
 Each pass writes the instances of one counter in a row, and then those of the next.
 """
@@ -41,7 +41,7 @@ def passes(
     instances = np.zeros(len(values), np.int64)
     np.gcd.at(instances, pair[starts], np.diff(starts, append=len(pair)))
 
-    # The groups that were asked for settle it, unless the dispatch ran just once, as a graph's do.
+    # The requested counter groups decide, unless the dispatch ran only once, as in a graph.
     groups = _groups_by_counter(environment)
     expected = np.array([*(groups[name] for name in known), 0])[counter[first]]
     asked_for = np.bincount(dispatch[first], weights=expected > 0)[dispatch[first]]

@@ -86,7 +86,7 @@ class TableSet(ABC):
         return unless_zero(self.value("event", event_ids, "stack_id"))
 
     def place_columns(self, table: str) -> dict[str, Kind]:
-        """What `places` needs. Version 4 moved it to `track`, where a sample's always was."""
+        """The columns that `places` needs. Schema 4 moved them to `track`."""
         stored = self.columns(table)
         return integers("track_id") if "track_id" in stored else integers(*PLACE)
 
@@ -125,7 +125,7 @@ class TableSet(ABC):
             yield batch, {**span, **self.places(batch), "event_id": batch["event_id"]}
 
     def json(self, text: str | None) -> Any:
-        """One branch of the profiler compresses its JSON, so what does not parse is absent."""
+        """One branch of the profiler compresses its JSON, so invalid JSON counts as absent."""
         try:
             return orjson.loads(text) if text else None
         except orjson.JSONDecodeError:

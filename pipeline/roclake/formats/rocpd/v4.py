@@ -1,7 +1,6 @@
 """Schema 4: categories, stacks and source lines have tables of their own.
 
-Its tracks, and the timestamp table of one of its two layouts, show in a table's columns, so
-`TableSet` follows those wherever it finds them.
+`TableSet` detects its tracks and its optional timestamp table from a table's columns.
 """
 
 from collections.abc import Iterator
@@ -73,7 +72,7 @@ class Schema4Tables(TableSet):
 
     @cached_property
     def _overflowing(self) -> dict[str, int]:
-        """The category of each table that an export of ours kept, or partly kept, in `extdata`."""
+        """The category id of each table that a roclake export stored in `extdata`."""
         rows = self.database.records(self.stored("info_category"), integers("id") | texts("name"))
         names = {f"{overflow.CATEGORY_PREFIX}{table}": table for table in overflow.TABLES}
         return {names[row["name"]]: row["id"] for row in rows if row["name"] in names and row["id"]}

@@ -4,5 +4,5 @@ from roclake.formats.rocprof.compute import ComputeReader
 from roclake.formats.rocprof.v1 import V1Reader
 from roclake.formats.rocprof.v2 import V2Reader
 
-# A rocprof-compute folder is full of files that the other two would take for captures.
+# ComputeReader goes first: the other two would treat the files in its folder as captures.
 READERS = (ComputeReader(), V1Reader(), V2Reader())

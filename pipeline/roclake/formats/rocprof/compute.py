@@ -1,4 +1,4 @@
-"""rocprof-compute (once Omniperf): a folder that joins many runs of one program as one capture."""
+"""rocprof-compute (once Omniperf): one folder with many runs of a program is one capture."""
 
 import posixpath
 import re
@@ -153,7 +153,7 @@ class _Folder:
             self._capture.facts.identity = content_identity(self._source.files)
 
     def _further_counters(self, file: LocalFile) -> Iterator[Rows]:
-        """A pass's counters that no earlier one had. Adding a repeat would double its sum."""
+        """The counters that no earlier pass had. A repeated counter would double its sum."""
         csv = self._open(file)
         for unused in ("start_ns", "end_ns"):
             csv.layout.fields.pop(unused, None)

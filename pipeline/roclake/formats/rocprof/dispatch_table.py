@@ -28,7 +28,7 @@ V2_SIGNATURES = (
     ("Kernel_Name", "GPU_ID", "Start_Timestamp"),
     ("Dispatch_ID", "GPU_ID", "Queue_ID"),
 )
-# All that is written when no dispatch was recorded.
+# The whole header when no dispatch was recorded.
 V1_EMPTY, V2_EMPTY = ("Index", "KernelName"), ("Dispatch_ID", "Kernel_Name")
 
 _SPELLINGS = {
@@ -92,7 +92,7 @@ def no_dispatches(path: str) -> CaptureRefused:
 
 
 def content_identity(files: Iterable[LocalFile], pid: int | None = None) -> str:
-    """Without times, only the files themselves tell one run from another with like counters."""
+    """Hash the files: without timestamps, nothing else distinguishes two similar runs."""
     digests = []
     for file in files:
         with file.path.open("rb") as stream:
@@ -236,7 +236,7 @@ class DispatchCsv:
             yield pa.Table.from_batches([batch])
 
     def _exclude_text_columns(self) -> None:
-        """A column that someone added, such as `Notes`, has a name like a derived metric's."""
+        """Exclude text columns that a user added, such as `Notes`: they are named like metrics."""
         doubtful = [c for c in self.layout.counters if not _SURELY_A_COUNTER.match(c.name)]
         if not doubtful:
             return
@@ -250,7 +250,7 @@ class DispatchCsv:
 
 
 def by_stem(entries: Iterable[Entry], stem_of: Callable[[Entry], str]) -> dict[str, list[Entry]]:
-    """Keyed by folder and stem. A second file for one role, such as a packed copy, stands alone."""
+    """Group by folder and stem. A second file of one kind, such as a copy, gets its own group."""
     runs: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         key = posixpath.join(entry.folder, stem_of(entry))

@@ -89,7 +89,7 @@ _SCHEMA = pa.schema(
 class System:
     def __init__(self, file: LocalFile, warnings: list[str]) -> None:
         self._warnings = warnings
-        # Version 1 ends the file without a line end, so the reader's warning of a cut is left out.
+        # Version 1 writes no final line end, so the CSV reader's truncation warning is dropped.
         csv = CsvFile(file.path, file.origin, *SIGNATURES)
         wanted = {name: TEXT for names in _SPELLINGS.values() for name in names}
         rows = next(csv.batches(wanted, free_text="command")).slice(0, 9).to_pylist()
@@ -116,7 +116,7 @@ class System:
         )
 
     def agents(self, used: list[int]) -> pa.Table:
-        """The file describes one GPU, without its number, so it stands for each one used."""
+        """The file describes one GPU without its number, so repeat it for each GPU used."""
         same = {"type": "GPU", "vendor": "AMD", **self._some("arch", "product")}
         sizes = self._some("cu_count", "xcc_count", "wave_size", "max_clock_mhz")
         columns = {name: pa.repeat(text, len(used)) for name, text in same.items()}
@@ -141,8 +141,7 @@ class System:
 
 
 def _parse_date(written: str, zone: timezone) -> datetime | None:
-    """As `strftime("%c")` gives it in an English locale, whatever the order. Not by `strptime`,
-    which follows the locale of the machine that reads."""
+    """Parse an English `strftime("%c")` date in any order. `strptime` depends on the locale."""
     time = _TIME.search(written)
     words = re.findall(r"[a-z]+|[0-9]+", _TIME.sub(" ", written.partition("(")[0]).lower())
     months = [_MONTHS.index(word[:3]) + 1 for word in words if word[:3] in _MONTHS]

@@ -1,4 +1,4 @@
-"""rocprof: the files that share a stem. The database is the richest, and the CSV fills it in."""
+"""rocprof: files with the same stem are one run. The database is preferred to the CSV."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -84,7 +84,7 @@ class V1Reader(Reader):
 
 
 class _Run:
-    """Sorted by pid: children write to their parent's files, and a rerun may replace only one."""
+    """Rows by pid: children write to their parent's files, and a rerun may replace only one."""
 
     def __init__(self, source: Source, spool: Spool) -> None:
         self.sorted = ByProcess(spool)

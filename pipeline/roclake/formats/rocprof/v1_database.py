@@ -35,7 +35,7 @@ def sort_tables(database: Database, into: ByProcess, spool: Spool) -> DispatchLa
             columns["correlation_id"] = calls["index"]
             into.add("api_calls", _with_span(calls, columns), calls["pid"])
 
-    # HIP's own records point at their call only while HSA calls do not take numbers too.
+    # `index` refers to the HIP call only if no HSA calls share the numbering.
     only_hip = database.is_empty("HSA")
     for ops in database.scan("OPS", _ON_GPU):
         columns = {"kernel_name": ops["name"], "agent": ops["dev-id"], **_queue(ops)}

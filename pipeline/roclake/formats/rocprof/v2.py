@@ -143,7 +143,7 @@ def _span(rows: pa.RecordBatch, end: str = "Stop_Timestamp") -> dict[str, pa.Arr
 
 
 def _rows(process: Process, layout: DispatchLayout) -> Iterator[Rows]:
-    """Kernels and copies can each be in two files, of which only the fuller one counts."""
+    """Kernels and copies can each be in two files. Only the more detailed one is read."""
     yield from layout.rows(process.tables("results"), by_xcc=True)
     copies = "hcc_copies" if process.has("hcc_copies") else "async_copies"
     views = {"api_calls": "api_calls", "markers": "markers", copies: "memory_copies"}

@@ -17,7 +17,7 @@ _REFERENCE = re.compile(r"\s*(agent|gpu|cpu|nic)?[\s_-]*([0-9]{1,18})(?:[.,]0*)?
 _SCHEMA = pa.schema((column.name, column.type) for column in AGENTS.own_columns)
 
 Agent = dict[str, Any]
-"""A row of `agents` in the making: it also has `name`, `gpu_clock_mhz` and `cpu_clock_mhz`."""
+"""An unfinished row of `agents`. It also has `name`, `gpu_clock_mhz` and `cpu_clock_mhz`."""
 
 
 def agent_table(agents: Sequence[Agent]) -> pa.Table:
@@ -50,7 +50,7 @@ class AgentNumbers:
         self._absolute: bool | None = None
 
     def learn_from(self, gpus: pa.Array) -> None:
-        """No column records `--agent-index absolute`, but kernels run only on GPUs."""
+        """Infer whether `--agent-index absolute` was used, from the agents that ran kernels."""
         references = (_REFERENCE.fullmatch(text) for text in gpus.dictionary.to_pylist())
         numbers = {int(m[2]) for m in references if m and (m[1] or "agent").lower() == "agent"}
         if self._absolute is None and numbers:

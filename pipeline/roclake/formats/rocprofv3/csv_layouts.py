@@ -15,12 +15,12 @@ Binding = dict[str, tuple[str, pa.DataType]]
 class CsvLayout:
     kind: str
     signature: tuple[str, ...]
-    """The columns that tell it from every other file."""
+    """The columns that identify this kind of file."""
     columns: Binding
     free_text: str | None = None
-    """The column in which the direct writer's undoubled quotes can occur."""
+    """The column in which rocprofv3 may write unescaped quotes."""
     partial_signatures: tuple[tuple[str, ...], ...] = ()
-    """Columns that still give it away after someone deleted one that it needs."""
+    """Columns that identify it even if a required one was deleted."""
 
     @property
     def signatures(self) -> tuple[tuple[str, ...], ...]:
@@ -197,7 +197,7 @@ EVENT_LAYOUTS = (
     PC_SAMPLES,
 )
 LAYOUTS = {layout.kind: layout for layout in (*EVENT_LAYOUTS, AGENTS, STATS)}
-"""A header that fits several is the first."""
+"""If a header matches several layouts, the first wins."""
 
 
 def layout_of(header: Header) -> CsvLayout:
@@ -205,7 +205,7 @@ def layout_of(header: Header) -> CsvLayout:
 
 
 def guid_column(header: Header) -> str | None:
-    """Only `rocpd convert` writes one. Its first counter files head it `Pid`."""
+    """Only `rocpd convert` writes one. Its early versions name it `Pid` in counter files."""
     if "Guid" in header:
         return "Guid"
     return "Pid" if header.position("Pid") == 0 and "Process_Id" in header else None

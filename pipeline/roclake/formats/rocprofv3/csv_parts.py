@@ -90,7 +90,7 @@ class PartExtent:
 
 
 def open_part(local: LocalFile, prefix: str = "", *, has_counters: bool = False) -> Part:
-    """`has_counters` says that the process is worth reading even if its times are lost."""
+    """With `has_counters`, rounded timestamps become NULL instead of refusing the file."""
     assert local.match is not None
     layout = layouts.LAYOUTS[local.match.kind]
     name = split_name(local.name) or split_newer_name(local.name, [prefix])
@@ -106,7 +106,7 @@ def open_part(local: LocalFile, prefix: str = "", *, has_counters: bool = False)
 
 
 def split_part(whole: Part, spill: Path) -> list[Part]:
-    """One part per process. The converter merges databases, and people join counter files."""
+    """One part per process. The converter merges databases, and users concatenate counter files."""
     has_guid = layouts.guid_column(whole.file.header) is not None
     if not (has_guid or (whole.layout is layouts.COUNTERS and "Process_Id" in whole.file.header)):
         return [whole]
@@ -157,7 +157,7 @@ def _by_owner(
 
 
 def _compacted(column: pa.Array) -> pa.Array:
-    """A slice would otherwise carry the names of every other process."""
+    """Drop unused dictionary entries, which would hold the names of every other process."""
     return column.dictionary_decode().dictionary_encode() if column.type == NAME else column
 
 

@@ -1,6 +1,6 @@
-"""Which files of one prefix belong together.
+"""Assigns the files of one prefix to processes.
 
-Usually all do. But `rocpd convert` writes several processes into one set of files, and a rerun
+Usually there is one. But `rocpd convert` writes several into one set of files, and a rerun
 with a fixed `-o` overwrites only the kinds that it collects, leaving an earlier run's other files.
 """
 
@@ -57,7 +57,7 @@ def prefix_of(source: Source) -> str:
 
 
 def one_per_suffix(files: list[LocalFile], warnings: list[str]) -> list[LocalFile]:
-    """A file beside its own compressed or re-saved copy must count once."""
+    """Deduplicate a file and its compressed or re-saved copy."""
     chosen: dict[str, LocalFile] = {}
     for file in sorted(files, key=lambda file: (not file.name.endswith(".csv"), file.origin)):
         name = split_name(file.name)
@@ -83,7 +83,7 @@ def _by_pid(parts: list[Part], warnings: list[str]) -> list[CsvProcess]:
     for part in parts:
         if part.pid:
             found.setdefault(part.pid, CsvProcess(pid=part.pid)).events.append(part)
-    # Files with threads go first, since they may show a process that the others then join.
+    # Files with thread ids go first, since they can reveal a process that the others join.
     for part in sorted(parts, key=lambda part: "Thread_Id" not in part.file.header):
         if not part.pid:
             owner = _owner(part, list(found.values()))
@@ -98,7 +98,7 @@ def _by_pid(parts: list[Part], warnings: list[str]) -> list[CsvProcess]:
 
 
 def _owner(part: Part, processes: list[CsvProcess]) -> CsvProcess | None:
-    """The process of a file that has no pid; None if it is of none of them."""
+    """The process that a file without a pid belongs to, if any."""
     if len(processes) == 1 and (not processes[0].pid or not part.first_threads):
         return processes[0]
     for process in processes:
@@ -118,7 +118,7 @@ def _gap_ns(part: Part, process: CsvProcess) -> int:
 
 
 def _counted_by(stats: Part, processes: list[CsvProcess]) -> CsvProcess | None:
-    """Statistics go with the trace of the same name. Of totals, the run cannot be told."""
+    """The process whose trace has the same name. Totals cannot be assigned among several."""
     if len(processes) == 1:
         return processes[0]
     if not counted_view(stats.suffix):

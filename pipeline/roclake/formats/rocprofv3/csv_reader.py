@@ -38,7 +38,7 @@ class CsvReader(Reader):
         if metadata.is_config(probe):
             return Match(self.format, CONFIG, capped=True)
         header = find_header(probe.text, *_SIGNATURES)
-        # Scripts, notes and job logs quote these headers too, some way down.
+        # Scripts, notes and job logs can quote these headers too, below their first line.
         if header and (header.line == 1 or not _PROSE.search(probe.name)):
             # The JSON reader checks this time to see whether both forms are of one run.
             start = first_cell(probe.text, header, "Start_Timestamp") or ""
@@ -54,7 +54,7 @@ class CsvReader(Reader):
             if name := _name_of(entry, prefixes[entry.folder]):
                 by_prefix[entry.folder, name.prefix].append(entry)
             elif name := file_names.split_name(without_copy_mark(entry.name)):
-                # `x (1).csv` may be another run's, so it goes only with files of the same mark.
+                # `x (1).csv` may be from another run, so group it only with the same copy mark.
                 mark = posixpath.splitext(entry.name)[0].lower().replace(name.suffix, "")
                 copies[entry.folder, mark].append(entry)
             elif _kind(entry) in _EVENT_KINDS:
@@ -67,10 +67,10 @@ class CsvReader(Reader):
         unknown = _unknown_traces(listing, prefixes)
         for (folder, prefix), entries in by_prefix.items():
             entries.sort(key=_main_file_first)
-            # Agents and settings alone are no capture, but are kept with one in another form.
+            # Agents and settings alone are not a capture, but are kept with a JSON or rocpd one.
             has_records = _kind(entries[0]) not in (layouts.AGENTS.kind, CONFIG)
             if has_records or file_names.siblings(listing, folder, prefix, _RICHER_FORMS):
-                # Without one of its traces, the rest would pass for the whole process.
+                # Refuse the process if a trace is unreadable, or the rest would look complete.
                 readable = {entry.name.lower() for entry in entries}
                 lost = [e for e in unreadable[folder, prefix] if e.name.lower() not in readable]
                 problem = lost[0].refusal if lost else None
@@ -113,7 +113,7 @@ def _rows(process: CsvProcess, capture: Capture) -> Iterator[Rows]:
 
 
 def _prefixes(listing: Listing) -> dict[str, set[str]]:
-    """By folder, the prefixes of the files that are certainly a process's."""
+    """The output prefixes of the recognized files, by folder."""
     found = defaultdict(set)
     for format in ("rocprofv3-csv", "rocprofv3-json", "rocpd"):
         for entry in listing.all_of(format):
@@ -123,7 +123,7 @@ def _prefixes(listing: Listing) -> dict[str, set[str]]:
 
 
 def _name_of(entry: Entry, prefixes: set[str]) -> file_names.FileName | None:
-    """`x_old_trace.csv` with a kernel trace's columns is a renamed file, and no new kind."""
+    """`x_old_trace.csv` with a kernel trace's columns is a renamed file, not a new kind."""
     name = file_names.split_name(entry.name)
     if name is None and _kind(entry) in (layouts.REGIONS.kind, layouts.STATS.kind):
         name = file_names.split_newer_name(entry.name, prefixes)
@@ -155,7 +155,7 @@ def _kind(entry: Entry) -> str:
 
 
 def _main_file_first(entry: Entry) -> tuple[int, str]:
-    """Users know a source by its kernel trace, or else by its first file with records."""
+    """Sort key for a source's location: the kernel trace, else the first file with records."""
     kind = _kind(entry)
     if kind == layouts.KERNELS.kind:
         return 0, entry.path
@@ -175,7 +175,7 @@ def _unreadable_traces(listing: Listing) -> dict[tuple[str, str], list[Entry]]:
 
 
 def _lost_its_header(probe: Probe) -> bool:
-    """A trace that was cut before its first row can be known only by its name."""
+    """A trace truncated before its first row can be recognized only by its name."""
     name = file_names.split_name(probe.name)
     if name is None or not name.suffix.endswith(_TRACE_SUFFIXES):
         return False
@@ -203,7 +203,7 @@ def _facts(source: Source, process: CsvProcess, recorded: Facts) -> Facts:
 
 
 def _content_hash(process: CsvProcess) -> str:
-    """For statistics alone, and for counter files that have no times or lost them."""
+    """The identity of a process without timestamps: only statistics, or untimed counters."""
     digest = hashlib.sha256(process.name.encode())
     for part in sorted(process.events or process.stats, key=lambda part: part.suffix):
         with part.file.path.open("rb") as stream:

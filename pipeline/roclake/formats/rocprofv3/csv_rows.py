@@ -47,7 +47,8 @@ class CsvRows:
             agents = _agents(process.agents)
             self._agents = AgentNumbers(agents, self._warn)
             yield "agents", agents
-        # Kernels go first: they show how agents are numbered, and whether counters must stand in.
+        # Kernels go first: they show how agents are numbered. Without them, counters give
+        # dispatches.
         first = (layouts.KERNELS, layouts.COUNTERS, layouts.STREAMED)
         for part in sorted(process.events, key=lambda p: (*first, p.layout).index(p.layout)):
             for columns in part.batches():
@@ -96,7 +97,7 @@ class CsvRows:
             firsts = self._first_rows.among(columns["dispatch_id"])
             yield "dispatches", rows.drop_columns(["counter_name", "value"]).take(firsts)
             self._capture.notes["dispatches"] = records.FROM_COUNTERS
-        # Each row is already a sum over instances, so a second one is of another pass.
+        # Each row is already a sum over instances, so a duplicate comes from a later pass.
         later = self._replay.repeated(rows["dispatch_id"], rows["counter_name"])
         yield from self._replay.counters(rows.select(_COUNTER_COLUMNS), later)
 
@@ -155,7 +156,7 @@ def _undecoded_address(comment: str) -> int | None:
 
 
 def _streamed(columns: Columns) -> Rows:
-    """The converter writes the place into the name: `SQ_WAVES[XCC: 0, SE: 1, Instance: 0]`."""
+    """The converter puts the location in the name: `SQ_WAVES[XCC: 0, SE: 1, Instance: 0]`."""
     columns.pop("pid", None)
     names = columns["counter_name"]
     columns["counter_name"] = map_text(names, lambda name: _split_place(name)[0])

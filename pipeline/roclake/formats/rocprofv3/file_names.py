@@ -1,4 +1,4 @@
-"""What the name of an output file says: `<host>/<pid>_kernel_trace.csv` by default."""
+"""Parses output file names, which are `<host>/<pid>_kernel_trace.csv` by default."""
 
 import posixpath
 import re
@@ -57,7 +57,7 @@ def split_name(name: str) -> FileName | None:
 
 
 def split_newer_name(name: str, prefixes: Container[str]) -> FileName | None:
-    """The same for a kind of file that is not listed here, by the longest prefix that fits."""
+    """Split the name of an unlisted kind of file, using the longest known prefix."""
     if match := _NEWER_NAME.fullmatch(name):
         words = match[1].split("_")
         for length in reversed(range(len(words) - 1)):
@@ -80,7 +80,7 @@ def siblings(listing: Listing, folder: str, prefix: str, suffixes: Iterable[str]
 
 
 def pid_from_prefix(prefix: str, threads: Collection[int]) -> int | None:
-    """A numeric prefix may also be a rank or a date, so the threads must bear it out."""
+    """A numeric prefix may also be a rank or a date, so the thread ids must confirm it."""
     if not re.fullmatch(r"[1-9][0-9]{0,6}", prefix):
         return None
     pid = int(prefix)
@@ -89,7 +89,7 @@ def pid_from_prefix(prefix: str, threads: Collection[int]) -> int | None:
 
 
 def host_from_folder(folder: str, prefix: str, pid: int | None) -> str | None:
-    """Only the default layout names the host. `-o %pid% -d results` looks the same but for that."""
+    """The folder is the host only in the default layout, not with `-o %pid% -d results`."""
     name = folder.rpartition("/")[2]
     if prefix == str(pid) and _HOST_NAME.fullmatch(name) and not _NO_HOST.fullmatch(name):
         return name

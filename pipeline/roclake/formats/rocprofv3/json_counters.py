@@ -78,7 +78,7 @@ def counter_rows(process: JsonProcess) -> Iterator[Rows]:
 
 
 def _counter_info(described: Columns) -> Rows:
-    """Each GPU lists the same counters."""
+    """Deduplicate by name, since each GPU lists the same counters."""
     codes = described["counter_name"].dictionary_encode().indices
     firsts = pa.record_batch(described).take(FirstRows().among(codes))
     columns = column_dict(firsts)
@@ -112,7 +112,7 @@ def _per_dispatch(process: JsonProcess, node: Node, names: IdIndex) -> Iterator[
 def _of_later_pass(
     process: JsonProcess, rows: pa.RecordBatch, owners: NDArray[np.int64]
 ) -> NDArray[np.bool_]:
-    """A record is one pass, and the first instance of a counter stands for the others."""
+    """Mask the values of later replay passes. A record is one pass, so instance 0 decides."""
     firsts = np.flatnonzero(rows["instance"].to_numpy() == 0)
     names = rows["counter_name"]
     repeated = process.replay.repeated(rows["dispatch_id"].take(firsts), names.take(firsts))

@@ -63,7 +63,7 @@ _CLOCKS = {"start_ns", "end_ns", "timestamp_ns"}
 
 class IdIndex:
     def __init__(self, keys: pa.Array, values: Columns) -> None:
-        """Of several rows with one key, the first counts."""
+        """An in-memory index by id. If a key is repeated, the first row wins."""
         rows = np.flatnonzero(keys.is_valid().to_numpy(zero_copy_only=False))
         self._keys, firsts = np.unique(keys.drop_null().to_numpy(), return_index=True)
         self._rows = rows[firsts]
@@ -147,14 +147,14 @@ class JsonProcess:
 
     @property
     def has_timed_records(self) -> bool:
-        """The first counter records have no times."""
+        """Early versions write counter records without times."""
         if self.record_lists.keys() == {"counter_collection"}:
             first = next(self.record_lists["counter_collection"].elements())
             return first.get("dispatch_data", "start_timestamp") is not None
         return bool(self.record_lists)
 
     def batches(self, node: Node, fields: Mapping[str, Field]) -> Iterator[Columns]:
-        """Records with their agents, times and process as the lake has them."""
+        """Records with their agents, times and pid converted to the lake's form."""
         for table in node.tables(fields):
             yield self.resolved(column_dict(table))
 
@@ -244,7 +244,7 @@ class JsonProcess:
     @cached_property
     def _code_objects(self) -> pa.RecordBatch:
         rows = pa.record_batch(self.resolved(self.table(("code_objects",), _CODE_OBJECT)))
-        # The list is indexed by id, with blanks in the places that no object has.
+        # The list is indexed by id, with blank entries for unused ids.
         return rows.filter(pc.greater(rows["code_object_id"], 0))
 
     @cached_property

@@ -82,7 +82,7 @@ def _cut_early(probe: Probe) -> bool:
 
 
 def _is_stale(entry: Entry, prefix: str, listing: Listing) -> bool:
-    """Whether the CSV files of its prefix are of another run that had the same `-o`."""
+    """Whether the CSV files with its prefix come from another run with the same `-o`."""
     if not (entry.match and entry.match.notes):
         return False
     first_ns, last_ns = map(int, entry.match.notes)

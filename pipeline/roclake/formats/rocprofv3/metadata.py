@@ -31,7 +31,7 @@ def is_config(probe: Probe) -> bool:
 
 
 def facts_from_config(file: LocalFile, warnings: list[str]) -> Facts:
-    """The records stand without it, so a damaged one costs only a warning."""
+    """The config file is optional, so a damaged one gives only a warning."""
     with file.path.open("rb") as stream:
         text = decode_text(stream.read(_LARGEST_CONFIG_BYTES))
     try:

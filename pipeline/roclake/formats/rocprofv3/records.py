@@ -1,4 +1,4 @@
-"""What CSV and JSON share: rocprofv3's words for things, turned into the lake's.
+"""Converts rocprofv3's values to the lake's, for both the CSV and the JSON reader.
 
 Each function takes columns that already have the lake's names.
 """
@@ -129,7 +129,7 @@ def _without_prefix(names: pa.Array, prefix: str) -> pa.Array:
 
 
 def scope(shader_array: int | None, wgp: int | None) -> str | None:
-    """The parts of a streamed counter's place that have no column."""
+    """The coordinates of a streamed counter that have no column of their own."""
     parts = (("SA", shader_array), ("WGP", wgp))
     return ", ".join(f"{key}: {index}" for key, index in parts if index is not None) or None
 

@@ -1,7 +1,7 @@
 """Kernel replay runs a dispatch once for each group of counters, all under one dispatch id.
 
 A dispatch and a counter each count once, as first recorded. Later readings of a counter go to
-`counter_repeats`, so that nothing which adds up `counters` adds up passes.
+`counter_repeats`, so that sums over `counters` do not count a dispatch twice.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _LARGEST_ID = 2 ** (63 - _NAME_BITS) - 1
 
 
 class Replay:
-    """Sets apart the later passes of one process, over a series of batches."""
+    """Separates the later passes of one process, across batches."""
 
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
@@ -28,7 +28,7 @@ class Replay:
         self._later_runs = self._later_values = 0
 
     def dispatches(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        """A kernel trace lists every pass."""
+        """Drop the later passes, since a kernel trace lists every pass."""
         if "dispatch_id" not in rows.schema.names:
             return rows
         later = self._dispatches.again(_ids(rows["dispatch_id"]))
@@ -36,7 +36,7 @@ class Replay:
         return rows.filter(~later) if later.any() else rows
 
     def repeated(self, dispatch_ids: pa.Array, names: pa.Array) -> NDArray[np.bool_]:
-        """Which readings, of one counter for one dispatch each, came before."""
+        """Mask the (dispatch, counter) pairs that were already seen."""
         coded, known = names.dictionary_encode(), self._name_codes
         codes = [known.setdefault(name, len(known)) for name in coded.dictionary.to_pylist()]
         code = np.array([*codes, -1])[coded.indices.fill_null(len(codes)).to_numpy()]
@@ -72,7 +72,7 @@ class Replay:
 
 
 def _ids(dispatch_ids: pa.Array) -> NDArray[np.int64]:
-    """-1 where the id is not recorded, or cannot be one."""
+    """The ids, with -1 for a missing or out-of-range one."""
     ids = dispatch_ids.fill_null(-1).to_numpy()
     return np.where((ids > 0) & (ids <= _LARGEST_ID), ids, -1)
 
@@ -82,7 +82,7 @@ class _Seen:
         self._batches: list[NDArray[np.int64]] = []
 
     def again(self, keys: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Which keys came before, in this batch or an earlier one. Negative ones never did."""
+        """Mask the keys already seen in this batch or an earlier one. Negative keys are ignored."""
         distinct, firsts = np.unique(keys, return_index=True)
         new = distinct >= 0
         for seen in self._batches:

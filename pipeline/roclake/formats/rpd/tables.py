@@ -1,4 +1,4 @@
-"""Sorts the rows of an `.rpd` file by process and view."""
+"""Partitions the rows of an `.rpd` file by process and view."""
 
 import re
 from collections import Counter
@@ -75,8 +75,8 @@ class Tables:
 
     @property
     def grids_in_work_items(self) -> bool:
-        """The file does not name its back end. rocprofiler-sdk's has queues from 1, and grids in
-        work-items, which are whole multiples of the workgroup."""
+        """Infer the rocprofiler-sdk back end, which the file does not name: its queues count
+        from 1, and its grids are in work-items, so they are multiples of the workgroup."""
         return self._could_be_sdk and self._has_workgroup_launch
 
     def processes(self) -> list[Process]:
@@ -127,7 +127,7 @@ class Tables:
         self._pid_by_writer |= zip(distinct.to_pylist(), pids.to_pylist(), strict=True)
         launching = calls["pid"].filter(matches(names, hip.LAUNCH_CALL))
         self._launching_pids.update(pc.unique(launching).to_pylist())
-        # One process samples the clocks for all, and the record of its writing tells which.
+        # One process samples the clocks for all. Its MonitorTable calls identify it.
         monitoring = calls["pid"].filter(matches(names, "^MonitorTable::"))
         if len(monitoring):
             self._monitoring_pid = monitoring[0].as_py()
@@ -147,7 +147,7 @@ class Tables:
         self._add("markers", {**columns, **_thread(marks), **_span(marks)}, marks["pid"])
 
     def _with_calls(self, ops: pa.RecordBatch) -> pa.RecordBatch:
-        """Add each op's call. One whose call is missing still shows its writer in its id."""
+        """Join each op to its call. If the call is missing, the op's id identifies the writer."""
         api_ids = self._links.find(ops["id"])["api_id"].combine_chunks()
         calls = self._database.lookup("rocpd_api", api_ids, _integers("pid", "tid", "apiname_id"))
         writers = pa.array(self._pid_by_writer, pa.int64())

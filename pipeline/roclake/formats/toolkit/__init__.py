@@ -1,1 +1,1 @@
-"""What readers parse CSV, JSON and SQLite with, and sort Arrow rows with."""
+"""The CSV, JSON, SQLite and Arrow helpers that readers share."""

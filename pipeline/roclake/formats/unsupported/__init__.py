@@ -1,6 +1,6 @@
-"""Files that look like captures but that no reader takes. Each is refused with what to do instead.
+"""Refuses files that look like captures but that no reader supports, each with a remedy.
 
-A timeline that rocprofv3 wrote beside a form that is read is not refused, only kept with it.
+A rocprofv3 timeline beside a supported format is kept with that capture instead.
 """
 
 import posixpath
@@ -47,7 +47,7 @@ class UnsupportedReader(Reader):
 
 
 def failure_of(reader: Reader, error: Exception) -> Match:
-    """For a file that a reader raised an error on, and so may be one of its captures."""
+    """The match for a file on which a reader raised an error. It may be that reader's capture."""
     detail = (str(error).splitlines() or [""])[0][:300].encode(errors="replace").decode()
     cause = f"the {reader.format} reader failed on it ({type(error).__name__}: {detail})"
     remedy = "Upgrade or uninstall that reader's package, or move the file out of the source folder"
@@ -59,7 +59,7 @@ def is_failure(match: Match | None) -> bool:
 
 
 def without_raw_copies(entries: Collection[Entry]) -> list[Entry]:
-    """The raw copies in an archive or a lake look like any compressed capture."""
+    """Exclude the raw copies in an archive or a lake, which look like compressed captures."""
     folders = tuple(
         f"{entry.folder}/{_RAW_COPIES[entry.match.kind]}/"
         for entry in entries

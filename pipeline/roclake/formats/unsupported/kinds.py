@@ -1,4 +1,4 @@
-"""The kinds of file that roclake cannot read: how to tell each, and what to advise."""
+"""The kinds of file that roclake cannot read: how to detect each, and what to advise."""
 
 import re
 from collections.abc import Callable
@@ -60,7 +60,7 @@ def _is_perfetto(probe: Probe) -> bool:
     name = probe.name.lower()
     if name.endswith((".pftrace", ".perfetto-trace", ".perfetto")):
         return True
-    # Much else is a series of protobuf messages, so the content alone does not decide.
+    # Many other formats are protobuf streams too, so the name must also fit.
     return ("." not in name or name.endswith(".proto")) and _has_packets(probe.head)
 
 
@@ -83,14 +83,14 @@ def _is_nvidia(probe: Probe) -> bool:
 
 
 def _is_cut_sqlite(probe: Probe) -> bool:
-    """So early that its schema no longer tells whose it is."""
+    """A database truncated before its schema, so that its format is unknown."""
     head = probe.head
     declared = int.from_bytes(head[16:18]) * int.from_bytes(head[28:32])
     return probe.is_sqlite and len(head) < min(HEAD_BYTES, max(declared, _SMALLEST_PAGE_BYTES))
 
 
 def _is_zeros(probe: Probe) -> bool:
-    """A file system may record a file's size before its content."""
+    """After a crash, a file can have its full size but contain only zeros."""
     is_capture_name = _named(f"{_CAPTURE_NAME}|{_COMPANION_NAME}")
     is_named = is_capture_name(probe) or _is_only_named_as_packed(probe)
     return bool(is_named and probe.head and not any(probe.head[:_SECTOR_BYTES]))
@@ -129,7 +129,7 @@ def _is_only_named(probe: Probe) -> bool:
     return bool(_named(_SHARED_NAME)(probe)) and not probe.text.strip()
 
 
-# The first that fits is the one reported.
+# The first match is reported.
 KINDS = {
     "pointer": Unsupported(
         "a Git LFS pointer to a capture, not the capture",

@@ -1,1 +1,1 @@
-"""What readers share for sorting, joining and naming records in bounded memory."""
+"""Arrow helpers: column operations, HIP conventions, and joins in bounded memory."""

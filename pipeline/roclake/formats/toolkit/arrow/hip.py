@@ -1,4 +1,4 @@
-"""The HIP runtime's conventions, which every tracer built on it passes on."""
+"""HIP runtime conventions that appear in the output of every tracer built on it."""
 
 import re
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _DIRECTION = re.compile(r"(host|device|peer|\b[hdp])_?to_?(host|device|peer|[hdp
 
 
 def directions(operations: Column) -> pa.Array:
-    """`CopyHostToDevice` or `HtoD` as `HOST_TO_DEVICE`; NULL where the name tells none."""
+    """`CopyHostToDevice` or `HtoD` as `HOST_TO_DEVICE`; NULL if the name has no direction."""
     return map_text(operations, _direction)
 
 
@@ -58,7 +58,7 @@ def launch_sizes(
 
 
 def none_found(view: str) -> Rows:
-    """Says that a kind of record was collected, whether or not any rows follow."""
+    """An empty batch, which marks `view` as collected even if no rows follow."""
     return view, pa.table({"start_ns": pa.array([], pa.int64())})
 
 

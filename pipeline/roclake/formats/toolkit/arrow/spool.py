@@ -1,4 +1,4 @@
-"""Rows set aside until they are needed, on disk once there are many."""
+"""Temporary storage for Arrow batches, in memory at first and spilled to disk when large."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ class Spool:
 
 
 class ByProcess:
-    """Sorts the rows of a file that may hold several processes, in one pass over it."""
+    """Partitions a file's rows by process, in one pass."""
 
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
@@ -74,7 +74,7 @@ class ByProcess:
             self._places[owner].setdefault(kind, []).append(self._spool.put(own))
 
     def processes(self) -> list["Process"]:
-        """In order. Rows of no known process go to the only one, or else make one more."""
+        """Sorted by id. Rows without a process join the only one, or else form an extra one."""
         known = sorted(owner for owner in self._places if owner is not None)
         if len(known) <= 1:
             return [self.as_one(known[0] if known else None)]
@@ -105,7 +105,7 @@ class Process:
         self._places, self._spool = places, spool
 
     def part(self, word: str = "pid") -> str:
-        """What `Capture.part` takes."""
+        """The value for `Capture.part`."""
         return "" if self.alone else f"{word} {'unknown' if self.owner is None else self.owner}"
 
     def has(self, kind: str) -> bool:
@@ -116,7 +116,7 @@ class Process:
 
 
 class Lookup:
-    """A left join on an integer key. Keys mostly rise, so a search reads few of the stored runs."""
+    """A left join on an integer key. Keys mostly ascend, so a lookup reads few sorted runs."""
 
     def __init__(self, spool: Spool, key: str, columns: pa.Schema) -> None:
         self._spool, self._key = spool, key

@@ -1,4 +1,4 @@
-"""CSV as profilers write it and as people save it, streamed into Arrow and bound by column name.
+"""Streams CSV into Arrow by column name, as a profiler wrote it or as a spreadsheet resaved it.
 
 header = find_header(probe.text, SIGNATURE)                     # in `recognize`
 table = CsvFile(file.path, file.origin, SIGNATURE, warnings=capture.warnings)

@@ -15,7 +15,7 @@ _LONGEST_LINE_MIB = 16
 
 
 def line_blocks(path: Path, origin: str, header: Header, block_bytes: int) -> Iterator[bytes]:
-    """What follows the header. Only the last block can lack a final line feed."""
+    """The lines after the header. Only the last block can lack a final line feed."""
     rest, skip = b"", header.line
     for chunk in _utf8_chunks(path, origin, block_bytes):
         data = rest + (chunk.replace(b"\r", b"\n") if header.line_end == "\r" else chunk)
@@ -55,7 +55,7 @@ def _utf8_chunks(path: Path, origin: str, size: int) -> Iterator[bytes]:
 
 
 def _read_to_a_line_end(stream: BinaryIO, size: int) -> bytes:
-    """Looking ahead for the end spares two copies of every block."""
+    """Find the line end first, which avoids copying every block twice."""
     start = stream.tell()
     stream.seek(start + size)
     size += len(stream.readline(size))

@@ -1,7 +1,7 @@
-"""One CSV file as typed batches.
+"""Reads one CSV file as typed batches.
 
-Each block goes straight to Arrow's parser. Only if that fails are its cells read as text and
-converted with more care, and only if that fails too is it split row by row.
+Each block is parsed by Arrow. If that fails, Arrow reads the cells as text and `NumberParser`
+converts them. If that fails too, `RowSplitter` splits the block row by row.
 """
 
 import re
@@ -61,9 +61,9 @@ class CsvFile:
         self.header: Header = header
         self.resaved = written_quoted and not header.quoted
         self.times_optional = False
-        """Set it if the rows are of use without times. Rounded ones are then null, not refused."""
+        """Set it if rows are useful without times. Rounded times are then null, not refused."""
         self.lost_times = False
-        """Whether reading has met such times."""
+        """Whether rounded timestamps were found."""
 
     def batches(
         self,
@@ -76,7 +76,7 @@ class CsvFile:
 
         Types are integers, floats, CLOCK, and plain or dictionary strings. An empty cell is null.
         `free_text` names the column, if any, in which the writer may not have doubled quotes.
-        A small `block_bytes` makes a look at the first batch cheap.
+        A small `block_bytes` makes reading only the first batch cheap.
         """
         clocks = [name for name, type in columns.items() if type == CLOCK and name in self.header]
         are_truncated = self.times_optional and clocks and self._are_truncated(clocks, free_text)
@@ -91,7 +91,7 @@ class CsvFile:
         )
 
     def _are_truncated(self, clocks: list[str], free_text: str | None) -> bool:
-        """Only the whole file shows a cut, but a sound file shows itself in its first rows."""
+        """Detect timestamps truncated to 15 digits. Stops at the first precise timestamp."""
         look = _CsvPass(self, dict.fromkeys(clocks, CLOCK), free_text)
         for batch in look.batches(self._blocks(_PEEK_BYTES)):
             latest = max(pc.max(column).as_py() or 0 for column in batch.columns)
@@ -121,7 +121,7 @@ def _is_text(type: pa.DataType) -> bool:
 
 
 class _CsvPass:
-    """One reading of a file, from its first row to its last."""
+    """One pass over a file, from its first row to its last."""
 
     def __init__(
         self, file: CsvFile, columns: Mapping[str, pa.DataType], free_text: str | None
@@ -178,7 +178,7 @@ class _CsvPass:
         return self._row_by_row(block, final=final)
 
     def _without_totals(self, block: bytes) -> bytes:
-        """Drop a spreadsheet's last row of sums. Its gaps tell it from a kernel named `total`."""
+        """Drop a final totals row. Unlike a kernel named `total`, it has empty cells."""
         tail = block[-_TAIL_BYTES:].rstrip()
         start = tail.rfind(b"\n") + 1
         cells = [cell.strip(b'" ') for cell in tail[start:].split(self._header.delimiter.encode())]
@@ -209,7 +209,7 @@ class _CsvPass:
         return pa.record_batch(arrays, schema=self._schema) if typed else self._convert(arrays)
 
     def _has_suspect_text(self, batch: pa.RecordBatch) -> bool:
-        """Arrow takes an undoubled quote, or padding, without complaint, but leaves a trace."""
+        """Arrow accepts unescaped quotes and padding silently, but leaves them in the values."""
         for column in batch.columns:
             if _is_text(column.type):
                 texts = column.dictionary if pa.types.is_dictionary(column.type) else column
@@ -276,7 +276,7 @@ class _CsvPass:
         return byte.decode("cp1252", errors="replace") if self._saved_on_windows else _REPLACEMENT
 
     def _require_whole(self, cells: list[str], text: str, line: int) -> None:
-        """Editors drop the final line feed too, so its absence alone does not show a cut."""
+        """Refuse a truncated last row. A missing line feed is no proof: editors drop it too."""
         at = len(self._header.names) - 1
         if text.endswith(('"', "\r")) or at >= len(cells):
             return

@@ -1,4 +1,4 @@
-"""Tells timestamps that a spreadsheet cut to 15 digits from those that end in zeros by themselves.
+"""Detects timestamps that a spreadsheet truncated to 15 digits, unlike those that just end in 0.
 
 A GPU's clock ticks in steps such as 10, 40 or 160 ns, so the times of a short burst of kernels do
 share their last digit. But the ticks are scaled to the host's clock, which drifts against them, so
@@ -20,10 +20,10 @@ _PEEK_ROWS = 64
 
 
 class LastDigits:
-    """Watches the clocks of one file. The first sound timestamp ends its work."""
+    """Checks the timestamps of one file, until it finds one with a nonzero last digit."""
 
     def __init__(self, *, resaved: bool) -> None:
-        """`resaved` says that the file is known not to be as the profiler wrote it."""
+        """`resaved` is true if another program is known to have rewritten the file."""
         self._resaved = resaved
         self.are_precise = False
         self.example = 0
@@ -38,7 +38,7 @@ class LastDigits:
 
     @property
     def are_truncated(self) -> bool:
-        """No sound clock gives these times."""
+        """No real clock produces these timestamps."""
         if (
             not self.may_be_truncated
             or self._step != self._unit

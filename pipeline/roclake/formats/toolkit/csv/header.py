@@ -16,7 +16,7 @@ _FILLERS = (" ", "_", "-", '"', "#", "\t", "\xa0", "\ufeff")
 
 
 def column_key(name: str) -> str:
-    """What is left of a column's name when case and spacing are ignored."""
+    """A column name normalized to ignore case and spacing."""
     for filler in _FILLERS:
         name = name.replace(filler, "")
     return name.lower()
@@ -59,7 +59,7 @@ class Header:
 def find_header(
     text: str, *signatures: Signature, lines_above: int = MAX_LINES_ABOVE
 ) -> Header | None:
-    """The first line that has all the names of any one signature. Titles may stand above it."""
+    """The first line that has all the names of any one signature. Title lines may precede it."""
     wanted = _present([_keys(tuple(signature)) for signature in signatures], _normalized(text))
     if not wanted:
         return None
@@ -69,7 +69,7 @@ def find_header(
         line = text[start : end.start() if end else None]
         normalized = column_key(line)
         possible = _present(wanted, normalized)
-        # A line of JSON may well have all the words, and is costly to split.
+        # A line of JSON can contain all the names, and is slow to split.
         if possible and not normalized.startswith("{"):
             for delimiter in _DELIMITERS:
                 names = _split(line, delimiter)
@@ -83,7 +83,7 @@ def find_header(
 
 
 def first_cell(text: str, header: Header, name: str) -> str | None:
-    """A glance at one cell of the line under the header, without any of a reading's care."""
+    """One cell of the line under the header, without validation."""
     lines = _LINE_END.split(text, header.line + 1)
     cells = _split(lines[header.line], header.delimiter) if len(lines) > header.line + 1 else ()
     at = header.position(name)
@@ -96,7 +96,7 @@ def _present(wanted: list[tuple[str, ...]], normalized: str) -> list[tuple[str, 
 
 @lru_cache(maxsize=1)
 def _normalized(text: str) -> str:
-    """Every reader asks about the same text in turn, and most can be told no at once."""
+    """Cached, because every reader searches the same text in turn."""
     return column_key(text)
 
 

@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets and scripts respell them. What lost digits on the way is refused."""
+"""Parses numbers as spreadsheets and scripts format them. Those that lost digits are refused."""
 
 from contextlib import suppress
 from decimal import Decimal
@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 CLOCK = pa.duration("ns")
-"""Asks for a timestamp column. It arrives as int64, and is checked for digits that were lost."""
+"""The type of a timestamp column. It is returned as int64, and checked for lost digits."""
 
 _MISSING = ("", "-", "na", "n/a", "#n/a", "none", "null", "nan")
 _EXACT_IN_A_DOUBLE = 2**53
@@ -30,7 +30,7 @@ class BadValue(Exception):
 
 
 class NumberParser:
-    """For one file, whose earlier values may show what a comma means in later ones."""
+    """One per file, because earlier values can show what a comma means in later ones."""
 
     def __init__(self, delimiter: str) -> None:
         self._delimiter = delimiter
@@ -92,7 +92,7 @@ def _without_groups(cells: pa.Array, mark: str, fraction: str) -> pa.Array:
 
 
 def _decimal_mark_in(cells: pa.Array) -> str | None:
-    """A mark that cannot be grouping thousands is decimal, and one that recurs is not."""
+    """The decimal mark: one that cannot separate thousands, or the opposite of a repeated one."""
     for mark, other in (",.", ".,"):
         could_group = _matches(cells, rf"^{_grouped_by(mark)}(\{other}\d*)?$")
         is_decimal = pc.and_not(pc.match_substring(cells, mark), could_group)

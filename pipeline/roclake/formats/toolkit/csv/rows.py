@@ -1,4 +1,4 @@
-"""Splitting the rows that a strict CSV parser cannot. Only blocks with such a row come here."""
+"""Splits rows that a strict CSV parser rejects. Used only for blocks that have such a row."""
 
 import re
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ _MAX_LINES_IN_A_ROW = 200
 
 
 class BadRow(Exception):
-    """A row that no reading fits. `line` counts from 0 within the block."""
+    """A row that cannot be parsed. `line` counts from 0 within the block."""
 
     def __init__(self, line: int, fields: int, *, last: bool) -> None:
         super().__init__(line, fields, last)
@@ -71,7 +71,7 @@ class RowSplitter:
         return self._undoubled(row)
 
     def _row_from(self, lines: list[str], start: int) -> tuple[list[str] | None, int]:
-        """Take lines until they make a row, since a name may hold line breaks."""
+        """Join lines until they form a row, since a name may contain line breaks."""
         end = start + 1
         cells = self.cells_of(lines[start])
         while cells is None and '"' in lines[start] and end < len(lines):
@@ -82,12 +82,12 @@ class RowSplitter:
         return cells, end
 
     def _is_complete_row(self, line: str) -> bool:
-        """A line that is a row by itself is never taken for the rest of a damaged one."""
+        """A complete row is never treated as the continuation of a damaged one."""
         closes_a_quote = line.count('"') % 2 == 1
         return bool(self._undoubled(line.rstrip("\r")) if closes_a_quote else self.cells_of(line))
 
     def _standard(self, row: str) -> tuple[list[str], bool]:
-        """The cells up to the first fault in quoting, and whether there was none."""
+        """The cells before the first quoting error, and whether the whole row parsed."""
         if '"' not in row and "\n" not in row:
             return [cell.strip() for cell in row.split(self._delimiter)], True
         cells, at = [], 0
@@ -100,7 +100,7 @@ class RowSplitter:
         return cells, False
 
     def _undoubled(self, row: str) -> list[str] | None:
-        """Count the fixed cells off from both ends; whatever lies between is the text."""
+        """Parse a row with unescaped quotes: match cells from both ends, and the rest is text."""
         match = None if self._free_text is None else self._around_text.fullmatch(row)
         if match is None:
             return None
@@ -112,7 +112,7 @@ class RowSplitter:
         return len(self._standard(line.rstrip("\r").removesuffix(self._delimiter))[0])
 
     def _is_skipped(self, line: str) -> bool:
-        """A blank row, a comment, a fence left from pasting, or the header again."""
+        """A blank row, a comment, a Markdown code fence or a repeated header."""
         is_blank = not line.strip(f' \t\r\x1a"{self._delimiter}') and line.count('"') % 2 == 0
         return is_blank or line.startswith(("#", "```")) or self._key(line) == self._header_key
 

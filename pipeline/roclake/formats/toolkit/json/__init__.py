@@ -1,6 +1,6 @@
 """Reads JSON documents of any size in bounded memory, with no Python loop per record.
 
-Opening a document outlines it in one pass, which also finds a cut. After that its parts can be
+Opening a document indexes it in one pass, which also detects truncation. Its parts can then be
 read in any order and any number of times:
 
     with open_json(file.path, file.origin, source.scratch) as document:

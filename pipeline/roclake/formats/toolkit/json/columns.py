@@ -26,7 +26,7 @@ _EXPECTED = {
 
 
 class Malformed(Exception):
-    """What is wrong, and where in the text that was given."""
+    """A parse error and its byte offset in the given text."""
 
     def __init__(self, what: str, position: int) -> None:
         super().__init__(what, position)
@@ -86,7 +86,7 @@ class Shredder:
 
 @lru_cache(maxsize=256)
 def _tree_of(paths: tuple[tuple[Step, ...], ...]) -> tuple[Ints, bytes]:
-    """Number the paths' prefixes breadth first, so that each one's children are neighbours."""
+    """Number the paths' prefixes breadth first, so that each one's children are adjacent."""
     slots = {path: slot for slot, path in enumerate(paths)}
     prefixes: list[tuple[Step, ...]] = [()]
     nodes, keys = [], b""
@@ -134,7 +134,7 @@ def _texts(data: bytes, tokens: Tokens, valid: pa.Buffer | None) -> pa.Array:
 
 
 def _convert_distinct(texts: pa.Array, tokens: Tokens, field: Field) -> pa.Array:
-    """The slow way, for a column with unusual spellings or values of another type."""
+    """The slow path, for a column with unusual number formats or values of another type."""
     coded = texts.dictionary_encode()
     values = []
     for written in coded.dictionary.to_pylist():

@@ -1,7 +1,7 @@
-"""Chooses between a loop as written and its compiled form, which give the same results.
+"""Chooses between the interpreted and the Numba-compiled loops, which give the same results.
 
-Loading Numba costs about as much as interpreting half a megabyte. So a process interprets until
-it has met that much JSON, and one that only meets small files never loads it.
+Loading Numba costs about as much as interpreting half a megabyte, so a process loads it only
+after it has opened that much JSON in total.
 """
 
 import inspect

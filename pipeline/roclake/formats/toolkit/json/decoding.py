@@ -14,7 +14,7 @@ ESCAPES, ESCAPED = b'"\\/bfnrt', b'"\\/\b\f\n\r\t'
 
 
 def parse_integers(data: bytes, tokens: Tokens, decimals: int, values: Ints) -> bool:
-    """Give each plain decimal times 10**decimals, rounded; False if any token is something else."""
+    """Parse plain decimals, times 10**decimals and rounded. False if any token is not one."""
     for row in range(len(tokens)):
         i, end = within(data, int(tokens[row, 0]), int(tokens[row, 1]))
         if i == end:
@@ -44,7 +44,7 @@ def parse_integers(data: bytes, tokens: Tokens, decimals: int, values: Ints) -> 
 
 
 def gather_text(data: bytes, tokens: Tokens, out: Bytes, offsets: Tokens) -> None:
-    """Lay strings end to end, unescaped; other values as they are written."""
+    """Concatenate the tokens into `out`. Strings are unescaped; other values are copied."""
     size = 0
     for row in range(len(tokens)):
         i, end = within(data, int(tokens[row, 0]), int(tokens[row, 1]))
@@ -63,7 +63,7 @@ def gather_text(data: bytes, tokens: Tokens, out: Bytes, offsets: Tokens) -> Non
 
 
 def unescape(data: bytes, i: int, end: int) -> tuple[int, int]:
-    """The character at a backslash, and where it ends. A stray backslash stands for itself."""
+    """The character at a backslash, and where it ends. An invalid escape keeps its backslash."""
     for escape in range(len(ESCAPES)):
         if data[i + 1] == ESCAPES[escape]:
             return int(ESCAPED[escape]), i + 2

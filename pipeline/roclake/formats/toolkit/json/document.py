@@ -1,4 +1,4 @@
-"""A JSON file and the values in it, which stay on disk until they are asked for."""
+"""A JSON file whose values stay on disk until they are read."""
 
 import codecs
 import io
@@ -64,7 +64,7 @@ class Document:
         self.replaced_bytes = 0
         """Bytes of the whole file that are not UTF-8. They read as U+FFFD."""
         self.stray_backslashes = 0
-        """Backslashes that start no escape. Each reads as itself."""
+        """Backslashes that start no valid escape. They are kept as written."""
         self._descriptor = stream.fileno()
         compiling.expect(os.fstat(self._descriptor).st_size)
         outline = Outline(stream.tell(), piece_bytes)
@@ -116,7 +116,7 @@ class Document:
 
 
 class Node:
-    """One value. Using it as what it is not, or asking for a missing key, refuses the capture."""
+    """One value. Using it as the wrong type, or reading a missing key, refuses the capture."""
 
     def __init__(self, document: Document, start: int, end: int, label: str) -> None:
         self._document = document
@@ -172,7 +172,7 @@ class Node:
 
     @property
     def count(self) -> int:
-        """Its elements or members, known without parsing them."""
+        """The number of elements or members, without parsing them."""
         return sum(piece.children for piece in self._pieces)
 
     def tables(self, fields: Mapping[str, Field]) -> Iterator[pa.Table]:

@@ -1,8 +1,8 @@
-"""What to take from each element of an array.
+"""Specifies the columns to extract from each element of an array.
 
 A path is a series of keys and indexes; the empty path is the element itself. A value that is
 absent or `null` gives NULL, unless the field is `required`. A number may be written as a string.
-A value of another type is refused with its byte, unless the field is `lenient`: then it is NULL.
+A value of another type is refused with its offset, or is NULL if the field is `lenient`.
 """
 
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ class Field:
 
 
 def integer(*path: Step, decimals: int = 0, required: bool = False, lenient: bool = False) -> Field:
-    """An int64. `decimals=3` gives microseconds as nanoseconds, never by way of a double."""
+    """An int64. `decimals=3` gives microseconds as nanoseconds, without floating-point rounding."""
     return Field(path, pa.int64(), required, lenient, decimals)
 
 

@@ -1,4 +1,4 @@
-"""One pass over a JSON text that finds where its large containers can be cut."""
+"""Finds, in one pass, where the large arrays and objects of a JSON text can be split."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -13,7 +13,7 @@ SPACE = bytes(range(1, 33))
 
 
 class Piece(NamedTuple):
-    """Some neighbouring children of a container, without the commas or brackets around them."""
+    """Adjacent children of a container, without the commas or brackets around them."""
 
     start: int
     end: int
@@ -23,10 +23,10 @@ class Piece(NamedTuple):
 class Outline:
     def __init__(self, start: int, piece_bytes: int, deepest: int = scanning.MAX_DEPTH) -> None:
         self.pieces: dict[int, list[Piece]] = defaultdict(list)
-        """Of each container of `piece_bytes` or more, by its start."""
+        """The pieces of each container of `piece_bytes` or more, by its start offset."""
         self.root: int | None = None
         self.end: int | None = None
-        """Just past the root's closing bracket, once that has come."""
+        """The offset after the root's closing bracket, once it has been read."""
         self._position = start
         self._limits = (piece_bytes, deepest)
         self._state = np.zeros(4, np.int64)

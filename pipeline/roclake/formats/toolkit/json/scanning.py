@@ -1,7 +1,7 @@
 """The loops over JSON's structure. They run as plain Python or compiled; see `compiling`.
 
 So they take only bytes, integers and arrays, and allocate nothing. Where they return a position,
-a negative one is the complement (`~`) of the place where the text stops being JSON.
+a negative one is the complement (`~`) of the offset of a syntax error.
 """
 
 # ruff: noqa: SIM109  (compiled, `in` is a loop over the tuple)
@@ -22,12 +22,12 @@ IS_IN_WORD = bytes(bytes([byte]).isalnum() or byte in b"+-." for byte in range(2
 MAX_DEPTH = 200
 MAX_PIECE_CHILDREN = 32_768
 
-# What `outline` remembers between chunks, and of each open container.
+# Indices into the state that `outline` keeps between chunks, and per open container.
 DEPTH, IN_STRING, SKIP, CUTS = range(4)
 OPENED_AT, OPENER, LAST_CUT, LAST_COMMA, CHILDREN = range(5)
 # A node of the tree of wanted paths. A step is a key, or else an index.
 FIRST_CHILD, END_CHILD, KEY_START, KEY_SIZE, INDEX, SLOT = range(6)
-# What `shred` remembers of each open container.
+# Indices into the state that `shred` keeps per open container.
 NODE, START, SEEN = range(3)
 
 
@@ -232,11 +232,11 @@ def next_mark(data: bytes, i: int, end: int) -> int:
 
 
 def closing_quote(data: bytes, i: int, end: int) -> int:
-    """From inside a string. Without one this is `end`, or one more after a last backslash."""
+    """Find the end of a string. If it is unclosed: `end`, or `end + 1` after a backslash."""
     i, end = within(data, i, end)
     while i < end:
         byte = data[i]
-        if byte > BACKSLASH:  # most letters, told by one comparison
+        if byte > BACKSLASH:  # most letters need only this comparison
             i += 1
         elif byte == QUOTE:
             break

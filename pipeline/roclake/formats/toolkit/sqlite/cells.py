@@ -27,7 +27,7 @@ _LENGTH_BITS = 20
 
 # Nothing here allocates, and without reference counts the helpers inline to a few instructions.
 _compiled = jit(nogil=True, _nrt=False)
-_at = np.uint64  # an unsigned index spares the test for a negative one
+_at = np.uint64  # an unsigned index skips Numba's check for negative indices
 
 
 @_compiled

@@ -171,7 +171,7 @@ class Database:
     def _fetch_cached(
         self, table: str, columns: Columns, key: str, ids: Ids
     ) -> list[pa.RecordBatch]:
-        """Every batch of every table asks for the same few threads, devices and names."""
+        """Cache small lookups: every batch asks for the same few threads, devices and names."""
         if len(ids) > _LOOKUP_CACHE_SIZE:
             return list(self._fetch(table, columns, key, ids))
         cache_key = (table, key, ids.tobytes(), *columns.items())
@@ -220,7 +220,7 @@ class Database:
     def _select(
         self, table: str, columns: Columns, where: str, parameters: tuple[Any, ...], size: int
     ) -> Iterator[list[Any]]:
-        """Rows as sqlite3 gives them, each led by its row id."""
+        """Rows as sqlite3 gives them, each starting with its row id."""
         layout = self._layout(table)
         stored = {*layout.columns, ROWID} if layout.has_rowid else set(layout.columns)
         fields = ", ".join(quote(n) if n in stored else "NULL" for n in (ROWID, *columns))
@@ -277,7 +277,7 @@ def quote(name: str) -> str:
 
 
 def _distinct_ascending(ids: pa.Array) -> tuple[Ids, pa.Array | None]:
-    """The sorted distinct ids, and the place of each of `ids` among them unless it is the same."""
+    """The sorted distinct ids, and each id's index among them; None if `ids` is already that."""
     if ids.null_count == len(ids):
         return np.empty(0, np.int64), None
     if not ids.null_count:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from roclake.support.errors import COPY_AGAIN, CaptureRefused
 
 ROWID = "_rowid_"
-"""The name under which any table's row id can be asked for."""
+"""The column name that selects any table's row id."""
 ALL_ROWS = (-(2**63), 2**63 - 1)
 
 Ids = NDArray[np.int64]
@@ -31,9 +31,9 @@ class TableLayout:
     rowid_alias: str | None
     """The INTEGER PRIMARY KEY, if any."""
     real_columns: frozenset[str]
-    """Those whose whole numbers SQLite stores as integers, and hands out as floats."""
+    """Columns with REAL affinity: SQLite stores whole numbers as integers, but returns floats."""
     computed: bool
-    """It has generated columns, which are never read: they are the file's own SQL."""
+    """It has generated columns. They are never read, since that would run the file's SQL."""
 
     def is_rowid(self, column: str) -> bool:
         return self.has_rowid and column in (ROWID, self.rowid_alias)
@@ -47,13 +47,13 @@ def ascending(ids: Ids) -> bool:
 class FileHeader:
     page_bytes: int
     usable_bytes: int
-    """A page less what extensions reserve at its end."""
+    """The page size minus the bytes that extensions reserve."""
     pages: int
     is_utf8: bool
 
 
 def read_header(path: Path, origin: str) -> FileHeader:
-    """Refuses a file that is cut short, which SQLite notices only on reaching a lost page."""
+    """Refuse a truncated file at once. SQLite notices only when it reaches a missing page."""
     size = path.stat().st_size
     with path.open("rb") as stream:
         head = stream.read(HEADER_BYTES)
@@ -66,7 +66,7 @@ def read_header(path: Path, origin: str) -> FileHeader:
     page_bytes = 65_536 if number(16, 2) == 1 else number(16, 2)
     if not head.startswith(_MAGIC) or page_bytes not in _PAGE_SIZES:
         raise CaptureRefused(origin, "it does not start like a SQLite database", COPY_AGAIN)
-    # The page count holds only if the two change counters agree.
+    # The page count is valid only if the two change counters agree.
     counted = number(28, 4) if number(24, 4) == number(92, 4) else 0
     pages = counted or math.ceil(size / page_bytes)
     if size < pages * page_bytes:

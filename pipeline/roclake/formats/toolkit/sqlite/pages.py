@@ -1,7 +1,6 @@
-"""The fast path: a table's pages straight into Arrow. Importing it loads Numba.
+"""The fast path: decodes a table's pages straight into Arrow. Importing it loads Numba.
 
-Pages are read, not mapped: a mapping counts as resident memory, and kills the process if someone
-shortens the file meanwhile.
+It avoids mmap, which counts as resident memory and crashes the process if the file shrinks.
 """
 
 import os
@@ -29,7 +28,7 @@ _CELL_KINDS = {
 }
 
 Piece: TypeAlias = pa.RecordBatch | tuple[int, int]
-"""Some rows, or the first and last row id of a stretch that SQLite must read."""
+"""Decoded rows, or the first and last row id of a range that sqlite3 must read instead."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ class PageReader:
         return self._leaves[layout.root_page]
 
     def _walk(self, root: int) -> Leaves | None:
-        """Descend a level at a time. Keys that rise throughout rule out any cycle or repeat."""
+        """Walk the B-tree level by level. Strictly ascending keys rule out cycles and repeats."""
         pages, ceilings = np.array([root], np.int64), np.array([ALL_ROWS[1]], np.int64)
         for _ in range(_MAX_LEVELS):
             if not (ascending(ceilings) and self._load(pages[:1])):
@@ -125,7 +124,7 @@ class PageReader:
         return all_children, all_keys
 
     def _load(self, pages: Ids) -> bool:
-        """Read pages to the start of the buffer, each run of neighbours in one call."""
+        """Read pages to the start of the buffer, with one call per run of consecutive pages."""
         size, numbers = self._header.page_bytes, pages.tolist()
         if min(numbers) < 2 or max(numbers) > self._header.pages:
             return False

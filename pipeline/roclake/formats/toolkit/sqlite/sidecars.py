@@ -1,4 +1,4 @@
-"""The files that SQLite keeps beside a database. Committed rows may be in them alone."""
+"""SQLite's `-wal`, `-journal` and `-shm` files. Committed rows may exist only in them."""
 
 import posixpath
 import shutil
@@ -17,7 +17,7 @@ _WAL_MODE = "wal-mode"
 
 
 def header_notes(head: bytes) -> tuple[str, ...]:
-    """What `Sidecars` needs to find in the `Match` of a database that starts with `head`."""
+    """The `Match.notes` that `Sidecars` needs, for a database that starts with `head`."""
     return (_WAL_MODE,) if head[18:19] == b"\x02" else ()
 
 
@@ -36,8 +36,8 @@ class Sidecars:
         found = {
             end: listed[database.name + end] for end in _ENDINGS if database.name + end in listed
         }
-        # A database that was named alone has no listed neighbours. Asking the store costs a
-        # request, so it is asked only where a log is likely.
+        # If only the database was given as a source, its log is not listed. Looking it up costs a
+        # request, so do that only in WAL mode.
         if "-wal" not in found and database.match and _WAL_MODE in database.match.notes:
             with suppress(CaptureRefused):
                 name = posixpath.basename(database.path) + "-wal"

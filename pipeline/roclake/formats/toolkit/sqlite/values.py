@@ -17,7 +17,7 @@ _WHOLE_NUMBER = re.compile(rb"\s*(?:([+-]?[0-9]{1,20})|0[xX]([0-9a-fA-F]{1,16}))
 
 
 class Kind(Enum):
-    """How a column is read. What is no number, such as '', is NULL in the numeric kinds."""
+    """How a column is read. A non-numeric value, such as '', is NULL in the numeric kinds."""
 
     INTEGER = INT
     UNSIGNED = UINT
@@ -29,7 +29,7 @@ Columns = Mapping[str, Kind]
 
 
 def as_integer(value: Value) -> int | None:
-    """The signed form of 64 bits. From 2^63 up, writers store a negative or a rounded REAL."""
+    """The value as a signed 64-bit integer. From 2^63 up, writers store a negative or a REAL."""
     if isinstance(value, bytes):
         match = _WHOLE_NUMBER.fullmatch(value)
         value = (int(match[1]) if match[1] else int(match[2], 16)) if match else None
