@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from roclake.analysis.counters import scalars
-from roclake.analysis.counters.recorded import Series
+from roclake.analysis.counters.recorded import CounterSeries
 from roclake.analysis.counters.tensors import Tensor, evaluate
 from roclake.settings.formulas.definitions import in_order, parse_scalars, read_definitions
 from roclake.support.errors import CaptureRefused, RoclakeError
@@ -72,7 +72,7 @@ def _define(path):
 @_refusing
 def _express(path):
     [definition] = parse_scalars([path.read_bytes().decode(errors="surrogateescape")], LIMITS)
-    series = [Series(name, name, None, "domain", "scope", 3, "cycle") for name in _VALUES]
+    series = [CounterSeries(name, name, None, "domain", "scope", 3, "cycle") for name in _VALUES]
     inputs = dict.fromkeys(scalars.bind(definition, series), np.array([20.0, 0.0, 10.0]))
     values = scalars.compute(definition, _TIMES, inputs)
     assert values.shape == (3,)

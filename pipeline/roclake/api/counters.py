@@ -10,7 +10,13 @@ import duckdb
 import pyarrow as pa
 
 from roclake.analysis.counters.per_dispatch import DURATION, DispatchCounters, lacking
-from roclake.analysis.counters.recorded import PER_DISPATCH, VIEWS, Query, Series, read_series
+from roclake.analysis.counters.recorded import (
+    PER_DISPATCH,
+    VIEWS,
+    CounterSeries,
+    Query,
+    read_series,
+)
 from roclake.analysis.counters.sampled import evaluate_domain
 from roclake.analysis.counters.scalars import evaluate_scalars
 from roclake.api.catalog import connect, find_unarchived
@@ -66,7 +72,7 @@ def evaluate_file(
 
 
 @contextmanager
-def _recorded(settings: Settings, capture: str) -> Iterator[tuple[Query, list[Series]]]:
+def _recorded(settings: Settings, capture: str) -> Iterator[tuple[Query, list[CounterSeries]]]:
     with connect(settings) as catalog:
 
         def query(sql: str, parameters: Mapping[str, Any] | None) -> pa.Table:
@@ -84,10 +90,10 @@ def _recorded(settings: Settings, capture: str) -> Iterator[tuple[Query, list[Se
 
 
 def _domain(
-    series: Sequence[Series], definitions: Sequence[Definition], wanted: str | None
-) -> list[Series]:
+    series: Sequence[CounterSeries], definitions: Sequence[Definition], wanted: str | None
+) -> list[CounterSeries]:
     """The series of the domain that was named, or else of the one that best fits the file."""
-    domains: dict[str, list[Series]] = defaultdict(list)
+    domains: dict[str, list[CounterSeries]] = defaultdict(list)
     for one in series:
         domains[one.domain].append(one)
     if wanted is None:

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from roclake.archive.create import require_outside
-from roclake.export.delivery import in_the_way
+from roclake.export.delivery import already_exists
 from roclake.settings import Settings
-from roclake.storage.locations import absolute, is_local
+from roclake.storage.locations import absolute as absolute
+from roclake.storage.locations import is_local, is_within
 from roclake.support.errors import UsageError
 
 _HEAD_BYTES = 4096
@@ -39,13 +40,17 @@ def path_of(settings: Settings, out: str | Path, *, is_folder: bool) -> Path:
     return Path(location)
 
 
+def is_inside_lake(settings: Settings, path: Path) -> bool:
+    return is_within(str(path), absolute(settings.lake))
+
+
 def must_replace(path: Path, own: OwnPage | None = None, *, force: bool) -> bool:
     """Whether a file is there. One that may be the user's work needs `force`."""
     _require_kind(path, is_folder=False)
     if not os.path.lexists(path):
         return False
     if not (force or (own and _is_own(path, own))):
-        raise in_the_way(str(path), own.kind if own else None)
+        raise already_exists(str(path), own.kind if own else None)
     return True
 
 

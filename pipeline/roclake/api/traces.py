@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roclake.analysis.traces import comparison, hotspots
-from roclake.analysis.traces.hotspots import Measure
+from roclake.analysis.traces.comparison import TraceComparison
+from roclake.analysis.traces.hotspots import Hotspots, Measure
 from roclake.api.catalog import connect, find_capture
 from roclake.api.outputs import must_replace, path_of
 from roclake.formats.listing import Entry
@@ -31,14 +32,14 @@ class WrittenManifest:
 
 def trace_hotspots(
     settings: Settings, capture: str, *, top: int = 15, by: Measure = "cycles"
-) -> hotspots.Hotspots:
+) -> Hotspots:
     with connect(settings) as connection:
         return hotspots.hotspots(connection, find_capture(connection, capture), top=top, by=by)
 
 
 def compare_traces(
     settings: Settings, capture: str, other: str, *, top: int = 15, by: Measure = "cycles"
-) -> comparison.TraceComparison:
+) -> TraceComparison:
     with connect(settings) as connection:
         ours, theirs = (find_capture(connection, prefix) for prefix in (capture, other))
         return comparison.compare_traces(connection, ours, theirs, top=top, by=by)
@@ -56,8 +57,8 @@ def write_manifest(
     replace = must_replace(target, force=force)
     listed = _manifest_of(files)
 
-    def find(path: str) -> manifest.Found[str]:
-        return manifest.Found(path, files[path].size, os.path.realpath(files[path].path))
+    def find(path: str) -> manifest.ResolvedFile[str]:
+        return manifest.ResolvedFile(path, files[path].size, os.path.realpath(files[path].path))
 
     manifest.check(str(folder), listed, settings.caps, find)
     text = listed.model_dump_json(indent=2).encode() + b"\n"
@@ -97,7 +98,7 @@ def _label_of(group: Group) -> str:
     return "_".join(filter(None, (name.prefix, name.agent, str(name.dispatch))))
 
 
-def _manifest_of(files: dict[str, Entry]) -> manifest.Manifest:
+def _manifest_of(files: dict[str, Entry]) -> manifest.AttManifest:
     traces, code_objects, run = {}, {}, 0
     for path, entry in files.items():
         if raw := names.raw_name(entry.name):
@@ -105,7 +106,7 @@ def _manifest_of(files: dict[str, Entry]) -> manifest.Manifest:
             run = raw.dispatch % 2**32
         elif loaded := names.code_object_name(entry.name):
             code_objects[loaded.id] = manifest.CodeObjectEntry(path=path, id=str(loaded.id))
-    return manifest.Manifest(
+    return manifest.AttManifest(
         version=1,
         run=run,
         traces=[traces[engine] for engine in sorted(traces)],

@@ -1,1 +1,1 @@
-"""One capture in the form that another tool reads."""
+"""Exports one capture in another tool's format."""

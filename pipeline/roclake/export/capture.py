@@ -1,4 +1,4 @@
-"""A capture's own tables, checked against its manifest, as export writers take them."""
+"""The input of the export writers: one capture's tables, verified against its manifest."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +19,7 @@ from roclake.storage.locations import is_local
 from roclake.storage.store import Store
 from roclake.support.display import plural
 
-_MEMORY_LIMIT = "1GiB"  # past it, DuckDB sorts and joins in scratch space
+_MEMORY_LIMIT = "1GiB"  # past this, DuckDB spills to disk
 _THREADS = 2
 
 
@@ -35,14 +35,14 @@ class Exported:
 
     @property
     def facts(self) -> Facts:
-        """Marked, so that the lake knows the export if it is ever ingested."""
+        """With `exported_from` set, so that ingesting the export finds the original capture."""
         recorded = self.manifest.facts
         original = recorded.exported_from or self.manifest.capture_id
         return recorded.model_copy(update={"exported_from": original})
 
     @property
     def views(self) -> list[str]:
-        """Those that have rows."""
+        """The views that have rows."""
         return [view for view in TABLES if view in self.manifest.tables]
 
     def batches(self, view: str) -> Iterator[pa.RecordBatch]:
@@ -63,8 +63,8 @@ class Exported:
                 )
         return connection
 
-    def all_but(self, carried: frozenset[str]) -> list[str]:
-        """What it recorded beyond some views."""
+    def views_outside(self, carried: frozenset[str]) -> list[str]:
+        """The recorded views that are not in `carried`, with their row counts."""
         return [
             f"{view} ({plural(self.manifest.counts[view], 'row')})"
             for view in self.views

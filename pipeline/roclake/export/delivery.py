@@ -1,4 +1,4 @@
-"""Puts an export where it was asked for, once it is whole. Only `force` replaces a file."""
+"""Moves a finished export to its destination. Only `force` replaces a file."""
 
 import os
 from collections.abc import Iterator
@@ -18,26 +18,27 @@ from roclake.support.errors import UsageError
 def delivered(
     location: str, settings: Settings, scratch: Path, *, is_folder: bool, force: bool
 ) -> Iterator[Path]:
-    """A free local path to write at. A folder that exists keeps its other files."""
+    """Yield a temporary local path to write to. An existing folder keeps its other files."""
     fs = filesystem(location, settings)
     exists = fs.exists(location)
     if exists and not (fs.isdir(location) if is_folder else fs.isfile(location)):
         cause = f"this format makes a {'folder' if is_folder else 'file'}, and that is not one"
         raise UsageError(location, cause, "Choose another path")
     if exists and not (is_folder or force):
-        raise in_the_way(location)
+        raise already_exists(location)
     if is_local(location) and not (exists and is_folder):
         with staged(Path(location), replace=force) as new:
             yield new
         return
     with TemporaryDirectory(
         prefix=".roclake-", dir=location if is_local(location) else scratch
-    ) as aside:
-        yield (new := Path(aside, "new"))
+    ) as temporary:
+        yield (new := Path(temporary, "new"))
         made = sorted(path for path in new.rglob("*") if path.is_file()) if is_folder else [new]
         targets = {location + str(path)[len(str(new)) :]: path for path in made}
-        for target in () if force else filter(fs.exists, targets):
-            raise in_the_way(target)
+        for target in targets:
+            if not force and fs.exists(target):
+                raise already_exists(target)
         for target, path in targets.items():
             if is_local(target):
                 os.makedirs(os.path.dirname(target), exist_ok=True)
@@ -48,6 +49,8 @@ def delivered(
                     stream.write(chunk)
 
 
-def in_the_way(location: str, own_kind: str | None = None) -> UsageError:
-    cause = "it exists already" + f", and is not a roclake {own_kind}" * bool(own_kind)
+def already_exists(location: str, own_kind: str | None = None) -> UsageError:
+    cause = "it exists already"
+    if own_kind:
+        cause += f", and is not a roclake {own_kind}"
     return UsageError(location, cause, "Move it, choose another path, or add --force")

@@ -14,7 +14,7 @@ BATCH_ROWS = 32 * 1024
 
 
 def batches_of(connection: "DuckDBPyConnection", query: str) -> Iterator[pa.RecordBatch]:
-    """On a cursor of its own, so that several can be read in step."""
+    """Uses its own cursor, so that several queries can be streamed at once."""
     with connection.cursor() as cursor:
         yield from cursor.sql(query).to_arrow_reader(BATCH_ROWS)
 
@@ -31,14 +31,14 @@ def json_array(connection: "DuckDBPyConnection", query: str) -> Iterator[bytes]:
 
 
 class JsonArrays:
-    """Rows of a whole-number key and a JSON cell, sorted by key, as one array for each key."""
+    """Groups rows of (integer key, JSON text), sorted by key, into one JSON array per key."""
 
     def __init__(self, connection: "DuckDBPyConnection", query: str) -> None:
         self._batches = (batch for batch in batches_of(connection, query) if len(batch))
         self._batch = next(self._batches, None)
 
     def take(self, key: int) -> Iterator[bytes]:
-        """Keys must be taken in rising order. Rows of a key that is passed over are dropped."""
+        """Keys must be taken in ascending order. Rows of a skipped key are dropped."""
         return _array(self._pieces(key))
 
     def _pieces(self, key: int) -> Iterator[bytes]:

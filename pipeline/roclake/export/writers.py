@@ -36,10 +36,9 @@ def _raw(capture: Exported, folder: Path) -> list[str]:
                 "Restore it from an archive that was made without --no-raw",
             )
         with capture.store.open(copy.raw.path) as stream:
-            # Two forms of one process may have files of one name.
-            raw.unpack(
-                copy, stream, folder if len(set(names)) == len(names) else folder / str(number)
-            )
+            # Two sources of one capture may have files with the same name.
+            target = folder if len(set(names)) == len(names) else folder / str(number)
+            raw.unpack(copy, stream, target)
     return []
 
 
@@ -50,7 +49,7 @@ def _viewer(capture: Exported, path: Path) -> list[str]:
     facts = capture.facts.model_copy(update={"labels": manifest.labels.values()})
     with capture.connect() as views:
         rows = write_viewer(path, views, capture.name, facts, manifest.warnings, capture.settings)
-    return _not_carried(capture.all_but(CARRIED) + rows)
+    return _not_carried(capture.views_outside(CARRIED) + rows)
 
 
 def _perfetto(capture: Exported, path: Path) -> list[str]:
@@ -59,7 +58,7 @@ def _perfetto(capture: Exported, path: Path) -> list[str]:
     manifest = capture.manifest
     with capture.connect() as views:
         rows = write_perfetto(path, views, capture.name, manifest.facts, manifest.labels.values())
-    return _not_carried(capture.all_but(CARRIED) + rows)
+    return _not_carried(capture.views_outside(CARRIED) + rows)
 
 
 def _not_carried(things: list[str]) -> list[str]:

@@ -199,7 +199,9 @@ def test_a_manifest_passes_exactly_when_it_keeps_every_rule(engines, ids, cap):
     caps = Caps(max_att_traces=cap, max_att_code_objects=cap)
     parsed = manifest.parse("m", json.dumps(content).encode())
     try:
-        inputs = manifest.check("m", parsed, caps, lambda path: manifest.Found(path, 1, path))
+        inputs = manifest.check(
+            "m", parsed, caps, lambda path: manifest.ResolvedFile(path, 1, path)
+        )
     except CaptureRefused:
         assert not sound
     else:

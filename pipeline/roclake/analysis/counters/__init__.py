@@ -7,7 +7,7 @@ from roclake.settings import Settings
 
 
 def _definitions(settings: Settings) -> object:
-    """The limits are among them, so that raising one takes up the captures that it refused."""
+    """Includes the limits, so that raising one recomputes the captures that it refused."""
     counters = settings.counters
     formulas = sorted((one.name, one.formula) for one in counters.parsed)
     return (formulas, counters.model_dump(exclude={"files", "definitions"})) if formulas else None

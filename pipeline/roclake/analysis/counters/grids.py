@@ -1,4 +1,4 @@
-"""Lays recorded values out as tensors, and results out as rows."""
+"""Converts recorded values to tensors, and results to rows."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,9 +18,16 @@ _PLACE = ("xcc", "se", "cu")
 class Grids:
     """Makes the input tensors of one domain, within the limits on them."""
 
-    def __init__(self, domain: str, times: Ints, limits: CounterLimits, *, apart: bool) -> None:
-        """`times` are sorted. With `apart`, they are dispatches, and go on the fifth axis."""
-        self._domain, self._times, self._limits, self._apart = domain, times, limits, apart
+    def __init__(
+        self, domain: str, times: Ints, limits: CounterLimits, *, per_dispatch: bool
+    ) -> None:
+        """`times` are sorted. With `per_dispatch`, they are dispatch ids, on the fifth axis."""
+        self._domain, self._times, self._limits, self._per_dispatch = (
+            domain,
+            times,
+            limits,
+            per_dispatch,
+        )
         self._cells = 0
 
     def counters(self, names: Sequence[str], points: pa.Table) -> dict[str, Tensor]:
@@ -31,7 +38,9 @@ class Grids:
         }
 
     def blank(self, name: str, place: Sequence[int]) -> Floats:
-        shape = (*place, 1, len(self._times)) if self._apart else (*place, len(self._times), 1)
+        shape = (
+            (*place, 1, len(self._times)) if self._per_dispatch else (*place, len(self._times), 1)
+        )
         self._cells += (cells := math.prod(shape))
         self._limits.require(name, cells, "cells in one tensor", "max_tensor_cells")
         self._limits.require(self._domain, self._cells, "cells of input", "max_input_cells")
@@ -53,7 +62,7 @@ class Grids:
             None if points[axis].null_count == len(points) else np.arange(length)
             for axis, length in zip(_PLACE, lengths, strict=True)
         )
-        return Tensor(values, (*labels, None if self._apart else self._times))
+        return Tensor(values, (*labels, None if self._per_dispatch else self._times))
 
     def _unusable(self, name: str, fault: str) -> AnalysisRefused:
         return AnalysisRefused(self._domain, f"{name} {fault}", "Query its values with SQL instead")

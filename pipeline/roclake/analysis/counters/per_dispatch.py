@@ -49,7 +49,7 @@ WHERE isfinite(value) GROUP BY ALL ORDER BY kernel_name, derived, counter_name
 
 
 def derived_counters(events: CaptureTables) -> pa.Table | tuple[()]:
-    """Captures collect different counters, so a definition that lacks one is passed over."""
+    """Captures collect different counters, so a definition with a missing input is skipped."""
     settings = events.settings.counters
     if not settings.parsed:
         return ()
@@ -70,7 +70,7 @@ def kernel_counters(events: CaptureTables) -> pa.Table:
 
 
 def lacking(definitions: Sequence[Definition], inputs: Set[str]) -> dict[str, set[str]]:
-    """For definitions in order of use, the counters that each needs beyond `inputs`."""
+    """The counters beyond `inputs` that each definition needs. Dependencies must come first."""
     needs: dict[str, set[str]] = {}
     for definition in definitions:
         used = (needs.get(step.text, {step.text} - inputs) for step in definition.references)
@@ -87,7 +87,7 @@ class DispatchCounters:
     def evaluate(
         self, definitions: Sequence[Definition], limits: CounterLimits
     ) -> dict[str, pa.Table]:
-        """The rows of each definition, except of those that are mere constants."""
+        """The rows of each definition, except constants."""
         require_names(definitions, self.names)
         constants = {name for name, needs in lacking(definitions, set()).items() if not needs}
         if len(constants) == len(definitions) or not self._counters:
@@ -108,7 +108,7 @@ class DispatchCounters:
         count = sum(row["points"] for row in counters.values())
         limits.require(PER_DISPATCH, count, "points", "max_input_points")
         points = self._query(_POINTS, {"names": [row["counter_name"] for row in counters.values()]})
-        grids = Grids(PER_DISPATCH, dispatches["dispatch_id"].to_numpy(), limits, apart=True)
+        grids = Grids(PER_DISPATCH, dispatches["dispatch_id"].to_numpy(), limits, per_dispatch=True)
         durations = dispatches["duration_ns"].to_numpy().reshape(1, 1, 1, 1, -1)
         return {DURATION: Tensor(durations)} | grids.counters(list(counters), points)
 

@@ -17,8 +17,8 @@ VIEWS = ("counters", "counter_samples", "trace_counters", "dispatches")
 PER_DISPATCH = "dispatches"
 CLOCKS = ("SCLOCK", "SPM_CLOCK")
 
-# Tensors are formed within a `domain`, and scalar series within a `scope`. A dispatch's id stands
-# for its time, so that two dispatches with one midpoint stay apart.
+# Tensors are formed within a `domain`, and scalar series within a `scope`. A dispatch's id is used
+# as its time, so that two dispatches with the same midpoint stay distinct.
 POINTS = f"""(
     FROM (
         SELECT 0 AS part, row_number() OVER () AS position, '{PER_DISPATCH}' AS domain,
@@ -51,7 +51,7 @@ FROM {POINTS} GROUP BY part, counter_name, counter_id, domain, scope ORDER BY pa
 
 
 @dataclass(frozen=True)
-class Series:
+class CounterSeries:
     """One counter in one place. Its position among those of its capture is the n of `C<n>`."""
 
     name: str
@@ -62,15 +62,15 @@ class Series:
     scope: str
     points: int
     clock: str
-    """The name of the column that its points are told apart by."""
+    """The name of its time column."""
 
 
-def read_series(query: Query) -> list[Series]:
+def read_series(query: Query) -> list[CounterSeries]:
     rows = query(_SERIES, None).to_pylist()
     counters = {(row["domain"], row["counter_name"], row["counter_id"]) for row in rows}
     ids = Counter((domain, name) for domain, name, _ in counters)
     return [
-        Series(
+        CounterSeries(
             spelling(
                 row["counter_name"],
                 row["counter_id"],
@@ -83,7 +83,7 @@ def read_series(query: Query) -> list[Series]:
 
 
 def spelling(name: str, counter_id: int | None = None, *, is_shared: bool = False) -> str:
-    """A counter goes by its own name unless that is no name, is reserved, or is ambiguous."""
+    """A counter's name in formulas, escaped if it is no identifier, reserved or ambiguous."""
     if NAME.fullmatch(name) and not (name.startswith("RAW_") or name in CLOCKS or is_shared):
         return name
     escaped = re.sub("[^A-Za-z0-9]", lambda match: f"_{ord(match[0]):x}_", name)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.analysis.counters.grids import Grids, as_rows, labels_of
-from roclake.analysis.counters.recorded import CLOCKS, POINTS, Query, Series
+from roclake.analysis.counters.recorded import CLOCKS, POINTS, CounterSeries, Query
 from roclake.analysis.counters.tensors import Tensor, evaluate
 from roclake.analysis.groups import Ints
 from roclake.settings.formulas.limits import CounterLimits
@@ -29,21 +29,26 @@ WHERE domain = $domain ORDER BY code
 
 
 def evaluate_domain(
-    query: Query, series: Sequence[Series], definitions: Sequence[Definition], limits: CounterLimits
+    query: Query,
+    series: Sequence[CounterSeries],
+    definitions: Sequence[Definition],
+    limits: CounterLimits,
 ) -> dict[str, pa.Table]:
     """The rows of each definition. `series` are all those of one domain."""
     results = evaluate(definitions, read_inputs(query, series, limits), limits)
     return {name: _rows(name, tensor, series[0].clock) for name, tensor in results.items()}
 
 
-def read_inputs(query: Query, series: Sequence[Series], limits: CounterLimits) -> dict[str, Tensor]:
+def read_inputs(
+    query: Query, series: Sequence[CounterSeries], limits: CounterLimits
+) -> dict[str, Tensor]:
     domain, counters = series[0].domain, {one.name: one for one in series}
     limits.require(domain, sum(one.points for one in series), "points", "max_input_points")
     names = [one.counter_name for one in counters.values()]
     ids = [one.counter_id for one in counters.values()]
     points = query(_POINTS, {"domain": domain, "names": names, "ids": ids})
     times = np.unique(points["time"].to_numpy())
-    grids = Grids(domain, times, limits, apart=False)
+    grids = Grids(domain, times, limits, per_dispatch=False)
     inputs = grids.counters(list(counters), points)
     if series[0].clock == "timestamp_ns":
         inputs |= _clocks(grids, points, times)

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from roclake.analysis.counters.grids import as_rows
-from roclake.analysis.counters.recorded import POINTS, Query, Series
-from roclake.analysis.counters.tensors import CELL_BY_CELL, unknown_name
+from roclake.analysis.counters.recorded import POINTS, CounterSeries, Query
+from roclake.analysis.counters.tensors import ELEMENTWISE, unknown_name
 from roclake.analysis.groups import Floats, Ints
 from roclake.settings.formulas.limits import CounterLimits
 from roclake.settings.formulas.syntax import Definition, Step
@@ -32,7 +32,10 @@ WHERE dispatch_id IS NOT NULL GROUP BY ALL ORDER BY dispatch_id
 
 
 def evaluate_scalars(
-    query: Query, series: Sequence[Series], definitions: Sequence[Definition], limits: CounterLimits
+    query: Query,
+    series: Sequence[CounterSeries],
+    definitions: Sequence[Definition],
+    limits: CounterLimits,
 ) -> pa.Table:
     bindings, cost = [bind(definition, series) for definition in definitions], 0
     for definition, bound in zip(definitions, bindings, strict=True):
@@ -45,9 +48,9 @@ def evaluate_scalars(
     return joined.select(sorted(joined.column_names, key=lambda name: name == "value"))
 
 
-def bind(definition: Definition, series: Sequence[Series]) -> dict[str, Series]:
-    """The series that each name in the formula stands for."""
-    bound: dict[str, Series] = {}
+def bind(definition: Definition, series: Sequence[CounterSeries]) -> dict[str, CounterSeries]:
+    """The series that each name in the formula refers to."""
+    bound: dict[str, CounterSeries] = {}
     for step in definition.references:
         one = bound[step.text] = bound.get(step.text) or _find(step, series)
         if one.scope != (scope := next(iter(bound.values())).scope):
@@ -59,7 +62,7 @@ def bind(definition: Definition, series: Sequence[Series]) -> dict[str, Series]:
 
 
 def compute(definition: Definition, times: Ints, inputs: Mapping[str, Floats]) -> Floats:
-    """A zero divisor or a result that is not finite, at any time, fails the whole."""
+    """A zero divisor or a result that is not finite, at any point, is an error."""
 
     def forbid(step: Step, faulty: np.typing.ArrayLike, fault: str) -> None:
         if len(at := np.flatnonzero(np.broadcast_to(faulty, times.shape))):
@@ -74,7 +77,7 @@ def compute(definition: Definition, times: Ints, inputs: Mapping[str, Floats]) -
             if step.operands == 2:
                 if step.text == "/":
                     forbid(step, stack[-1] == 0, "it divides by zero")
-                stack[-2:] = [CELL_BY_CELL[step.text](*stack[-2:])]
+                stack[-2:] = [ELEMENTWISE[step.text](*stack[-2:])]
             elif step.operands:
                 stack[-1] = 0 - stack[-1] if step.kind == "negate" else abs(stack[-1])
             else:
@@ -85,7 +88,7 @@ def compute(definition: Definition, times: Ints, inputs: Mapping[str, Floats]) -
     return stack[0]
 
 
-def _find(step: Step, series: Sequence[Series]) -> Series:
+def _find(step: Step, series: Sequence[CounterSeries]) -> CounterSeries:
     if numbered := _NUMBERED.fullmatch(step.text):
         if int(numbered[1]) >= len(series):
             cause = f"there is no series {step.text}"
@@ -102,7 +105,7 @@ def _find(step: Step, series: Sequence[Series]) -> Series:
     return series[numbers[0]]
 
 
-def _rows(query: Query, definition: Definition, bound: Mapping[str, Series]) -> pa.Table:
+def _rows(query: Query, definition: Definition, bound: Mapping[str, CounterSeries]) -> pa.Table:
     recorded = {
         name: query(_VALUES, {"scope": one.scope, "name": one.counter_name, "id": one.counter_id})
         for name, one in bound.items()

@@ -14,9 +14,9 @@ from roclake.settings.formulas.limits import CounterLimits
 from roclake.settings.formulas.syntax import AXES, Definition, Step
 from roclake.support.errors import UsageError
 
-Labels = tuple[Ints | None, ...]
+AxisLabels = tuple[Ints | None, ...]
 
-CELL_BY_CELL: dict[str, np.ufunc] = {
+ELEMENTWISE: dict[str, np.ufunc] = {
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
@@ -37,8 +37,8 @@ CELL_BY_CELL: dict[str, np.ufunc] = {
 class Tensor:
     values: Floats
     """By XCC, SE, CU and Time. A fifth axis holds dispatches, and no operation crosses it."""
-    labels: Labels = (None,) * len(AXES)
-    """What each position along an axis stands for; None once it was reduced, or in a number."""
+    labels: AxisLabels = (None,) * len(AXES)
+    """The coordinates along each axis; None for a reduced axis or a scalar."""
 
     @classmethod
     def number(cls, value: float) -> "Tensor":
@@ -52,14 +52,14 @@ class Tensor:
 def evaluate(
     definitions: Sequence[Definition], inputs: Mapping[str, Tensor], limits: CounterLimits
 ) -> dict[str, Tensor]:
-    """`definitions` are in order of use. One fault fails them all."""
+    """`definitions` are in dependency order. An error in one fails them all."""
     require_names(definitions, inputs.keys())
-    machine, cells = _Machine(dict(inputs), limits), 0
+    evaluator, cells = _Evaluator(dict(inputs), limits), 0
     with np.errstate(all="ignore"):
         for definition in definitions:
-            cells += machine.run(definition).values.size
+            cells += evaluator.run(definition).values.size
             limits.require(definition.place, cells, "cells of results", "max_result_cells")
-    return {definition.name: machine.named[definition.name] for definition in definitions}
+    return {definition.name: evaluator.named[definition.name] for definition in definitions}
 
 
 def require_names(definitions: Sequence[Definition], inputs: Collection[str]) -> None:
@@ -82,7 +82,7 @@ def unknown_name(step: Step, known: Iterable[str]) -> UsageError:
     return step.place.error(f"there is no counter {step.text}", remedy)
 
 
-class _Machine:
+class _Evaluator:
     def __init__(self, named: dict[str, Tensor], limits: CounterLimits) -> None:
         self.named, self._limits = named, limits
         self._created, self._began = 0, time.thread_time()
@@ -117,7 +117,7 @@ class _Machine:
                 return self._pick(step, operands[0], [_whole(step, i) for i in operands[1:]])
 
     def _create(self, step: Step, shape: Sequence[int]) -> None:
-        """Account for a tensor before its memory is taken."""
+        """Account for a tensor before it is allocated."""
         self._created += (cells := math.prod(shape))
         self._limits.require(step.place, cells, "cells in one tensor", "max_tensor_cells")
         self._limits.require(step.place, self._created, "cells created", "max_created_cells")
@@ -130,7 +130,7 @@ class _Machine:
                     "Reduce or select one of them, so that the lengths are equal or one is 1",
                 )
         self._create(step, np.broadcast_shapes(left.values.shape, right.values.shape))
-        values = CELL_BY_CELL[step.text](left.values, right.values).astype(np.float64, copy=False)
+        values = ELEMENTWISE[step.text](left.values, right.values).astype(np.float64, copy=False)
         values[np.isinf(values) | np.isnan(left.values) | np.isnan(right.values)] = np.nan
         labels = tuple(
             theirs if other > own or (other == own and ours is None) else ours
@@ -178,8 +178,9 @@ def _positions(step: Step, length: int, indices: list[int]) -> Ints:
     if step.kind == "delta":
         kept = np.arange(1, length)
     else:
-        first = indices[0] + length * (indices[0] < 0)
-        end, stride = (*indices[1:2], first + 1)[0], (*indices[2:], 1)[0]
+        first = indices[0] + length if indices[0] < 0 else indices[0]
+        end = indices[1] if len(indices) > 1 else first + 1
+        stride = indices[2] if len(indices) > 2 else 1
         if not (0 <= first < end <= length and stride >= 1):
             raise step.place.error(
                 f"{':'.join(f'{index:g}' for index in indices)} is out of range, since {extent}",

@@ -1,4 +1,4 @@
-"""Use of each hardware unit, from the counters that `--att-activity` streams."""
+"""Utilization of each hardware unit, from the counters that `--att-activity` streams."""
 
 from functools import reduce
 
@@ -15,7 +15,7 @@ WITH named AS (
     SELECT *, regexp_replace(counter_name, '^SQ_|:.*$', '', 'g') AS counter FROM trace_counters
 ),
 
--- Each shader engine has its own time origin. Clock pairs, if any, bring them to one.
+-- Each shader engine has its own time origin. Clock pairs, if any, align them.
 origins AS (
     SELECT
         shader_engine,
@@ -138,7 +138,7 @@ def activity_summary(events: CaptureTables) -> pa.Table:
 
 
 def _sampling_interval(events: CaptureTables) -> int:
-    """It is not recorded, so it is told from the gaps between samples."""
+    """It is not recorded, so infer it from the gaps between samples."""
     banks = events.sql(_SMALLEST_GAPS)["gaps"].to_pylist()
     return reduce(_likelier, (reduce(_likelier, gaps or [_LONGEST_INTERVAL]) for gaps in banks))
 

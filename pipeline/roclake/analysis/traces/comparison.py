@@ -1,4 +1,4 @@
-"""Two traces of a kernel, instruction by instruction and per wave, wherever its code has moved."""
+"""Compares two traces of a kernel per instruction and per wave, even if its code has moved."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -23,13 +23,13 @@ Pair = tuple[Row | None, Row | None]
 
 _BRANCH_OFFSET = re.compile(r"^(s_c?branch\w*|s_call\w* .*,) \S+$")
 _REGISTER = re.compile(r"\b([sva])(?:[0-9]+|\[[0-9]+:[0-9]+\])")
-# From the most telling to the least: the same text, the same but for registers, the same mnemonic.
-_LIKENESSES: tuple[Callable[[str], str], ...] = (
+# Strictest first: the same text, the same text apart from registers, the same mnemonic.
+_MATCH_KEYS: tuple[Callable[[str], str], ...] = (
     lambda text: _BRANCH_OFFSET.sub(r"\1", text),
     lambda text: _REGISTER.sub(r"\1", _BRANCH_OFFSET.sub(r"\1", text)),
     lambda text: text.partition(" ")[0],
 )
-# An exact match is quadratic. Past this, the commonest instructions anchor nothing.
+# An exact match is quadratic. Past this length, use difflib's autojunk heuristic.
 _LONGEST_EXACT_MATCH = 2000
 _MEASURES = {
     "cycles": "cycles_per_wave",
@@ -46,7 +46,7 @@ class TraceComparison:
     instructions: list[Row]
     source_lines: list[Row]
     notes: list[str]
-    """What must be shown beside the figures."""
+    """Caveats that must be shown with the figures."""
 
 
 def compare_traces(
@@ -69,17 +69,16 @@ def compare_traces(
 
 def align(rows: Sequence[Row], others: Sequence[Row], level: int = 0) -> Iterator[Pair]:
     """Pair the instructions of two listings by their order and text, never by address."""
-    if not rows or not others or level == len(_LIKENESSES):
+    if not rows or not others or level == len(_MATCH_KEYS):
         yield from zip_longest(rows, ())
         yield from zip_longest((), others)
         return
-    ours, theirs = ([_LIKENESSES[level](r["instruction"]) for r in s] for s in (rows, others))
+    ours, theirs = ([_MATCH_KEYS[level](r["instruction"]) for r in s] for s in (rows, others))
     if ours == theirs:
         yield from zip(rows, others, strict=True)
         return
-    matcher = SequenceMatcher(
-        None, ours, theirs, max(len(ours), len(theirs)) > _LONGEST_EXACT_MATCH
-    )
+    is_long = max(len(ours), len(theirs)) > _LONGEST_EXACT_MATCH
+    matcher = SequenceMatcher(None, ours, theirs, autojunk=is_long)
     for kind, start, stop, other_start, other_stop in matcher.get_opcodes():
         sides = rows[start:stop], others[other_start:other_stop]
         yield from zip(*sides, strict=True) if kind == "equal" else align(*sides, level + 1)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.analysis.rollups.rollup import CaptureTables
-from roclake.analysis.traces.instructions import PLACE, Listing, Numbers, filled
+from roclake.analysis.traces.instructions import PLACE, Numbers, SortedListing, filled
 from roclake.settings.caps import how_to_raise
 from roclake.support.errors import AnalysisRefused
 
@@ -50,14 +50,14 @@ WHERE duration_cycles > 0 AND shader_engine = $engine AND (
 
 @dataclass(frozen=True)
 class Busy:
-    """Disjoint stretches of time, in order."""
+    """Sorted, disjoint intervals of time."""
 
     starts: Numbers
     ends: Numbers
 
     @classmethod
     def queued(cls, starts: Numbers, lengths: Numbers) -> "Busy":
-        """A pipe does one thing at a time, so work that finds it busy lengthens the run."""
+        """A pipe does one thing at a time, so overlapping work queues and extends the interval."""
         order = np.argsort(starts, kind="stable")
         starts, lengths = starts[order], lengths[order].astype(np.int64)
         done = np.cumsum(lengths)
@@ -111,8 +111,8 @@ def hidden_latency(events: CaptureTables) -> pa.Table:
 
 
 def _tokens(events: CaptureTables, count: int) -> dict[str, Numbers]:
-    """Every token, in as few bytes as will hold it. They are stored wave after wave."""
-    listing = events.shared(Listing)
+    """Every token, in compact types, ordered by wave."""
+    listing = events.shared(SortedListing)
     matrix_lines = pc.match_substring_regex(listing.rows["instruction"], _MATRIX_TEXT)
     is_matrix = np.append(matrix_lines.to_numpy(), False)
     types = _TOKEN_TYPES | {"line": np.int32, "pipe": np.int8}
@@ -135,7 +135,7 @@ def _tokens(events: CaptureTables, count: int) -> dict[str, Numbers]:
 
 
 def _by_simd(waves: dict[str, Numbers]) -> list[Numbers]:
-    """A wave whose compute unit is unknown stands alone, unless none of its engine's is known."""
+    """Group waves by SIMD. A wave with an unknown CU is alone, unless all in its engine are so."""
     busy = np.flatnonzero(waves["instructions"])
     engine, cu, simd = (waves[name][busy] for name in ("shader_engine", "cu", "simd"))
     alone = (cu == _UNKNOWN) & np.isin(engine, engine[cu != _UNKNOWN])
@@ -169,7 +169,7 @@ def _other_simd(events: CaptureTables, engine: int, cu: int) -> tuple[Numbers, N
 def _hidden_in_simd(
     tokens: dict[str, Numbers], other_simd: tuple[Numbers, Numbers]
 ) -> Iterator[tuple[Numbers, Numbers]]:
-    """Piece by piece, tokens' lines and their hidden idle, stall and issue cycles."""
+    """In batches, the tokens' lines and their hidden idle, stall and issue cycles."""
     members = {pipe: np.flatnonzero(tokens["pipe"] == pipe) for pipe in Pipe}
     issued = tokens["start_cycle"] + tokens["stall_cycles"]
     length = (tokens["duration_cycles"] - tokens["stall_cycles"]).astype(np.int64)

@@ -48,7 +48,7 @@ class Hotspots:
     instructions: list[Row]
     source_lines: list[Row]
     notes: list[str]
-    """What must be shown beside the figures."""
+    """Caveats that must be shown with the figures."""
 
     @property
     def is_pc_sampling(self) -> bool:
@@ -67,7 +67,9 @@ def hotspots(
     if by == "exposed" and executed[0]["exposed"] is None:
         remedy = "See its note in `evidence`, or rank by cycles"
         raise AnalysisRefused(capture_id, "it has no hidden-latency analysis", remedy)
-    weight = by if not sampled else "samples_stalled" if by == "stall" else "samples"
+    weight: str = by
+    if sampled:
+        weight = "samples_stalled" if by == "stall" else "samples"
     total = sum(row[weight] for row in executed)
     figures = _sample_figures if sampled else per_wave
     instructions = [
@@ -83,7 +85,7 @@ def hotspots(
 
 
 def load_trace(connection: duckdb.DuckDBPyConnection, capture_id: str) -> tuple[Row, list[Row]]:
-    """A trace's summary, and the instructions that it saw, in the order of the listing."""
+    """A trace's summary, and its executed instructions, in the order of the listing."""
     traces, executed = (_rows(connection, sql, capture_id) for sql in (_TRACE, _INSTRUCTIONS))
     if not traces:
         remedy = "Choose one from `roclake sql 'FROM traces'`"
@@ -114,7 +116,7 @@ def per_wave(row: Row) -> Row:
 
 
 def by_source_line(instructions: list[Row]) -> list[Row]:
-    """Sum the figures of the instructions that each source line became."""
+    """Sum the figures of the instructions of each source line."""
     groups = defaultdict(list)
     for row in instructions:
         if row["source"]:
@@ -133,7 +135,7 @@ def by_source_line(instructions: list[Row]) -> list[Row]:
 def add_source_text(
     connection: duckdb.DuckDBPyConnection, capture_id: str, lines: list[Row]
 ) -> None:
-    """Quote each line from the folder's snapshots; of an inlined one, the first frame."""
+    """Add each line's text from the source snapshots. An inlined line uses its first frame."""
     places = [_FILE_AND_LINE.fullmatch(line["source"].split(" -> ")[0]) for line in lines]
     query = "SELECT path, text FROM source_files WHERE capture_id = ? AND path IN (FROM unnest(?))"
     paths = [place[1] for place in places if place]

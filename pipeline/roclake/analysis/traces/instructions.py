@@ -1,4 +1,4 @@
-"""A trace's instruction listing, and the row of it that each issued instruction belongs to."""
+"""Maps issued instructions to the rows of a trace's listing, and sums the cost of each row."""
 
 from typing import Any
 
@@ -17,8 +17,8 @@ Numbers = NDArray[Any]
 PLACE = ("code_object_id", "address")
 
 
-class Listing:
-    """Get it with `events.shared(Listing)`."""
+class SortedListing:
+    """The listing, sorted for look-ups by address. Get it with `events.shared(SortedListing)`."""
 
     def __init__(self, events: CaptureTables) -> None:
         rows = events.columns("instruction_listing", INSTRUCTION_LISTING.file_schema.names)
@@ -50,7 +50,7 @@ def filled(column: pa.Array, missing: int) -> Numbers:
 
 
 def instruction_stats(events: CaptureTables) -> pa.Table:
-    listing = events.shared(Listing)
+    listing = events.shared(SortedListing)
     size = len(listing) + 1
     totals = {name: np.zeros(size, np.int64) for name in ("hitcount", *_SUMS)}
     functions = _function_numbers(listing.rows)
@@ -60,7 +60,7 @@ def instruction_stats(events: CaptureTables) -> pa.Table:
         totals["hitcount"] += np.bincount(lines, minlength=size)
         for name, column in _SUMS.items():
             totals[name] += np.bincount(lines, filled(issued[column], 0), size).astype(np.int64)
-        # Each pair of a wave and a function that it ran. Dropping repeats first saves the sort.
+        # Each pair of a wave and a function that it ran. Dropping adjacent repeats speeds the sort.
         pairs = issued["wave_id"].to_numpy() * size + functions[lines]
         visits.append(np.unique(pairs[np.diff(pairs, prepend=-1) != 0]))
     waves = np.bincount(np.unique(np.concatenate(visits)) % size, minlength=size)

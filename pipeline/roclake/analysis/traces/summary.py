@@ -37,7 +37,7 @@ def trace_summary(events: CaptureTables) -> pa.Table:
 def _grouped(
     events: CaptureTables, view: str, keys: Sequence[str], aggregates: list[tuple[str, str]]
 ) -> Iterator[tuple[Any, ...]]:
-    """Keys and then aggregates. Each batch is grouped alone, so a key can come again."""
+    """Keys and then aggregates. Each batch is grouped alone, so a key can repeat."""
     names = list(dict.fromkeys([*keys, *(column for column, _ in aggregates)]))
     wanted = [*keys, *(f"{column}_{function}" for column, function in aggregates)]
     for batch in events.batches(view, names):

@@ -11,12 +11,12 @@ from roclake.support.errors import UsageError
 Subject = Literal["waves", "instructions", "stats"]
 
 VIEWS = ("waves", "wave_instructions", "instruction_listing", "occupancy")
-"""The queries take these to hold one capture."""
+"""The queries assume that these views are filtered to one capture."""
 
 _LISTING = "LEFT JOIN instruction_listing USING (capture_id, code_object_id, address)"
 
-# A slot holds one wave at a time, so a start's partner is the next row of its slot. Each shader
-# engine has a clock of its own, so no union spans two.
+# A slot holds one wave at a time, so a start's end is the next row of its slot. Each shader
+# engine has its own clock, so intervals are merged per engine.
 KERNEL_RESIDENCY = """
 WITH paired AS (
     SELECT *, lead(cycle) OVER slots AS end_cycle, lead(is_start) OVER slots AS restarts
@@ -79,7 +79,7 @@ def window_sql(subject: Subject, window: Window) -> str:
 
 
 def require_waves(connection: duckdb.DuckDBPyConnection, capture_id: str, window: Window) -> None:
-    """A wrong id would otherwise pass for a wave that issued nothing."""
+    """Refuse unknown wave ids, which would otherwise look like a wave that issued nothing."""
     known = {wave for (wave,) in connection.execute("SELECT wave_id FROM waves").fetchall()}
     if unknown := sorted(set(window.waves) - known):
         cause = f"it has no wave {unknown[0]} among its {len(known)}"

@@ -19,7 +19,7 @@ CARRIED = frozenset(
     {"dispatches", "api_calls", "markers", "operators", "memory_copies", "memory_allocations"}
     | {"counter_samples", "waves", "trace_counters"}
 )
-_FIRST_INVENTED_TID = 2**24  # past any that Linux gives
+_FIRST_SYNTHETIC_TID = 2**24  # above any Linux thread id
 
 
 def write_perfetto(
@@ -36,7 +36,7 @@ def write_perfetto(
             b'{"displayTimeUnit":"ns","otherData":%b,"traceEvents":[' % orjson.dumps(about)
         )
         for number, piece in enumerate(_events(views, name)):
-            stream.write(b",\n" * bool(number) + piece)
+            stream.write(b",\n" + piece if number else piece)
         stream.write(b"]}\n")
     [(untimed,)] = views.execute(queries.UNTIMED).fetchall()
     return [f"rows without a sound time or value ({untimed:,})"] if untimed else []
@@ -44,7 +44,7 @@ def write_perfetto(
 
 def _events(views: DuckDBPyConnection, name: str) -> Iterator[bytes]:
     for pid, process in views.execute(queries.PROCESSES).fetchall():
-        yield _naming("process_name", pid, 0, process or name)
+        yield _name_event("process_name", pid, 0, process or name)
     tracks = views.execute(queries.TRACKS).fetchall()
     own_tids = np.array([tid or 0 for _, tid, _ in tracks], np.int64)
     used: dict[int, int] = {}
@@ -53,7 +53,7 @@ def _events(views: DuckDBPyConnection, name: str) -> Iterator[bytes]:
         track, start, end, may_nest = (batch[n].to_numpy(zero_copy_only=False) for n in range(4))
         places = track * MOST_LANES + (lane := lanes.assign(track, start, end, may_nest))
         is_own = (lane == 0) & (own_tids[track] > 0)
-        tids = np.where(is_own, own_tids[track], _FIRST_INVENTED_TID + places)
+        tids = np.where(is_own, own_tids[track], _FIRST_SYNTHETIC_TID + places)
         unique, first = np.unique(places, return_index=True)
         used |= zip(unique.tolist(), tids[first].tolist(), strict=True)
         texts = batch[4].cast(pa.string())
@@ -62,9 +62,10 @@ def _events(views: DuckDBPyConnection, name: str) -> Iterator[bytes]:
         )
     for place, tid in used.items():
         (pid, _, track_name), number = tracks[place // MOST_LANES], place % MOST_LANES
-        yield _naming("thread_name", pid, tid, track_name + f" ({number + 1})" * bool(number))
+        thread_name = f"{track_name} ({number + 1})" if number else track_name
+        yield _name_event("thread_name", pid, tid, thread_name)
     yield from (joined(batch[0]) for batch in batches_of(views, queries.COUNTERS) if len(batch))
 
 
-def _naming(what: str, pid: int, tid: int, name: Any) -> bytes:
+def _name_event(what: str, pid: int, tid: int, name: Any) -> bytes:
     return orjson.dumps({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}})

@@ -62,7 +62,7 @@ SELECT coalesce(least((SELECT min(start_ns) FROM slices), (SELECT min(time) FROM
 PROCESSES = "SELECT pid, process FROM processes ORDER BY pid"
 TRACKS = "SELECT pid, own_tid, track FROM tracks ORDER BY number"
 
-# The text lacks its opening, which gets the thread id once the lane is known.
+# The writer prepends `{"tid":N` to the text once the lane is known.
 SLICES = """
 SELECT number, start_ns, end_ns, coalesce(may_nest, false),
        concat(',"ph":"X","pid":', pid, ',"cat":"', cat, '","name":', to_json(coalesce(name, cat)),

@@ -6,17 +6,17 @@ from contextlib import closing
 from pathlib import Path
 
 from roclake.export.rocpd import counters, events
-from roclake.export.rocpd.context import Context
 from roclake.export.rocpd.lake_rows import Batches, LakeRows
 from roclake.export.rocpd.output import Output
+from roclake.export.rocpd.references import References
 from roclake.export.rocpd.schema import Schema
-from roclake.export.rocpd.v3 import Version3
-from roclake.export.rocpd.v4 import Version4
+from roclake.export.rocpd.v3 import V3Output
+from roclake.export.rocpd.v4 import V4Output
 from roclake.schema.facts import Facts
 from roclake.support.atomic_files import atomic_file
 from roclake.support.errors import RoclakeError, UsageError
 
-VERSIONS: dict[int, type[Output]] = {3: Version3, 4: Version4}
+VERSIONS: dict[int, type[Output]] = {3: V3Output, 4: V4Output}
 
 
 def write_rocpd(path: Path, version: int, facts: Facts, batches: Batches) -> list[str]:
@@ -29,7 +29,7 @@ def write_rocpd(path: Path, version: int, facts: Facts, batches: Batches) -> lis
         raise UsageError(str(path), f"there is no rocpd schema {version}", f"Choose {known}")
     rows = LakeRows(batches)
     if not rows.has_events:
-        # Readers would take such a file for one whose profiler was killed.
+        # Readers would mistake such a file for one whose profiler was killed.
         cause = "the capture has no event of a kind that rocpd has a table for"
         raise RoclakeError(f"rocpd{version}", cause, "Use --format raw, viewer, perfetto or csv")
     guid = facts.guid or str(uuid.uuid5(uuid.NAMESPACE_OID, facts.model_dump_json() + rows.sample))
@@ -37,9 +37,9 @@ def write_rocpd(path: Path, version: int, facts: Facts, batches: Batches) -> lis
     try:
         with atomic_file(path) as temporary, closing(sqlite3.connect(temporary)) as connection:
             output = VERSIONS[version](connection, schema, rows.last_event_id)
-            context = Context(output, facts, rows)
-            events.write(context, rows)
-            counters.write(context, rows)
+            references = References(output, facts, rows)
+            events.write(references, rows)
+            counters.write(references, rows)
             output.finish()
     except sqlite3.OperationalError as error:
         remedy = "Check that its folder exists, is writable and has room"

@@ -1,4 +1,4 @@
-"""A capture's rows as the writer takes them, and what it must know before creating any table."""
+"""A capture's rows for the writer, with a first pass that decides which tables to create."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -36,7 +36,7 @@ class LakeRows:
         self.has_events = False
         self.additions: set[Addition] = set()
         self.sample = ""
-        """Enough of the capture's times to tell it from another."""
+        """A few of the capture's timestamps, from which its GUID is derived."""
         self.left_out: list[str] = []
         for view, table in TABLES.items():
             if view in _CARRIED:
@@ -73,7 +73,7 @@ class LakeRows:
                 self.additions.add(_NEEDS_ADDITION[view])
             if "graph_exec_id" in filled:
                 self.additions.add(Addition.GRAPHS)
-            if view == "counter_samples" and (
-                filled.intersection(_PLACES) or where(batch["kind"], "streamed".__eq__).true_count
-            ):
-                self.additions.add(Addition.STREAMED_COUNTERS)
+            if view == "counter_samples":
+                streamed = where(batch["kind"], lambda kind: kind == "streamed")
+                if filled.intersection(_PLACES) or streamed.true_count:
+                    self.additions.add(Addition.STREAMED_COUNTERS)

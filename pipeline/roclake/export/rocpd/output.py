@@ -1,4 +1,4 @@
-"""The database being written: rows in bulk, shared rows once, and what each version adds."""
+"""The database being written: bulk inserts, deduplicated rows, and hooks for each version."""
 
 import sqlite3
 from abc import ABC, abstractmethod
@@ -29,7 +29,7 @@ class Output(ABC):
         self._shared: dict[tuple[Any, ...], int] = {}
         self._filled_columns: dict[str, dict[str, None]] = {}
         self._last_ids = {"event": last_event_id}
-        # The file is renamed into place only when whole, so it needs no journal.
+        # The file is renamed into place only when complete, so it needs no journal.
         connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
         for statement in schema.create_tables():
             connection.execute(statement)
@@ -52,7 +52,7 @@ class Output(ABC):
         self.notes[text] = None
 
     def insert(self, table: str, columns: Mapping[str, Any], verb: str = "INSERT") -> None:
-        """Insert arrays, beside which a plain value stands for every row."""
+        """Insert columns of arrays. A scalar is repeated for every row."""
         stored = self.schema.tables[table]
         kept = {name: column for name, column in columns.items() if name in stored or name == "id"}
         for name, required in stored.items():
@@ -71,7 +71,7 @@ class Output(ABC):
         self.connection.executemany(statement, zip(*map(bindable, arrays.values()), strict=True))
 
     def add(self, table: str, row: Row, wanted_id: int | None = None) -> int:
-        """Insert one row, under the id wanted if that is free."""
+        """Insert one row, with `wanted_id` if that is free."""
         kept = {
             name: value - 2**64 if isinstance(value, int) and value >= 2**63 else value
             for name, value in (self.owner | row).items()
@@ -99,7 +99,7 @@ class Output(ABC):
         return per_distinct_row(columns, lambda row: self.shared(table, row), INT)
 
     def string(self, text: str) -> int:
-        """Found through the table's own index: a capture may have a new marker text every step."""
+        """Looked up in the table, not cached: a capture may have a new marker text every step."""
         stored = self.schema.stored("string")
         found = self.connection.execute(f"SELECT id FROM {stored} WHERE string = ?", (text,))
         return next((int(row[0]) for row in found), 0) or self.add("string", {"string": text})
@@ -134,7 +134,7 @@ class Output(ABC):
 
 
 def bindable(column: pa.Array) -> Any:
-    """A list of Python values for sqlite3, by the quickest way for each type."""
+    """A list of Python values for sqlite3, converted the fastest way for each type."""
     if pa.types.is_dictionary(column.type):
         distinct = np.array([*column.dictionary.to_pylist(), None], object)
         return distinct[column.indices.fill_null(-1).to_numpy()].tolist()

@@ -157,7 +157,9 @@ class Schema:
         self.major, self.guid = major, guid
         self.suffix = "_" + re.sub(r"[^0-9A-Za-z]", "_", guid)
         self.additions = [a for a in Addition if a in additions or (additions and major == 3)]
-        self.version = "4.0.0" if major == 4 else "3.1.0" if additions else "3"
+        self.version = "4.0.0"
+        if major == 3:
+            self.version = "3.1.0" if additions else "3"
         tables = dict(_VERSION_4 if major == 4 else _VERSION_3)
         self.overflow: dict[str, list[str]] = {}
         """The columns of `tables` that version 4 lacks, and keeps in `extdata`."""
@@ -188,7 +190,8 @@ class Schema:
         for table in filterfalse(self.is_in_events, self.tables):
             columns = [c for c in self.tables[table] if c not in self.overflow.get(table, ())]
             definitions = ["id INTEGER NOT NULL PRIMARY KEY"]
-            definitions += [f"guid TEXT NOT NULL DEFAULT {guid}"] if table != "metadata" else []
+            if table != "metadata":
+                definitions.append(f"guid TEXT NOT NULL DEFAULT {guid}")
             definitions += [self._definition(table, column) for column in columns]
             yield f"CREATE TABLE {self.stored(table)} ({', '.join(definitions)})"
 

@@ -71,7 +71,7 @@ class _Writer:
     ) -> None:
         self._views, self._name, self._members = views, name, members
         self._files: list[dict[str, Any]] = []
-        self.limits = layout.Limits(settings, self._refusal)
+        self.limits = layout.ViewerLimits(settings, self._refusal)
         self.observation_count = self.value(
             "SELECT count(*) FROM pc_samples WHERE timestamp_ns > 0"
         )
@@ -85,7 +85,7 @@ class _Writer:
 
     def head(self, name: str, facts: Facts, warnings: Sequence[str]) -> dict[str, Any]:
         first, last = (time or 0 for time in self._views.execute(queries.BOUNDS).fetchall()[0])
-        origin = 0 if facts.time_unit == "cycles" else first  # wave files know no origin
+        origin = 0 if facts.time_unit == "cycles" else first  # wave files have no origin
         if last - origin > layout.LATEST_TIME:
             raise RoclakeError(
                 name, "its times lie too far apart for the viewer", "Use another --format"
@@ -122,7 +122,7 @@ class _Writer:
             outer["observation_chunks"] = self._add_chunks(
                 "observations", queries.observations([*columns.values()]), self.observation_count
             )
-        yield _opened(outer | {"files": self._files}, "capture") + orjson.dumps(head)[:-1]
+        yield _object_prefix(outer | {"files": self._files}, "capture") + orjson.dumps(head)[:-1]
         for key, query in queries.LISTS.items():
             yield f',"{key}":'.encode()
             yield from json_array(self._views, query)
@@ -140,7 +140,9 @@ class _Writer:
         points = JsonArrays(self._views, queries.POINTS)
         yield b',"counters":['
         for number, (head,) in enumerate(self._rows(queries.SERIES)):
-            yield b"," * bool(number) + _opened(orjson.loads(head), "points")
+            if number:
+                yield b","
+            yield _object_prefix(orjson.loads(head), "points")
             yield from points.take(number)
             yield b"}"
         yield b"]"
@@ -148,7 +150,7 @@ class _Writer:
     def _clocks(self) -> Iterator[bytes]:
         if self.value("SELECT count(*) FROM trace_clocks"):
             hertz = self.value("SELECT max(realtime_hz)::TEXT FROM trace_clocks")
-            yield b',"realtime":' + _opened({"frequencyHz": hertz}, "anchors")
+            yield b',"realtime":' + _object_prefix({"frequencyHz": hertz}, "anchors")
             yield from json_array(self._views, queries.ANCHORS)
             yield b"}"
 
@@ -156,15 +158,11 @@ class _Writer:
         tokens = JsonArrays(self._views, queries.TOKENS)
         states = JsonArrays(self._views, queries.WAVE_STATES)
         for wave_id, begin, end, cu in self._rows(queries.WAVES):
-            opening = b'{"wave":' + _opened({"begin": begin, "end": end, "cu": cu}, "instructions")
-            parts = (
-                [opening],
-                tokens.take(wave_id),
-                [b',"timeline":'],
-                states.take(wave_id),
-                [b"}}"],
+            opening = b'{"wave":' + _object_prefix(
+                {"begin": begin, "end": end, "cu": cu}, "instructions"
             )
-            self._add(f"waves/{wave_id}.json", chain(*parts))
+            timeline = chain([b',"timeline":'], states.take(wave_id), [b"}}"])
+            self._add(f"waves/{wave_id}.json", chain([opening], tokens.take(wave_id), timeline))
 
     def _add_sources(self) -> dict[str, str]:
         rows = self._rows("SELECT path, text FROM source_files WHERE text NOTNULL")
@@ -198,8 +196,8 @@ class _Writer:
         return RoclakeError(self._name, cause, remedy)
 
 
-def _opened(fields: dict[str, Any], last_key: str) -> bytes:
-    """An object up to the value of one more key."""
+def _object_prefix(fields: dict[str, Any], last_key: str) -> bytes:
+    """The JSON text of an object with `fields`, left open for the value of `last_key`."""
     return orjson.dumps(fields)[:-1] + f',"{last_key}":'.encode()
 
 

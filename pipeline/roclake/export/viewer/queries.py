@@ -6,7 +6,7 @@ from roclake.formats.viewer.layout import CHUNK_ROWS, UNKNOWN_KERNEL
 
 SPAN = "start_ns > 0 AND end_ns >= start_ns"
 
-# Merging a patch into nothing leaves its nulls out, and the manifest's size is the tightest cap.
+# json_merge_patch drops null fields, which matters since the manifest's size is the tightest cap.
 PREPARE = f"""
 CREATE MACRO record(fields) AS json_merge_patch('{{}}', to_json(fields));
 CREATE MACRO txt(x) AS coalesce(x::TEXT, '');
@@ -160,7 +160,9 @@ ORDER BY line"""
 
 
 def observations(columns: list[str]) -> str:
-    cells = ", ".join(f"txt({name}{'::INT' * (name == 'wave_issued')})" for name in columns)
+    cells = ", ".join(
+        f"txt({name}::INT)" if name == "wave_issued" else f"txt({name})" for name in columns
+    )
     return f"""
         SELECT (row_number() OVER () - 1) // {CHUNK_ROWS}, to_json([{cells}])
         FROM pc_samples WHERE timestamp_ns > 0"""

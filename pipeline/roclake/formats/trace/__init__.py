@@ -1,4 +1,11 @@
-"""Thread traces: raw, decoded, and inside .rgp files."""
+"""Thread traces: raw, decoded, and inside .rgp files.
+
+decoded/, raw/, rgp/   one reader each
+amd/, builtin/         the two decoders of raw traces; `decoder` is their interface
+disassembly/           the code that they decode against
+decoding               chooses and runs a decoder
+rows                   turns the records of a decoder or a decoded folder into rows
+"""
 
 from roclake.formats.reader import Reader
 from roclake.formats.trace.decoded.reader import FolderReader

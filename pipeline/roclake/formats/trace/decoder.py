@@ -1,6 +1,6 @@
-"""What a decoder of raw thread traces is given, and the records that it yields.
+"""The interface of a raw thread trace decoder: its inputs, its limits and the records it yields.
 
-All times are shader clock cycles from the start of one shader engine's trace. A place in the code
+All times are shader clock cycles from the start of one shader engine's trace. A code location
 is a code object's id and an ELF address; with id 0 the address is absolute, and (0, 0) is unknown.
 """
 
@@ -24,7 +24,8 @@ _GFXIP_BY_LAYOUT = {1: 10, 2: 10, 3: 11, 4: 12, 5: 12}
 Array = NDArray[np.void]
 
 BATCH_INSTRUCTIONS = 256 * 1024
-"""A batch of waves ends with the wave that takes it past this."""
+BATCH_WAVES = 4096
+"""A batch ends with the wave that reaches either size."""
 
 CATEGORIES = (
     *("none", "smem", "salu", "vmem", "flat", "lds", "valu", "branch_taken", "branch_not_taken"),
@@ -67,15 +68,15 @@ class Code:
 
 class Disassembly(Protocol):
     def code(self, code_object_id: int, address: int) -> Code | None:
-        """A stretch of code that holds `address`: at least its function.
+        """A range of code that contains `address`, and at least its whole function.
 
-        It is worked out at first use and then kept, since a process loads far more than it runs.
+        Computed lazily and cached, since a process loads far more code than it runs.
         """
 
 
 @dataclass(frozen=True)
 class WaveBatch:
-    """Whole waves. Their instructions and states lie back to back, in the order of `waves`."""
+    """Whole waves. Their instructions and states are concatenated in the order of `waves`."""
 
     waves: Array
     instructions: Array
@@ -88,7 +89,7 @@ class WaveBatch:
 
 @dataclass(frozen=True)
 class Samples:
-    """Rows of OCCUPANCY, COUNTER_SAMPLE, CLOCK_PAIR, OTHER_SIMD or SHADER_DATA, told by dtype."""
+    """Rows of OCCUPANCY, COUNTER_SAMPLE, CLOCK_PAIR, OTHER_SIMD or SHADER_DATA; see the dtype."""
 
     rows: Array
 
@@ -111,10 +112,10 @@ Record = WaveBatch | Samples | RealtimeFrequency | Remark
 
 @dataclass(frozen=True)
 class RawTrace:
-    """One shader engine's token stream. Its header has been tested."""
+    """One shader engine's token stream. Its header has been validated."""
 
     origin: str
-    """What errors name."""
+    """The path to show in errors."""
     path: Path
     shader_engine: int
     gfxip: int
@@ -132,7 +133,7 @@ class DecodeLimits:
     started: float = field(default_factory=time.monotonic)
 
     def seconds_left(self, origin: str) -> float:
-        """Refuse the trace if its time is up. A decoder calls this between pieces of work."""
+        """Raise on timeout or cancellation. A decoder calls this regularly."""
         if task_is_cancelled():
             raise CaptureDeferred(origin, "the run was cancelled while decoding", "Run it again")
         left = self.started + self.seconds - time.monotonic()
@@ -168,12 +169,12 @@ class TraceDecoder(Protocol):
     ) -> Iterator[Record]:
         """Yield batches of bounded size in any order, or raise CaptureRefused.
 
-        A kind that yields nothing was not decoded; an empty batch says that the trace has none.
+        No batch of a kind means that it was not decoded; an empty batch, that the trace has none.
         """
 
 
 def task_is_cancelled() -> bool:
-    """Dask cannot interrupt a running task. It only marks it, so long work has to look."""
+    """Dask cannot interrupt a running task. It only marks it, so long tasks must poll."""
     workers = sys.modules.get("distributed.worker")
     thread = getattr(workers, "thread_state", None)
     key = getattr(thread, "key", None)
@@ -184,9 +185,9 @@ def task_is_cancelled() -> bool:
 
 
 def gfxip_of(head: bytes) -> int | None:
-    """The generation that wrote a trace, or None if this is no trace.
+    """The GPU generation in a raw trace's header, or None if this is not a trace.
 
-    AMD's decoder tests fewer bits, and invents waves from a text file.
+    AMD's decoder checks fewer bits, and would decode waves from a text file.
     """
     if len(head) < HEADER_BYTES:
         return None

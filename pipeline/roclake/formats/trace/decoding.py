@@ -32,7 +32,7 @@ _NO_OBJDUMP = (
 
 
 class _UsedCode:
-    """Asks each disassembly in turn, and remembers what the decoder was given."""
+    """Tries each disassembly in turn, and records the code that the decoder used."""
 
     def __init__(self, disassemblies: Sequence[Disassembly]) -> None:
         self._disassemblies = disassemblies
@@ -73,18 +73,18 @@ class _UsedCode:
 
 
 def limits_of(settings: Settings) -> DecodeLimits:
-    """The clock starts here."""
+    """The timeout starts with this call."""
     traces = settings.traces
     log_bytes, memory_bytes = traces.decoder_log_mib * MIB, traces.decoder_memory_mib * MIB
     return DecodeLimits(settings.caps, traces.decoder_seconds, log_bytes, memory_bytes)
 
 
 def decoding_abilities(settings: Settings) -> str:
-    """The tools at hand, a change in which could make a raw trace decode differently."""
+    """A fingerprint of the installed tools that affect how a raw trace decodes."""
     from roclake.formats.trace.builtin import BuiltinDecoder
 
     library = None if settings.decoder == "builtin" else find_library(settings)
-    stamp = library and (str(library), library.stat().st_size, library.stat().st_mtime_ns)
+    stamp = (str(library), library.stat().st_size, library.stat().st_mtime_ns) if library else None
     return repr((settings.decoder, stamp, BuiltinDecoder().version, find_objdump(settings)))
 
 
@@ -150,9 +150,8 @@ def decode(
                 log_bytes += len(record.text)
                 limits.require_log(trace.origin, log_bytes)
                 if record.view is None:
-                    record = Remark(
-                        f"Shader engine {trace.shader_engine}: {record.text.rstrip('.')}."
-                    )
+                    text = record.text.rstrip(".")
+                    record = Remark(f"Shader engine {trace.shader_engine}: {text}.")
             yield from rows.convert(trace.shader_engine, record)
         if not rows.has_occupancy:
             rows.identify_by(trace.path.read_bytes())

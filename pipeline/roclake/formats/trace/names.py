@@ -74,7 +74,7 @@ def code_object_name(name: str) -> CodeObjectName | None:
     return CodeObjectName(match[1], match[2], int(match[3]))
 
 
-def twin_folders(raw_folder: str, name: RawName) -> list[str]:
-    """Where rocprofv3 decodes a raw file to: beside it, or above its `<host>/` folder."""
+def decoded_folders(raw_folder: str, name: RawName) -> list[str]:
+    """Where rocprofv3 may have decoded a raw file: beside it, or above its `<host>/` folder."""
     parents = dict.fromkeys((raw_folder, posixpath.dirname(raw_folder)))
     return [posixpath.join(parent, name.decoded_folder) for parent in parents]

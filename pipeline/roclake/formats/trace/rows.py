@@ -37,7 +37,7 @@ KernelAt = Callable[[int, int], str | None]
 
 
 class TraceRows:
-    """Numbers the waves, and gathers the capture's identity and warnings as records pass."""
+    """Numbers the waves, and accumulates the capture's identity and warnings."""
 
     def __init__(
         self, capture: Capture, origin: str, settings: Settings, kernel_at: KernelAt
@@ -80,7 +80,7 @@ class TraceRows:
         return "occupancy", pa.table(columns)
 
     def identify_by(self, content: bytes) -> None:
-        """Add to what stands for a trace that has no occupancy."""
+        """Add to the fallback identity, which is used if the trace has no occupancy."""
         self._other_digest.update(content)
 
     def warn(self, text: str) -> None:
@@ -199,7 +199,7 @@ class TraceRows:
             "bank": bank,
             "value": rows["values"].reshape(-1),
         }
-        # A bank that is not full pads its samples.
+        # Drop the padding of a bank that is not full.
         return pa.table(_located(engine, each) | columns).filter(number < len(names))
 
     def _clocks(self) -> Iterator[Rows]:
@@ -227,7 +227,7 @@ def _idle(
     since_begin: NDArray[Any], duration: NDArray[Any], unplaced: NDArray[Any], counts: NDArray[Any]
 ) -> NDArray[Any]:
     """The gap since the latest end of any earlier placed instruction, or since the wave began."""
-    # Each wave is lifted above all before it, so that one running maximum serves the whole batch.
+    # Offset each wave above the previous one, so that one running maximum covers the whole batch.
     counts = counts[counts > 0]
     floors = np.arange(len(counts)) * (2 * _LONGEST_WAVE_CYCLES)
     starts = np.repeat(floors, counts)
@@ -255,7 +255,7 @@ def _states(ids: NDArray[Any], waves: Array, states: Array) -> pa.Table:
 
 
 def kernel_column(names: Sequence[str | None], index: NDArray[np.intp]) -> pa.Array:
-    """`names[index]`, with each name held once: a template's runs to kilobytes."""
+    """`names[index]`, dictionary-encoded, since a template's name can take kilobytes."""
     codes = {name: code for code, name in enumerate(dict.fromkeys(filter(None, names)))}
     by_position = np.array([codes.get(name or "", -1) for name in names], np.int32)
     return _named(by_position[index], pa.array(list(codes), pa.string()))
@@ -269,7 +269,7 @@ def _named(codes: NDArray[Any], names: pa.Array) -> pa.Array:
 
 
 def _null_where(unknown: NDArray[np.bool_], values: NDArray[Any]) -> pa.Array:
-    """Arrow is slow to take a mask, and a field of a record."""
+    """Avoids Arrow's slow paths for masks and for strided arrays."""
     return pa.array(np.ascontiguousarray(values), mask=unknown if unknown.any() else None)
 
 

@@ -1,4 +1,4 @@
-"""Numbers out of the display text in which the viewer keeps them. Anything else gives NULL."""
+"""Parses numbers from the viewer's display text. Text that does not parse gives NULL."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _LARGEST_UNSIGNED = str(2**64 - 1)
 
 
 def integer_in(texts: Any, pattern: str = "^{}$") -> Any:
-    """The number that stands where `pattern` has `{}`."""
+    """The integer at the `{}` of `pattern`."""
     found = pc.extract_regex(texts, pattern.replace("{}", "(?P<n>-?[0-9]{1,18})"))
     return pc.struct_field(found, "n").cast(INT)
 
@@ -26,21 +26,21 @@ def unsigned(texts: Any) -> Any:
     is_short = pc.match_substring_regex(texts, "^([0-9]{1,19}|0x[0-9a-fA-F]{1,16})$")
     is_long = pc.match_substring_regex(texts, "^[0-9]{20}$")
     fits = pc.or_(is_short, pc.and_(is_long, pc.less_equal(texts, _LARGEST_UNSIGNED)))
-    return only(fits, texts).cast(UINT)
+    return null_unless(fits, texts).cast(UINT)
 
 
 def signed(numbers: Any) -> Any:
-    return only(pc.less(numbers, pa.scalar(2**63, UINT)), numbers).cast(INT)
+    return null_unless(pc.less(numbers, pa.scalar(2**63, UINT)), numbers).cast(INT)
 
 
 def real(texts: Any) -> Any:
     is_number = pc.match_substring_regex(texts, r"^-?[0-9]{1,30}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$")
-    return only(is_number, texts).cast(pa.float64())
+    return null_unless(is_number, texts).cast(pa.float64())
 
 
-def unless(texts: Any, placeholder: str = "") -> Any:
-    return only(pc.not_equal(texts, pa.scalar(placeholder, TEXT)), texts)
+def null_if(texts: Any, placeholder: str = "") -> Any:
+    return null_unless(pc.not_equal(texts, pa.scalar(placeholder, TEXT)), texts)
 
 
-def only(condition: Any, values: Any) -> Any:
+def null_unless(condition: Any, values: Any) -> Any:
     return pc.if_else(condition, values, pa.scalar(None, values.type))

@@ -1,4 +1,4 @@
-"""Opens one of the viewer's archives, making the checks that the viewer makes on its container."""
+"""Opens one of the viewer's archives, and validates it as the viewer does."""
 
 import hashlib
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 from roclake.formats.reader import LocalFile, Source
 from roclake.formats.toolkit.json import Node, open_json, text, unsigned
-from roclake.formats.viewer.layout import CHUNK_BYTES, HEADER, MAGIC, Limits
+from roclake.formats.viewer.layout import CHUNK_BYTES, HEADER, MAGIC, ViewerLimits
 from roclake.settings.caps import MIB
 from roclake.support.errors import CaptureRefused
 
@@ -26,20 +26,20 @@ class _Member(NamedTuple):
     sha256: str
 
 
-class Container:
+class ViewerArchive:
     root: Node
 
     def __init__(self, source: Source, stream: BinaryIO) -> None:
         self.origin, self.settings = source.files[0].origin, source.settings
         self.scratch, self._stream = source.scratch, stream
-        self.limits = Limits(source.settings, self._over_limit)
+        self.limits = ViewerLimits(source.settings, self._over_limit)
         self.members: dict[str, _Member] = {}
         self._size = stream.seek(0, 2)
         self.version, self._manifest = self._read_header()
 
     @property
     def digest(self) -> str:
-        """Stands for the whole content, since the manifest has every member's checksum."""
+        """Identifies the whole content, since the manifest has every member's checksum."""
         return self._manifest.sha256
 
     def malformed(self, cause: str) -> CaptureRefused:
@@ -51,7 +51,7 @@ class Container:
         return path
 
     def extract(self, path: str) -> LocalFile:
-        """A member as a file, which lasts until the next is extracted."""
+        """Extract a member to a temporary file, which the next call overwrites."""
         self._check(path, self.members[path], self.scratch / "member")
         return LocalFile(f"{self.origin}/{path}", path, self.scratch / "member", None)
 
@@ -77,7 +77,7 @@ class Container:
                 yield document.root
 
     @contextmanager
-    def opened(self) -> Iterator["Container"]:
+    def opened(self) -> Iterator["ViewerArchive"]:
         self._check("the manifest", self._manifest, self.scratch / "manifest")
         with open_json(self.scratch / "manifest", self.origin, self.scratch) as document:
             if document.replaced_bytes:

@@ -1,4 +1,4 @@
-"""What the reader and the writer agree on.
+"""The archive's layout, shared by the reader and the writer.
 
 A file is a header, a JSON manifest, and then its members back to back in the manifest's order.
 """
@@ -20,7 +20,7 @@ CHUNK_BYTES = 16 * MIB
 LATEST_TIME = 2**53 - 1
 """Times are doubles, counted from the capture's origin."""
 
-# The viewer keeps `metadata` as it is, so these outlive a trip through it.
+# The viewer preserves `metadata`, so the facts survive a round trip through it.
 FACTS_KEY = "roclake.facts"
 UNKNOWN_KERNEL = "Unknown kernel"
 UNKNOWN_ARCHITECTURE = "Unknown"
@@ -42,8 +42,8 @@ STOCHASTIC_COLUMNS = {
 }
 
 
-class Limits:
-    """The caps on one archive, which hold alike for reading and writing."""
+class ViewerLimits:
+    """The caps on one archive, for both reading and writing."""
 
     def __init__(self, settings: Settings, refusal: Callable[[str, str], RoclakeError]) -> None:
         self._refusal = refusal

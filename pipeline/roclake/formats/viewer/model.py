@@ -1,4 +1,4 @@
-"""The viewer's model of a capture, checked as the viewer checks it, as Arrow tables."""
+"""The viewer's model of a capture, validated as the viewer does, as Arrow tables."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from roclake.formats.toolkit.json import Node
 from roclake.formats.viewer import records
-from roclake.formats.viewer.container import Container
+from roclake.formats.viewer.container import ViewerArchive
 from roclake.formats.viewer.layout import CHUNK_ROWS, LATEST_TIME
 
 M = TypeVar("M", bound=BaseModel)
@@ -38,7 +38,7 @@ class Head(_Strict):
     offsets: dict[str, int] = Field(default_factory=dict, alias="seTimeOffsets")
 
 
-class Definition(_Strict):
+class CounterInfo(_Strict):
     description: str
     block: str
     expression: str
@@ -57,18 +57,18 @@ class SamplePlace(BaseModel):
     instance: int | None = Field(default=None, ge=-(2**63), lt=2**63)
 
 
-class Series(_Strict):
+class ViewerSeries(_Strict):
     name: str
     unit: str
     scope: str
-    definition: Definition | None = None
+    definition: CounterInfo | None = None
     place: SamplePlace | None = Field(default=None, alias="roclake")
 
 
 class Model:
-    """Its inline lists are held whole, since the cap on the manifest bounds them."""
+    """Its inline lists are loaded into memory, since the cap on the manifest bounds them."""
 
-    def __init__(self, container: Container) -> None:
+    def __init__(self, container: ViewerArchive) -> None:
         self.container, self.malformed = container, container.malformed
         self.node = container.root["capture"]
         self.head = self._load(Head, self.node)
@@ -98,7 +98,7 @@ class Model:
         return None
 
     def times(self, relative: pa.Array | pa.ChunkedArray) -> Any:
-        """Whole units on the capture's own clock."""
+        """Absolute integer times, on the capture's clock."""
         if (pc.max(pc.abs(relative)).as_py() or 0) > LATEST_TIME:
             raise self.malformed("a time is too far from its origin to be exact")
         return pc.add(pc.round(relative).cast(pa.int64()), self.origin)
@@ -106,18 +106,16 @@ class Model:
     def table(self, node: Node, fields: records.Fields) -> pa.Table:
         rows = node.table(fields).combine_chunks()
         for name, column in zip(rows.schema.names, rows.columns, strict=True):
-            if (
-                column.type == pa.float64()
-                and not pc.all(pc.is_finite(column), min_count=0).as_py()
-            ):
+            is_float = column.type == pa.float64()
+            if is_float and not pc.all(pc.is_finite(column), min_count=0).as_py():
                 raise self.malformed(f"in {node.label}, a value of `{name}` is not finite")
         return rows
 
-    def series(self) -> Iterator[tuple[Series, pa.Table]]:
+    def series(self) -> Iterator[tuple[ViewerSeries, pa.Table]]:
         listed = self.node["counters"]
         self.container.settings.caps.require_records(self.container.origin, "series", listed.count)
         for node in listed.elements():
-            yield self._load(Series, node), self.table(node["points"], records.POINT)
+            yield self._load(ViewerSeries, node), self.table(node["points"], records.POINT)
 
     def instructions(self) -> Iterator[pa.Table]:
         count = self.node["instructions"].count
@@ -184,9 +182,11 @@ class Model:
 
     def _check_instruction_chunks(self) -> list[str]:
         paths = self.container.chunk_paths("instruction_chunks", "instructions/")
-        if paths if self.container.version == 1 else self.node["instructions"].count:
-            where = "inline" if self.container.version == 1 else "in chunks"
-            raise self.malformed(f"version {self.container.version} keeps instructions {where}")
+        version = self.container.version
+        if version == 1 and paths:
+            raise self.malformed("version 1 keeps instructions inline")
+        if version > 1 and self.node["instructions"].count:
+            raise self.malformed(f"version {version} keeps instructions in chunks")
         self.container.limits.require("instruction chunks", len(paths))
         return paths
 

@@ -27,12 +27,12 @@ class ViewerReader(Reader):
         return Match(self.format) if is_ours else None
 
     def read(self, source: Source) -> Iterator[Capture]:
-        from roclake.formats.viewer.container import Container
+        from roclake.formats.viewer.container import ViewerArchive
         from roclake.formats.viewer.model import Model
 
         with (
             source.files[0].path.open("rb") as stream,
-            Container(source, stream).opened() as opened,
+            ViewerArchive(source, stream).opened() as opened,
         ):
             model = Model(opened)
             capture = Capture(_facts(model), warnings=list(model.head.warnings))

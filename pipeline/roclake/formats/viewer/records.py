@@ -7,11 +7,11 @@ from roclake.formats.toolkit.json import Field, boolean, integer, number, record
 Fields = Mapping[str, Field]
 
 
-def _need(kind: Callable[..., Field], names: str) -> dict[str, Field]:
+def _required(kind: Callable[..., Field], names: str) -> dict[str, Field]:
     return {name: kind(name, required=True) for name in names.split()}
 
 
-def _may(kind: Callable[..., Field], names: str) -> dict[str, Field]:
+def _optional(kind: Callable[..., Field], names: str) -> dict[str, Field]:
     return {name: kind(name) for name in names.split()}
 
 
@@ -19,60 +19,62 @@ def _list_of(name: str, kind: Callable[..., Field], *, required: bool = True) ->
     return {name: records(name, fields={"value": kind(required=True)}, required=required)}
 
 
-def _ours(name: str) -> dict[str, Field]:
-    """A key that roclake adds and the viewer passes over."""
+def _extension(name: str) -> dict[str, Field]:
+    """A key that roclake adds and the viewer ignores."""
     return {name: integer(name, lenient=True)}
 
 
-_SPAN = _need(number, "start end")
+_SPAN = _required(number, "start end")
 
 REQUIRED: dict[str, Fields] = {
     "dispatches": _SPAN
-    | _need(text, "id kernel agent queue grid workgroup")
-    | _may(unsigned, "vgpr sgpr lds scratch shaderEngine")
-    | _ours("correlationId")
-    | _ours("tid")
-    | _ours("stream")
-    | _ours("staticLds")
-    | _ours("launchLds"),
-    "intervals": _SPAN | _need(unsigned, "se cu simd slot") | _need(text, "kernel"),
-    "waves": _SPAN | _need(text, "id") | _need(unsigned, "se simd slot wid"),
+    | _required(text, "id kernel agent queue grid workgroup")
+    | _optional(unsigned, "vgpr sgpr lds scratch shaderEngine")
+    | _extension("correlationId")
+    | _extension("tid")
+    | _extension("stream")
+    | _extension("staticLds")
+    | _extension("launchLds"),
+    "intervals": _SPAN | _required(unsigned, "se cu simd slot") | _required(text, "kernel"),
+    "waves": _SPAN | _required(text, "id") | _required(unsigned, "se simd slot wid"),
 }
 OPTIONAL: dict[str, Fields] = {
-    "eventCounters": _need(text, "id counterId name unit scope")
+    "eventCounters": _required(text, "id counterId name unit scope")
     | _list_of("dispatches", text)
-    | _may(number, "value")
-    | _ours("instance"),
+    | _optional(number, "value")
+    | _extension("instance"),
     "hostCalls": _SPAN
-    | _need(text, "id pid tid name")
+    | _required(text, "id pid tid name")
     | _list_of("operations", text)
-    | _may(text, "category")
-    | _ours("correlationId")
-    | _ours("parentId"),
+    | _optional(text, "category")
+    | _extension("correlationId")
+    | _extension("parentId"),
     "monitorIntervals": _SPAN
-    | _need(text, "id deviceType deviceId name unit")
-    | _may(text, "value"),
-    "codeObjects": _need(text, "id objectId scope")
-    | _may(text, "agent uri loadBase loadSize loadDelta"),
-    "markers": _need(unsigned, "id markerId depth se cu simd slot")
-    | _need(text, "codeObject name kind source")
-    | _need(number, "start")
-    | _may(number, "end")
-    | _need(boolean, "point"),
-    "decoderEvents": _need(text, "id kind fields") | _need(unsigned, "se") | _need(number, "time"),
-    "otherSimd": _need(unsigned, "se")
-    | _need(text, "source")
-    | _need(number, "start duration")
-    | _may(unsigned, "wgp category"),
+    | _required(text, "id deviceType deviceId name unit")
+    | _optional(text, "value"),
+    "codeObjects": _required(text, "id objectId scope")
+    | _optional(text, "agent uri loadBase loadSize loadDelta"),
+    "markers": _required(unsigned, "id markerId depth se cu simd slot")
+    | _required(text, "codeObject name kind source")
+    | _required(number, "start")
+    | _optional(number, "end")
+    | _required(boolean, "point"),
+    "decoderEvents": _required(text, "id kind fields")
+    | _required(unsigned, "se")
+    | _required(number, "time"),
+    "otherSimd": _required(unsigned, "se")
+    | _required(text, "source")
+    | _required(number, "start duration")
+    | _optional(unsigned, "wgp category"),
 }
 INSTRUCTION: Fields = (
-    _need(integer, "index")
-    | _need(text, "text source address codeObject")
-    | _need(unsigned, "hits pcSamples")
-    | _need(number, "latency stall idle")
-    | _may(unsigned, "pcIssued pcStalled")
+    _required(integer, "index")
+    | _required(text, "text source address codeObject")
+    | _required(unsigned, "hits pcSamples")
+    | _required(number, "latency stall idle")
+    | _optional(unsigned, "pcIssued pcStalled")
     | _list_of("stallReasons", unsigned, required=False)
 )
-ANCHOR: Fields = _need(unsigned, "se realtimeClock") | _need(integer, "shaderClock")
+ANCHOR: Fields = _required(unsigned, "se realtimeClock") | _required(integer, "shaderClock")
 POINT: Fields = {"time": number(0, required=True), "value": number(1, required=True)}
 OBSERVATION: Fields = {"cells": records(fields={"value": text(required=True)}, required=True)}

@@ -24,7 +24,7 @@ _RESOURCES = {"vgpr": "vgpr_count", "sgpr": "sgpr_count"}
 
 
 def timed_rows(model: Model, warn: Callable[[str], None]) -> Iterator[Rows]:
-    """A list that is empty was not collected, as far as the archive can say."""
+    """An empty list is treated as not collected: the archive cannot tell the two apart."""
     calls = _calls(model)
     dispatches = _dispatches(model, calls)
     is_marker = pc.match_substring(calls["category"], "MARKER").fill_null(False)
@@ -47,23 +47,21 @@ def _span(model: Model, rows: pa.Table) -> dict[str, Any]:
     return {"start_ns": model.times(rows["start"]), "end_ns": model.times(rows["end"])}
 
 
-def _numbers_unless_any(recorded: Any) -> Any:
-    """Rows are numbered from 1 only if none has a number, so that two never share one."""
-    return (
-        pa.array(np.arange(1, len(recorded) + 1))
-        if recorded.null_count == len(recorded)
-        else recorded
-    )
+def _ids_or_generated(recorded: Any) -> Any:
+    """Generate ids from 1 only if no row has one, so that they cannot collide."""
+    if recorded.null_count < len(recorded):
+        return recorded
+    return pa.array(np.arange(1, len(recorded) + 1))
 
 
 def _calls(model: Model) -> pa.Table:
     rows = model.lists["hostCalls"]
     columns = {
-        "name": cells.unless(rows["name"]),
+        "name": cells.null_if(rows["name"]),
         "category": rows["category"],
         "pid": cells.integer_in(rows["pid"]),
         "tid": cells.integer_in(rows["tid"]),
-        "correlation_id": _numbers_unless_any(rows["correlationId"]),
+        "correlation_id": _ids_or_generated(rows["correlationId"]),
         "parent_id": rows["parentId"],
     }
     return pa.table(columns | _span(model, rows))
@@ -77,15 +75,15 @@ def _dispatches(model: Model, calls: pa.Table) -> pa.Table:
     launched_by = calls["correlation_id"].take(pc.list_parent_indices(operations).take(launch))
     number = pc.coalesce(*(cells.integer_in(ids, p) for p in (_CSV_DISPATCH, _ROCPD_DISPATCH)))
     columns = {
-        "dispatch_id": _numbers_unless_any(number),
+        "dispatch_id": _ids_or_generated(number),
         "pid": pc.coalesce(*(cells.integer_in(ids, p) for p in (_CSV_PID, _ROCPD_PID))),
         "tid": rows["tid"],
-        "kernel_name": cells.unless(rows["kernel"]),
+        "kernel_name": cells.null_if(rows["kernel"]),
         "agent": cells.last_integer(rows["agent"]),
         "queue": cells.last_integer(rows["queue"]),
         "correlation_id": pc.coalesce(rows["correlationId"], launched_by),
         "stream": rows["stream"],
-        # The viewer has one figure for LDS. An export of ours says which of the two that is.
+        # The viewer has one figure for LDS. A roclake export adds the static and launch sizes.
         "static_lds_bytes": rows["staticLds"],
         "lds_bytes": pc.if_else(
             rows["staticLds"].is_null(), cells.signed(rows["lds"]), rows["launchLds"]
@@ -110,7 +108,7 @@ def _counters(model: Model, dispatches: pa.Table, warn: Callable[[str], None]) -
     is_linked = pc.equal(pc.list_value_length(rows["dispatches"]), 1)
     if shared := len(rows) - pc.sum(is_linked, min_count=0).as_py():
         warn(f"{shared} counter values belong to no single dispatch, and have no dispatch_id.")
-    links = cells.only(is_linked, rows["dispatches"])
+    links = cells.null_unless(is_linked, rows["dispatches"])
     ids = pc.struct_field(pc.list_element(links, 0), "value")
     owners = dispatches.take(pc.index_in(ids, model.lists["dispatches"]["id"].combine_chunks()))
     columns = {name: owners[name] for name in ("dispatch_id", "kernel_name", "agent")}
@@ -163,7 +161,7 @@ def _samples(model: Model, texts: dict[str, pa.Array]) -> Rows:
         if header not in texts:
             continue
         if schema.field(name).type == NAME:
-            columns[name] = cells.unless(texts[header]).dictionary_encode()
+            columns[name] = cells.null_if(texts[header]).dictionary_encode()
         else:
             numbers = cells.unsigned(pc.utf8_trim_whitespace(texts[header]))
             columns[name] = numbers if schema.field(name).type == UINT else cells.signed(numbers)

@@ -12,7 +12,11 @@ import pyarrow.compute as pc
 from roclake.formats.kernel_names import canonical_name
 from roclake.formats.reader import Capture, Rows
 from roclake.formats.trace import decoder
-from roclake.formats.trace.decoded.code_json import MAX_STALL_REASONS, STALL_REASONS, CodeListing
+from roclake.formats.trace.decoded.code_json import (
+    MAX_STALL_REASONS,
+    STALL_REASON_NAMES,
+    CodeListing,
+)
 from roclake.formats.trace.decoded.sidecars import MAX_ENGINES
 from roclake.formats.trace.decoded.wave_files import WaveFile, read_waves
 from roclake.formats.trace.rows import UNKNOWN_CU, TraceRows
@@ -23,11 +27,10 @@ from roclake.schema.tables.table import TEXT
 from roclake.settings.caps import MIB
 
 _COUNTER_SCOPE = re.compile(r"SE ([0-9]{1,4}) · CU ([0-9]{1,3}) · bank ([0-9])")
-_REASON_NAMES = [*STALL_REASONS, *map("reason_{}".format, range(len(STALL_REASONS), 256))]
 
 
 def listing_of(model: Model) -> CodeListing:
-    """A row that starts with `;` is no instruction, but heads the function after it."""
+    """A row that starts with `;` is not an instruction but the heading of a function."""
     rows = pa.concat_tables(model.instructions()).combine_chunks()
     code_object, address = (cells.unsigned(rows[k]).fill_null(0) for k in ("codeObject", "address"))
     is_heading = pc.starts_with(rows["text"], ";")
@@ -39,12 +42,13 @@ def listing_of(model: Model) -> CodeListing:
     above = np.cumsum(is_heading.to_numpy(), dtype=np.int64)
     owners = np.append(np.uint64(0), code_object.filter(is_heading).to_numpy())
     kernels = pa.array([None, *names], TEXT).dictionary_encode()
+    own_heading = np.where(owners[above] == code_object.to_numpy(), above, 0)
     columns = {
         "code_object_id": code_object,
         "address": address,
         "instruction": rows["text"],
-        "kernel_name": kernels.take(above * (owners[above] == code_object.to_numpy())),
-        "source": cells.unless(rows["source"]),
+        "kernel_name": kernels.take(own_heading),
+        "source": cells.null_if(rows["source"]),
         "line_number": rows["index"],
         "hits": cells.signed(rows["hits"]).fill_null(0),
         "samples_issued": cells.signed(rows["pcIssued"]),
@@ -65,7 +69,7 @@ def _stall_reasons(model: Model, lists: pa.ListArray) -> pa.Array:
     starts = np.concatenate(([0], np.cumsum(lengths)))
     reasons = np.arange(len(counts)) - np.repeat(starts[:-1], lengths)
     offsets = np.concatenate(([0], np.cumsum(counts > 0)))[starts].astype(np.int32)
-    names = pa.array(_REASON_NAMES).take(reasons[counts > 0])
+    names = pa.array(STALL_REASON_NAMES).take(reasons[counts > 0])
     return pa.MapArray.from_arrays(offsets, names, counts[counts > 0], mask=lists.is_null())
 
 
@@ -113,7 +117,7 @@ class ThreadTrace:
             rows["time"][1::2] = self._cycles(engine, intervals["end"])
             rows["start"][0::2] = True
             for name in ("cu", "simd", "slot"):
-                rows[name] = np.repeat(self._small(intervals, name), 2)
+                rows[name] = np.repeat(self._bounded(intervals, name), 2)
             coded = intervals["kernel"].combine_chunks().dictionary_encode()
             names = pa.array(map(self._kernel, coded.dictionary.to_pylist()), TEXT)
             kernels = names.dictionary_encode().take(np.repeat(coded.indices.to_numpy(), 2))
@@ -121,16 +125,12 @@ class ThreadTrace:
             yield self._rows.occupancy(engine, rows[order], kernels.take(order))
 
     def _kernel(self, recorded: str) -> str | None:
-        if place := re.fullmatch(r"([0-9]{1,20}) / 0x([0-9a-fA-F]{1,16})", recorded):
-            return self._listing.kernel_at(int(place[1]), int(place[2], 16))
-        if recorded in ("", UNKNOWN_KERNEL):
-            return None
-        return self._listing.demangled.get(recorded) or canonical_name(recorded)
+        return None if recorded in ("", UNKNOWN_KERNEL) else self._listing.kernel_named(recorded)
 
     def _waves(self) -> Iterator[Rows]:
         waves, container = self._model.lists["waves"], self._model.container
-        engines = self._small(waves, "se", MAX_ENGINES)
-        simds, slots = self._small(waves, "simd"), self._small(waves, "slot")
+        engines = self._bounded(waves, "se", MAX_ENGINES)
+        simds, slots = self._bounded(waves, "simd"), self._bounded(waves, "slot")
         listed = zip(engines.tolist(), simds, slots, waves["id"].to_pylist(), strict=True)
         yield from self._rows.convert(0, decoder.WaveBatch.none())
         for engine, some in groupby(listed, lambda wave: wave[0]):
@@ -166,8 +166,8 @@ class ThreadTrace:
         for engine, listed in self._by_engine(self._model.lists["otherSimd"]):
             rows = np.zeros(len(listed), decoder.OTHER_SIMD)
             rows["time"] = self._cycles(engine, listed["start"])
-            rows["duration"] = self._small(listed, "duration", 2**31)
-            rows["cu"], rows["category"] = (self._small(listed, k) for k in ("wgp", "category"))
+            rows["duration"] = self._bounded(listed, "duration", 2**31)
+            rows["cu"], rows["category"] = (self._bounded(listed, k) for k in ("wgp", "category"))
             yield from self._rows.convert(engine, decoder.Samples(rows))
 
     def _counters(self) -> Iterator[Rows]:
@@ -182,15 +182,16 @@ class ThreadTrace:
                 }
                 columns = {name: pa.repeat(value, len(points)) for name, value in same.items()}
                 columns["cycle"] = self._cycles(engine, points["time"])
-                columns["value"] = self._small(points, "value", LATEST_TIME)
+                columns["value"] = self._bounded(points, "value", LATEST_TIME)
                 yield "trace_counters", pa.table(columns)
-            elif series.unit != "waves":  # those only sum up `wave_states`
+            elif series.unit != "waves":  # those only summarize `wave_states`
                 self._rows.warn("Series that name no compute unit are in the raw copy only.")
 
     def _by_engine(self, rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
-        engines = self._small(rows, "se", MAX_ENGINES)
+        engines = self._bounded(rows, "se", MAX_ENGINES)
         order = np.argsort(engines, kind="stable")
-        for engine, first, count in zip(*np.unique(engines[order], True, False, True), strict=True):
+        groups = np.unique(engines[order], return_index=True, return_counts=True)
+        for engine, first, count in zip(*groups, strict=True):
             yield int(engine), rows.take(order[first : first + count])
 
     def _offset(self, engine: int) -> int:
@@ -199,7 +200,7 @@ class ThreadTrace:
     def _cycles(self, engine: int, times: pa.ChunkedArray) -> Any:
         return self._model.times(times).to_numpy() - self._offset(engine)
 
-    def _small(self, rows: pa.Table, name: str, limit: int = 256) -> Any:
+    def _bounded(self, rows: pa.Table, name: str, limit: int = 256) -> Any:
         values = rows[name].fill_null(UNKNOWN_CU).to_numpy()
         if values.max(initial=0) >= limit or values.min(initial=0) < 0:
             raise self._model.malformed(f"a value of `{name}` is not from 0 to {limit - 1}")

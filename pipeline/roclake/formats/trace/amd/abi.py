@@ -1,4 +1,4 @@
-"""The library's C interface: its callbacks, and its records as NumPy sees them."""
+"""The library's C interface: its callbacks, and its records as NumPy dtypes."""
 
 import ctypes
 from ctypes import POINTER, c_int, c_uint64, c_void_p
@@ -9,7 +9,7 @@ import numpy as np
 PREFIX = "rocprof_trace_decoder_"
 
 
-class Status(IntEnum):
+class StatusCode(IntEnum):
     SUCCESS = 0
     ERROR = 1
     OUT_OF_RESOURCES = 2

@@ -9,7 +9,7 @@ import numpy as np
 
 from roclake.formats.trace import decoder
 from roclake.formats.trace.amd import abi
-from roclake.formats.trace.amd.abi import RecordType, Status
+from roclake.formats.trace.amd.abi import RecordType, StatusCode
 from roclake.formats.trace.decoded.json_files import copy_fields
 from roclake.formats.trace.decoder import (
     Array,
@@ -28,7 +28,6 @@ _PLAIN_RECORDS = {
     RecordType.SHADER_DATA: (abi.SHADER_DATA, decoder.SHADER_DATA),
     RecordType.CLOCK_PAIR: (abi.CLOCK_PAIR, decoder.CLOCK_PAIR),
 }
-_BATCH_WAVES = 4096
 
 
 class Library:
@@ -46,7 +45,7 @@ class Library:
         pending = [data]
 
         def on_data(buffer: Any, size: Any, _: object) -> int:
-            # Each buffer is taken for a whole trace, so the file is given once and unsplit.
+            # The library treats each buffer as a whole trace, so pass the file once, unsplit.
             buffer[0] = ctypes.cast(ctypes.c_char_p(data), c_void_p).value
             size[0] = length = len(pending.pop()) if pending else 0
             return length
@@ -61,9 +60,8 @@ class Library:
         isa_types = (c_uint64, abi.IsaCallback, c_void_p)
         parse_types = (c_uint64, ctypes.c_char_p, c_uint64, abi.TraceCallback, c_void_p)
         status = self._call("set_isa_callback", isa_types, handle, on_isa, None)
-        status = status or self._call(
-            "parse", parse_types, handle, data, len(data), on_records, None
-        )
+        if status == StatusCode.SUCCESS:
+            status = self._call("parse", parse_types, handle, data, len(data), on_records, None)
         self._call("destroy_handle", (c_uint64,), handle)
         return status
 
@@ -74,7 +72,7 @@ class Library:
 
 
 class Session:
-    """The callbacks of one parse. The library's memory is valid only during each, so they copy."""
+    """The callbacks of one parse. They copy the library's buffers, which do not outlive a call."""
 
     def __init__(
         self,
@@ -96,22 +94,22 @@ class Session:
             self._take(kind, address or 0, count)
         except Exception as error:
             self._fail(error)
-        return Status.SUCCESS
+        return StatusCode.SUCCESS
 
     def on_isa(self, text_at: int, size: Any, length: Any, pc: abi.Pc, _: object) -> int:
         try:
             found = self._instruction(pc.code_object_id, pc.address)
         except Exception as error:
             self._fail(error)
-            return Status.ERROR
+            return StatusCode.ERROR
         if found is None:
-            return Status.INVALID_ARGUMENT
+            return StatusCode.INVALID_ARGUMENT
         text, size[0] = found
         capacity, length[0] = length[0], len(text)
         if len(text) > capacity:
-            return Status.OUT_OF_RESOURCES
+            return StatusCode.OUT_OF_RESOURCES
         ctypes.memmove(text_at, text, len(text))
-        return Status.SUCCESS
+        return StatusCode.SUCCESS
 
     def flush(self) -> None:
         if not self._waves:
@@ -161,12 +159,15 @@ class Session:
         self._limits.require_tokens(origin, tokens)
         self._limits.caps.require_records(origin, "states in one wave", states, detail=True)
         if not tokens and states < 3:
-            return  # rocprofv3 gives such a wave no file, and the two forms should agree
+            return  # rocprofv3 writes no file for such a wave; match its decoded folder
         issued = _view(int(wave["instructions_at"][0]), tokens, abi.INSTRUCTION).copy()
         timeline = _view(int(wave["states_at"][0]), states, decoder.STATE).copy()
         self._waves.append((wave, issued, timeline))
         self._pending_rows += max(tokens, states)
-        if self._pending_rows >= decoder.BATCH_INSTRUCTIONS or len(self._waves) == _BATCH_WAVES:
+        if (
+            self._pending_rows >= decoder.BATCH_INSTRUCTIONS
+            or len(self._waves) == decoder.BATCH_WAVES
+        ):
             self.flush()
 
 

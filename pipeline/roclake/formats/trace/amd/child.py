@@ -1,4 +1,4 @@
-"""The process in which the library runs, so that its crash, hang or flood harms nothing else.
+"""The child process that runs the library, to isolate its crashes, hangs and log floods.
 
 Arguments: the library, the socket to the worker, the worker's pid, and the memory limit in bytes.
 """
@@ -50,8 +50,8 @@ class _Worker:
             os._exit(1)
 
 
-def _end_with(worker_pid: int) -> None:
-    """A worker that is killed cannot clean up, so the child sees to its own end."""
+def _exit_with_parent(worker_pid: int) -> None:
+    """Exit when the parent dies, since a killed worker cannot clean up."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
@@ -70,7 +70,7 @@ def _limit(kind: int, value: int) -> None:
 
 
 def main(path: str, descriptor: str, worker_pid: str, memory_bytes: str) -> None:
-    _end_with(int(worker_pid))
+    _exit_with_parent(int(worker_pid))
     worker = _Worker(int(descriptor))
     _limit(resource.RLIMIT_CORE, 0)
     try:

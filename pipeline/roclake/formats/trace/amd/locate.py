@@ -17,7 +17,7 @@ _ROCM_PACKAGES = ("_rocm_sdk_core", "_rocm_sdk_devel", "_rocm_profiler")
 
 
 def named_library(settings: Settings) -> str | None:
-    """The file or folder that the user chose, whether or not it is there."""
+    """The file or folder that the user chose, whether or not it exists."""
     return settings.decoder_lib or os.environ.get("ROCPROF_TRACE_DECODER_LIB") or None
 
 

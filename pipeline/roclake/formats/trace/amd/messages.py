@@ -1,4 +1,4 @@
-"""What the worker and the decoding child send each other, besides records and errors."""
+"""The messages between the worker and the decoder's child process, besides records and errors."""
 
 import pickle
 import struct

@@ -1,4 +1,4 @@
-"""The worker's side: starts the decoding child, holds it to its limits, and always ends it."""
+"""The worker's side: starts the child process, enforces its limits, and always kills it."""
 
 import hashlib
 import os
@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from roclake.formats.trace.amd.abi import Status
+from roclake.formats.trace.amd.abi import StatusCode
 from roclake.formats.trace.amd.locate import HOW_TO_GET
 from roclake.formats.trace.amd.messages import LENGTH, CodeWanted, Loaded, Parsed, framed
 from roclake.formats.trace.decoder import DecodeLimits, Disassembly, RawTrace, Record
@@ -41,7 +41,7 @@ class AmdDecoder:
             raise
         if not isinstance(greeting, Loaded):
             self.close()
-            reason = greeting.reason if greeting else self._child.last_words
+            reason = greeting.reason if greeting else self._child.last_log_line
             raise CaptureDeferred(origin, f"{library} does not load ({reason})", HOW_TO_GET)
         self.version = _version_of(library, greeting.interface)
 
@@ -53,18 +53,16 @@ class AmdDecoder:
             match message := self._child.receive(trace.origin):
                 case CodeWanted(code_object_id, address):
                     self._child.send(disassembly.code(code_object_id, address))
-                case Parsed(Status.SUCCESS):
+                case Parsed(StatusCode.SUCCESS):
                     return
                 case Parsed(status):
-                    meaning = {s.value: s.name.lower().replace("_", " ") for s in Status}.get(
-                        status
-                    )
-                    cause = f"AMD's decoder gave status {status} ({meaning or 'unknown'})"
+                    names = {s.value: s.name.lower().replace("_", " ") for s in StatusCode}
+                    cause = f"AMD's decoder gave status {status} ({names.get(status, 'unknown')})"
                     raise CaptureRefused(trace.origin, cause, _REMEDY)
                 case RoclakeError():
                     raise message
                 case None:
-                    raise self._child.why_it_ended(trace.origin)
+                    raise self._child.exit_error(trace.origin)
                 case _:
                     yield message
 
@@ -78,7 +76,7 @@ class _Child:
         self._socket, theirs = socket.socketpair()
         arguments = (library, theirs.fileno(), os.getpid(), limits.memory_bytes)
         with theirs:
-            # Dask workers are daemons, which multiprocessing allows no children.
+            # Not multiprocessing, which forbids children of daemons such as Dask workers.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.child", *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
@@ -99,7 +97,7 @@ class _Child:
         self._log_bytes, self._log_tail = 0, b""
 
     @property
-    def last_words(self) -> str:
+    def last_log_line(self) -> str:
         lines = self._log_tail.decode(errors="replace").strip().splitlines()
         return lines[-1].strip() if lines else "it wrote no log"
 
@@ -119,7 +117,7 @@ class _Child:
                     return None
                 self._selector.select(seconds)
 
-    def why_it_ended(self, origin: str) -> RoclakeError:
+    def exit_error(self, origin: str) -> RoclakeError:
         code = self._process.returncode
         how = (signal.strsignal(-code) or "").lower() if code < 0 else f"exit status {code}"
         if -code in _STOPPED_FROM_OUTSIDE:
@@ -127,7 +125,7 @@ class _Child:
             return CaptureDeferred(origin, cause, "Run it again, on a worker with memory to spare")
         return CaptureRefused(
             origin,
-            f"AMD's decoder crashed ({how}; {self.last_words})",
+            f"AMD's decoder crashed ({how}; {self.last_log_line})",
             f"{_REMEDY}. If it ran out of its {self._limits.memory_bytes // MIB} MiB, raise "
             "traces.decoder_memory_mib in the settings",
         )
@@ -142,7 +140,7 @@ class _Child:
         self._log.close()
 
     def _exchange(self) -> bool:
-        """Move what bytes can be moved now, and say whether any were."""
+        """Send and receive without blocking. Returns whether any bytes moved."""
         sent, data = 0, None
         with suppress(BlockingIOError, ConnectionError):
             sent = self._socket.send(self._outgoing[:MIB]) if self._outgoing else 0
@@ -179,13 +177,13 @@ class _Child:
 
 
 def _environment() -> dict[str, str]:
-    """The worker's own, with its import path, and without thread pools that reserve memory."""
+    """The worker's environment and import path, without thread pools that reserve memory."""
     path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
     return {**os.environ, "PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
 
 
 def _version_of(library: Path, interface: str) -> str:
-    """The library has no call for its version, so this is its file name's, and its hash."""
+    """The version in the library's file name, and its hash. It has no version function."""
     _, _, named = library.resolve().name.partition(".so.")
     with library.open("rb") as file:
         return f"{named or interface} sha256:{hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"

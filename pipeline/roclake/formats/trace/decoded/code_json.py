@@ -1,5 +1,6 @@
-"""A decoded folder's code.json, as plain columns: the instructions of each function that ran."""
+"""A decoded folder's code.json: the instructions of each function that ran, with look-ups."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from roclake.formats.kernel_names import canonical_name
 from roclake.formats.reader import LocalFile
-from roclake.formats.trace.decoded.json_files import Document, load, malformed, positions_in
+from roclake.formats.trace.decoded.json_files import JsonFile, load, malformed, positions_in
 from roclake.settings.caps import Caps
 
 STALL_REASONS = (
@@ -18,6 +19,12 @@ STALL_REASONS = (
     *("lost_arbitration", "pipe_stall", "other_wait", "sleep"),
 )
 MAX_STALL_REASONS = 256
+STALL_REASON_NAMES = (
+    *STALL_REASONS,
+    *(f"reason_{n}" for n in range(len(STALL_REASONS), MAX_STALL_REASONS)),
+)
+
+_UNNAMED_KERNEL = re.compile(r"([0-9]{1,20}) / 0x([0-9a-fA-F]{1,16})")
 
 _TEXT, _LINE_NUMBER, _SOURCE, _CODE_OBJECT, _ADDRESS, _HITS = 0, 2, 3, 4, 5, 6
 
@@ -34,9 +41,9 @@ class ListedLines:
     line_number: NDArray[np.int64]
     hits: NDArray[np.int64]
     demangled: dict[str, str]
-    """The name of each heading's symbol."""
+    """The demangled name of each heading's symbol."""
     sampled: dict[str, pa.Array] = field(default_factory=dict)
-    """The further columns of PC sampling."""
+    """The extra columns of PC sampling."""
     version: str | None = None
 
 
@@ -49,10 +56,8 @@ def read_code_json(file: LocalFile, caps: Caps) -> ListedLines:
     version = document.content.get("version")
     try:
         instructions, kernels, demangled = _without_headings(rows)
-        lines, sampled = (
-            _columns(instructions, kernels, demangled),
-            _sampled(document, instructions),
-        )
+        lines = _columns(instructions, kernels, demangled)
+        sampled = _sampled(document, instructions)
     except (TypeError, LookupError, AttributeError, ValueError, OverflowError):
         cause = "its rows are not [ISA, _, LineNumber, Source, Codeobj, Vaddr, Hit, ...]"
         raise malformed(file.origin, cause) from None
@@ -60,12 +65,12 @@ def read_code_json(file: LocalFile, caps: Caps) -> ListedLines:
 
 
 def lines_of(rows: list[Any]) -> ListedLines:
-    """From sound rows that are laid out as code.json's, up to its Hit column."""
+    """From valid rows in code.json's layout, up to its Hit column."""
     return _columns(*_without_headings(rows))
 
 
 def in_address_order(code_object_ids: NDArray[Any], addresses: NDArray[Any]) -> NDArray[np.intp]:
-    """The first row that lists each place."""
+    """Row indexes sorted by code object and address, without duplicates."""
     order = np.lexsort((addresses, code_object_ids))
     ids, addresses = code_object_ids[order], addresses[order]
     is_first = np.ones(len(order), bool)
@@ -106,7 +111,7 @@ def _columns(rows: list[Any], kernels: list[str | None], demangled: dict[str, st
     )
 
 
-def _sampled(document: Document, rows: list[Any]) -> dict[str, pa.Array]:
+def _sampled(document: JsonFile, rows: list[Any]) -> dict[str, pa.Array]:
     header = document.content.get("header") or []
     names = [name.strip() for name in (header.split(",") if isinstance(header, str) else header)]
     columns = {
@@ -124,11 +129,7 @@ def _sampled(document: Document, rows: list[Any]) -> dict[str, pa.Array]:
 def _named_reasons(origin: str, counts: list[int]) -> list[tuple[str, int]]:
     if len(counts) > MAX_STALL_REASONS:
         raise malformed(origin, f"{len(counts)} stall reasons are over {MAX_STALL_REASONS}")
-    return [
-        (STALL_REASONS[n] if n < len(STALL_REASONS) else f"reason_{n}", count)
-        for n, count in enumerate(counts)
-        if count
-    ]
+    return [(STALL_REASON_NAMES[n], count) for n, count in enumerate(counts) if count]
 
 
 def _integers(rows: list[Any], index: int, dtype: type[np.integer[Any]]) -> NDArray[Any]:
@@ -160,7 +161,7 @@ class CodeListing:
 
     @cached_property
     def table(self) -> pa.Table:
-        """One row per place, in address order."""
+        """One row per instruction, in address order."""
         order = in_address_order(*self._places)
         return self.rows.take(order).drop_columns(["line_number", "hits"])
 
@@ -169,13 +170,20 @@ class CodeListing:
         return sum(self.rows["hits"].to_pylist())
 
     def places_of(self, line_numbers: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The code object and address that each id of a wave file stands for; zeros if none."""
+        """The code object and address of each line number in a wave file; zeros if unknown."""
         keys, code_objects, addresses = self._by_line_number
         found = positions_in(keys, line_numbers)
         return code_objects[found], addresses[found]
 
     def kernel_at(self, code_object_id: int, address: int) -> str | None:
         return self._kernels.get((code_object_id, address))
+
+    def kernel_named(self, recorded: str) -> str | None:
+        """The kernel behind a name in occupancy records, which is a symbol or an address."""
+        # A kernel that preloads its arguments starts past its symbol, so it is recorded by address.
+        if place := _UNNAMED_KERNEL.fullmatch(recorded):
+            return self.kernel_at(int(place[1]), int(place[2], 16))
+        return self.demangled.get(recorded) or canonical_name(recorded)
 
     @property
     def _places(self) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -198,7 +206,7 @@ class CodeListing:
 
 
 def _kernel_names(rows: pa.Table) -> list[str | None]:
-    """One string per kernel, shared by its rows: a template's name runs to kilobytes."""
+    """One string per kernel, shared by its rows: a template's name can take kilobytes."""
     kernels = rows["kernel_name"].combine_chunks()
     names = [*kernels.dictionary.to_pylist(), None]
     return [names[index] for index in kernels.indices.fill_null(-1).to_numpy().tolist()]

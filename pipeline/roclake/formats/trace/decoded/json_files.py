@@ -1,7 +1,7 @@
 """The JSON files of a decoded folder.
 
 Nearly all their bytes are lists of integer rows. Those are cut out of the text and given to Arrow's
-CSV parser, which makes no Python object per number. What is left is small and is parsed as JSON.
+CSV parser, which makes no Python object per number. The rest is small and is parsed as JSON.
 """
 
 import re
@@ -34,7 +34,7 @@ def malformed(origin: str, cause: str) -> CaptureRefused:
 
 @dataclass(frozen=True)
 class IntegerRows:
-    """One list of rows, as CSV that is yet to be parsed."""
+    """One list of rows, as unparsed CSV."""
 
     origin: str
     what: str
@@ -43,20 +43,20 @@ class IntegerRows:
 
 
 @dataclass(frozen=True)
-class Document:
+class JsonFile:
     origin: str
     content: dict[str, Any]
     _cut: dict[str, bytes] = field(default_factory=dict)
 
     def rows(self, value: object, what: str) -> IntegerRows:
-        """The rows that stood where `value` is. rocprofv3 writes an empty list as null."""
+        """The rows behind the placeholder `value`. rocprofv3 writes an empty list as null."""
         if value is None or value == []:
             return IntegerRows(self.origin, what)
         text = self._cut.get(value, b"") if isinstance(value, str) else b""
         if any(space in text for space in _WHITESPACE):
             numbers = text.translate(_NUMBERS_AS_ZEROS).count(b" 0")
             text = text.translate(None, _WHITESPACE)
-            # Closing up must not have joined two numbers into one.
+            # Removing whitespace must not have joined two numbers into one.
             text = text if numbers == text.count(b",") + 1 else b""
         lines = text[2:-2].replace(b"],[", b"\n")
         # Each separator became two bytes shorter, which counts the rows without another pass.
@@ -88,7 +88,7 @@ def rows_under(keys: str) -> re.Pattern[bytes]:
     return re.compile(rb'"(?:%b)"\s*:\s*(?=\[\s*\[)' % keys.encode())
 
 
-def load(file: LocalFile, caps: Caps, row_lists: re.Pattern[bytes] | None = None) -> Document:
+def load(file: LocalFile, caps: Caps, row_lists: re.Pattern[bytes] | None = None) -> JsonFile:
     caps.require_file_size(file.origin, file.path.stat().st_size)
     data = _as_utf8(file.path.read_bytes())
     rest, cut = _cut_out(data, row_lists) if row_lists else (data, {})
@@ -100,11 +100,11 @@ def load(file: LocalFile, caps: Caps, row_lists: re.Pattern[bytes] | None = None
         raise malformed(file.origin, cause) from None
     if content is not None and not isinstance(content, dict):
         raise malformed(file.origin, "it is not a JSON object")
-    return Document(file.origin, content or {}, cut)
+    return JsonFile(file.origin, content or {}, cut)
 
 
 def parse_rows(lists: Sequence[IntegerRows], dtype: np.dtype[np.void]) -> Array:
-    """Lists of rows as one array with a field per column. Further columns are left out."""
+    """Lists of rows as one array with a field per column. Extra columns are ignored."""
     filled = [rows for rows in lists if rows.count]
     if not filled:
         return np.empty(0, dtype)
@@ -127,7 +127,7 @@ def copy_fields(rows: Array, dtype: np.dtype[np.void]) -> Array:
 
 
 def positions_in(keys: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.intp]:
-    """Where each wanted value is in the sorted `keys`, or len(keys) if it is not there."""
+    """The index of each wanted value in the sorted `keys`, or len(keys) if it is absent."""
     if not len(keys):
         return np.zeros(len(wanted), np.intp)
     found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
@@ -148,12 +148,14 @@ def _cut_out(data: bytes, row_lists: re.Pattern[bytes]) -> tuple[bytes, dict[str
         # The list holds no string or object, so it ends before the next of either.
         quote = data.find(b'"', match.end())
         end = len(data) if quote < 0 else quote
-        end = brace if (brace := data.find(b"}", match.end(), end)) >= 0 else end
+        if (brace := data.find(b"}", match.end(), end)) >= 0:
+            end = brace
         text = data[match.end() : end].rstrip()
         placeholder = f"{_PLACEHOLDER}{len(cut)}"
         cut[placeholder] = text.removesuffix(b",").rstrip()
         kept += [data[position : match.end()], orjson.dumps(placeholder)]
-        kept += [b","] if text.endswith(b",") else []
+        if text.endswith(b","):
+            kept.append(b",")
         position = end
     return b"".join([*kept, data[position:]]), cut
 

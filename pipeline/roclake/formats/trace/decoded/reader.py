@@ -1,4 +1,4 @@
-"""Finds decoded folders. They are told by their files, since people rename them."""
+"""Finds decoded folders by the files in them, since people rename the folders."""
 
 import posixpath
 import re
@@ -31,7 +31,7 @@ class FolderReader(Reader):
     richness = 20
 
     def recognize(self, probe: Probe) -> Match | None:
-        # Names come first: a folder has thousands of wave files, and none need be opened.
+        # Match by name, to avoid opening a folder's thousands of wave files.
         name = probe.name.lower()
         if names.WAVE_FILE.fullmatch(name):
             return Match(FORMAT, "wave", capped=True)
@@ -42,29 +42,32 @@ class FolderReader(Reader):
         if name == names.CODE:
             return Match(FORMAT, "code", capped=True)
         if name == names.INDEX:
-            notes = ["genuine"] * any(key in probe.text for key in ('"gfxip"', '"wave_filenames"'))
-            notes += ["lists waves"] * bool(_LISTS_WAVES.search(probe.text))
+            notes = []
+            if '"gfxip"' in probe.text or '"wave_filenames"' in probe.text:
+                notes.append("genuine")
+            if _LISTS_WAVES.search(probe.text):
+                notes.append("lists waves")
             return Match(FORMAT, "index", capped=True, notes=tuple(notes))
         return None
 
     def group(self, listing: Listing) -> Iterator[Group]:
-        twins: dict[str, list[Entry]] = {}
+        raw_by_folder: dict[str, list[Entry]] = {}
         for raw in listing.matching(RAW_FORMAT):
             if name := names.raw_name(raw.name):
-                for folder in names.twin_folders(raw.folder, name):
-                    twins.setdefault(folder, []).append(raw)
+                for folder in names.decoded_folders(raw.folder, name):
+                    raw_by_folder.setdefault(folder, []).append(raw)
         raw_folders = {entry.folder for entry in listing.matching(RAW_FORMAT)}
         for folder in dict.fromkeys(entry.folder for entry in listing.matching(FORMAT)):
             files = [entry for entry in listing.beside(folder) if belongs_to_folder(entry)]
-            has_raw = folder in twins or folder in raw_folders
+            has_raw = folder in raw_by_folder or folder in raw_folders
             if _is_decoded(files, has_raw):
-                files = [_with_process(entry, twins.get(folder, [])) for entry in files]
+                files = [_with_process(entry, raw_by_folder.get(folder, [])) for entry in files]
                 yield Group(folder, folder, (*files, *_stats_beside(listing, folder)))
 
     def read(self, source: Source) -> Iterator[Capture]:
         from roclake.formats.trace.decoded.capture import read_folder
 
-        capture = read_folder(with_usual_case(source))
+        capture = read_folder(with_lower_case_names(source))
         for index in source.of_kind("index"):
             for note in index.match.notes if index.match else ():
                 if note.startswith("pid "):
@@ -74,8 +77,8 @@ class FolderReader(Reader):
         yield capture
 
 
-def with_usual_case(source: Source) -> Source:
-    """A decoded folder's own names are in lower case, which a copy may not have kept."""
+def with_lower_case_names(source: Source) -> Source:
+    """Lower-case the names of a decoded folder's files, since a copy may have changed them."""
     files = (
         replace(file, name=file.name.lower())
         if file.match and file.match.format == FORMAT
@@ -92,7 +95,7 @@ def belongs_to_folder(entry: Entry) -> bool:
 
 
 def _is_decoded(files: list[Entry], has_raw: bool) -> bool:
-    """False for namesakes, and for a folder stripped of its waves that raw files can refill."""
+    """False for unrelated files of these names, or if the waves are gone but raw files remain."""
     by_kind = {entry.match.kind: entry.match for entry in files if entry.match}
     if "wave" in by_kind:
         return True
@@ -122,7 +125,7 @@ def _stats_beside(listing: Listing, folder: str) -> list[Entry]:
 
 
 def orphans(listing: Listing) -> Iterator[Group]:
-    """To be asked once the readers have formed their groups."""
+    """Refuse the parts of decoded traces that no reader claimed. Call this after grouping."""
     left = listing.matching(FORMAT)
     traces = _traces_by_folder(listing) if left else {}
     remains: dict[str, list[Entry]] = defaultdict(list)
@@ -141,7 +144,7 @@ def orphans(listing: Listing) -> Iterator[Group]:
 
 
 def _traces_by_folder(listing: Listing) -> dict[str, set[str]]:
-    """The decoded folder's name of each trace in a folder, or up to two below it."""
+    """For each folder, the decoded-folder names of the traces up to two levels below it."""
     found: dict[str, set[str]] = defaultdict(set)
     for entry in (*listing.all_of(FORMAT), *listing.all_of(RAW_FORMAT)):
         kind, folder = entry.match and entry.match.kind, entry.folder

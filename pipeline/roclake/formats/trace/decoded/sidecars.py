@@ -6,12 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from roclake.formats.kernel_names import canonical_name
 from roclake.formats.reader import LocalFile
 from roclake.formats.trace import decoder
 from roclake.formats.trace.decoded.code_json import CodeListing
 from roclake.formats.trace.decoded.json_files import (
-    Document,
+    JsonFile,
     copy_fields,
     load,
     malformed,
@@ -29,7 +28,6 @@ _OCCUPANCY_ROW = np.dtype([("time", "i8"), *_SLOT, ("start", "u1"), ("kernel", "
 _COUNTER_ROW = np.dtype(
     [("time", "i8"), *((f"v{n}", "i8") for n in range(4)), ("cu", "u1"), ("bank", "u1")]
 )
-_UNNAMED_KERNEL = re.compile(r"([0-9]{1,20}) / 0x([0-9a-fA-F]{1,16})")
 _FIELD_NAMES = {"wave_id": "slot"}
 
 
@@ -48,7 +46,7 @@ def read_occupancy(
         ids, index = np.unique(rows["kernel"], return_inverse=True)
         names = [_kernel_name(recorded.get(str(kernel)), listing) for kernel in ids]
         kernels = kernel_column(names, index)
-        yield engine_number(document, key), copy_fields(rows, decoder.OCCUPANCY), kernels
+        yield _engine_number(document, key), copy_fields(rows, decoder.OCCUPANCY), kernels
 
 
 def read_realtime(file: LocalFile, caps: Caps) -> Iterator[tuple[int, Record]]:
@@ -59,7 +57,7 @@ def read_realtime(file: LocalFile, caps: Caps) -> Iterator[tuple[int, Record]]:
     for key, value in document.content.items():
         if re.fullmatch("SE[0-9]+", key):
             pairs = parse_rows([document.rows(value, "clock pairs")], decoder.CLOCK_PAIR)
-            yield engine_number(document, key[2:]), Samples(pairs)
+            yield _engine_number(document, key[2:]), Samples(pairs)
 
 
 def read_counters(file: LocalFile, caps: Caps) -> Iterator[Samples]:
@@ -89,12 +87,12 @@ def read_shader_data(file: LocalFile, caps: Caps) -> Samples:
     return Samples(_described_rows(document, "records", usual, decoder.SHADER_DATA, caps))
 
 
-def engine_number(document: Document, key: str) -> int:
+def _engine_number(document: JsonFile, key: str) -> int:
     return document.integer(key, "a shader engine", MAX_ENGINES)
 
 
 def _described_rows(
-    document: Document, key: str, usual: list[str], dtype: np.dtype[np.void], caps: Caps
+    document: JsonFile, key: str, usual: list[str], dtype: np.dtype[np.void], caps: Caps
 ) -> Array:
     """Rows whose columns are named by `<key>_schema`."""
     schema = document.sequence(document.content.get(f"{key}_schema"), f"`{key}_schema`") or usual
@@ -110,9 +108,4 @@ def _described_rows(
 
 
 def _kernel_name(recorded: object, listing: CodeListing) -> str | None:
-    if not isinstance(recorded, str) or not recorded:
-        return None
-    # A kernel that preloads its arguments is entered past its symbol, and is recorded by address.
-    if place := _UNNAMED_KERNEL.fullmatch(recorded):
-        return listing.kernel_at(int(place[1]), int(place[2], 16))
-    return listing.demangled.get(recorded) or canonical_name(recorded)
+    return listing.kernel_named(recorded) if recorded and isinstance(recorded, str) else None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import pyarrow as pa
 
 from roclake.formats.reader import LocalFile, Rows
-from roclake.formats.trace.decoded.json_files import Document, load, malformed
+from roclake.formats.trace.decoded.json_files import JsonFile, load, malformed
 from roclake.settings import Settings
 from roclake.settings.caps import MIB
 from roclake.support.errors import CaptureRefused
@@ -48,7 +48,7 @@ def read_snapshots(
         )
 
 
-def copies_of(document: Document) -> dict[str, str]:
+def copies_of(document: JsonFile) -> dict[str, str]:
     """The name of each copy, by the path that the compiler recorded."""
     copies: dict[str, str] = {}
     folders = [("", document.content)]

@@ -1,4 +1,4 @@
-"""The wave files of a decoded folder, read many to a batch."""
+"""The wave files of a decoded folder, read in batches."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -25,7 +25,6 @@ _TOKEN = np.dtype(
     [("time", "i8"), ("category", "u1"), ("stall", "i4"), ("duration", "i4"), ("line", "i8")],
     align=True,
 )
-_BATCH_WAVES = 4096
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def read_waves(files: Iterable[WaveFile], listing: CodeListing, caps: Caps) -> I
         wave = _read_wave(file, caps)
         pending.append(wave)
         rows += max(wave.instructions.count, wave.states.count)
-        if rows >= decoder.BATCH_INSTRUCTIONS or len(pending) == _BATCH_WAVES:
+        if rows >= decoder.BATCH_INSTRUCTIONS or len(pending) == decoder.BATCH_WAVES:
             yield _batch(pending, listing)
             pending, rows = [], 0
     if pending:

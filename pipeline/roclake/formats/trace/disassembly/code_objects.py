@@ -11,7 +11,7 @@ from roclake.formats.reader import LocalFile
 from roclake.formats.trace.decoder import Code, DecodeLimits
 from roclake.formats.trace.disassembly.objdump import (
     PROGRAM,
-    Extent,
+    CodeRange,
     Line,
     Objdump,
     ObjdumpFailed,
@@ -25,10 +25,10 @@ class CodeObjects:
 
     def __init__(self, files: Mapping[int, LocalFile], objdump: str, limits: DecodeLimits) -> None:
         self._files, self._objdump, self._caps = files, Objdump(objdump, limits), limits.caps
-        self._stretches: dict[int, list[Extent]] = {}
-        self._code: dict[tuple[int, Extent], Code | None] = {}
+        self._regions: dict[int, list[CodeRange]] = {}
+        self._code: dict[tuple[int, CodeRange], Code | None] = {}
         self.warnings: list[str] = []
-        """With any, another disassembler might give more."""
+        """If there are any, another disassembler might do better."""
 
     def code(self, code_object_id: int, address: int) -> Code | None:
         """The function that holds `address`, or the code between the functions around it."""
@@ -36,32 +36,32 @@ class CodeObjects:
         if file is None:
             return None
         try:
-            stretch = self._stretch_at(code_object_id, address)
-            if stretch is None:
+            region = self._region_at(code_object_id, address)
+            if region is None:
                 return None
-            if (code_object_id, stretch) not in self._code:
-                self._code[code_object_id, stretch] = self._disassemble(file, stretch)
-            return self._code[code_object_id, stretch]
+            if (code_object_id, region) not in self._code:
+                self._code[code_object_id, region] = self._disassemble(file, region)
+            return self._code[code_object_id, region]
         except ObjdumpFailed as failure:
-            self._stretches[code_object_id] = []
+            self._regions[code_object_id] = []
             self.warnings.append(f"{file.name}: {PROGRAM} cannot read it ({failure}). {_NEWER}")
             return None
 
-    def _stretch_at(self, code_object_id: int, address: int) -> Extent | None:
-        if code_object_id not in self._stretches:
+    def _region_at(self, code_object_id: int, address: int) -> CodeRange | None:
+        if code_object_id not in self._regions:
             sections, functions = self._objdump.extents(self._files[code_object_id])
-            self._stretches[code_object_id] = _divide(sections, functions)
-        stretches = self._stretches[code_object_id]
-        after = bisect_right(stretches, address, key=lambda stretch: stretch.address)
-        if after and address < stretches[after - 1].address + stretches[after - 1].size:
-            return stretches[after - 1]
+            self._regions[code_object_id] = _divide(sections, functions)
+        regions = self._regions[code_object_id]
+        after = bisect_right(regions, address, key=lambda region: region.address)
+        if after and address < regions[after - 1].address + regions[after - 1].size:
+            return regions[after - 1]
         return None
 
-    def _disassemble(self, file: LocalFile, stretch: Extent) -> Code | None:
+    def _disassemble(self, file: LocalFile, region: CodeRange) -> Code | None:
         lines: list[Line] = []
         unknown_words = 0
-        stop = stretch.address + stretch.size
-        for line in self._objdump.disassemble(file, stretch.address, stop):
+        stop = region.address + region.size
+        for line in self._objdump.disassemble(file, region.address, stop):
             if not lines or line.address > lines[-1].address:
                 lines.append(line)
                 unknown_words += line.text.startswith(".long")
@@ -69,24 +69,24 @@ class CodeObjects:
         if unknown_words:
             self.warnings.append(
                 f"{file.name}: {PROGRAM} does not know {unknown_words} words of the code "
-                f"at {stretch.address:#x}. {_NEWER}"
+                f"at {region.address:#x}. {_NEWER}"
             )
-        return _as_code(lines, stretch.name) if lines else None
+        return _as_code(lines, region.name) if lines else None
 
 
-def _divide(sections: Iterable[Extent], functions: Iterable[Extent]) -> list[Extent]:
-    """Cut the sections of code wherever a function starts or ends."""
-    # Of a function's several symbols, the one with the greatest size speaks for it.
+def _divide(sections: Iterable[CodeRange], functions: Iterable[CodeRange]) -> list[CodeRange]:
+    """Split the code sections wherever a function starts or ends."""
+    # If several symbols start at one address, the largest wins.
     starting = {function.address: function for function in sorted(functions)}
     ends = {function.address + function.size for function in starting.values()}
-    stretches = []
+    regions = []
     for section in sections:
         start, stop = section.address, section.address + section.size
         cuts = sorted({start, stop} | {at for at in ends | starting.keys() if start < at < stop})
         for first, after in pairwise(cuts):
             name = starting[first].name if first in starting else None
-            stretches.append(Extent(first, after - first, name and canonical_name(name)))
-    return sorted(stretches, key=lambda stretch: stretch.address)
+            regions.append(CodeRange(first, after - first, name and canonical_name(name)))
+    return sorted(regions, key=lambda region: region.address)
 
 
 def _as_code(lines: Sequence[Line], function: str | None) -> Code:

@@ -21,7 +21,7 @@ from roclake.settings.caps import Caps
 from roclake.support.errors import CaptureRefused
 
 STATISTICS_COLUMNS = ("CodeObj", "Vaddr", "Instruction")
-"""What marks rocprofv3's statistics CSV."""
+"""The columns that identify rocprofv3's statistics CSV."""
 
 _SHORTEST_INSTRUCTION = 4
 _LONGEST_INSTRUCTION = 20
@@ -39,7 +39,7 @@ class ListedCode:
 
 
 def read_listing(file: LocalFile, caps: Caps) -> dict[int, Code]:
-    """A decoded folder's code.json or statistics CSV, by code object. Its figures are not read."""
+    """A decoded folder's code.json or statistics CSV, by code object. Its costs are ignored."""
     with file.path.open("rb") as stream:
         head = stream.read(1024)
     if head.decode(detect_encoding(head), errors="replace").lstrip().startswith("{"):
@@ -93,5 +93,5 @@ def _read_statistics(file: LocalFile, caps: Caps) -> ListedLines:
 
 
 def _as_json_row(number: int, row: Mapping[str, object]) -> list[object]:
-    """As code.json has it: ISA, _, LineNumber, Source, Codeobj, Vaddr, Hit."""
+    """In code.json's layout: ISA, _, LineNumber, Source, Codeobj, Vaddr, Hit."""
     return [row["Instruction"], 0, number, row.get("Source"), row["CodeObj"], row["Vaddr"], 0]

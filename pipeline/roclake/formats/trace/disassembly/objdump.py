@@ -1,4 +1,4 @@
-"""Finds llvm-objdump, runs it on a code object, and reads what it prints."""
+"""Finds llvm-objdump, runs it on a code object, and parses its output."""
 
 import os
 import re
@@ -29,10 +29,10 @@ _RELATIVE = ("s_branch", "s_cbranch", "s_call")
 
 
 class ObjdumpFailed(Exception):
-    """Its message is what the program said."""
+    """The message is the program's error output."""
 
 
-class Extent(NamedTuple):
+class CodeRange(NamedTuple):
     """A section of code, or a function. Hand-written functions often give no size."""
 
     address: int
@@ -75,14 +75,14 @@ class Objdump:
         self._program, self._limits = program, limits
         self._log_bytes = 0
 
-    def extents(self, file: LocalFile) -> tuple[list[Extent], list[Extent]]:
+    def extents(self, file: LocalFile) -> tuple[list[CodeRange], list[CodeRange]]:
         """The sections that hold code, and the functions."""
         sections, functions = [], []
         for line in self._run(file, "--section-headers", "--syms", "--dynamic-syms", "--demangle"):
             if found := _FUNCTION.match(line):
-                functions.append(Extent(int(found[1], 16), int(found[2], 16), found[3]))
+                functions.append(CodeRange(int(found[1], 16), int(found[2], 16), found[3]))
             elif found := _SECTION.match(line):
-                sections.append(Extent(int(found[2], 16), int(found[1], 16)))
+                sections.append(CodeRange(int(found[2], 16), int(found[1], 16)))
         return sections, functions
 
     def disassemble(self, file: LocalFile, start: int, stop: int) -> Iterator[Line]:
@@ -113,7 +113,7 @@ class Objdump:
             yield from output
 
     def _wait(self, child: "subprocess.Popen[bytes]", origin: str, log: int) -> int:
-        """Hold the program to the decoder's limits of time and log, and never leave it behind."""
+        """Wait within the decoder's timeout and log limit. The process is always killed on exit."""
         logged_before = self._log_bytes
         try:
             while child.returncode is None:

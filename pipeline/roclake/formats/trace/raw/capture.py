@@ -17,7 +17,7 @@ from roclake.formats.trace.decoder import (
 from roclake.formats.trace.disassembly.code_objects import CodeObjects
 from roclake.formats.trace.disassembly.listings import ListedCode, read_listing
 from roclake.formats.trace.raw import manifest
-from roclake.formats.trace.raw.manifest import Found, Inputs
+from roclake.formats.trace.raw.manifest import Inputs, ResolvedFile
 from roclake.support.errors import CaptureRefused
 
 _RECORD_AGAIN = "Copy the file again, or record a new trace with `rocprofv3 --att`"
@@ -32,7 +32,9 @@ def read_raw(source: Source) -> Iterator[Capture]:
     with ExitStack() as stack:
         decoder = decoding.open_decoder(stack, capture, source.location, source.settings, limits)
         code_objects = _code_objects(source, inputs, capture, limits)
-        disassemblies = [*filter(None, [code_objects]), *_listings(source, inputs, capture)]
+        disassemblies = _listings(source, inputs, capture)
+        if code_objects:
+            disassemblies.insert(0, code_objects)
 
         def rows() -> Iterator[Rows]:
             with stack:
@@ -61,12 +63,12 @@ def _listed_inputs(source: Source, capture: Capture) -> Inputs[LocalFile] | None
     outcomes = json.loads(file.match.notes[0])
     by_origin = {local.origin: local for local in source.files}
 
-    def find(reference: str) -> Found[LocalFile]:
+    def find(reference: str) -> ResolvedFile[LocalFile]:
         outcome = outcomes.get(reference, ["it changed while it was read", "Ingest it again"])
         if not isinstance(outcome, str):
             raise CaptureRefused(file.origin, *outcome)
         local = by_origin[outcome]
-        return Found(local, local.path.stat().st_size, local.path.resolve())
+        return ResolvedFile(local, local.path.stat().st_size, local.path.resolve())
 
     capture.facts.format_version = str(listed.version)
     capture.facts.details["dispatch_id"] = str(listed.run)
@@ -93,7 +95,8 @@ def _describe(capture: Capture, inputs: Inputs[LocalFile]) -> None:
         capture.facts.pid = name.pid
         capture.facts.host = name.host_in(posixpath.dirname(first.origin))
         details["dispatch_id"] = str(name.dispatch)
-        details |= {"agent_handle": name.agent} if name.agent else {}
+        if name.agent:
+            details["agent_handle"] = name.agent
     code_objects = (names.code_object_name(file.name) for file in inputs.code_objects.values())
     models = {code_object.arch for code_object in code_objects if code_object}
     if len(models) == 1 and (arch := models.pop()):

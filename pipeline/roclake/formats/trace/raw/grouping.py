@@ -1,4 +1,4 @@
-"""Gathers raw trace files into dispatches, by a manifest or else by their names."""
+"""Groups raw trace files into dispatches, by a manifest or else by their names."""
 
 import json
 import posixpath
@@ -16,7 +16,7 @@ from roclake.support.errors import CaptureRefused
 
 
 def raw_groups(listing: Listing) -> list[Group]:
-    """All at once, since the dispatches of a process share its code objects and listings."""
+    """Computed together, since the dispatches of a process share its code objects and listings."""
     by_kind = defaultdict(list)
     for entry in listing.matching(FORMAT):
         by_kind[entry.match and entry.match.kind].append(entry)
@@ -25,12 +25,14 @@ def raw_groups(listing: Listing) -> list[Group]:
     loose = [entry for entry in by_kind["trace"] if entry.path not in listed]
     groups += by_name(loose, by_kind["code-object"])
     decoded = _decoded_folders(listing)
-    twins = [next(filter(decoded.__contains__, _twin_folders(g)), None) for g in groups]
-    claims = Counter(twins)
-    # Two processes can overwrite one folder, and then only content can tell whose it is.
+    outputs = [next((f for f in _possible_folders(g) if f in decoded), None) for g in groups]
+    claims = Counter(outputs)
+    # A group shares the key of its decoded folder, unless several processes wrote to that folder.
     return [
-        replace(group, key=twin) if twin and claims[twin] == 1 else _with_listings(listing, group)
-        for group, twin in zip(groups, twins, strict=True)
+        replace(group, key=output)
+        if output and claims[output] == 1
+        else _with_listings(listing, group)
+        for group, output in zip(groups, outputs, strict=True)
     ]
 
 
@@ -52,7 +54,7 @@ def by_name(traces: Iterable[Entry], code_objects: Iterable[Entry]) -> Iterator[
 
 
 def _of_manifest(listing: Listing, manifest: Entry) -> Group:
-    """Where each path leads travels with the manifest, so that `read` reports faults in order."""
+    """Each path's resolution goes in the match's notes, so that `read` reports errors in order."""
     outcomes: dict[str, object] = {}
     files: dict[str, Entry] = {}
     for reference in manifest.match.notes if manifest.match else ():
@@ -68,15 +70,16 @@ def _of_manifest(listing: Listing, manifest: Entry) -> Group:
     return Group(manifest.path, manifest.path, (resolved, *files.values()))
 
 
-def _twin_folders(group: Group) -> list[str]:
+def _possible_folders(group: Group) -> list[str]:
+    """Where rocprofv3 may have decoded this dispatch."""
     for entry in group.files:
         if name := names.raw_name(entry.name):
-            return names.twin_folders(entry.folder, name)
+            return names.decoded_folders(entry.folder, name)
     return []
 
 
 def _decoded_folders(listing: Listing) -> set[str]:
-    """Those that the folder reader took."""
+    """The folders that FolderReader claimed."""
     free = {entry.path for entry in listing.matching(DECODED_FORMAT)}
     return {
         entry.folder
@@ -86,12 +89,14 @@ def _decoded_folders(listing: Listing) -> set[str]:
 
 
 def _with_listings(listing: Listing, group: Group) -> Group:
-    """Add what is left of a decoded folder, whose code.json can stand in for code objects."""
-    twins = _twin_folders(group)
+    """Add what is left of a decoded folder, whose code.json can replace the code objects."""
+    outputs = _possible_folders(group)
     own = [entry.folder for entry in group.files if not names.code_object_name(entry.name)]
     near = dict.fromkeys([*own, *map(posixpath.dirname, own)])
-    stats = {f"stats_{posixpath.basename(twin)}.csv" for twin in twins}
-    found = [entry for twin in twins for entry in listing.beside(twin) if belongs_to_folder(entry)]
+    stats = {f"stats_{posixpath.basename(output)}.csv" for output in outputs}
+    found = [
+        entry for output in outputs for entry in listing.beside(output) if belongs_to_folder(entry)
+    ]
     found += [
         entry
         for folder in near

@@ -34,7 +34,7 @@ class CodeObjectEntry(_Strict):
     id: str
 
 
-class Manifest(_Strict):
+class AttManifest(_Strict):
     version: _U32
     run: _U32
     traces: list[TraceEntry]
@@ -49,8 +49,8 @@ class Inputs(Generic[File]):
 
 
 @dataclass(frozen=True)
-class Found(Generic[File]):
-    """What a path in a manifest leads to."""
+class ResolvedFile(Generic[File]):
+    """The file that a path in a manifest resolves to."""
 
     file: File
     size: int
@@ -66,14 +66,14 @@ def require_size(origin: str, size: int, limit_mib: int) -> None:
         )
 
 
-def parse(origin: str, data: bytes) -> Manifest:
-    """Check the shape alone."""
+def parse(origin: str, data: bytes) -> AttManifest:
+    """Parse, and validate against the schema only."""
     try:
-        content = json.loads(decode_text(data), object_pairs_hook=_without_repeats)
+        content = json.loads(decode_text(data), object_pairs_hook=_reject_duplicate_keys)
     except (ValueError, RecursionError) as error:
         raise CaptureRefused(origin, f"it is not valid JSON ({error})", _CORRECT) from None
     try:
-        return Manifest.model_validate(content)
+        return AttManifest.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
         where = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in first["loc"])
@@ -87,9 +87,9 @@ def parse(origin: str, data: bytes) -> Manifest:
 
 
 def check(
-    origin: str, manifest: Manifest, caps: Caps, find: Callable[[str], Found[File]]
+    origin: str, manifest: AttManifest, caps: Caps, find: Callable[[str], ResolvedFile[File]]
 ) -> Inputs[File]:
-    """Apply the remaining rules. `find` raises CaptureRefused for a path that it cannot follow."""
+    """Apply the remaining rules. `find` raises CaptureRefused for a path that it cannot resolve."""
     _require_version_and_counts(origin, manifest, caps)
     inputs: Inputs[File] = Inputs({}, {})
     real_paths = set()
@@ -100,9 +100,8 @@ def check(
             raise CaptureRefused(origin, f"shader engine {engine} {fault}", _CORRECT)
         found = _file(origin, trace.path, find)
         if found.real_path in real_paths:
-            raise CaptureRefused(
-                origin, f"{trace.path!r} is the file of an earlier trace", _CORRECT
-            )
+            cause = f"{trace.path!r} is the file of an earlier trace"
+            raise CaptureRefused(origin, cause, _CORRECT)
         real_paths.add(found.real_path)
         inputs.traces[engine] = found.file
     for code_object in manifest.codeObjects:
@@ -120,14 +119,14 @@ def is_usable_path(path: str) -> bool:
         return False
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) < len(pairs):
         raise ValueError("an object repeats a key")
     return members
 
 
-def _require_version_and_counts(origin: str, manifest: Manifest, caps: Caps) -> None:
+def _require_version_and_counts(origin: str, manifest: AttManifest, caps: Caps) -> None:
     traces, code_objects = len(manifest.traces), len(manifest.codeObjects)
     if manifest.version != 1:
         raise CaptureRefused(origin, f"its version is {manifest.version}, not 1", _CORRECT)
@@ -145,7 +144,7 @@ def _require_version_and_counts(origin: str, manifest: Manifest, caps: Caps) -> 
         )
 
 
-def _file(origin: str, path: str, find: Callable[[str], Found[File]]) -> Found[File]:
+def _file(origin: str, path: str, find: Callable[[str], ResolvedFile[File]]) -> ResolvedFile[File]:
     if not is_usable_path(path):
         cause = f"the path {path!a:.80} is not text of 1 to {MAX_PATH_BYTES} bytes"
         raise CaptureRefused(origin, cause, _CORRECT)

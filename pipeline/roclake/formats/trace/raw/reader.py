@@ -7,7 +7,7 @@ from roclake.formats.listing import Listing, Match
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, Group, Reader, Source
 from roclake.formats.trace import names
-from roclake.formats.trace.decoded.reader import with_usual_case
+from roclake.formats.trace.decoded.reader import with_lower_case_names
 from roclake.formats.trace.decoder import HEADER_BYTES, gfxip_of
 from roclake.formats.trace.raw import manifest
 from roclake.formats.trace.raw.grouping import FORMAT, raw_groups
@@ -39,7 +39,7 @@ class RawReader(Reader):
     def read(self, source: Source) -> Iterator[Capture]:
         from roclake.formats.trace.raw.capture import read_raw
 
-        return read_raw(with_usual_case(source))
+        return read_raw(with_lower_case_names(source))
 
     def abilities(self, settings: Settings) -> str:
         from roclake.formats.trace.decoding import decoding_abilities

@@ -58,7 +58,7 @@ def _walk(file: Block, offset: int, settings: Settings) -> Iterator[tuple[int, i
         count += 1
         require_count(file.origin, count, "chunks", settings)
         kind, size = file.cut(offset, _CHUNK_HEADER_BYTES, "a chunk header").unpack("B7xi", 0)
-        # The viewer stops here in silence, which would pass a cut file off as whole.
+        # The viewer stops silently here, which would hide a truncated file.
         if size < _CHUNK_HEADER_BYTES:
             raise file.damaged(f"has a chunk of {size} bytes at byte {offset}")
         yield kind, offset, file.cut(offset, size, f"chunk {count} (type {kind})")
@@ -66,7 +66,7 @@ def _walk(file: Block, offset: int, settings: Settings) -> Iterator[tuple[int, i
 
 
 def _read_singles(chunks: dict[int, Block], content: Content, settings: Settings) -> None:
-    """The types of which only the first chunk counts."""
+    """Read the chunk types of which only the first chunk is used."""
     if chunk := chunks.get(_Type.DEVICE):
         content.device = _device(chunk)
     if chunk := chunks.get(_Type.CODE_OBJECTS):

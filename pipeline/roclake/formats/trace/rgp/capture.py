@@ -12,7 +12,7 @@ from roclake.formats.trace import decoding
 from roclake.formats.trace.decoder import BATCH_INSTRUCTIONS, RawTrace
 from roclake.formats.trace.rgp import B00P_MAGIC, RDF_MAGIC, embedded
 from roclake.formats.trace.rgp.b00p import read_b00p
-from roclake.formats.trace.rgp.content import USUAL_TIMESTAMP_HZ, Block, Content, Series
+from roclake.formats.trace.rgp.content import DEFAULT_TIMESTAMP_HZ, Block, Content, SpmSeries
 from roclake.formats.trace.rgp.rdf import read_rdf
 from roclake.settings import Settings
 from roclake.support.errors import CaptureDeferred, CaptureRefused
@@ -86,7 +86,9 @@ def _counter_rows(source: Source, content: Content, capture: Capture) -> Iterato
     total = sum(len(series.values) for series in content.series)
     source.caps.require_records(source.location, "counter samples", total)
     yield "counter_info", _counter_info(content.series)
-    hertz = (content.device and content.device.timestamp_hz) or USUAL_TIMESTAMP_HZ
+    hertz = DEFAULT_TIMESTAMP_HZ
+    if content.device and content.device.timestamp_hz:
+        hertz = content.device.timestamp_hz
     first = min((s.timestamps.min() for s in content.series if len(s.timestamps)), default=0)
     for series in content.series:
         for start in range(0, len(series.values), BATCH_INSTRUCTIONS):
@@ -105,7 +107,7 @@ def _counter_rows(source: Source, content: Content, capture: Capture) -> Iterato
         capture.warnings.append(f"{len(idle)} raw counters are all zero and may not have counted.")
 
 
-def _counter_info(all_series: list[Series]) -> pa.Table:
+def _counter_info(all_series: list[SpmSeries]) -> pa.Table:
     described = {series.name: series for series in all_series}.values()
     columns = {
         "counter_name": pa.array([series.name for series in described], pa.string()),
@@ -117,7 +119,7 @@ def _counter_info(all_series: list[Series]) -> pa.Table:
     return pa.table(columns)
 
 
-def _samples(series: Series, times_ns: np.ndarray, values: np.ndarray) -> pa.Table:
+def _samples(series: SpmSeries, times_ns: np.ndarray, values: np.ndarray) -> pa.Table:
     def repeated(value: object, type_: pa.DataType) -> pa.Array:
         return pa.array([value], type_).dictionary_encode().take(np.zeros(len(values), np.int32))
 

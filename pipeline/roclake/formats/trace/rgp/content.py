@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from roclake.settings import Settings
 from roclake.support.errors import CaptureRefused
 
-USUAL_TIMESTAMP_HZ = 100_000_000
+DEFAULT_TIMESTAMP_HZ = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Device:
 
 
 @dataclass(frozen=True)
-class Series:
+class SpmSeries:
     name: str
     timestamps: NDArray[Any]
     values: NDArray[Any]
@@ -49,13 +49,13 @@ class Content:
     version: str
     recorded_at: datetime | None = None
     device: Device | None = None
-    series: list[Series] = field(default_factory=list)
+    series: list[SpmSeries] = field(default_factory=list)
     sample_interval: int | None = None
     traces: list[EmbeddedTrace] = field(default_factory=list)
     code_objects: list[tuple[int | None, memoryview]] = field(default_factory=list)
-    """Each ELF, after the first half of its pipeline's hash."""
+    """Pairs of the first half of a pipeline's hash and its ELF."""
     loads: list[tuple[int, int]] = field(default_factory=list)
-    """That hash, and the address at which it was loaded."""
+    """Pairs of that hash and a load address."""
     pipelines: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
     """Parts of a kind or version that is not known."""
@@ -63,7 +63,7 @@ class Content:
 
 @dataclass(frozen=True)
 class Block:
-    """Bytes of the file. A read past their end refuses it."""
+    """A bounds-checked slice of the file. A read past its end raises CaptureRefused."""
 
     origin: str
     what: str

@@ -72,7 +72,7 @@ def extract_code_objects(content: Content, source: Source) -> dict[int, LocalFil
 
 
 def _missing_header(trace: EmbeddedTrace) -> bytes:
-    """On gfx9 the header is rocprofv3's addition, which a graphics driver does not make."""
+    """On gfx9 rocprofv3 adds the header and a graphics driver does not, so synthesize it."""
     if trace.sqtt_version != _SQTT_GFX9 or gfxip_of(bytes(trace.data[:HEADER_BYTES])) == 9:
         return b""
     return (_GFX9_HEADER_ALL_SIMDS | (trace.cu & 0x1F) << 20).to_bytes(HEADER_BYTES, "little")

@@ -32,9 +32,8 @@ def read_rdf(file: Block, settings: Settings) -> Content:
         raise CaptureRefused(file.origin, cause, "Open it in Radeon GPU Profiler")
     content = Content(f"RDF {version}")
     chunks: dict[str, list[Chunk]] = defaultdict(list)
-    for name, chunk in _chunks(
-        file, file.cut(index_at, index_size, "its index"), content, settings
-    ):
+    index = file.cut(index_at, index_size, "its index")
+    for name, chunk in _chunks(file, index, content, settings):
         chunks[name].append(chunk)
     for header, data in chunks["SqttData"]:
         engine, sqtt_version, cu = header.unpack("4xII8xI", 0)

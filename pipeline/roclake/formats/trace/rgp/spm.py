@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numpy import uint64
 from numpy.typing import NDArray
 
-from roclake.formats.trace.rgp.content import Block, Content, Series, require_count
+from roclake.formats.trace.rgp.content import Block, Content, SpmSeries, require_count
 from roclake.settings import Settings
 
 _UNITS = {1: "%", 2: "cycles", 4: "bytes", 5: "count"}
@@ -34,7 +34,7 @@ def read_derived(chunk: Block, content: Content, settings: Settings) -> None:
         raise chunk.damaged(f"is too short for {samples} values of each counter")
     content.sample_interval = interval
     content.series += [
-        Series(
+        SpmSeries(
             counter.name,
             timestamps,
             chunk.array("<f8", values_at + 8 * samples * index, samples),
@@ -61,13 +61,13 @@ def read_raw(chunk: Block, content: Content, settings: Settings) -> None:
 
 def raw_series(
     values: Block, timestamps: NDArray[uint64], counter: tuple[int, int, int], width: int
-) -> Series:
-    """The file gives a raw event only numbers: its block, the block's instance, and its own."""
+) -> SpmSeries:
+    """A raw event has no name in the file, only its block, instance and event numbers."""
     if width not in _VALUE_TYPES:
         raise values.damaged(f"has values of {width} bytes, not 2 or 4")
     block, instance, event = counter
     array = values.array(_VALUE_TYPES[width], 0, len(timestamps))
-    return Series(f"block{block}_event{event}", timestamps, array, instance)
+    return SpmSeries(f"block{block}_event{event}", timestamps, array, instance)
 
 
 def _described(chunk: Block, offset: int, count: int) -> tuple[int, list[_Described]]:

@@ -22,7 +22,7 @@ _SYMBOL = ("kernel_id", "kernel_name", "recorded_name", "mangled_name", *device.
 _UNKNOWN_CODE_OBJECT = 0
 
 
-class Context:
+class References:
     def __init__(self, output: Output, facts: Facts, rows: LakeRows) -> None:
         self.output, self._facts = output, facts
         self._agents: dict[int | None, int] = {}
@@ -77,7 +77,7 @@ class Context:
     def events(
         self, rows: pa.RecordBatch, category: str | pa.Array, **columns: pa.Array
     ) -> pa.Array:
-        """An event for each record, under the id that it had, if any. Returns the ids."""
+        """An event for each record, with its original id if it has one. Returns the ids."""
         names, count = rows.schema.names, len(rows)
         ids = rows["event_id"] if "event_id" in names else pa.nulls(count, INT)
         if ids.null_count:
@@ -195,7 +195,7 @@ class Context:
 
 
 def _extdata(row: Row) -> Row:
-    """The views take fields out of it, and would fail on text that is not JSON."""
+    """The loader record, if it is valid JSON. The rocpd views would fail on other text."""
     try:
         orjson.loads(record := row.get("loader_record") or "")
     except orjson.JSONDecodeError:
