@@ -9,6 +9,7 @@ _RENAMED = {
     "flows.archive_command": "roclake.cli.archive",
     "flows.cli": "roclake.cli.app",
     "flows.demo": "roclake.cli.demo",
+    "flows.night": "roclake_flows.nightly",
 }
 
 sys.meta_path.insert(0, AliasFinder(__name__, _RENAMED, ()))

@@ -13,7 +13,7 @@ from roclake.api.ingest import publish
 from roclake.settings.load import load_settings
 from roclake.support.display import plural, size
 from roclake_flows import artifacts
-from roclake_flows.stages import Stages, ended
+from roclake_flows.stages import Stages, final_state
 
 NAME = "roclake-archive"
 
@@ -42,7 +42,7 @@ def archive(
     folder = api.cold_storage_of(settings, cold_storage)
     stages, report = Stages(settings), Retired()
 
-    # A summary that is still to be computed needs the events.
+    # Publish first: computing a missing summary needs the events.
     stages.run("publish", partial(publish, settings))
     batches = stages.run("plan", partial(api.plan_retirement, settings, folder, days))
     get_run_logger().info("Due: %s", plural(sum(map(len, batches)), "capture"))
@@ -54,6 +54,6 @@ def archive(
     if vacuum:
         garbage = stages.run("vacuum", partial(upkeep.vacuum, settings, delete=True))
         headline += f" Freed {size(sum(garbage.files.values()))}."
-    artifacts.leave_retirement(NAME, report, headline)
+    artifacts.post_retirement(NAME, report, headline)
     message = " ".join([headline, *report.problems])
-    return ended(report, message, needs_attention=bool(report.problems))
+    return final_state(report, message, needs_attention=bool(report.problems))

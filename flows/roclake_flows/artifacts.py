@@ -1,10 +1,9 @@
-"""What a run leaves in Prefect's UI."""
+"""The artifacts that a run posts to Prefect's UI."""
 
 import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import cast
 from uuid import UUID
 
@@ -16,22 +15,18 @@ from prefect.artifacts import (
 )
 
 from roclake.api.archive import Retired
-from roclake.api.catalog import connect
-from roclake.api.ingest import headline, run_rows
-from roclake.ingest.outcome import IngestReport
-from roclake.report.freshness import freshness
-from roclake.report.rows import grouped, rows, shortened
+from roclake.api.ingest import IngestReport, headline, run_rows
+from roclake.api.report import fleet_problems
 from roclake.settings import Settings
-from roclake.support.display import duration, plural
+from roclake.support.display import duration, workload_name
 from roclake.support.kernel_display import percent
-from roclake.support.markdown import escaped, table
-from roclake_flows.night import Night
+from roclake.support.markdown import escaped, section
 
 _MOST_ROWS = 25
 _PROGRESS_EVERY_SECONDS = 10
 
 
-class Progress:
+class ProgressArtifact:
     """A progress bar on the run's page."""
 
     def __init__(self, description: str) -> None:
@@ -43,7 +38,7 @@ class Progress:
         is_early = self._id and time.monotonic() - self._sent < _PROGRESS_EVERY_SECONDS
         if not total or (is_early and done < total):
             return
-        with suppress(httpx.HTTPError):  # no reason to stop ingesting
+        with suppress(httpx.HTTPError):  # a lost update must not stop the ingest
             if self._id:
                 update_progress_artifact(self._id, 100 * done / total)
             else:
@@ -51,36 +46,42 @@ class Progress:
         self._sent = time.monotonic()
 
 
-def leave_night(key: str, night: Night, settings: Settings) -> None:
-    lines = [f"**{headline(night.report)}**", "", *_paragraphs(night.failures)]
+def post_night(
+    key: str,
+    report: IngestReport,
+    failures: Sequence[str],
+    dashboard: str | None,
+    settings: Settings,
+) -> None:
+    lines = [f"**{headline(report)}**", "", *_paragraphs(failures)]
     lines += _paragraphs([f"Lake: {settings.lake}"])
     if url := settings.report.dashboard_url:
         lines += [f"Dashboard: <{url}>", ""]
-    elif night.dashboard:
-        lines += _paragraphs([f"Dashboard: {night.dashboard}"])
-    _leave(key, [*lines, *_problems(night.report), *_fleet(settings), *_ingested(night.report)])
+    elif dashboard:
+        lines += _paragraphs([f"Dashboard: {dashboard}"])
+    _post(key, [*lines, *_problems(report), *_fleet(settings), *_ingested(report)])
 
 
-def leave_failure(key: str, cause: str, night: Night) -> None:
+def post_failure(key: str, cause: str, report: IngestReport) -> None:
     lines = ["**Failed.** The next run takes up what is left.", "", *_paragraphs([cause])]
-    _leave(key, [*lines, *_problems(night.report), *_ingested(night.report)])
+    _post(key, [*lines, *_problems(report), *_ingested(report)])
 
 
-def leave_retirement(key: str, report: Retired, headline: str) -> None:
+def post_retirement(key: str, report: Retired, headline: str) -> None:
     archives = [(location, f"{len(ids):,}") for location, ids in report.archives.items()]
     lines = [f"**{headline}**", "", *_paragraphs(report.problems)]
-    _leave(key, [*lines, *_section("Archives", ("Archive", "Captures:"), archives)])
+    _post(key, [*lines, *_section("Archives", ("Archive", "Captures:"), archives)])
 
 
-def _leave(key: str, lines: list[str]) -> None:
+def _post(key: str, lines: list[str]) -> None:
     create_markdown_artifact("\n".join(lines), key=key, description="Summary of the run")
 
 
 def _problems(report: IngestReport) -> list[str]:
-    """Tonight's come first, so that old refusals never crowd them out."""
+    """New problems come first, so that old ones never push them past the row limit."""
     found = [
         (
-            outcome.status + " earlier" * outcome.skipped,
+            f"{outcome.status} earlier" if outcome.skipped else outcome.status,
             outcome.source,
             (outcome.reason or "").removeprefix(f"{outcome.source}: "),
         )
@@ -90,14 +91,11 @@ def _problems(report: IngestReport) -> list[str]:
 
 
 def _fleet(settings: Settings) -> list[str]:
-    with connect(settings) as catalog:
-        groups = grouped(shortened(rows(catalog, "FROM regressions WHERE open")))
-        workloads = freshness(catalog, settings.report, datetime.now(UTC))
+    groups, late = fleet_problems(settings)
     slower = [
         (
-            _named(group.lead["workload"], group.lead["synthetic"]),
-            group.lead["name"]
-            + f" and {plural(len(group.members) - 1, 'other')}" * (len(group.members) > 1),
+            workload_name(group.lead["workload"], group.lead["synthetic"]),
+            group.title,
             group.place or group.lead["scope"],
             group.lead["state"],
             percent(group.lead["ratio"]),
@@ -106,9 +104,8 @@ def _fleet(settings: Settings) -> list[str]:
         for group in groups
     ]
     overdue = [
-        (_named(workload.workload, workload.synthetic), f"{workload.last_at:%Y-%m-%d}")
-        for workload in workloads
-        if workload.status == "overdue"
+        (workload_name(workload.workload, workload.synthetic), f"{workload.last_at:%Y-%m-%d}")
+        for workload in late
     ]
     headers = ("Workload", "What", "Where", "State", "Change:", "Lost per run:")
     return [
@@ -129,13 +126,11 @@ def _ingested(report: IngestReport) -> list[str]:
     ]
 
 
-def _named(workload: str, synthetic: bool) -> str:
-    return workload + " (synthetic)" * synthetic
-
-
 def _section(title: str, headers: Sequence[str], body: Sequence[Sequence[str]]) -> list[str]:
-    lines = table(f"### {title}", headers, ([*map(escaped, row)] for row in body[:_MOST_ROWS]))
-    return lines + _paragraphs([f"And {len(body) - _MOST_ROWS:,} more."] * (len(body) > _MOST_ROWS))
+    lines = section(f"### {title}", headers, body[:_MOST_ROWS])
+    if len(body) > _MOST_ROWS:
+        lines += [f"And {len(body) - _MOST_ROWS:,} more.", ""]
+    return lines
 
 
 def _paragraphs(texts: Sequence[str]) -> list[str]:

@@ -1,7 +1,8 @@
-"""The nightly flow. Its stages are Prefect tasks; its captures are far cheaper Dask futures."""
+"""The nightly flow. Stages are Prefect tasks; captures are Dask futures, which cost far less."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Annotated, TypeVar
 
@@ -10,22 +11,41 @@ from pydantic import Field
 
 from roclake.api import ingest as api
 from roclake.api import report as reports
-from roclake.cli.terminal import progress_bar
-from roclake.cluster.runner import default_workers
-from roclake.ingest.discover.period import Period, period_of
-from roclake.ingest.outcome import IngestReport
-from roclake.ingest.run import Ingestion
+from roclake.api.ingest import IngestReport, IngestRun, Period, Progress, headline, period_of
 from roclake.settings import Settings
 from roclake.settings.load import load_settings
 from roclake.support.display import plural
 from roclake.support.errors import RoclakeError
 from roclake_flows import artifacts
-from roclake_flows.night import Night
-from roclake_flows.stages import Stages, ended, explanation
+from roclake_flows.stages import Stages, explanation, final_state
 
 T = TypeVar("T")
 
+ProgressBar = Callable[[str], AbstractContextManager[Progress]]
+
 NAME = "roclake-nightly"
+
+
+@dataclass
+class Night:
+    """The result of one run of the nightly flow."""
+
+    report: IngestReport
+    dashboard: str | None = None
+    failures: list[str] = field(default_factory=list)
+    """Later stages that failed. What was ingested stays."""
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.report.needs_attention or bool(self.failures)
+
+    @property
+    def headline(self) -> str:
+        return " ".join([headline(self.report), *self.failures])
+
+
+def _no_progress_bar(description: str) -> AbstractContextManager[Progress]:
+    return nullcontext(lambda done, total: None)
 
 
 @flow(name=NAME, persist_result=False)
@@ -50,7 +70,9 @@ def nightly(
         config: Path of the settings file, on the machine that runs the flow.
     """
     period = period_of(*(day.isoformat() if day else None for day in (since, before)))
-    return _Run(sources or [], load_settings(config, lake=lake), settle_seconds, period).through()
+    return _NightlyRun(
+        sources or [], load_settings(config, lake=lake), settle_seconds, period
+    ).run()
 
 
 def run_nightly(
@@ -58,84 +80,80 @@ def run_nightly(
     settings: Settings,
     settle_seconds: float | None = None,
     period: Period | None = None,
+    progress_bar: ProgressBar = _no_progress_bar,
 ) -> Night:
-    """Run the flow here and now. The settings can hold secrets, so they are no flow parameter."""
+    """Run the flow in this process. Settings can hold secrets, so they are not a flow parameter."""
 
     @flow(name=NAME, persist_result=False)
-    def here(sources: list[str], lake: str) -> Night:
-        return _Run(sources, settings, settle_seconds, period).through()
+    def in_process(sources: list[str], lake: str) -> Night:
+        return _NightlyRun(sources, settings, settle_seconds, period, progress_bar).run()
 
-    return here(list(sources or settings.sources), settings.lake)
+    return in_process(list(sources or settings.sources), settings.lake)
 
 
-class _Run:
+class _NightlyRun:
     def __init__(
         self,
         sources: Sequence[str],
         settings: Settings,
         settle_seconds: float | None,
         period: Period | None,
+        progress_bar: ProgressBar = _no_progress_bar,
     ) -> None:
-        self._sources, self._settings, self._period = sources or settings.sources, settings, period
-        self._settle = settings.settle_seconds if settle_seconds is None else settle_seconds
+        settle = settings.settle_seconds if settle_seconds is None else settle_seconds
+        sources = sources or settings.sources
+        self._ingestion = IngestRun(sources, settings, settle, period, prefer_dask=True)
+        self._settings, self._progress_bar = settings, progress_bar
         self._stages = Stages(settings)
-        self._night = Night(IngestReport())
-        self._ready: Ingestion | None = None
+        self._failures: list[str] = []
 
-    def through(self) -> Night:
-        night, settings = self._night, self._settings
+    def run(self) -> Night:
+        settings = self._settings
         try:
             self._stages.run("discover", self._discover)
             self._ingest_and_publish()
         except Exception as error:
-            with suppress(Exception):  # the first failure is the one to tell
-                artifacts.leave_failure(NAME, explanation(error), night)
+            with suppress(Exception):  # must not hide the original error
+                artifacts.post_failure(NAME, explanation(error), self._ingestion.report)
             raise
-        night.dashboard = self._spared("report", lambda: reports.refresh_reports(settings))
-        self._spared("notify", lambda: reports.notify(settings))
-        self._spared("summarize", lambda: artifacts.leave_night(NAME, night, settings))
-        return ended(night, night.headline, needs_attention=night.needs_attention)
+        report = self._ingestion.report
+        dashboard = self._optional("report", lambda: reports.refresh_reports(settings))
+        self._optional("notify", lambda: reports.notify(settings))
+        self._optional(
+            "summarize",
+            lambda: artifacts.post_night(NAME, report, self._failures, dashboard, settings),
+        )
+        night = Night(report, dashboard, self._failures)
+        return final_state(night, night.headline, needs_attention=night.needs_attention)
 
-    def _discover(self) -> Ingestion:
-        ingestion = Ingestion(self._sources, self._settings)
-        ingestion.discover(self._settle, self._period)
-        get_run_logger().info("New or changed: %s", plural(len(ingestion.jobs), "source"))
-        if ingestion.settings.workers is None:
-            workers = default_workers(ingestion.jobs)
-            ingestion.settings = ingestion.settings.model_copy(update={"workers": workers})
-        self._ready = ingestion
-        return ingestion
+    def _discover(self) -> None:
+        count = self._ingestion.discover()
+        get_run_logger().info("New or changed: %s", plural(count, "source"))
 
     def _ingest_and_publish(self) -> None:
         try:
             self._stages.run("ingest", self._ingest)
         except Exception:
-            if self._night.report.ingested:
+            if self._ingestion.report.ingested:
                 with suppress(RoclakeError, OSError):
                     self._stages.run("publish", lambda: api.publish(self._settings), retry=False)
             raise
         self._stages.run("publish", lambda: api.publish(self._settings))
 
     def _ingest(self) -> None:
-        # A new try looks again, so that it leaves out what the last one finished.
-        ingestion = self._ready or self._discover()
-        in_prefect = artifacts.Progress("Sources read")
-        try:
-            with progress_bar("Ingesting") as in_terminal:
+        in_prefect = artifacts.ProgressArtifact("Sources read")
+        with self._progress_bar("Ingesting") as in_terminal:
 
-                def progress(done: int, total: int) -> None:
-                    in_terminal(done, total)
-                    in_prefect(done, total)
+            def progress(done: int, total: int) -> None:
+                in_terminal(done, total)
+                in_prefect(done, total)
 
-                ingestion.execute(progress)
-        finally:
-            self._ready = None
-            self._night.take(ingestion.report)
+            self._ingestion.load(progress)
 
-    def _spared(self, name: str, work: Callable[[], T]) -> T | None:
-        """A stage whose failure spoils nothing: the captures are published, and the rest go on."""
+    def _optional(self, name: str, work: Callable[[], T]) -> T | None:
+        """Run a stage whose failure is recorded and does not stop the flow."""
         try:
             return self._stages.run(name, work, retry=False)
         except Exception as error:
-            self._night.failures.append(f"The {name} stage failed. {explanation(error)}")
+            self._failures.append(f"The {name} stage failed. {explanation(error)}")
             return None

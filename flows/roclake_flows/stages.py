@@ -49,7 +49,7 @@ class Stages:
         return stage()
 
 
-def ended(result: T, message: str, *, needs_attention: bool) -> T:
+def final_state(result: T, message: str, *, needs_attention: bool) -> T:
     """For a flow to return. Prefect keeps the state, and hands the flow's caller `result`."""
     name = NEEDS_ATTENTION if needs_attention else "Completed"
     return cast(T, Completed(name=name, message=message, data=result))

@@ -18,6 +18,7 @@ from roclake.analysis.fleet.differences import (
 from roclake.settings.analysis import AnalysisSettings
 from roclake.support.display import duration
 from roclake.support.errors import AnalysisRefused, UsageError
+from roclake.support.ids import expand_id
 from roclake.support.kernel_display import short_names, signed, slower_or_faster
 
 Catalog = duckdb.DuckDBPyConnection
@@ -151,8 +152,8 @@ def find_side(catalog: Catalog, text: str) -> Side:
 
 def _side(text: str, rows: Sequence[tuple[str, str, str, bool]], is_id_prefix: bool) -> Side:
     runs = list(dict.fromkeys(f"{workload}/{run}" for _, workload, run, _ in rows))
-    if is_id_prefix and len(rows) > 1:
-        raise UsageError(text, f"{len(rows)} capture ids start with that", "Give more of the id")
+    if is_id_prefix:
+        expand_id(text, (row[0] for row in rows))  # raises if the prefix is ambiguous
     if len(runs) > 1:
         cause = f"{len(runs)} runs match, such as {runs[0]} and {runs[1]}"
         raise UsageError(text, cause, "Name one as workload/run")

@@ -22,6 +22,7 @@ from roclake.settings import Settings
 from roclake.storage.locations import absolute, is_within
 from roclake.storage.scratch import scratch_folder
 from roclake.support.errors import RoclakeError, UsageError
+from roclake.support.ids import matching_ids
 
 Progress = Callable[[int, int], None]
 EVERYTHING = Selection()
@@ -64,10 +65,11 @@ def chosen(settings: Settings, selection: Selection) -> list[Manifest]:
             if dict(shown) == revisions:
                 ids = selection.among(catalog)
                 return list(manifests.read_all((id, revisions[id]) for id in ids))
-    starts = tuple(prefix.strip().lower() for prefix in selection.ids) or ""
-    candidates = manifests.read_all(
-        pair for pair in revisions.items() if pair[0].startswith(starts)
-    )
+    if selection.ids:
+        revisions = {
+            id: revisions[id] for start in selection.ids for id in matching_ids(start, revisions)
+        }
+    candidates = manifests.read_all(revisions.items())
     live = {manifest.capture_id: manifest for manifest in candidates if not manifest.removed}
     return [live[capture_id] for capture_id in selection.among_manifests(live.values())]
 

@@ -10,11 +10,11 @@ from roclake.lake.catalog import Draft, attach, stamps
 from roclake.lake.catalog_schema import layout_stamp
 from roclake.lake.file_views import bind_views
 from roclake.lake.layout import CATALOG, open_lake
-from roclake.lake.manifests import expand_id
 from roclake.settings import Settings
 from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Store
 from roclake.support.errors import AnalysisRefused
+from roclake.support.ids import expand_id
 
 
 def connect(settings: Settings) -> duckdb.DuckDBPyConnection:
@@ -35,6 +35,11 @@ def connect(settings: Settings) -> duckdb.DuckDBPyConnection:
         return attach(_rebuilt(store, settings, folder), store, read_only=True)
 
 
+def require_lake(settings: Settings) -> None:
+    """Raise unless the lake exists and this version can read it."""
+    open_lake(settings)
+
+
 def find_capture(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
     """The id of the one capture that starts with `prefix`."""
     known = connection.sql("SELECT capture_id FROM captures").fetchall()
@@ -46,10 +51,14 @@ def find_unarchived(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
     capture_id = find_capture(connection, prefix)
     query = "SELECT archived_to FROM captures WHERE capture_id = ?"
     [(archive,)] = connection.execute(query, [capture_id]).fetchall()
+    require_unarchived(capture_id, archive)
+    return capture_id
+
+
+def require_unarchived(capture_id: str, archive: str | None) -> None:
     if archive:
         remedy = f"Run `roclake archive restore {archive} {capture_id}` first"
         raise AnalysisRefused(capture_id, "its events were moved to an archive", remedy)
-    return capture_id
 
 
 def _rebound(store: Store, catalog: Path, folder: Path) -> Path:

@@ -7,6 +7,8 @@ from roclake.api.outputs import path_of
 from roclake.demo import fleet
 from roclake.demo.captures import write_fleet
 from roclake.settings import Settings
+from roclake.settings.report import ReportSettings
+from roclake.storage.locations import is_local
 from roclake.support.errors import UsageError
 
 _MARK = b"synthetic = true"
@@ -21,3 +23,11 @@ def write_captures(settings: Settings, out: str) -> Path:
         raise UsageError(str(folder), cause, "Choose another folder with --out")
     write_fleet(folder, datetime.now(UTC))
     return folder
+
+
+def demo_settings(given: Settings, out: Path) -> Settings:
+    """Leaves out the configured labels, cluster, webhooks and dashboard folder."""
+    lake = given.lake if "lake" in given.model_fields_set else str(out / "lake")
+    report = ReportSettings(dashboard_dir=None if is_local(lake) else str(out / "dashboard"))
+    kept = {name: getattr(given, name) for name in ("workers", "scratch", "s3", "analysis")}
+    return Settings(lake=lake, report=report, **kept)

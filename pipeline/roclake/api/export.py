@@ -5,16 +5,18 @@ from pathlib import Path
 
 import duckdb
 
+from roclake.api.catalog import require_unarchived
 from roclake.api.outputs import location_of
 from roclake.export.capture import Exported
 from roclake.export.delivery import delivered
 from roclake.export.writers import WRITERS
 from roclake.lake.layout import open_lake
-from roclake.lake.manifests import Manifests, expand_id
+from roclake.lake.manifests import Manifests
 from roclake.schema.manifest import Manifest
 from roclake.settings import Settings
 from roclake.storage.scratch import scratch_folder
 from roclake.support.errors import RoclakeError, UsageError
+from roclake.support.ids import expand_id
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,5 @@ def _with_events(manifests: Manifests, prefix: str) -> Manifest:
     manifest = manifests.read(capture_id, revisions[capture_id])
     if manifest.removed:
         raise UsageError(capture_id, "it was removed", f"Run `roclake remove --undo {capture_id}`")
-    if manifest.archived_to:
-        remedy = f"Run `roclake archive restore {manifest.archived_to} {capture_id}` first"
-        raise RoclakeError(capture_id, "its events were moved to an archive", remedy)
+    require_unarchived(capture_id, manifest.archived_to)
     return manifest

@@ -1,27 +1,85 @@
-"""Ingesting, checking and publishing captures."""
+"""Ingesting, validating and publishing captures, and summarizing the result."""
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 
+from roclake.cluster.runner import default_workers
+from roclake.ingest.discover.period import Period
+from roclake.ingest.discover.period import period_of as period_of
+from roclake.ingest.discover.sources import resolve_sources
 from roclake.ingest.outcome import IngestReport, Outcome
 from roclake.ingest.run import Ingestion, Progress
 from roclake.lake.layout import open_lake
 from roclake.publish import catalog as publishing
 from roclake.settings import Settings
-from roclake.support.display import plural
+from roclake.support.display import plural, workload_name
 
 Sources = Sequence[str | os.PathLike[str]]
+
+
+class IngestRun:
+    """The steps of `ingest` before publishing. Each can be retried after a failure."""
+
+    def __init__(
+        self,
+        sources: Sources,
+        settings: Settings,
+        settle_seconds: float = 0,
+        period: Period | None = None,
+        *,
+        prefer_dask: bool = False,
+    ) -> None:
+        """`prefer_dask` uses Dask workers even for a small batch, unless `workers` is set."""
+        self._sources, self._settings = sources, settings
+        self._settle_seconds, self._period, self._prefer_dask = settle_seconds, period, prefer_dask
+        self._discovered: Ingestion | None = None
+        self.report = IngestReport()
+        """Covers all attempts so far."""
+
+    def discover(self) -> int:
+        """Find the new or changed sources, and return their count."""
+        self._discovered = self._discover()
+        return len(self._discovered.jobs)
+
+    def load(self, progress: Progress) -> None:
+        """Read and commit the sources. A retry discovers again, to skip those that are done."""
+        ingestion, self._discovered = self._discovered or self._discover(), None
+        try:
+            ingestion.execute(progress)
+        finally:
+            self._merge(ingestion.report)
+
+    def _discover(self) -> Ingestion:
+        ingestion = Ingestion(self._sources, self._settings)
+        ingestion.discover(self._settle_seconds, self._period)
+        if self._prefer_dask and ingestion.settings.workers is None:
+            workers = default_workers(ingestion.jobs)
+            ingestion.settings = ingestion.settings.model_copy(update={"workers": workers})
+        return ingestion
+
+    def _merge(self, report: IngestReport) -> None:
+        """A retry reports what earlier attempts ingested as duplicates. Count those once."""
+        ingested = [outcome for outcome in self.report.captures if outcome.status == "ingested"]
+        repeats = {(outcome.source, outcome.capture_id, "duplicate") for outcome in ingested}
+        new = [o for o in report.captures if (o.source, o.capture_id, o.status) not in repeats]
+        report.captures = sorted(ingested + new, key=lambda outcome: outcome.source)
+        report.relabelled += self.report.relabelled
+        self.report = report
 
 
 def ingest(
     sources: Sources, settings: Settings, progress: Progress = lambda done, total: None
 ) -> IngestReport:
-    ingestion = Ingestion(sources, settings)
-    ingestion.discover()
-    report = ingestion.execute(progress)
+    run = IngestRun(sources, settings)
+    run.load(progress)
     publish(settings)
-    return report
+    return run.report
+
+
+def require_sources(sources: Sources, settings: Settings) -> None:
+    """Raise if a source does not exist."""
+    resolve_sources(sources, settings)
 
 
 def validate(
@@ -50,7 +108,8 @@ def headline(report: IngestReport, *, preview: bool = False) -> str:
     ]
     if revised := sum(o.status == "ingested" and bool(o.reason) for o in report.captures):
         parts[0] += f" ({plural(revised, 'revision')} among them)"
-    parts += [f"{report.relabelled:,} relabelled"] * bool(report.relabelled)
+    if report.relabelled:
+        parts.append(f"{report.relabelled:,} relabelled")
     ignored = f"; {plural(report.ignored, 'other file')} ignored" if report.ignored else ""
     return f"{', '.join(parts)}{ignored}."
 
@@ -66,7 +125,7 @@ def run_rows(outcomes: list[Outcome]) -> list[tuple[str, ...]]:
         synthetic = any(o.labels.get("synthetic") == "true" for o in members)
         rows.append(
             (
-                workload + " (synthetic)" * synthetic,
+                workload_name(workload, synthetic),
                 run,
                 min(o.labels["captured_at"] for o in members)[:10],
                 ", ".join(sorted({o.format or "" for o in members})),

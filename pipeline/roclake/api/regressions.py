@@ -10,6 +10,8 @@ import duckdb
 
 from roclake.analysis import check as checking
 from roclake.analysis import compare as comparing
+from roclake.analysis.check import Check
+from roclake.analysis.compare import Comparison
 from roclake.analysis.fleet.triage import Action, Decision
 from roclake.api.catalog import connect
 from roclake.lake.layout import open_lake
@@ -17,6 +19,7 @@ from roclake.lake.records import Records
 from roclake.settings import Settings
 from roclake.storage.scratch import scratch_folder
 from roclake.support.errors import AnalysisRefused, UsageError
+from roclake.support.ids import expand_id
 
 if TYPE_CHECKING:
     from roclake.api.ingest import Sources
@@ -58,14 +61,14 @@ def baselines(settings: Settings, workloads: Sequence[str] = ()) -> list[Row]:
         return _rows(catalog, query, {"workloads": list(workloads)})
 
 
-def compare(settings: Settings, a: str, b: str) -> comparing.Comparison:
+def compare(settings: Settings, a: str, b: str) -> Comparison:
     with connect(settings) as catalog:
         return comparing.compare(catalog, a, b, settings.analysis)
 
 
 def check(
     settings: Settings, sources: "Sources", workload: str, max_slowdown_percent: float | None = None
-) -> checking.Check:
+) -> Check:
     """The new captures go into a temporary lake, so the real one is only read."""
     from roclake.api.ingest import ingest
 
@@ -92,7 +95,7 @@ def triage(settings: Settings, id: str, action: Action, note: str | None = None)
     from roclake.api.ingest import publish
 
     with connect(settings) as catalog:
-        chosen = _named(catalog, id)
+        chosen = _find_regressions(catalog, id)
     records = Records(open_lake(settings), "triage")
     for row in chosen:
         decision = Decision(
@@ -112,23 +115,16 @@ def triage(settings: Settings, id: str, action: Action, note: str | None = None)
         return _rows(catalog, query, {"ids": [row["regression_id"] for row in chosen]})
 
 
-def _named(catalog: duckdb.DuckDBPyConnection, id: str) -> list[Row]:
-    start = id.strip().lower()
-    rows = _rows(
-        catalog,
+def _find_regressions(catalog: duckdb.DuckDBPyConnection, prefix: str) -> list[Row]:
+    """The rows of the one regression or group whose id starts with `prefix`."""
+    pairs = catalog.execute("SELECT regression_id, group_id FROM regressions").fetchall()
+    known = {id for pair in pairs for id in pair if id}
+    id = expand_id(prefix, known, "regression or group", "See `roclake regressions --all`")
+    query = (
         "SELECT regressions.*, capture_ids FROM regressions JOIN runs USING (workload, run) "
-        "WHERE starts_with(regression_id, $id) OR starts_with(group_id, $id) ORDER BY lost_ns DESC",
-        {"id": start},
+        "WHERE $id IN (regression_id, group_id) ORDER BY lost_ns DESC"
     )
-    ids = {row[key] for row in rows for key in ("regression_id", "group_id")}
-    matching = sorted(known for known in ids if start and known.startswith(start))
-    if not matching:
-        raise UsageError(
-            id, "no regression or group has that id", "See `roclake regressions --all`"
-        )
-    if len(matching) > 1:
-        raise UsageError(id, f"{len(matching)} ids start with that", "Give more of the id")
-    return rows
+    return _rows(catalog, query, {"id": id})
 
 
 def _rows(catalog: duckdb.DuckDBPyConnection, query: str, parameters: Row) -> list[Row]:

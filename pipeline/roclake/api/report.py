@@ -9,8 +9,9 @@ from roclake.lake.layout import open_lake
 from roclake.lake.records import Records
 from roclake.report.dashboard import write_site
 from roclake.report.dashboard.folder import MARK, SiteFolder
-from roclake.report.freshness import freshness
+from roclake.report.freshness import Freshness, freshness
 from roclake.report.metrics import write_metrics
+from roclake.report.rows import ChangeGroup, grouped, rows, shortened
 from roclake.report.summary import summary_markdown
 from roclake.settings import Settings
 from roclake.storage.locations import absolute, is_local
@@ -68,6 +69,14 @@ def summary(settings: Settings, since: datetime, by: str | None = None) -> str:
         raise UsageError("--since", f"{since:%Y-%m-%d} is in the future", "Give an earlier date")
     with connect(settings) as catalog:
         return summary_markdown(catalog, freshness(catalog, settings.report, now), since, now, by)
+
+
+def fleet_problems(settings: Settings) -> tuple[list[ChangeGroup], list[Freshness]]:
+    """The open regressions and the overdue workloads."""
+    with connect(settings) as catalog:
+        groups = grouped(shortened(rows(catalog, "FROM regressions WHERE open")))
+        workloads = freshness(catalog, settings.report, datetime.now(UTC))
+    return groups, [workload for workload in workloads if workload.status == "overdue"]
 
 
 def _metrics_file(settings: Settings) -> Path | None:

@@ -13,6 +13,7 @@ import duckdb
 
 from roclake.analysis.context import Row, rows_of
 from roclake.analysis.source_pages import read_lines
+from roclake.api.session import QuerySession
 from roclake.formats.reader import LocalFile
 from roclake.formats.trace.decoded.json_files import load
 from roclake.formats.trace.decoded.snapshots import copies_of
@@ -40,25 +41,25 @@ FROM named FULL JOIN source_files USING (path) WHERE path <> '' ORDER BY path
 """
 
 
-def source_files(catalog: Catalog, settings: Settings, capture_id: str) -> list[Row]:
+def source_files(session: QuerySession, capture: str) -> list[Row]:
     """Each recorded path, whether the lake has a snapshot, and the file that it maps to."""
     return [
         {"path": row["path"], "snapshot": row["kept"]}
-        | {"mapped_to": _mapped(row["path"], settings.source_code.map)}
-        for row in _named(catalog, capture_id)
+        | {"mapped_to": _mapped(row["path"], session.settings.source_code.map)}
+        for row in _named(session.catalog, session.find(capture))
     ]
 
 
 def source_page(
-    catalog: Catalog,
-    settings: Settings,
-    capture_id: str,
+    session: QuerySession,
+    capture: str,
     path: str,
     start_line: int = 1,
     lines: int | None = None,
     sha256: str | None = None,
 ) -> Row:
     """`path` is a recorded path or its end. With `sha256`, a file that has changed is refused."""
+    catalog, settings, capture_id = session.catalog, session.settings, session.find(capture)
     limits = settings.source_code
     file = _choose(_named(catalog, capture_id), path)
     mapped = _mapped(file["path"], limits.map)

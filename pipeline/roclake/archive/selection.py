@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from roclake.lake import engine
 from roclake.lake.catalog_rows import capture_row
-from roclake.lake.manifests import expand_id
 from roclake.lake.query import captures_where
 from roclake.schema.manifest import Manifest
 from roclake.schema.tables import TABLES
 from roclake.support.dates import parse_instant
 from roclake.support.errors import UsageError
+from roclake.support.ids import expand_id
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,18 @@
 from collections import Counter
 from dataclasses import asdict
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from roclake.cli.options import (
-    Before,
-    Captures,
+    CaptureArgument,
     ConfigOption,
+    DryRunOption,
     ForceOption,
     JsonOption,
     LakeOption,
-    Runs,
-    Since,
-    Where,
-    Workloads,
-    selection_of,
+    selects_captures,
     settings_from,
 )
 from roclake.cli.terminal import (
@@ -33,6 +29,9 @@ from roclake.cli.terminal import (
 from roclake.support.display import plural, size
 from roclake_flows import runtime
 
+if TYPE_CHECKING:
+    from roclake.api.archive import Selection
+
 PANEL = "Archives"
 
 app = typer.Typer()
@@ -44,17 +43,13 @@ ArchivePath = Annotated[str, typer.Argument(metavar="PATH", help="An archive's p
 
 @archive_app.command()
 @explains_errors
+@selects_captures
 def create(
     out: Annotated[
         str,
         typer.Option("--out", metavar="PATH", help="A new folder, or a .tar; a path or a URL."),
     ],
-    captures: Captures = None,
-    workload: Workloads = None,
-    run: Runs = None,
-    since: Since = None,
-    before: Before = None,
-    where: Where = None,
+    selection: "Selection",
     no_raw: Annotated[
         bool, typer.Option("--no-raw", help="Leave out the original files, which can hold secrets.")
     ] = False,
@@ -65,7 +60,6 @@ def create(
     """Write all captures, or those chosen, as a BagIt bag. The lake stays as it is."""
     from roclake.api import archive as api
 
-    selection = selection_of(captures, workload, run, since, before, where)
     made = api.create(settings_from(lake, config), out, selection, with_raw=not no_raw)
     if as_json:
         print_json(asdict(made))
@@ -111,14 +105,10 @@ def verify(
 
 @archive_app.command()
 @explains_errors
+@selects_captures
 def restore(
     path: ArchivePath,
-    captures: Captures = None,
-    workload: Workloads = None,
-    run: Runs = None,
-    since: Since = None,
-    before: Before = None,
-    where: Where = None,
+    selection: "Selection",
     as_json: JsonOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
@@ -129,7 +119,6 @@ def restore(
     """
     from roclake.api import archive as api
 
-    selection = selection_of(captures, workload, run, since, before, where)
     with progress_bar("Restoring") as progress:
         merged = api.restore(settings_from(lake, config), path, selection, progress)
     counts = Counter(capture.status for capture in merged.captures)
@@ -157,7 +146,7 @@ def retire(
         str | None,
         typer.Option("--out", metavar="FOLDER", help="Path or URL; or archive.cold_storage."),
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the captures.")] = False,
+    dry_run: DryRunOption = False,
     as_json: JsonOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
@@ -198,7 +187,7 @@ def retire(
         raise typer.Exit(NEEDS_ATTENTION)
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     raw = "raw"
     viewer = "viewer"
     rocpd3 = "rocpd3"
@@ -211,11 +200,9 @@ class Format(StrEnum):
 @app.command(rich_help_panel=PANEL)
 @explains_errors
 def export(
-    capture: Annotated[
-        str, typer.Argument(metavar="CAPTURE", help="Its id, or a unique start of it.")
-    ],
+    capture: CaptureArgument,
     format: Annotated[
-        Format,
+        ExportFormat,
         typer.Option("--format", case_sensitive=False, help="raw, csv and parquet make a folder."),
     ],
     out: Annotated[str, typer.Option("--out", metavar="PATH", help="A path or a URL.")],
@@ -234,7 +221,7 @@ def export(
     say(f"Exported {made.capture_id} to {made.path}.")
     for line in made.left_out:
         warn(line)
-    if format is Format.raw:
+    if format is ExportFormat.raw:
         warn("These are the original files, which can hold secrets.")
-    if format is Format.viewer and not made.path.lower().endswith(".rocprof-capture"):
+    if format is ExportFormat.viewer and not made.path.lower().endswith(".rocprof-capture"):
         warn("The viewer opens it only under a name that ends in .rocprof-capture.")

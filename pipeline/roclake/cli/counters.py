@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roclake.cli.options import CaptureArgument, ConfigOption, LakeOption, settings_from
-from roclake.cli.query import Format, FormatOption, JsonFormatOption, format_of
+from roclake.cli.query import FormatOption, JsonFormatOption, OutputFormat, format_of
 from roclake.cli.report import CAPTURE_PANEL
 from roclake.cli.terminal import explains_errors, stderr
 from roclake.support.display import printable
@@ -37,7 +37,7 @@ def counters(
         str | None,
         typer.Option(metavar="NAME", help="Where to evaluate --define, if several domains fit."),
     ] = None,
-    format: FormatOption = Format.table,
+    format: FormatOption = OutputFormat.table,
     as_json: JsonFormatOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
@@ -59,7 +59,7 @@ def counters(
         rows = api.evaluate_expressions(settings, capture, expressions)
     else:
         rows, notes = api.list_series(settings, capture)
-    if format is Format.table:
+    if format is OutputFormat.table:
         rows = _for_a_terminal(rows, derived=bool(define or expressions))
     query_output.PRINTERS[format](Result(rows.schema, iter(rows.to_batches())))
     for note in notes:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from roclake.cli.ingest import PANEL
 from roclake.cli.options import ConfigOption, WorkersOption, settings_from
-from roclake.cli.terminal import FAILED, explains_errors, stderr, stdout
+from roclake.cli.terminal import FAILED, explains_errors, progress_bar, stderr, stdout
 from roclake_flows import runtime
 
 if TYPE_CHECKING:
@@ -51,17 +51,17 @@ def demo(
     training job, and a server whose decode got slower. It needs no GPU, sends no alert, and can be
     repeated.
     """
-    from roclake.api.demo import write_captures
+    from roclake.api.demo import demo_settings, write_captures
     from roclake.api.ingest import headline
 
-    settings = _demo_settings(settings_from(lake, config, workers=workers), Path(out))
+    settings = demo_settings(settings_from(lake, config, workers=workers), Path(out))
     captures = write_captures(settings, out)
     stderr().print(f"Wrote 30 nights of synthetic captures to {captures}")
     stderr().print("Running the nightly flow on Prefect and Dask; its first start is the slowest")
     runtime.prepare()
     from roclake_flows.nightly import run_nightly
 
-    night = run_nightly([str(captures)], settings, settle_seconds=0)
+    night = run_nightly([str(captures)], settings, settle_seconds=0, progress_bar=progress_bar)
     stdout().print(Text(f"Synthetic fleet: {headline(night.report)}", "bold"))
     for question, query in QUESTIONS.items():
         _answer(settings, question, query.strip())
@@ -73,18 +73,6 @@ def demo(
         stdout().print(Text.assemble(("Dashboard: ", "bold"), night.dashboard), soft_wrap=True)
     if night.failures or night.report.deferred:
         raise typer.Exit(FAILED)
-
-
-def _demo_settings(given: "Settings", out: Path) -> "Settings":
-    """A team's labels, cluster, webhooks and dashboard folder are not for invented data."""
-    from roclake.settings import Settings
-    from roclake.settings.report import ReportSettings
-    from roclake.storage.locations import is_local
-
-    lake = given.lake if "lake" in given.model_fields_set else str(out / "lake")
-    report = ReportSettings(dashboard_dir=None if is_local(lake) else str(out / "dashboard"))
-    kept = {name: getattr(given, name) for name in ("workers", "scratch", "s3", "analysis")}
-    return Settings(lake=lake, report=report, **kept)
 
 
 def _answer(settings: "Settings", question: str, query: str) -> None:

@@ -54,13 +54,11 @@ def ingest(
     Exits with 3 if anything was quarantined or deferred.
     """
     from roclake.api import ingest as api
-    from roclake.schema.labels import parse_label_flags
 
-    labels = parse_label_flags("--label", label or ())
-    settings = settings_from(lake, config, workers=workers, scheduler=scheduler, labels=labels)
+    settings = settings_from(lake, config, label, workers=workers, scheduler=scheduler)
     with progress_bar("Ingesting") as progress:
         report = api.ingest(sources, settings, progress)
-    if labels and report.duplicate and not report.ingested:
+    if label and report.duplicate and not report.ingested:
         report.notes.append("--label is for new captures; `roclake relabel` changes the others.")
     finish(report, as_json)
 
@@ -80,10 +78,8 @@ def validate(
     Exits with 3 if anything would be quarantined or deferred.
     """
     from roclake.api import ingest as api
-    from roclake.schema.labels import parse_label_flags
 
-    labels = parse_label_flags("--label", label or ())
-    settings = settings_from(lake, config, workers=workers, labels=labels)
+    settings = settings_from(lake, config, label, workers=workers)
     with progress_bar("Checking") as progress:
         report = api.validate(sources, settings, progress)
     finish(report, as_json, preview=True)

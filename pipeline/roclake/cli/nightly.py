@@ -16,8 +16,7 @@ from roclake.cli.options import (
     WorkersOption,
     settings_from,
 )
-from roclake.cli.terminal import NEEDS_ATTENTION, explains_errors, stderr
-from roclake.support.display import printable
+from roclake.cli.terminal import NEEDS_ATTENTION, explains_errors, progress_bar, stderr, warn
 from roclake.support.errors import UsageError
 from roclake_flows import runtime
 
@@ -53,21 +52,20 @@ def nightly(
     A source is dated by its labels, else by a date in its path, else by its files' time.
     Exits with 3 if anything was quarantined or deferred, or a later stage failed.
     """
-    from roclake.ingest.discover.period import period_of
-    from roclake.ingest.discover.sources import resolve_sources
-    from roclake.schema.labels import parse_label_flags
+    from roclake.api.ingest import period_of, require_sources
 
-    labels = parse_label_flags("--label", label or ())
-    settings = settings_from(lake, config, workers=workers, scheduler=scheduler, labels=labels)
+    settings = settings_from(lake, config, label, workers=workers, scheduler=scheduler)
     period = period_of(since, before)
-    if sources:  # a mistyped one shows at once, not after Prefect has started
-        resolve_sources(sources, settings)
+    if sources:  # report a mistyped source before Prefect's slow start
+        require_sources(sources, settings)
     runtime.reach_server()
     from roclake_flows.nightly import run_nightly
 
-    night = run_nightly(sources or [], settings, settle, period)
-    for line in [f"Dashboard: {night.dashboard}"] * bool(night.dashboard) + night.failures:
-        stderr().print(printable(line))
+    night = run_nightly(sources or [], settings, settle, period, progress_bar)
+    if night.dashboard:
+        warn(f"Dashboard: {night.dashboard}")
+    for failure in night.failures:
+        warn(failure)
     finish(night.report, as_json)
     if night.failures:
         raise typer.Exit(NEEDS_ATTENTION)
@@ -101,7 +99,7 @@ def serve(
 
     It runs until it is stopped. Each run reads the settings file afresh.
     """
-    from roclake.storage.locations import absolute
+    from roclake.api.outputs import absolute
 
     settings = settings_from(lake, config)
     if not (sources or settings.sources):

@@ -1,6 +1,8 @@
 """The options that several commands share."""
 
-from collections.abc import Sequence
+import functools
+import inspect
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +11,7 @@ import typer
 from roclake.support.errors import UsageError
 
 if TYPE_CHECKING:
-    from roclake.archive.selection import Selection
+    from roclake.api.archive import Selection
     from roclake.settings import Settings
 
 LakeOption = Annotated[
@@ -34,7 +36,7 @@ LabelOption = Annotated[
     list[str] | None, typer.Option("--label", metavar="K=V", help="Label the new captures.")
 ]
 CaptureArgument = Annotated[
-    str, typer.Argument(metavar="CAPTURE", help="A capture id, or a unique start of one.")
+    str, typer.Argument(metavar="CAPTURE", help="A capture id, or a unique prefix of one.")
 ]
 OptionalSources = Annotated[
     list[str] | None,
@@ -47,40 +49,17 @@ MapOption = Annotated[
     ),
 ]
 
-_PANEL = "Choosing captures"
-
-Captures = Annotated[
-    list[str] | None, typer.Argument(metavar="CAPTURE", help="Ids, or unique starts of them.")
-]
-Workloads = Annotated[
-    list[str] | None,
-    typer.Option("--workload", metavar="NAME", help="Of this workload.", rich_help_panel=_PANEL),
-]
-Runs = Annotated[
-    list[str] | None,
-    typer.Option("--run", metavar="NAME", help="Of this run.", rich_help_panel=_PANEL),
-]
-Since = Annotated[
-    str | None,
-    typer.Option(
-        "--since", metavar="DATE", help="Captured then or later; or 7d.", rich_help_panel=_PANEL
-    ),
-]
-Before = Annotated[
-    str | None,
-    typer.Option("--before", metavar="DATE", help="Captured before then.", rich_help_panel=_PANEL),
-]
-Where = Annotated[
-    str | None,
-    typer.Option(
-        "--where", metavar="SQL", help="A condition on the captures view.", rich_help_panel=_PANEL
-    ),
-]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only count the captures.")]
 
 
-def settings_from(lake: str | None, config: Path | None, **flags: Any) -> "Settings":
+def settings_from(
+    lake: str | None, config: Path | None, label: Sequence[str] | None = None, **flags: Any
+) -> "Settings":
+    from roclake.schema.labels import parse_label_flags
     from roclake.settings.load import load_settings
 
+    if label:
+        flags["labels"] = parse_label_flags("--label", label)
     return load_settings(config, lake=lake, **flags)
 
 
@@ -93,15 +72,52 @@ def parse_mappings(flags: Sequence[str] | None) -> dict[str, Any]:
     return {"map": {recorded: local for recorded, _, local in pairs}} if pairs else {}
 
 
-def selection_of(
-    captures: Captures, workloads: Workloads, runs: Runs, since: Since, before: Before, where: Where
-) -> "Selection":
-    from roclake.archive.selection import Selection
+def _filter(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Choosing captures")
 
-    return Selection(captures or (), workloads or (), runs or (), since, before, where)
+
+def _selection_of(
+    captures: Annotated[
+        list[str] | None, typer.Argument(metavar="CAPTURE", help="Ids, or unique prefixes of them.")
+    ] = None,
+    workload: Annotated[
+        list[str] | None, _filter("--workload", "NAME", "Of this workload.")
+    ] = None,
+    run: Annotated[list[str] | None, _filter("--run", "NAME", "Of this run.")] = None,
+    since: Annotated[
+        str | None, _filter("--since", "DATE", "Captured then or later; or 7d.")
+    ] = None,
+    before: Annotated[str | None, _filter("--before", "DATE", "Captured before then.")] = None,
+    where: Annotated[
+        str | None, _filter("--where", "SQL", "A condition on the captures view.")
+    ] = None,
+) -> "Selection":
+    from roclake.api.archive import Selection
+
+    return Selection(captures or (), workload or (), run or (), since, before, where)
+
+
+def selects_captures(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's `selection` parameter by the options of `_selection_of`.
+
+    Typer has no option groups, and reads a command's options from its signature.
+    """
+    shared = inspect.signature(_selection_of).parameters
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        parameters += shared.values() if name == "selection" else [parameter]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        selection = _selection_of(**{name: given.pop(name) for name in shared})
+        command(selection=selection, **given)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
 def require_a_choice(selection: "Selection") -> None:
-    """For a command that must not take a missing argument to mean every capture."""
+    """For commands where an empty selection must not mean all captures."""
     if selection.is_everything:
         raise UsageError("CAPTURE", "none was chosen", "Give ids, --workload, --run or --where")

@@ -25,22 +25,23 @@ PANEL = "Query"
 _MOST_LINES = 20
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
 
 
 FormatOption = Annotated[
-    Format, typer.Option("--format", case_sensitive=False, help="json is an array of objects.")
+    OutputFormat,
+    typer.Option("--format", case_sensitive=False, help="json is an array of objects."),
 ]
 JsonFormatOption = Annotated[bool, typer.Option("--json", help="The same as --format json.")]
 
 
-def format_of(format: Format, as_json: bool) -> Format:
-    if as_json and format is Format.csv:
+def format_of(format: OutputFormat, as_json: bool) -> OutputFormat:
+    if as_json and format is OutputFormat.csv:
         raise UsageError("--json", "it cannot go with --format csv", "Choose one")
-    return Format.json if as_json else format
+    return OutputFormat.json if as_json else format
 
 
 @app.command(rich_help_panel=PANEL)
@@ -49,7 +50,7 @@ def sql(
     query: Annotated[
         str, typer.Argument(metavar="QUERY", help="One query, or - to read it from standard input.")
     ],
-    format: FormatOption = Format.table,
+    format: FormatOption = OutputFormat.table,
     as_json: JsonFormatOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,

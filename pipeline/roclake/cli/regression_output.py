@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from roclake.analysis.check import Check
-from roclake.analysis.compare import Comparison
-from roclake.cli.terminal import Page
+from roclake.api.regressions import Check, Comparison
+from roclake.cli.terminal import Printer
 from roclake.support.display import duration, plural
 from roclake.support.kernel_display import percent, short_names, signed
 
@@ -16,26 +15,30 @@ _ROWS_PER_GROUP, _EXPLAINED_GROUPS, _MOST_ROWS, _MOST_DIFFERENCES = 5, 5, 20, 6
 
 
 def show_regressions(rows: Sequence[Row], baselines: Sequence[Row], everything: bool) -> None:
-    page = Page(markdown=False)
+    printer = Printer(markdown=False)
     shown = [row for row in rows if everything or row["open"]]
     groups = [list(group) for _, group in itertools.groupby(shown, lambda row: row["group_id"])]
     states = [row["state"] for row in rows if row["open"]]
     confirmed, suspect = states.count("confirmed"), states.count("suspect")
-    page.heading(
+    printer.heading(
         f"Open: {confirmed:,} confirmed and {suspect:,} suspect."
         if states
         else "No open regression."
     )
     short = short_names(row["name"] for row in shown)
-    page.table(
+    printer.table(
         ("id", "state", "workload", "what", "scope", "since", "change", "lost per run"),
         [line for group in groups for line in _group_lines(group, short, everything)],
         texts=6,
     )
     for first, *_ in groups[:_EXPLAINED_GROUPS]:
-        page.lines(["", f"{first['regression_id']}  {first['summary']}"])
-        page.lines(f"  {_difference(**one)}" for one in first["what_changed"][:_MOST_DIFFERENCES])
-        page.lines([f"  roclake compare {first['before_capture_id']} {first['after_capture_id']}"])
+        printer.lines(["", f"{first['regression_id']}  {first['summary']}"])
+        printer.lines(
+            f"  {_difference(**one)}" for one in first["what_changed"][:_MOST_DIFFERENCES]
+        )
+        printer.lines(
+            [f"  roclake compare {first['before_capture_id']} {first['after_capture_id']}"]
+        )
     notes = [
         "{workload}: not judged yet; baseline: {runs} of {runs_needed} runs.".format(**row)
         if row["runs"]
@@ -47,14 +50,14 @@ def show_regressions(rows: Sequence[Row], baselines: Sequence[Row], everything: 
         notes = [f"{len(notes):,} workloads have too few runs to judge."]
     if hidden := len(rows) - len(shown):
         notes.append(f"{hidden:,} more improved, recovered or were triaged; --all lists them.")
-    page.lines(["", *notes] if notes else [])
+    printer.lines(["", *notes] if notes else [])
 
 
-def show_check(check: Check, page: Page) -> None:
+def show_check(check: Check, printer: Printer) -> None:
     lead = "is slower than" if check.verdict == "slower" else "is no slower than"
-    page.heading(f"{check.workload} {lead} its baseline")
+    printer.heading(f"{check.workload} {lead} its baseline")
     compared = f"{plural(check.captures, 'capture')} against {plural(check.baseline_runs, 'run')}."
-    page.lines([compared, *check.warnings])
+    printer.lines([compared, *check.warnings])
     short = short_names(one.name for one in check.judgements)
     rows = [
         (
@@ -69,14 +72,14 @@ def show_check(check: Check, page: Page) -> None:
         for one in check.judgements
     ]
     headers = ("what", "verdict", "baseline", "now", "change", "noise", "limit")
-    _first_rows(page, headers, rows)
+    _first_rows(printer, headers, rows)
 
 
-def show_comparison(comparison: Comparison, page: Page) -> None:
-    page.heading(f"{comparison.a.label} (A) against {comparison.b.label} (B)")
-    page.lines([*comparison.summary, *comparison.warnings])
+def show_comparison(comparison: Comparison, printer: Printer) -> None:
+    printer.heading(f"{comparison.a.label} (A) against {comparison.b.label} (B)")
+    printer.lines([*comparison.summary, *comparison.warnings])
     if max(len(comparison.a.capture_ids), len(comparison.b.capture_ids)) > 1:
-        page.lines(["Figures are the mean over each run's captures."])
+        printer.lines(["Figures are the mean over each run's captures."])
     short = short_names(kernel.kernel_name for kernel in comparison.kernels)
     rows = [
         (
@@ -92,20 +95,20 @@ def show_comparison(comparison: Comparison, page: Page) -> None:
         for kernel in comparison.kernels
     ]
     headers = ("kernel", "change", "calls A", "calls B", "time A", "time B", "B on A")
-    _first_rows(page, (*headers, "from count", "from speed"), rows)
+    _first_rows(printer, (*headers, "from count", "from speed"), rows)
     parts = [
         (part.replace("_", " "), duration(a), duration(b), signed(b - a))
         for part, (a, b) in comparison.breakdown.items()
     ]
-    page.table(("GPU time", "A", "B", "difference"), parts, texts=1)
+    printer.table(("GPU time", "A", "B", "difference"), parts, texts=1)
     changed = [(what, a or "–", b or "–") for what, a, b in comparison.what_changed]
-    page.table(("also changed", "A", "B"), changed, texts=3)
+    printer.table(("also changed", "A", "B"), changed, texts=3)
 
 
-def _first_rows(page: Page, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    page.table(headers, rows[:_MOST_ROWS], texts=2)
+def _first_rows(printer: Printer, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    printer.table(headers, rows[:_MOST_ROWS], texts=2)
     if len(rows) > _MOST_ROWS:
-        page.lines([f"{len(rows) - _MOST_ROWS:,} more; --json lists them all."])
+        printer.lines([f"{len(rows) - _MOST_ROWS:,} more; --json lists them all."])
 
 
 def _group_lines(

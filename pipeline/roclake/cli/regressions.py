@@ -14,11 +14,11 @@ from roclake.cli.options import (
     WorkersOption,
     settings_from,
 )
-from roclake.cli.terminal import NEEDS_ATTENTION, Page, explains_errors, print_json
+from roclake.cli.terminal import NEEDS_ATTENTION, Printer, explains_errors, print_json
 from roclake.support.errors import UsageError
 
 if TYPE_CHECKING:
-    from roclake.analysis.fleet.triage import Action
+    from roclake.api.regressions import Action
 
 app = typer.Typer()
 
@@ -100,16 +100,14 @@ def check(
     """
     from roclake.api import regressions as api
     from roclake.cli.regression_output import show_check
-    from roclake.schema.labels import parse_label_flags
 
-    page = _page(as_json, markdown)
-    labels = parse_label_flags("--label", label or ())
-    settings = settings_from(lake, config, workers=workers, labels=labels)
+    printer = _printer(as_json, markdown)
+    settings = settings_from(lake, config, label, workers=workers)
     result = api.check(settings, sources, workload, max_slowdown)
     if as_json:
         print_json(asdict(result))
     else:
-        show_check(result, page)
+        show_check(result, printer)
     if result.verdict == "slower":
         raise typer.Exit(NEEDS_ATTENTION)
 
@@ -128,12 +126,12 @@ def compare(
     from roclake.api import regressions as api
     from roclake.cli.regression_output import show_comparison
 
-    page = _page(as_json, markdown)
+    printer = _printer(as_json, markdown)
     comparison = api.compare(settings_from(lake, config), a, b)
     if as_json:
         print_json(comparison.to_json())
     else:
-        show_comparison(comparison, page)
+        show_comparison(comparison, printer)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -165,10 +163,12 @@ def triage(
         print_json(rows)
         return
     lead = decided.replace("_", " ").capitalize()
-    Page(markdown=False).lines(f"{lead}: {row['regression_id']}  {row['summary']}" for row in rows)
+    Printer(markdown=False).lines(
+        f"{lead}: {row['regression_id']}  {row['summary']}" for row in rows
+    )
 
 
-def _page(as_json: bool, markdown: bool) -> Page:
+def _printer(as_json: bool, markdown: bool) -> Printer:
     if as_json and markdown:
         raise UsageError("--json", "it cannot go with --markdown", "Choose one")
-    return Page(markdown)
+    return Printer(markdown)

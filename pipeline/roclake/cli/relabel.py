@@ -6,17 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roclake.cli.options import (
-    Before,
-    Captures,
     ConfigOption,
+    DryRunOption,
     JsonOption,
     LakeOption,
-    Runs,
-    Since,
-    Where,
-    Workloads,
     require_a_choice,
-    selection_of,
+    selects_captures,
     settings_from,
 )
 from roclake.cli.terminal import NEEDS_ATTENTION, explains_errors, print_json, print_table, say
@@ -25,6 +20,7 @@ from roclake.support.display import plural
 from roclake.support.errors import UsageError
 
 if TYPE_CHECKING:
+    from roclake.api.upkeep import Selection
     from roclake.schema.manifest import Manifest
     from roclake.settings import Settings
 
@@ -35,17 +31,13 @@ _MOST_LINES = 20
 
 @app.command(rich_help_panel=PANEL)
 @explains_errors
+@selects_captures
 def relabel(
     labels: Annotated[
         list[str], typer.Option("--set", metavar="K=V", help="Set a label; K= removes it.")
     ],
-    captures: Captures = None,
-    workload: Workloads = None,
-    run: Runs = None,
-    since: Since = None,
-    before: Before = None,
-    where: Where = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the captures.")] = False,
+    selection: "Selection",
+    dry_run: DryRunOption = False,
     as_json: JsonOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
@@ -55,7 +47,7 @@ def relabel(
     from roclake.schema.labels import parse_label_flags
 
     given = parse_label_flags("--set", labels)
-    require_a_choice(selection := selection_of(captures, workload, run, since, before, where))
+    require_a_choice(selection)
     changes = api.relabel(settings_from(lake, config), selection, given, dry_run=dry_run)
     if as_json:
         rows = [_row(id, "relabelled" if new else "unchanged") for id, new in changes.items()]
@@ -67,13 +59,9 @@ def relabel(
 
 @app.command(rich_help_panel=PANEL)
 @explains_errors
+@selects_captures
 def remove(
-    captures: Captures = None,
-    workload: Workloads = None,
-    run: Runs = None,
-    since: Since = None,
-    before: Before = None,
-    where: Where = None,
+    selection: "Selection",
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Do not ask. Captures named by id need no answer.")
     ] = False,
@@ -90,7 +78,7 @@ def remove(
     from roclake.api import upkeep as api
     from roclake.api.archive import chosen
 
-    require_a_choice(selection := selection_of(captures, workload, run, since, before, where))
+    require_a_choice(selection)
     settings = settings_from(lake, config)
     manifests = api.removed(settings, selection) if undo else chosen(settings, selection)
     if not as_json:

@@ -4,7 +4,6 @@ import functools
 import io
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from rich.text import Text
 
 from roclake.support.display import printable
 from roclake.support.errors import RoclakeError, UsageError
+from roclake.support.markdown import escaped, table
 
 P = ParamSpec("P")
 
@@ -118,16 +118,16 @@ def print_table(
     title: str | None = None,
 ) -> None:
     """Cells are shown as text, whatever they hold. Columns named in `numeric` align right."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     right = set(numeric)
     for header in headers:
         justify = "right" if header in right else "left"
-        table.add_column(Text(printable(header)), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        grid.add_column(Text(printable(header)), justify=justify, overflow="fold")  # type: ignore[arg-type]
     for row in rows:
-        table.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
+        grid.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
     if title:
         stdout().print(Text(printable(title), "bold"))
-    stdout().print(table)
+    stdout().print(grid)
 
 
 @contextmanager
@@ -144,24 +144,22 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-_MARKUP = re.compile(r"[\\`*_\[\]|~#$!]")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;"})
+class Printer:
+    """Prints paragraphs and tables for a terminal, or as Markdown for a pull request."""
 
-
-class Page:
     def __init__(self, markdown: bool) -> None:
         self._markdown = markdown
 
     def heading(self, text: str) -> None:
         if self._markdown:
-            print_line(f"### {_escaped(text)}\n")
+            print_line(f"### {escaped(text)}\n")
         else:
             stdout().print(Text(printable(text), "bold"))
 
     def lines(self, lines: Iterable[str]) -> None:
         for line in lines:
             if self._markdown:
-                print_line(f"{_escaped(line)}\n")
+                print_line(f"{escaped(line)}\n")
             else:
                 stdout().print(printable(line))
 
@@ -173,12 +171,5 @@ class Page:
             stdout().print()
             print_table(headers, rows, numeric=headers[texts:])
             return
-        rule = ["---"] * texts + ["--:"] * (len(headers) - texts)
-        for row in (map(_escaped, headers), rule, *(map(_escaped, row) for row in rows)):
-            print_line(f"| {' | '.join(row)} |")
-        print_line()
-
-
-def _escaped(text: str) -> str:
-    """Names come from captures, and must make no link, image, tag or mention."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split())).translate(_ENTITIES)
+        aligned = [*headers[:texts], *(f"{header}:" for header in headers[texts:])]
+        print_line("\n".join([*table(aligned, rows), ""]))

@@ -15,8 +15,7 @@ from roclake.cli.terminal import explains_errors, print_json, print_table, stder
 from roclake.support.display import plural, printable
 
 if TYPE_CHECKING:
-    from roclake.analysis.traces.comparison import TraceComparison
-    from roclake.analysis.traces.hotspots import Hotspots
+    from roclake.api.traces import Hotspots, TraceComparison
 
 app = typer.Typer()
 

@@ -7,16 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roclake.cli.options import (
-    Before,
-    Captures,
     ConfigOption,
     JsonOption,
     LakeOption,
-    Runs,
-    Since,
-    Where,
-    Workloads,
-    selection_of,
+    selects_captures,
     settings_from,
 )
 from roclake.cli.terminal import (
@@ -32,9 +26,7 @@ from roclake.support.display import plural, size
 from roclake.support.errors import UsageError
 
 if TYPE_CHECKING:
-    from roclake.upkeep.audit import Audit
-    from roclake.upkeep.reingest import Reingested
-    from roclake.upkeep.sources import Verdict
+    from roclake.api.upkeep import Audit, Reingested, Selection, Verdict
 
 app = typer.Typer()
 
@@ -115,13 +107,9 @@ def _print_verdicts(verdicts: "list[Verdict]", as_json: bool) -> None:
 
 @app.command(rich_help_panel=PANEL)
 @explains_errors
+@selects_captures
 def reingest(
-    captures: Captures = None,
-    workload: Workloads = None,
-    run: Runs = None,
-    since: Since = None,
-    before: Before = None,
-    where: Where = None,
+    selection: "Selection",
     as_json: JsonOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
@@ -132,7 +120,6 @@ def reingest(
     """
     from roclake.api import upkeep as api
 
-    selection = selection_of(captures, workload, run, since, before, where)
     with progress_bar("Reading") as progress:
         outcomes = api.reingest(settings_from(lake, config), selection, progress)
     counts = Counter(outcome.status for outcome in outcomes)

@@ -21,12 +21,12 @@ from roclake.support.display import printable
 from roclake.support.errors import UsageError
 
 if TYPE_CHECKING:
-    from roclake.lake.paging import Page
+    from roclake.api.session import Page
 
 app = typer.Typer()
 
 
-class Subject(StrEnum):
+class WaveSubject(StrEnum):
     waves = "waves"
     instructions = "instructions"
     stats = "stats"
@@ -37,9 +37,9 @@ class Subject(StrEnum):
 def waves(
     capture: TraceArgument,
     show: Annotated[
-        Subject,
+        WaveSubject,
         typer.Option(help="The waves, each instruction that they issued, or sums per instruction."),
-    ] = Subject.waves,
+    ] = WaveSubject.waves,
     cycles: Annotated[
         str,
         typer.Option(
@@ -62,23 +62,17 @@ def waves(
     config: ConfigOption = None,
 ) -> None:
     """Page through the waves in a window of a thread trace, or through their instructions."""
-    from roclake.analysis.context import context_of
-    from roclake.analysis.traces.waves import Window
-    from roclake.api.catalog import connect, find_capture
-    from roclake.api.waves import wave_page
-    from roclake.lake.paging import Pager, PageRequest
+    from roclake.api.session import PageRequest, Window, open_session
 
     settings = settings_from(lake, config)
     window = Window(*_parse_range(cycles), wave or (), shader_engine, cu, simd)
-    with connect(settings) as catalog:
-        capture_id = find_capture(catalog, capture)
-        pager = Pager(catalog, PageRequest(offset, limit, query), settings.paging)
-        page = wave_page(pager, capture_id, show.value, window)
-        [context] = context_of(catalog, [capture_id])
+    with open_session(settings) as session:
+        page = session.waves(capture, show.value, window, PageRequest(offset, limit, query))
+        [context] = session.context()
     if as_json:
         return print_json(page.to_json() | {"captures": [context]})
     _show_rows(page.rows)
-    synthetic = ["This capture is synthetic."] * context["synthetic"]
+    synthetic = ["This capture is synthetic."] if context["synthetic"] else []
     return show_notes(
         [_position(page), *synthetic, context["coverage"]["reason"], *context["warnings"]]
     )
@@ -103,17 +97,16 @@ def source(
 ) -> None:
     """Show a page of a source file that a capture names, from its snapshot or from your copy."""
     from roclake.api import source_code
-    from roclake.api.catalog import connect, find_capture
+    from roclake.api.session import open_session
 
     settings = settings_from(lake, config, source_code=parse_mappings(mappings))
-    with connect(settings) as catalog:
-        capture_id = find_capture(catalog, capture)
+    with open_session(settings) as session:
         if path is None:
-            files = source_code.source_files(catalog, settings, capture_id)
+            files = source_code.source_files(session, capture)
             if not files:
                 stderr().print("It names no source file. Compile the kernel with -g to get some.")
             return print_json(files) if as_json else _show_rows(files)
-        page = source_code.source_page(catalog, settings, capture_id, path, start_line, lines)
+        page = source_code.source_page(session, capture, path, start_line, lines)
     if as_json:
         return print_json(page)
     for number, line in enumerate(page["lines"], start_line):

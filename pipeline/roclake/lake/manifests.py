@@ -12,7 +12,7 @@ from roclake.lake.layout import require_known_version
 from roclake.schema.manifest import Manifest
 from roclake.storage.locations import is_local
 from roclake.storage.store import Store
-from roclake.support.errors import LakeError, UsageError
+from roclake.support.errors import LakeError
 
 _NAME = re.compile(r"([0-9a-f]{16})\.(\d+)\.json")
 
@@ -108,19 +108,3 @@ def parse_manifest(location: str, data: bytes) -> Manifest:
         ) from None
     require_known_version(location, manifest.format_version)
     return manifest
-
-
-def expand_id(prefix: str, capture_ids: Iterable[str]) -> str:
-    """The one capture id that starts with `prefix`."""
-    start = prefix.strip().lower()
-    found = sorted(known for known in capture_ids if start and known.startswith(start))
-    if len(found) == 1:
-        return found[0]
-    if found:
-        cause = f"{len(found)} captures start with that, such as {found[0]} and {found[1]}"
-        raise UsageError(prefix, cause, "Give more of the id")
-    raise UsageError(
-        prefix,
-        "no capture has that id",
-        'List them with: roclake sql "SELECT capture_id, workload, run FROM captures"',
-    )

@@ -1,23 +1,13 @@
 """Tools that look inside one capture."""
 
-import sys
-from dataclasses import asdict
 from typing import Literal
 
-from roclake.analysis.context import rows_of
-from roclake.analysis.diagnostics import diagnostics
-from roclake.analysis.traces import waves
-from roclake.analysis.traces.comparison import compare_traces
-from roclake.analysis.traces.hotspots import Measure, hotspots
-from roclake.api import source_code
-from roclake.api.waves import require_events, wave_page
-from roclake.lake.engine import literal
-from roclake.lake.file_pruning import narrow_to
-from roclake.mcp.tool import Answer, Call, CaptureName, PagedTool, Tool
-from roclake.support.errors import AnalysisRefused
+from roclake.api.session import Measure, QuerySession, Subject, Window
+from roclake.api.source_code import source_files, source_page
+from roclake.mcp.tool import Answer, CaptureName, PagedTool, Tool
 
 
-class KernelSummary(PagedTool):
+class KernelSummaryTool(PagedTool):
     """One row per kernel of a capture, most time first. `total_ns` counts overlap repeatedly and
     `union_ns` does not; neither is wall time, and unions do not add up. A thread trace has no
     durations, so it gives wave residency per kernel and shader engine."""
@@ -26,25 +16,11 @@ class KernelSummary(PagedTool):
 
     capture: CaptureName
 
-    def answer(self, call: Call) -> Answer:
-        capture_id = call.capture(self.capture)
-        own = f"WHERE capture_id = {literal(capture_id)}"
-        query = f"SELECT kind FROM evidence {own} AND collected"
-        collected = {kind for (kind,) in call.catalog.execute(query).fetchall()}
-        if "dispatches" in collected:
-            kernels = f"FROM kernel_summary {own} ORDER BY total_ns DESC, kernel_name"
-            page = self.pager(call).of_query(f"SELECT * EXCLUDE (capture_id) {kernels}")
-            gpus = f"SELECT * EXCLUDE (capture_id) FROM gpu_time {own} ORDER BY agent"
-            return page.to_json() | {"gpus": rows_of(call.catalog, gpus)}
-        if "occupancy" not in collected:
-            remedy = "`diagnostics` says what it holds"
-            raise AnalysisRefused(capture_id, "it recorded no kernel launches or waves", remedy)
-        require_events(call.catalog, capture_id, "occupancy")
-        narrow_to(call.catalog, capture_id, ["occupancy"])
-        return self.pager(call).of_query(waves.KERNEL_RESIDENCY).to_json()
+    def answer(self, session: QuerySession) -> Answer:
+        return session.kernel_summary(self.capture, self.paging)
 
 
-class Diagnostics(Tool):
+class DiagnosticsTool(Tool):
     """What a capture holds and lacks: its labels and setup, the rows of each kind, what was not
     collected and why, and its time span. Read it before trusting a zero or an absence."""
 
@@ -52,11 +28,11 @@ class Diagnostics(Tool):
 
     capture: CaptureName
 
-    def answer(self, call: Call) -> Answer:
-        return diagnostics(call.catalog, call.capture(self.capture))
+    def answer(self, session: QuerySession) -> Answer:
+        return session.diagnostics(self.capture)
 
 
-class Hotspots(PagedTool):
+class HotspotsTool(PagedTool):
     """A thread trace's instructions or source lines, costliest first and per traced wave. Shares
     are of the whole trace, whatever the page."""
 
@@ -69,25 +45,20 @@ class Hotspots(PagedTool):
     against: str | None = None
     """Another trace. Rank by the change since it."""
 
-    def answer(self, call: Call) -> Answer:
-        ours, every = call.capture(self.capture), sys.maxsize
-        if self.against is None:
-            found = asdict(hotspots(call.catalog, ours, top=every, by=self.by))
-        else:
-            theirs = call.capture(self.against)
-            found = asdict(compare_traces(call.catalog, ours, theirs, top=every, by=self.by))
+    def answer(self, session: QuerySession) -> Answer:
+        found = session.hotspots(self.capture, self.against, self.by)
         tables = {name: found.pop(name) for name in ("instructions", "source_lines")}
-        return self.pager(call).of_rows(tables[self.show]).to_json() | found
+        return session.page(tables[self.show], self.paging).to_json() | found
 
 
-class Waves(PagedTool):
+class WavesTool(PagedTool):
     """Look into a window of a thread trace. A wave is in it if it overlaps [start, end), and an
     instruction, whole, if it starts there. Any number of waves may be chosen."""
 
     name = "waves"
 
     capture: CaptureName
-    show: waves.Subject = "waves"
+    show: Subject = "waves"
     """The waves; each instruction that they issued; or `stats`, the sums per instruction."""
     start: int | None = None
     """First cycle, on the clock of `begin_cycle`."""
@@ -99,25 +70,23 @@ class Waves(PagedTool):
     cu: int | None = None
     simd: int | None = None
 
-    def answer(self, call: Call) -> Answer:
-        place = self.shader_engine, self.cu, self.simd
-        window = waves.Window(self.start, self.end, self.wave_ids, *place)
-        return wave_page(self.pager(call), call.capture(self.capture), self.show, window).to_json()
+    def answer(self, session: QuerySession) -> Answer:
+        window = Window(self.start, self.end, self.wave_ids, self.shader_engine, self.cu, self.simd)
+        return session.waves(self.capture, self.show, window, self.paging).to_json()
 
 
-class SourceFiles(PagedTool):
+class SourceFilesTool(PagedTool):
     """The source files that a capture names, and whether each has a snapshot or a mapping."""
 
     name = "source_files"
 
     capture: CaptureName
 
-    def answer(self, call: Call) -> Answer:
-        files = source_code.source_files(call.catalog, call.settings, call.capture(self.capture))
-        return self.pager(call).of_rows(files).to_json()
+    def answer(self, session: QuerySession) -> Answer:
+        return session.page(source_files(session, self.capture), self.paging).to_json()
 
 
-class SourcePage(Tool):
+class SourcePageTool(Tool):
     """Lines of a file from source_files. With `mapped_to` in the answer they come from the user's
     copy, which may differ from what was compiled; otherwise from the capture's snapshot."""
 
@@ -133,11 +102,17 @@ class SourcePage(Tool):
     sha256: str | None = None
     """From an earlier page, to be refused if the file has changed since."""
 
-    def answer(self, call: Call) -> Answer:
-        page = self.path, self.start_line, self.lines, self.sha256
-        return source_code.source_page(
-            call.catalog, call.settings, call.capture(self.capture), *page
+    def answer(self, session: QuerySession) -> Answer:
+        return source_page(
+            session, self.capture, self.path, self.start_line, self.lines, self.sha256
         )
 
 
-TOOLS = (KernelSummary, Diagnostics, Hotspots, Waves, SourceFiles, SourcePage)
+TOOLS = (
+    KernelSummaryTool,
+    DiagnosticsTool,
+    HotspotsTool,
+    WavesTool,
+    SourceFilesTool,
+    SourcePageTool,
+)

@@ -11,16 +11,16 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 
-from roclake.lake.layout import open_lake
+from roclake.api.catalog import require_lake
 from roclake.mcp import capture_tools, lake_tools
-from roclake.mcp.timeline_tool import Timeline
+from roclake.mcp.timeline_tool import TimelineTool
 from roclake.mcp.tool import Tool
 from roclake.mcp.worker import Workers
 from roclake.settings import Settings
 from roclake.support.errors import RoclakeError
 
 TOOLS: dict[str, type[Tool]] = {
-    tool.name: tool for tool in (*lake_tools.TOOLS, *capture_tools.TOOLS, Timeline)
+    tool.name: tool for tool in (*lake_tools.TOOLS, *capture_tools.TOOLS, TimelineTool)
 }
 
 INSTRUCTIONS = """\
@@ -66,7 +66,7 @@ def build_server(settings: Settings) -> Server[Any]:
 
 def serve(settings: Settings) -> None:
     """Until the client closes standard input."""
-    open_lake(settings)
+    require_lake(settings)
     # Clients start it in a project's folder, whose modules must not shadow those of its children.
     os.environ["PYTHONSAFEPATH"] = "1"
 

@@ -7,15 +7,16 @@ from pathlib import Path
 
 from pydantic import Field
 
+from roclake.api.outputs import is_inside_lake
+from roclake.api.session import QuerySession
 from roclake.api.timeline import TimelineOptions, inline_timeline, write_timeline
-from roclake.mcp.tool import Answer, Call, CaptureName, Tool
-from roclake.storage.locations import absolute, is_within
+from roclake.mcp.tool import Answer, CaptureName, Tool
 from roclake.support.errors import UsageError
 
 _DRAFT = "timeline.html"
 
 
-class Timeline(Tool):
+class TimelineTool(Tool):
     """Draw a capture's queues, copies, calls and markers, or a thread trace's waves, as one HTML
     document for a person to open. Give `out`: inline, even a small one is long to read. Nothing is
     sampled, so a timeline that is too large is refused."""
@@ -40,19 +41,22 @@ class Timeline(Tool):
     max_bytes: int | None = Field(default=None, gt=0)
     """Refuse a larger document. It can only lower the limit."""
 
-    def answer(self, call: Call) -> Answer:
-        capture_id = call.capture(self.capture)
+    def answer(self, session: QuerySession) -> Answer:
+        capture_id = session.find(self.capture)
         options = TimelineOptions(**self.model_dump(exclude={"capture", "out"}))
         if (out := self._target()) is None:
-            drawn, html = inline_timeline(call.settings, capture_id, options)
+            drawn, html = inline_timeline(session.settings, capture_id, options)
             return asdict(drawn) | {"html": html}
         if os.path.lexists(out):
             raise _exists(out)
-        if not out.parent.is_dir() or is_within(str(out), absolute(call.settings.lake)):
+        if not out.parent.is_dir() or is_inside_lake(session.settings, out):
             cause = "its folder is missing, or is part of the lake"
             raise UsageError(str(out), cause, "Choose a folder that exists outside the lake")
-        # Drawn aside, since the time limit may kill this process at any point.
-        drawn = write_timeline(call.settings, capture_id, call.scratch / _DRAFT, options)
+        # Write to the call's scratch folder, since a timeout may kill this process at any point.
+        assert session.settings.scratch
+        drawn = write_timeline(
+            session.settings, capture_id, Path(session.settings.scratch, _DRAFT), options
+        )
         return asdict(drawn) | {"path": str(out)}
 
     def deliver(self, scratch: Path) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import duckdb
 
+from roclake.support.display import plural
 from roclake.support.kernel_display import short_names
 
 Catalog = duckdb.DuckDBPyConnection
@@ -20,13 +21,20 @@ def rows(catalog: Catalog, query: str, **parameters: Any) -> list[Row]:
 
 
 @dataclass(frozen=True)
-class Group:
+class ChangeGroup:
+    """Changes that began together."""
+
     members: list[Row]
     """Rows of `regressions`, the costliest first."""
 
     @property
     def lead(self) -> Row:
         return self.members[0]
+
+    @property
+    def title(self) -> str:
+        name, others = self.lead["name"], len(self.members) - 1
+        return f"{name} and {plural(others, 'other')}" if others else name
 
     @property
     def lost_ns(self) -> float:
@@ -49,10 +57,10 @@ def _at_shape(change: Row) -> str:
     return f" at {change['shape']}" if change.get("kind") == "shape" else ""
 
 
-def grouped(changes: Iterable[Row]) -> list[Group]:
+def grouped(changes: Iterable[Row]) -> list[ChangeGroup]:
     """One group for each cause and workload, the costliest first."""
     members = defaultdict(list)
     for row in sorted(changes, key=lambda row: (-abs(row["lost_ns"] or 0), row["regression_id"])):
         cause = row["group_id"] or row["regression_id"]
         members[cause, row["workload"], row["synthetic"], row["ratio"] > 1].append(row)
-    return sorted(map(Group, members.values()), key=lambda group: -abs(group.lost_ns))
+    return sorted(map(ChangeGroup, members.values()), key=lambda group: -abs(group.lost_ns))

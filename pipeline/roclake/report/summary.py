@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from roclake.report.freshness import Freshness
-from roclake.report.rows import Catalog, Group, Row, grouped, rows, shortened
-from roclake.support.display import duration, plural
+from roclake.report.rows import Catalog, ChangeGroup, Row, grouped, rows, shortened
+from roclake.support.display import duration, plural, workload_name
 from roclake.support.errors import UsageError
 from roclake.support.kernel_display import percent
-from roclake.support.markdown import escaped, table
+from roclake.support.markdown import escaped, section
 
 _CAVEAT = (
     "Times cover only what was profiled: the summed kernel time of a profiled run, as the median "
@@ -97,7 +97,7 @@ def _by_label(
     return lines
 
 
-def _split(changes: list[Row], since: datetime) -> dict[str, list[Group]]:
+def _split(changes: list[Row], since: datetime) -> dict[str, list[ChangeGroup]]:
     changes = shortened(changes)
     return {
         "opened": grouped(row for row in changes if row["confirmed_at"] >= since),
@@ -116,38 +116,37 @@ def _headline(workloads: list[Row], changes: list[Row], since: datetime) -> str:
 
 def _sections(workloads: list[Row], changes: list[Row], since: datetime, level: str) -> list[str]:
     headers = ("Workload", "Runs:", "GPU time before:", "Now:", "Change:", "Note")
-    lines = table(f"{level} Workloads", headers, map(_workload_cells, workloads))
+    lines = section(f"{level} Workloads", headers, [*map(_workload_cells, workloads)])
     columns = ("Workload", "What", "Change:", "Lost per run:", "Where", "Since", "State")
     for word, groups in _split(changes, since).items():
-        lines += table(f"{level} Regressions {word}", columns, map(_change_cells, groups))
+        lines += section(f"{level} Regressions {word}", columns, [*map(_change_cells, groups)])
     return lines
 
 
 def _workload_cells(row: Row) -> Sequence[str]:
     before, now, arrival = row["before_ns"], row["now_ns"], row["freshness"]
     ratio = now / before if before and now else None
-    note = "" if ratio else "too few comparable runs" if now else "no kernel times"
-    if ratio and row["step"]:  # A server's total depends on its requests, and has no series.
-        note = f"per step: {escaped(row['step'])}"
+    note = ""
+    if not ratio:
+        note = "too few comparable runs" if now else "no kernel times"
+    elif row["step"]:  # A server's total depends on its requests, and has no series.
+        note = f"per step: {row['step']}"
     if arrival.status == "overdue":
         note = f"no capture since {arrival.last_at:%Y-%m-%d}"
     change = percent(ratio) if ratio else "–"
-    return _workload(row), f"{row['runs']:,}", duration(before), duration(now), change, note
+    name = workload_name(row["workload"], row["synthetic"])
+    return name, f"{row['runs']:,}", duration(before), duration(now), change, note
 
 
-def _change_cells(group: Group) -> Sequence[str]:
-    lead, others = group.lead, len(group.members) - 1
+def _change_cells(group: ChangeGroup) -> Sequence[str]:
+    lead = group.lead
     state = "open" if lead["open"] else lead["triage"] or lead["state"]
     return (
-        _workload(lead),
-        escaped(lead["name"]) + (f" and {plural(others, 'other')}" if others else ""),
+        workload_name(lead["workload"], lead["synthetic"]),
+        group.title,
         percent(lead["ratio"]),
         duration(group.lost_ns),
-        escaped(group.place or lead["scope"]),
+        group.place or lead["scope"],
         f"{lead['started_at']:%Y-%m-%d}",
         f"fixed {lead['recovered_at']:%Y-%m-%d}" if lead["recovered_at"] else state,
     )
-
-
-def _workload(row: Row) -> str:
-    return escaped(row["workload"]) + (" (synthetic)" if row["synthetic"] else "")

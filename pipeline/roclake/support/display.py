@@ -27,6 +27,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def workload_name(workload: str, synthetic: bool | None) -> str:
+    return f"{workload} (synthetic)" if synthetic else workload
+
+
 def printable(text: str) -> str:
     """Text from a capture, with what would steer a terminal spelt out."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

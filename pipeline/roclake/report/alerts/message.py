@@ -7,7 +7,7 @@ from datetime import datetime
 from urllib.parse import quote
 
 from roclake.report.alerts.due import Alert, Kind
-from roclake.report.rows import Group, Row, grouped, shortened
+from roclake.report.rows import ChangeGroup, Row, grouped, shortened
 from roclake.support.display import duration, plural, printable
 from roclake.support.kernel_display import slower_or_faster
 
@@ -55,7 +55,7 @@ def _lines(kind: Kind, found: list[Row]) -> Iterator[Line]:
             yield text, f"regression/{group.lead['regression_id']}"
 
 
-def _change(group: Group) -> str:
+def _change(group: ChangeGroup) -> str:
     lead = group.lead
     where = {"fleet": " across the fleet", "host": f" on {_code(group.place or '')}"}
     text = (
@@ -74,12 +74,12 @@ def _change(group: Group) -> str:
     return f"{text} Id {_code(lead['regression_id'])}."
 
 
-def _recovery(group: Group) -> str:
+def _recovery(group: ChangeGroup) -> str:
     when = group.lead["recovered_at"]
     return f"{_subject(group)} back at the old level{f' since {when:%Y-%m-%d}' if when else ''}."
 
 
-def _subject(group: Group) -> str:
+def _subject(group: ChangeGroup) -> str:
     others = len(group.members) - 1
     more = f" (with {plural(others, 'other')})" if others else ""
     return f"{_workload(group.lead)}: {_code(group.lead['name'])}{more} is"
