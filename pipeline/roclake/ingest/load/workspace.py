@@ -153,10 +153,7 @@ class Workspace:
         target = self.new_folder() / entry.name
         with path.open("rb") as packed, target.open("wb") as plain:
             try:
-                if member:
-                    stream = unzipping(packed, member)
-                else:
-                    stream = decompressing(packed, _head(path))
+                stream = unzipping(packed, member) if member else decompressing(packed, _head(path))
                 while chunk := stream.read(MIB):
                     plain.write(chunk)
                     self.budget.spend(size=len(chunk))
