@@ -133,3 +133,27 @@ def test_a_summary_counts_the_other_kinds_of_step_that_slowed(roclake, inbox, ba
     roclake.ingest(inbox)
     [summary] = roclake.column("SELECT summary FROM regressions WHERE name = 'gemm'")
     assert summary.startswith(f"gemm at decode, 32 requests{others} is ")
+
+
+def test_a_host_that_slows_several_servers_once_each_is_found(roclake, inbox):
+    """Each of three servers visits the slow host on one night only, so none can tell alone."""
+    for night in range(8):
+        for server in range(3):
+            for host in ("a", "b", "c" if night != 5 + server else "slow"):
+                folder = inbox / f"{night}-{server}-{host}"
+                factor = 1.3 if host == "slow" else 1
+                serve(folder, night, "sglang", decode=factor, prompt=20, batches=[8])
+                labels = label_night(folder, night, f"server-{server}") / "roclake.toml"
+                labels.write_text(f'{labels.read_text()}\nhost = "{host}"')
+    roclake.ingest(inbox)
+
+    assert set(roclake.column("SELECT basis FROM series")) == {"batch"}
+    assert roclake.rows("SELECT host, verdict, runs FROM host_scores WHERE gpu IS NULL") == [
+        {"host": "a", "verdict": "normal", "runs": 24},
+        {"host": "b", "verdict": "normal", "runs": 24},
+        {"host": "c", "verdict": "normal", "runs": 21},
+        {"host": "slow", "verdict": "slow", "runs": 3},
+    ]
+    assert roclake.rows(
+        "SELECT r.workload, host, state FROM regressions r JOIN series USING (series_id) ORDER BY 1"
+    ) == [{"workload": f"server-{n}", "host": "slow", "state": "confirmed"} for n in range(3)]

@@ -110,7 +110,10 @@ def findings_across_workloads(
     catalog: duckdb.DuckDBPyConnection, records: dict[Place, Record]
 ) -> Iterator[Finding]:
     """A finding for each workload that a confirmed episode touched."""
-    query = "SELECT series_id, gpu_model, world_size, mode FROM series WHERE kind = 'gpu_time'"
+    query = (
+        "SELECT series_id, gpu_model, world_size, mode "
+        "FROM series SEMI JOIN host_points USING (series_id)"
+    )
     contexts = {row[0]: row[1:] for row in catalog.execute(query).fetchall()}
     for place, record in records.items():
         for episode in record.episodes:

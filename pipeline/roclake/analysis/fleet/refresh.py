@@ -125,7 +125,7 @@ def _examine(
     rows["series"] += (levels.series_row(history, *pair, settings) for pair in changes)
     findings = find_in_series(history, changes, settings)
     if peers := measure_peers(history):
-        rows["host_points"] += host_points(history, peers)
+        rows["host_points"] += host_points(history, peers, series)
         findings += find_slow_hosts(history, peers, series, settings)
     rows[_FINDINGS.name] += ({"workload": f.workload, "finding": f.to_json()} for f in findings)
 

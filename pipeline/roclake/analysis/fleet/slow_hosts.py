@@ -30,12 +30,17 @@ class Visits:
     is_gpu: bool
 
 
-def host_points(history: History, peers: Peers) -> Iterator[dict[str, Any]]:
+def host_points(
+    history: History, peers: Peers, series: Sequence[Series]
+) -> Iterator[dict[str, Any]]:
     """Rows of `host_points`."""
     excess = peers.overall_excess()
     rows = np.flatnonzero(~np.isnan(excess))
     noise = noise_of(excess[rows, None], _seats(history, peers)[rows], peers.host.max() + 1)[0]
     total_id = series_id(history, GPU_TIME)
+    if history.context.basis == "batch" and series:
+        # A server has no series of its total, so its longest kind of step stands in for it.
+        total_id = max(series, key=lambda s: (s.subject.kind == "step", s.share.sum())).series_id
     for row, ratio in zip(rows.tolist(), np.exp(excess[rows]).tolist(), strict=True):
         capture = history.captures[row]
         yield {

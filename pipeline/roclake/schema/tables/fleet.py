@@ -138,7 +138,7 @@ HOST_POINTS = Table(
         RUN,
         Column("capture_id", TEXT, "The capture."),
         CAPTURED_AT,
-        Column("series_id", TEXT, "The `gpu_time` series that it belongs to."),
+        Column("series_id", TEXT, "Its `gpu_time` series, or a server's longest `step` series."),
         Column("peers", TEXT, "`hosts`, or `gpus` when it has only its own host's other GPUs."),
         Column("peer_capture_id", TEXT, "One of them, for `compare`."),
         Column("compute_ns", INT, "As in `gpu_time`."),
