@@ -1,8 +1,8 @@
-"""S3 as roclake needs it: conditional writes, one layer of retries, and only OSError."""
+"""The S3 filesystem: s3fs with conditional writes, one layer of retries, and only OSError."""
 
-import asyncio
 import errno
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -16,31 +16,31 @@ from botocore.exceptions import (
     NoCredentialsError,
     PartialCredentialsError,
 )
-from fsspec.asyn import sync, sync_wrapper
+from fsspec.asyn import mirror_sync_methods, sync
+from fsspec.spec import AbstractBufferedFile
 from pydantic import SecretStr
 from s3fs import S3FileSystem
-from s3fs.core import S3File
-from s3fs.errors import translate_boto_error
 
 from roclake.settings.s3 import S3Settings
 
 _PART_BYTES = 32 * 2**20
-_MOST_PARTS = 10_000
+_MAX_PARTS = 10_000
 _READ_AHEAD_BYTES = 2**20
 _CONNECT_SECONDS = 10
 _CONNECTIONS = 32
-
-
-class ConditionFailed(FileExistsError):
-    """A conditional request found the key in another state, or met a rival write."""
+# The methods of s3fs that roclake calls, directly or through a file opened for writing.
+_S3FS_METHODS = (
+    *("call_s3", "connect", "exists", "find", "glob", "info"),
+    *("isdir", "isfile", "ls", "modified", "touch"),
+)
 
 
 class _Interrupted(ConnectionError):
-    """A reply broke off after its headers, where botocore no longer retries."""
+    """The response body was cut short. botocore does not retry after the headers."""
 
 
 class S3(S3FileSystem):
-    """Readers take an error that is no OSError for a fault of the capture, so none may get out."""
+    """Raises only OSError, since readers blame any other exception on the capture."""
 
     cachable = False
 
@@ -63,30 +63,33 @@ class S3(S3FileSystem):
                 "response_checksum_validation": "when_required",
                 "s3": {"addressing_style": style} if style else None,
             },
-            default_block_size=_READ_AHEAD_BYTES,
             use_listings_cache=False,
             **({"profile": settings.profile} if settings.profile else {}),
         )
         self._settings = settings
-        self.retries = settings.attempts
+        # botocore retries. s3fs would repeat its whole round of retries five times.
+        self.retries = 1
+        mirror_sync_methods(self)  # fsspec would add the blocking methods only after __init__
+        for name in _S3FS_METHODS:
+            setattr(self, name, _only_os_errors()(getattr(self, name)))
 
     def portable_settings(self, *, credentials: bool) -> S3Settings:
-        """Settings that reach the same store with nothing of this process's environment.
+        """Settings with which a worker reaches the same store, whatever its environment.
 
-        Temporary credentials are renewed as they near their end, so ask again for each task.
+        Temporary credentials are refreshed before they expire, so call this again for each task.
         """
-        return sync(self.loop, self._portable_settings, credentials)
-
-    async def _portable_settings(self, credentials: bool) -> S3Settings:
+        client = self.connect()
         names = ("access_key_id", "secret_access_key", "session_token")
         secrets: list[str | None] = [None] * 3
-        with _only_os_errors():
-            client = await self.set_session()
-            if credentials and (found := client._get_credentials()):
-                frozen = await found.get_frozen_credentials()
-                secrets = [frozen.access_key, frozen.secret_key, frozen.token]
+        if credentials and self.key:
+            secrets = [self.key, self.secret, self.token]
+        elif credentials:
+            with _only_os_errors():
+                if found := sync(self.loop, self.session.get_credentials):
+                    frozen = sync(self.loop, found.get_frozen_credentials)
+                    secrets = [frozen.access_key, frozen.secret_key, frozen.token]
         endpoint = client.meta.endpoint_url
-        # Amazon's own address is left to each worker, so that it can follow a bucket's region.
+        # Leave Amazon's default endpoint unset, so that a worker can follow a bucket's region.
         is_amazons = endpoint.startswith("https://s3.") and endpoint.endswith(".amazonaws.com")
         style = (client.meta.config.s3 or {}).get("addressing_style")
         return self._settings.model_copy(
@@ -100,94 +103,75 @@ class S3(S3FileSystem):
             }
         )
 
-    async def _call_s3(self, method: str, *options: dict[str, Any], **parameters: Any) -> Any:
-        # s3fs would repeat botocore's whole round of retries five times over.
-        with _only_os_errors():
-            call = getattr(await self.set_session(), method)
-            return await call(**self._get_s3_method_kwargs(call, *options, **parameters))
-
-    call_s3 = sync_wrapper(_call_s3)
-
-    async def _request(self, method: str, url: str, **parameters: Any) -> Any:
+    def request(self, method: str, url: str, **parameters: Any) -> Any:
+        """Call a method of botocore's S3 client on one object."""
         bucket, key, _ = self.split_path(url)
-        return await self._call_s3(method, Bucket=bucket, Key=key, **parameters)
+        return self.call_s3(method, Bucket=bucket, Key=key, **parameters)
 
-    request = sync_wrapper(_request)
+    def open(self, path: str, mode: str = "rb", **options: Any) -> Any:
+        if mode != "rb":
+            return super().open(path, mode, **{"block_size": _PART_BYTES, **options})
+        return _Reader(self, path, **{"block_size": _READ_AHEAD_BYTES, **options})
 
-    async def _cat_file(
-        self, path: str, start: int | None = None, end: int | None = None, **conditions: Any
-    ) -> bytes:
-        if start is not None or end is not None:
-            conditions["Range"] = await self._process_limits(path, start, end)
-        await self._download(path, content := BytesIO(), **conditions)
+    def cat_file(self, path: str, start: int = 0, end: int | None = None, **headers: str) -> bytes:
+        if start or end is not None:
+            headers["Range"] = f"bytes={start}-{'' if end is None else end - 1}"
+        self._download(path, content := BytesIO(), **headers)
         return content.getvalue()
 
-    async def _get_file(self, rpath: str, lpath: str, **_: Any) -> None:
+    def get_file(self, rpath: str, lpath: str, **_: Any) -> None:
         with open(lpath, "wb") as stream:
-            await self._download(rpath, stream)
+            self._download(rpath, stream)
 
-    async def _read_tail(self, url: str, count: int) -> tuple[int, bytes]:
+    def read_tail(self, url: str, count: int) -> tuple[int, bytes]:
         """A file's size and its last bytes, from one request."""
-        reply = await self._download(url, content := BytesIO(), Range=f"bytes=-{count}")
+        reply = self._download(url, content := BytesIO(), Range=f"bytes=-{count}")
         size = reply.get("ContentRange", "").rpartition("/")[2]
         return int(size or content.tell()), content.getvalue()
 
-    read_tail = sync_wrapper(_read_tail)
-
-    async def _download(self, url: str, target: IO[bytes], **conditions: Any) -> Any:
-        """A retry starts over, since the key may have been replaced meanwhile."""
+    def _download(self, url: str, target: IO[bytes], **headers: str) -> Any:
+        """A retry starts from the first byte, since the object may have been replaced."""
         attempt = 1
         while True:
-            reply = await self._request("get_object", url, **conditions)
+            reply = self.request("get_object", url, **headers)
             target.seek(0)
             target.truncate()
             try:
-                while chunk := await _read(reply["Body"]):
-                    target.write(chunk)
+                sync(self.loop, _copy_body, reply["Body"], target)
                 return reply
             except _Interrupted:
-                if attempt == self.retries:
+                if attempt == self._settings.attempts:
                     raise
-                await asyncio.sleep(min(0.1 * 2**attempt, 20))
+                time.sleep(min(0.1 * 2**attempt, 20))
                 attempt += 1
-            finally:
-                reply["Body"].close()
 
-    async def _upload(self, lpath: str | os.PathLike[str], url: str, **conditions: str) -> None:
-        """Like `put_file`, but in little memory, and a large file keeps its conditions."""
-        part_bytes = max(_PART_BYTES, os.path.getsize(lpath) // _MOST_PARTS + 1)
+    def upload(self, lpath: str | os.PathLike[str], url: str, **conditions: str) -> None:
+        """Like `put_file`, but in bounded memory, and a multipart upload is conditional too."""
+        part_bytes = max(_PART_BYTES, os.path.getsize(lpath) // _MAX_PARTS + 1)
         with open(lpath, "rb") as stream:
             chunk = stream.read(part_bytes)
             if len(chunk) < part_bytes:
-                await self._request("put_object", url, Body=chunk, **conditions)
+                self.request("put_object", url, Body=chunk, **conditions)
                 return
-            upload = {"UploadId": (await self._request("create_multipart_upload", url))["UploadId"]}
+            upload = {"UploadId": (self.request("create_multipart_upload", url))["UploadId"]}
             parts: list[dict[str, Any]] = []
             try:
                 while chunk:
                     part = {"PartNumber": len(parts) + 1}
-                    reply = await self._request("upload_part", url, Body=chunk, **part, **upload)
+                    reply = self.request("upload_part", url, Body=chunk, **part, **upload)
                     parts.append({**part, "ETag": reply["ETag"]})
                     chunk = stream.read(part_bytes)
                 whole = {"MultipartUpload": {"Parts": parts}, **upload, **conditions}
-                await self._request("complete_multipart_upload", url, **whole)
+                self.request("complete_multipart_upload", url, **whole)
             except OSError:
                 with suppress(OSError):
-                    await self._request("abort_multipart_upload", url, **upload)
+                    self.request("abort_multipart_upload", url, **upload)
                 raise
 
-    upload = sync_wrapper(_upload)
 
-    def _open(self, path: str, mode: str = "rb", **options: Any) -> Any:
-        if mode != "rb":
-            options["block_size"] = options.get("block_size") or _PART_BYTES
-            return super()._open(path, mode, **options)
-        block_size = options.get("block_size") or self.default_block_size
-        cache_type = options.get("cache_type") or "readahead"
-        return _Reader(self, path, block_size=block_size, cache_type=cache_type)
+class _Reader(AbstractBufferedFile):
+    """Checks the ETag on each read, so it never mixes two versions of an object."""
 
-
-class _Reader(S3File):
     def _fetch_range(self, start: int, end: int) -> bytes:
         if start >= min(end, self.size):
             return b""
@@ -196,8 +180,16 @@ class _Reader(S3File):
 
 @lru_cache(maxsize=8)
 def connect(settings: S3Settings, process: object) -> S3:
-    """`process` stands for all else that a connection depends on."""
+    """A cached connection. `process` is the rest of the cache key: the pid and AWS_* variables."""
     return S3(settings)
+
+
+async def _copy_body(body: Any, target: IO[bytes]) -> None:
+    try:
+        while chunk := await _read(body):
+            target.write(chunk)
+    finally:
+        body.close()
 
 
 async def _read(body: Any) -> bytes:
@@ -211,21 +203,22 @@ async def _read(body: Any) -> bytes:
 def _only_os_errors() -> Iterator[None]:
     try:
         yield
-    except ClientError as error:
-        code = error.response["Error"].get("Code")
+    except OSError as error:
+        # s3fs raises an OSError for each error response, with botocore's error as its cause.
+        if not isinstance(error.__cause__, ClientError):
+            raise
+        code = error.__cause__.response["Error"].get("Code")
         if code in ("PreconditionFailed", "ConditionalRequestConflict", "412"):
-            raise ConditionFailed(errno.EEXIST, "another writer got there first") from None
+            raise FileExistsError(errno.EEXIST, "another writer got there first") from None
         if code == "NoSuchBucket":
             raise FileNotFoundError(errno.ENOENT, "the bucket does not exist") from None
         if code in ("403", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch"):
-            # The store's own words may quote the key.
+            # The store's own message may quote the access key.
             raise PermissionError(errno.EACCES, f"the store denies access: {code}") from None
-        raise translate_boto_error(error) from None
+        raise error from None
     except (NoCredentialsError, PartialCredentialsError):
         cause = "no S3 credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or a profile"
         raise PermissionError(errno.EACCES, cause) from None
-    except OSError:
-        raise
     except Exception as error:  # botocore's, aiohttp's and their parsers' have no common base
         raise OSError(errno.EIO, str(error) or type(error).__name__) from None
 

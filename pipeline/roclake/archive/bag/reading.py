@@ -1,4 +1,4 @@
-"""The files of a folder or a tar, listed within the caps and read by name."""
+"""Lists and reads the files of a bag in a folder or a tar, within the caps."""
 
 import os
 import stat
@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
+
+from fsspec.core import strip_protocol
 
 from roclake.archive.bag.tags import TAGS, ArchiveRefused, unsafe
 from roclake.archive.bag.tar_index import BrokenTar, tar_files
@@ -22,7 +24,7 @@ class Container(ABC):
     def __init__(self, location: str, fs: Any, settings: Settings) -> None:
         self.location, self._fs, self._caps = location, fs, settings.archive
         self.sizes: dict[str, int] = {}
-        """Of every file, in the order that is quickest to read."""
+        """The size of every file, in the order that is fastest to read."""
         self.fault: str | None = None
         """Damage to the container itself."""
         self._total = 0
@@ -31,7 +33,7 @@ class Container(ABC):
     def chunks(self, path: str) -> Iterator[bytes]: ...
 
     def read(self, path: str) -> bytes:
-        """The whole of a file that describes others, such as a manifest."""
+        """Read a metadata file, such as a manifest, into memory."""
         if self.sizes[path] > self._caps.max_manifest_mib * MIB:
             found = f"the {self.sizes[path]} bytes of {path}"
             raise self._over(found, f"{self._caps.max_manifest_mib:g} MiB", "max_manifest_mib")
@@ -81,7 +83,7 @@ class _Folder(Container):
                     raise unsafe(self.location, path, fault)
 
     def _remote_files(self) -> Iterator[tuple[str, int]]:
-        start = len(self._fs._strip_protocol(self.location)) + 1
+        start = len(strip_protocol(self.location)) + 1
         for path, info in self._fs.find(self.location, detail=True).items():
             if info.get("islink") or info["type"] == "link":
                 raise unsafe(self.location, path[start:], "is a link")

@@ -9,13 +9,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+from fsspec.core import strip_protocol
+
 from roclake.archive.bag.tags import DECLARATION, Member
 from roclake.settings import Settings
 from roclake.storage.locations import filesystem, is_local
 from roclake.support.atomic_files import create_file, is_taken, staged
 from roclake.support.errors import UsageError
 
-# These show an upload only once it is committed. Other stores need a rename.
+# An upload to these is atomic. Other stores need a temporary file and a rename.
 _OBJECT_STORES = ("s3", "s3a", "gs", "gcs")
 _SMALLEST_PART_BYTES = 8 * 2**20
 _MOST_PARTS = 9000
@@ -82,10 +84,10 @@ def _write_locally(target: Path, members: Sequence[Member]) -> None:
 
 
 def _upload_folder(fs: Any, url: str, members: Sequence[Member]) -> None:
-    """No rename can show a folder at once, so it becomes a bag with its last file."""
-    start = len(fs._strip_protocol(url)) + 1
+    """A remote folder has no atomic rename, so the declaration is uploaded last."""
+    start = len(strip_protocol(url)) + 1
     present = {path[start:] for path in fs.find(url) if not path.endswith((".partial", "/"))}
-    # Files are named after their content, so an interrupted attempt can simply be made again.
+    # Files are named after their content, so an interrupted upload can be retried.
     if DECLARATION in present or present - {member.path for member in members}:
         raise _taken(url)
     for member in members:
@@ -101,7 +103,7 @@ def _write_tar(stream: IO[bytes], location: str, members: Sequence[Member]) -> N
         header = tarfile.TarInfo(f"{folder}/{member.path}")
         header.size, header.mtime = member.size, now
         header.mode = 0o640 if member.private else 0o644
-        # Unlike a PAX header, one of GNU's needs no further block for a large file.
+        # A GNU header holds a large size without the extra block that PAX needs.
         stream.write(header.tobuf(tarfile.GNU_FORMAT, "utf-8"))
         for chunk in member.content():
             stream.write(chunk)
