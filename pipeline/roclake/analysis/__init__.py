@@ -1,1 +1,1 @@
-"""What is worked out from captures: rollups, comparisons and regressions."""
+"""Analyses of captures: rollups, comparisons and regressions."""

@@ -1,4 +1,4 @@
-"""Judges new captures against the recent runs of a workload, and the noise of those runs."""
+"""Compares new captures with a workload's recent runs, allowing for their noise."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -21,10 +21,10 @@ from roclake.support.errors import AnalysisRefused
 Catalog = duckdb.DuckDBPyConnection
 
 MIN_RUNS = 3
-"""A shorter baseline can fail a change that is plainly slower, but can pass none."""
+"""With fewer baseline runs, a check can fail but cannot pass."""
 _ASSUMED_NOISE = 0.05
 _FALSE_ALARM_CHANCE = 0.01
-"""Of one check, shared among all that it compares."""
+"""For a whole check. It is divided among the series compared (Bonferroni correction)."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Judgement:
     ratio: float
     noise: float
     limit: float
-    """The highest ratio that passes: the allowed slowdown or the reach of noise, if greater."""
+    """The highest ratio that passes: the allowed slowdown, or the noise bound if higher."""
     lost_ns: float
     verdict: str
     """`slower`, `faster` or `same`."""
@@ -123,7 +123,7 @@ def _shown(value: object) -> str:
 
 
 def _accepted_levels(lake: Catalog, workload: str) -> dict[str, int]:
-    """By series, when its accepted level began, which need not be confirmed yet."""
+    """When each series' accepted level began, whether or not it is confirmed."""
     query = (
         "SELECT series_id, max(epoch_us(started_at)) FROM regressions "
         "WHERE workload = ? AND triage = 'accepted' AND scope != 'host' GROUP BY ALL"
@@ -139,7 +139,7 @@ def _judge(
     allowed: float,
 ) -> Iterator[Judgement]:
     known = {series.subject.key: series for series in build_series(baseline)}
-    # A server has no series but those of its kinds of step, which one run must do for.
+    # A server has series only for its kinds of step, so one run must be enough for them.
     min_runs = 1 if trial.context.basis == "batch" else MIN_SHAPE_RUNS
     pairs = [
         (known[series.subject.key], series)
@@ -148,7 +148,7 @@ def _judge(
         and series.subject.kind != "replacement"
         and series.share.max() * 100 >= settings.min_share_percent
     ]
-    # What is accepted of a kernel is accepted of the totals that hold it.
+    # Accepting a kernel's change also resets the baseline of the totals.
     latest_accepted = max((accepted.get(one.series_id, 0) for one in known.values()), default=0)
     for old, new in pairs:
         since = accepted.get(old.series_id, 0) if old.subject.kernel_name else latest_accepted
@@ -184,7 +184,7 @@ def _judgement(
 
 
 def _doubts(new: Sequence[Capture], judgements: Sequence[Judgement]) -> Iterator[tuple[str, str]]:
-    """Why finding nothing slower would prove nothing, each with its remedy."""
+    """The reasons why a pass would be inconclusive, each with its remedy."""
     runs = max((judgement.baseline_runs for judgement in judgements), default=0)
     if partial := sum(capture.partial for capture in new):
         cause = f"kernels are missing or untimed in {plural(partial, 'new capture')}"

@@ -44,7 +44,7 @@ class Side:
     label: str
     workload: str
     capture_ids: list[str]
-    """Those with kernel times. Figures are their mean."""
+    """The captures that have kernel times. Figures are the mean over them."""
 
 
 class _Kernel(NamedTuple):
@@ -136,7 +136,11 @@ def find_side(catalog: Catalog, text: str) -> Side:
         "source IN ($text, $path) OR starts_with(source, $path || '/')",
         "starts_with(run, $text) OR contains(source || '/', '/' || $text || '/')",
     )
-    for test in tests if text.strip() else ():
+    remedy = 'List them with: roclake sql "SELECT capture_id, workload, run FROM captures"'
+    unknown = UsageError(text, "no capture or run has that name", remedy)
+    if not text.strip():
+        raise unknown
+    for test in tests:
         given = {"text": text, "path": os.path.abspath(text)}
         rows = catalog.execute(
             "SELECT capture_id, workload, run, capture_id IN "
@@ -146,8 +150,7 @@ def find_side(catalog: Catalog, text: str) -> Side:
         ).fetchall()
         if rows:
             return _side(text, rows, is_id_prefix=test is tests[1])
-    remedy = 'List them with: roclake sql "SELECT capture_id, workload, run FROM captures"'
-    raise UsageError(text, "no capture or run has that name", remedy)
+    raise unknown
 
 
 def _side(text: str, rows: Sequence[tuple[str, str, str, bool]], is_id_prefix: bool) -> Side:

@@ -1,4 +1,4 @@
-"""What must go with any figure from a capture: its clock, its coverage and its warnings."""
+"""The context to report with a capture's figures: its clock, coverage and warnings."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -36,13 +36,13 @@ FROM ({CONTEXT})
 
 
 def context_of(connection: duckdb.DuckDBPyConnection, capture_ids: Iterable[str]) -> list[Row]:
-    """Of those ids that the lake knows."""
+    """One row for each of the captures. Unknown ids are skipped."""
     query = f"{CONTEXT} WHERE capture_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY capture_id"
     return rows_of(connection, query, sorted(capture_ids))
 
 
 def context_of_lake(connection: duckdb.DuckDBPyConnection) -> Row:
-    """The same in counts, for an answer that may rest on captures which it does not name."""
+    """The context of the whole lake as counts, for an answer that names no captures."""
     return rows_of(connection, _TOTALS)[0]
 
 

@@ -38,7 +38,7 @@ def model_name(
     cu_count: int | None = None,
     memory_bytes: int | None = None,
 ) -> str | None:
-    """The name of another vendor's GPU always starts with that vendor, however little is known."""
+    """The normalized model name. For another vendor's GPU it starts with the vendor."""
     name = (product or "").strip()
     if vendor in _OTHER_VENDORS:
         return with_vendor(name or arch or "GPU", vendor)
@@ -65,13 +65,13 @@ def _by_size(arch: str | None, cu_count: int | None, memory_bytes: int | None) -
 
 
 def spelt_one_way(name: str) -> str:
-    """Series are keyed by the result, so it must stay stable."""
+    """Normalize a model's spelling. Series ids depend on the result, so it must not change."""
     instinct = _INSTINCT.fullmatch(name)
     return f"AMD Instinct {instinct[1].upper()}" if instinct else name
 
 
 class Sightings:
-    """The models that some captures name, as evidence for those that name none."""
+    """The models that captures recorded, by day, to infer the model of those that did not."""
 
     def __init__(self, models_at: Iterable[tuple[str, int]]) -> None:
         self._by_day: dict[int, set[str]] = defaultdict(set)
@@ -85,9 +85,10 @@ class Sightings:
         return last - first
 
     def model_at(self, time_us: int) -> str | None:
-        """The one model of the last week with sightings by then, or else of the first day with any.
+        """The only model seen in the last week with sightings up to that time, or else on the first
+        day.
 
-        Later sightings do not count, so a new GPU never takes over the past.
+        Later sightings do not count, so a new GPU never changes the model of older captures.
         """
         end = max(bisect_right(self._days, time_us // _DAY_US), 1)
         days = self._days[max(end - _WITNESS_DAYS, 0) : end]

@@ -27,7 +27,7 @@ def order_by(groups: Array, count: int) -> Array:
 
 
 def sum_by(groups: Array, count: int, values: Array) -> Ints:
-    """Exact sums, which `bincount` would take through a double."""
+    """Exact integer sums by group. `bincount` would round them through a double."""
     sums = np.zeros(count, np.int64)
     np.add.at(sums, groups, values.astype(np.int64, copy=False))
     return sums
@@ -53,7 +53,7 @@ def first_rows(groups: Array, count: int) -> Ints:
 
 @dataclass(frozen=True)
 class Distribution:
-    """Integers that are not negative, sorted within each group. Mask groups that are `empty`."""
+    """Non-negative integers, sorted within each group. Callers must mask `empty` groups."""
 
     values: Ints
     counts: Ints

@@ -1,4 +1,4 @@
-"""Some lines of a source file, read without holding the rest of it."""
+"""Reads a range of lines from a source file, in bounded memory."""
 
 import io
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""An archive opened for reading: its captures, its decisions and what is wrong with it."""
+"""Reads an archive's manifests and triage decisions, and verifies its files."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -34,7 +34,7 @@ class Archive:
                 self._load(path)
 
     def problems(self, manifests: Iterable[Manifest] | None = None) -> list[Problem]:
-        """Read and check every file, or leave aside those that only other captures need."""
+        """Verify every file. With `manifests`, skip the files that only other captures need."""
         paths = set(self._bag.checksums)
         aside: set[str] = set()
         if manifests is not None:
@@ -45,7 +45,9 @@ class Archive:
 
     def require_intact(self, manifests: Iterable[Manifest] | None = None) -> None:
         if problems := self.problems(manifests):
-            more = f"; and {len(problems) - _MOST_NAMED} more" * (len(problems) > _MOST_NAMED)
+            more = (
+                f"; and {len(problems) - _MOST_NAMED} more" if len(problems) > _MOST_NAMED else ""
+            )
             only_extra = all(problem.fault == "unexpected" for problem in problems)
             raise ArchiveRefused(
                 self.location,
@@ -56,7 +58,7 @@ class Archive:
             )
 
     def fetch(self, file: StoredFile, target: Path) -> Path:
-        """Copy a file out, checking it again, since storage may answer otherwise a second time."""
+        """Extract a file and verify it again, since it may have changed after the first check."""
         path = layout.payload_path(file)
         if save(self._bag.container.chunks(path), target) != (file.size, file.sha256):
             raise ArchiveRefused(self.location, f"{path} has changed", "Use another copy")
@@ -88,7 +90,7 @@ class Archive:
             self._bag.note(path, "invalid", f"{type(error).__name__}: {error}"[:200])
 
     def _add_manifest(self, path: str, manifest: Manifest) -> None:
-        """Checksums show that a manifest is as it was written, not that a lake can take it."""
+        """Validate a manifest. Its checksum proves only that it is unchanged."""
         require_known_version(self.location, manifest.format_version)
         if path != layout.manifest_path(manifest) or manifest.capture_id in self.manifests:
             raise ValueError("it is not the one manifest of its capture")

@@ -36,7 +36,7 @@ class Created:
 
 @dataclass(frozen=True)
 class _Load:
-    """What some members count towards the caps."""
+    """The totals of a set of members, to compare with the caps."""
 
     files: int = len(tags.TAGS)
     payload_bytes: int = 0
@@ -57,7 +57,7 @@ class _Load:
                 load.files + 1,
                 load.payload_bytes + member.size,
                 load.listing_bytes + line,
-                max(load.manifest_bytes, member.size * is_read_whole),
+                max(load.manifest_bytes, member.size if is_read_whole else 0),
             )
         return load
 
@@ -98,7 +98,7 @@ class Packer:
         )
 
     def split(self, manifests: Iterable[Manifest]) -> Iterator[list[Manifest]]:
-        """Batches that each fit one archive, in order. A capture too large for any stands alone."""
+        """Split into batches that each fit one archive. An oversized capture gets its own."""
         batch: list[Manifest] = []
         taken, load = set(self._start()), _Load().plus(self._start().values())
         for manifest in manifests:
@@ -113,7 +113,7 @@ class Packer:
             yield batch
 
     def _start(self) -> dict[str, Member]:
-        """The note, and the decisions that name no capture and so may bear on any."""
+        """The members of every archive: the README, and decisions that name no capture."""
         return {member.path: member for member in (self._note, *self._decisions[""])}
 
     def _members(self, manifest: Manifest) -> dict[str, Member]:

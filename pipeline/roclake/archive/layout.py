@@ -1,4 +1,4 @@
-"""Where things lie in an archive. Its names are plain ASCII, which every BagIt tool reads alike."""
+"""The paths in an archive. They are plain ASCII, which every BagIt tool reads the same way."""
 
 import re
 

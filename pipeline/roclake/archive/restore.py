@@ -1,4 +1,4 @@
-"""Merges an archive's captures into a lake. It adds and repairs, and never takes anything away."""
+"""Merges an archive's captures into a lake. It adds and repairs, and never deletes."""
 
 import time
 import uuid
@@ -37,7 +37,7 @@ class Restored:
 
 
 class Restoration:
-    """Every file gets a new key, since an old one may be on its way to being vacuumed."""
+    """Every restored file gets a new key, since `vacuum` may be about to delete the old one."""
 
     def __init__(self, archive: Archive, store: Store, settings: Settings, scratch: Path) -> None:
         self._archive, self._store, self._settings = archive, store, settings
@@ -60,7 +60,7 @@ class Restoration:
         manifests = Manifests(self._store)
         committed = manifests.commit(capture_id, decide)
         if committed and committed.revision == 1:
-            # Revisions have no gaps, so this is how `captures` shows the number that it showed.
+            # Revisions have no gaps, so repeat the commit up to the archived revision number.
             while manifests.commit(capture_id, partial(_repeat_until, archived.revision)):
                 pass
         return outcome
@@ -111,7 +111,7 @@ class Restoration:
     def _mend(
         self, latest: Manifest, same: Manifest | None, copies: tuple[SourceCopy, ...]
     ) -> Manifest:
-        """Fill in what was dropped or is damaged. `same` is an archived twin of its tables."""
+        """Restore dropped or damaged files. `same` is an archived manifest with equal events."""
         tables, counts, rollups = dict(latest.tables), dict(latest.counts), dict(latest.rollups)
         keys = new_table_keys(same.tables if same else (), latest.capture_id, latest.labels)
         for view, key in keys.items():
@@ -167,7 +167,7 @@ def _relation(archived: Manifest, held: Manifest) -> str:
     views = [name for name, table in TABLES.items() if table.role in READ_ROLES]
     gains = {archived.counts.get(view, 0) - held.counts.get(view, 0) for view in views}
     if (archived.format, archived.reader_version) != (held.format, held.reader_version):
-        # Another reading of the process: the better one wins, unless rows would be lost.
+        # Another format or reader version: the richer one wins, unless rows would be lost.
         better = (archived.richness, archived.reader_version) > (held.richness, held.reader_version)
         return "more" if better and min(gains) >= 0 else "less"
     if archived.provisional != held.provisional:
@@ -180,7 +180,7 @@ def _relation(archived: Manifest, held: Manifest) -> str:
 
 
 def _with_raw_copies_of(old: Manifest, new: Manifest) -> Manifest:
-    """The lake's raw copies stay, where the archive has none of the same files."""
+    """Keep the lake's raw copies of files that the archive has no copy of."""
     if old.removed:
         return new
     held = {copy.files: copy for copy in old.sources if copy.raw}

@@ -20,7 +20,7 @@ _LONGEST_DAYS = 500 * 365
 
 
 def due(store: Store, older_than_days: float) -> list[Manifest]:
-    """Captures that still have their events, oldest first. A restore makes one young again."""
+    """Old captures that still have their events, oldest first. A restore resets the age."""
     cutoff = datetime.now(UTC) - timedelta(days=min(older_than_days, _LONGEST_DAYS))
     manifests = Manifests(store)
     found = [
@@ -36,12 +36,12 @@ def due(store: Store, older_than_days: float) -> list[Manifest]:
 
 
 def place_for(batch: list[Manifest], folder: str, settings: Settings) -> tuple[str, bool]:
-    """Where a batch goes, and whether an interrupted run has left it there, intact."""
+    """The archive path of a batch, and whether an interrupted run left an intact one there."""
     content = repr([(m.capture_id, m.revision, [f.sha256 for f in m.files()]) for m in batch])
     days = "-".join(f"{m.labels.captured_at:%Y%m%d}" for m in (batch[0], batch[-1]))
     stem = f"{folder}/roclake-{days}-{hashlib.sha256(content.encode()).hexdigest()[:8]}"
     for attempt in count(1):
-        location = f"{stem}{f'-{attempt}' * (attempt > 1)}.tar"
+        location = f"{stem}.tar" if attempt == 1 else f"{stem}-{attempt}.tar"
         if not filesystem(folder, settings).exists(location):
             break
         try:
@@ -53,14 +53,14 @@ def place_for(batch: list[Manifest], folder: str, settings: Settings) -> tuple[s
 
 
 def read_back(location: str, settings: Settings) -> list[Manifest]:
-    """The captures of an archive, once every byte of it was read and found right."""
+    """Verify all of an archive, and return its manifests."""
     with open_archive(location, settings) as archive:
         archive.require_intact()
         return list(archive.manifests.values())
 
 
 def drop(store: Store, verified: Manifest, location: str) -> bool:
-    """Drop what the archive holds. A capture that has changed since waits for the next run."""
+    """Drop the archived files. A capture that changed since is left for the next run."""
     safe = {file.sha256 for file in verified.files()}
 
     def decide(latest: Manifest | None) -> Manifest | None:

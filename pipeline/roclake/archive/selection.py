@@ -19,7 +19,7 @@ from roclake.support.ids import expand_id
 
 @dataclass(frozen=True)
 class Selection:
-    """A capture must meet every part that is given. With none, all are chosen."""
+    """A capture must match every filter that is given. With none, all are selected."""
 
     ids: Sequence[str] = ()
     workloads: Sequence[str] = ()
@@ -58,8 +58,8 @@ class Selection:
         ]
         # One mistyped name among several would otherwise leave a run out unnoticed.
         for flag, names, column in (("--workload", self.workloads, 1), ("--run", self.runs, 2)):
-            for name in sorted(set(names) - {row[column] for row in rows}):
-                raise _nothing(f"{flag} {name}")
+            if unknown := set(names) - {row[column] for row in rows}:
+                raise _nothing(f"{flag} {min(unknown)}")
         if not chosen and not self.is_everything:
             raise _nothing("the selection")
         return list(dict.fromkeys(chosen))

@@ -24,7 +24,7 @@ def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
 def measure(
     chunks: Iterable[bytes], write: Callable[[bytes], object] = lambda chunk: None
 ) -> tuple[int, str]:
-    """The size and SHA-256 of what passes through."""
+    """The total size and SHA-256 of the chunks. Each is also passed to `write`."""
     digest, size = hashlib.sha256(), 0
     for chunk in chunks:
         digest.update(chunk)
@@ -39,7 +39,7 @@ def save(chunks: Iterable[bytes], target: Path) -> tuple[int, str]:
 
 
 def checked_chunks(store: Store, file: StoredFile) -> Iterator[bytes]:
-    """A file of the lake, ending in DamagedFile unless it matches its manifest."""
+    """Stream a file of the lake. Raise DamagedFile at the end unless it matches its manifest."""
     digest, size = hashlib.sha256(), 0
     try:
         with store.open(file.path) as stream:

@@ -46,7 +46,7 @@ Rows = list[tuple[object, ...]]
 
 
 def write_fleet(folder: Path, now: datetime) -> None:
-    """The last night is the one before `now`. A file that is already right is not touched."""
+    """Write the nights before `now`. A file that is up to date is not rewritten."""
     last_night = (now - timedelta(hours=3)).replace(hour=2, minute=0, second=0, microsecond=0)
     workloads: list[Workload | TorchJob] = [*fleet.WORKLOADS, *_TORCH_TRACES]
     for number, workload in enumerate(workloads):
@@ -76,7 +76,7 @@ def _rocprof_files(workload: Workload, night: int, hosts: list[str]) -> Iterator
 
 
 def _placement(workload: Workload, turn: int) -> list[str]:
-    """The scheduler moves every job each night, though a wide one never misses the slow host."""
+    """A job's hosts change each night, but a multi-host job always includes the slow host."""
     if workload.ranks == 1:
         return [workload.hosts[turn % len(workload.hosts)]]
     others = [host for host in workload.hosts if host != fleet.SLOW_HOST]

@@ -42,7 +42,7 @@ class Process:
     def range(
         self, name: str, category: str = "user_annotation", args: dict[str, Any] | None = None
     ) -> Iterator[dict[str, Any]]:
-        """Gives the argument that ties a launch to this range."""
+        """Yield the argument that links a launch to this range."""
         start, link = self.cpu_ns, {"External id": next(self._external_ids)}
         self.cpu_ns += _DISPATCH_NS
         yield link

@@ -1,4 +1,4 @@
-"""Builds the catalog aside, from the last one and what is new since, and swaps it in."""
+"""Updates a temporary copy of the catalog with what is new, and swaps it in atomically."""
 
 import json
 import shutil
@@ -30,7 +30,7 @@ _ROLLUPS = tuple(table for table in RESIDENT if table.role is Role.ROLLUP)
 
 
 def attach(path: Path, store: Store, *, read_only: bool) -> duckdb.DuckDBPyConnection:
-    """A fresh instance: `duckdb.connect(path)` would reuse one that has an older file open."""
+    """Open a catalog in a new DuckDB instance. `duckdb.connect` could reuse a stale one."""
     connection = engine.connect()
     try:
         if not is_local(store.root):
@@ -54,7 +54,7 @@ def stamps(catalog: duckdb.DuckDBPyConnection) -> tuple[str, str, str]:
 
 
 class Draft:
-    """The next catalog. Nobody sees it before `swap_in`."""
+    """The next catalog. Readers see it only after `swap_in`."""
 
     def __init__(self, store: Store, folder: Path, *, rebuild: bool = False) -> None:
         self.store, self.path = store, folder / CATALOG
@@ -65,12 +65,12 @@ class Draft:
         self.is_new = reopened is None
         self.sql = reopened or self._create()
         self.workloads: set[str] = set()
-        """Those whose captures or refusals changed."""
+        """The workloads whose captures or refusals changed."""
         root, _, self.settings_stamp = stamps(self.sql)
         self.changed = self.is_new or root != store.root
 
     def add_manifests(self, describe_rollups: Callable[[Manifest], str]) -> int:
-        """Bring in the revisions that are new to the catalog, and return how many there were."""
+        """Load the revisions that are new to the catalog, and return their count."""
         manifests = Manifests(self.store)
         shown = dict(self.sql.execute("SELECT capture_id, revision FROM _manifests").fetchall())
         listed = manifests.revisions()
@@ -146,7 +146,7 @@ class Draft:
         return self.path
 
     def swap_in(self) -> bool:
-        """False if another publisher got there first, whose catalog may know more than this one."""
+        """Replace the published catalog. Return False if another process has published since."""
         return self.store.swap(CATALOG, self.path, self._base_version)
 
     def _reopen(self) -> duckdb.DuckDBPyConnection | None:

@@ -1,4 +1,4 @@
-"""What a manifest adds to the catalog's own tables."""
+"""The rows of `captures`, `evidence` and `_files` for a manifest."""
 
 from typing import Any
 
@@ -45,7 +45,7 @@ def capture_row(manifest: Manifest) -> Row:
 
 
 def evidence_rows(manifest: Manifest) -> list[Row]:
-    """Every kind of record, and each analysis that was refused."""
+    """One row for each kind of record, and for each analysis that was refused."""
     refusals = {view: state.refusal for view, state in manifest.rollups.items() if state.refusal}
     notes = manifest.notes | refusals
     if manifest.archived_to:

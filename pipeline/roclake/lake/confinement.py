@@ -1,8 +1,8 @@
-"""Keeps a query to the lake's views, for a caller who has no right to the user's other files.
+"""Sandboxes a query to the lake's views, for a caller who may not read the user's other files.
 
-There are two fences. The syntax tree may name only views, since DuckDB takes any other table name
-for a file. And the engine may open only the lake's tables, should a way round the tree be found.
-The engine cannot allow reading a folder without writing it, so writes rest on `parse_query`.
+There are two checks. The syntax tree may name only views, since DuckDB reads any other table name
+as a file. As a second defence, DuckDB may open only the lake's tables. It cannot make a folder
+read-only, so only `parse_query` prevents writes.
 """
 
 import re
@@ -16,15 +16,15 @@ from roclake.lake.query import PURE, QueryError, nodes, parse_query
 from roclake.schema.tables import TABLES
 
 _PLAIN_NAME = re.compile(r"[\w ]+")
-# Scalar functions that bind a statement given as text, or that show the engine and not the lake.
+# Scalar functions that bind SQL given as text, or that expose DuckDB's internals.
 _PRYING = re.compile(r"json_serialize_plan|current_setting|write_log|get_block_size|pg_.*|_.*")
 _OBJECTS = "SELECT table_name FROM duckdb_tables() UNION SELECT view_name FROM duckdb_views()"
 
 
 def confine(connection: duckdb.DuckDBPyConnection, scratch: Path, memory_mib: int) -> None:
-    """From now on the connection opens no file but tables, and those it spills to `scratch`."""
+    """Restrict the connection's file access to the lake's tables and spill files in `scratch`."""
     [(root,)] = connection.execute("SELECT root FROM _lake").fetchall()
-    # A path is checked both as the pattern that a view gives and as the file that it matches.
+    # DuckDB checks a path both as the view's glob pattern and as the file that it matches.
     folders = ", ".join(literal(f"{spelling}/tables/") for spelling in {root, no_glob(root)})
     connection.execute(
         f"SET temp_directory = {literal(str(scratch / 'spill'))};"
@@ -56,7 +56,7 @@ def parse_confined(connection: duckdb.DuckDBPyConnection, query: str) -> dict[st
 
 
 def _own_names(connection: duckdb.DuckDBPyConnection, found: list[dict[str, Any]]) -> set[str]:
-    """Names given by WITH, less those that would mean a file or a table outside their scope."""
+    """The CTE names, except those that would name a file or a table outside their scope."""
     names = {e["key"].lower() for node in found for e in node.get("cte_map", {}).get("map", ())}
     taken = {name.lower() for (name,) in connection.execute(_OBJECTS).fetchall()} if names else ()
     return {name for name in names if _PLAIN_NAME.fullmatch(name) and name not in taken}

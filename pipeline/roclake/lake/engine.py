@@ -1,4 +1,4 @@
-"""DuckDB as roclake runs it, and the quoting that keeps text from becoming SQL."""
+"""DuckDB connections, SQL quoting and SQL types."""
 
 import re
 
@@ -27,7 +27,7 @@ _SQL_TYPES = {
 
 
 def connect(path: str = ":memory:", **config: str | int | bool) -> duckdb.DuckDBPyConnection:
-    """An instance that downloads nothing, reads no Python variable, and tells time in UTC."""
+    """Connect with UTC times, no extension downloads and no scans of Python variables."""
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     connection = duckdb.connect(path, config={**offline, **config})
     connection.execute(
@@ -46,7 +46,7 @@ def identifier(name: str) -> str:
 
 
 def no_glob(path: str) -> str:
-    """A path that DuckDB takes as it is."""
+    """Escape the glob characters in a path."""
     return re.sub(r"([*?\[])", r"[\1]", path)
 
 
@@ -63,7 +63,7 @@ def sql_type(kind: pa.DataType) -> str:
 
 
 def scan(table: Table, files_sql: str) -> str:
-    """Reads a list of a view's files by today's schema, so that older files lack no column."""
+    """SQL that reads a view's files with the current schema. Missing columns get defaults."""
     schema = ", ".join(
         f"{literal(column.name)}: {{name: {literal(column.name)}, "
         f"type: {literal(sql_type(column.type))}, default_value: {column.default}}}"

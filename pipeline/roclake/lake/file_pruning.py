@@ -1,9 +1,9 @@
-"""Spares a query about a few captures the cost of a view over all of them.
+"""Prunes Parquet files by the query's filters on captures.
 
 DuckDB skips the files that a filter on `capture_id` rules out, but only after it has listed them
-all, and it cannot skip any for a filter on `captures`. So the conditions that concern captures
-alone are answered first, and a temporary view of just their files hides the catalog's. Whenever it
-is not certain that no row would be lost, the query is left as it is.
+all, and it cannot skip any for a filter on `captures`. So the filters on captures are evaluated
+first, and a temporary view of only the matching files shadows the catalog's view. Nothing is pruned
+unless it is certain that no row is lost.
 """
 
 import copy
@@ -28,12 +28,12 @@ _PLAIN_CLASSES = {
     *("BETWEEN", "CAST", "COLUMN_REF", "COMPARISON", "CONJUNCTION"),
     *("CONSTANT", "FUNCTION", "OPERATOR", "PARAMETER", "TYPE"),
 }
-# They give the same answer both times that the condition is evaluated.
+# These are deterministic, which matters because the condition is evaluated twice.
 _PLAIN_FUNCTIONS = {"~~", "~~*", "contains", "prefix", "starts_with", "regexp_matches", "lower"}
 
 
 def narrow(connection: Connection, tree: Node, parameters: Parameters = None) -> None:
-    """Prepare the connection for this one query. Temporary views stay until it is closed."""
+    """Create pruned views for one query. They last until the connection is closed."""
     found = list(nodes(tree))
     references = [_name(node) for node in found if node.get("type") == "BASE_TABLE"]
     defined = {e["key"].lower() for node in found for e in node.get("cte_map", {}).get("map", ())}
@@ -78,7 +78,7 @@ def _joined_by_capture(source: Node) -> list[Node] | None:
 def _captures(
     connection: Connection, select: Node, tables: list[Node], parameters: Parameters
 ) -> list[str] | None:
-    """The captures that can pass the WHERE clause, or None if it does not tell."""
+    """The captures that can match the WHERE clause, or None if it has no usable filter."""
     # Only `captures` keeps its other columns, so a condition on anything else fails to bind.
     stand_ins = [
         f"{'captures' if _name(table) == 'captures' else '(SELECT capture_id FROM captures)'} "

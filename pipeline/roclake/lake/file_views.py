@@ -1,8 +1,8 @@
 """Views over exactly the Parquet files that live manifests list.
 
-DuckDB takes such a list only as text in the catalog, and loads all of that whenever it is opened.
-A capture's files have one name under each view's folder, so each name is kept once, in a macro
-that all the views of that kind of capture share.
+DuckDB stores a view's file list as SQL text, and loads all of it when it opens the catalog. A
+capture's files have the same name under each view's folder, so the names are deduplicated into
+macros, one for each set of views.
 """
 
 from collections import defaultdict
@@ -55,7 +55,7 @@ def select_files(table: Table, root: str, paths: Sequence[str]) -> str:
 
 
 def _select(table: Table, folder: str, lines_sql: str) -> str:
-    # One text parses far more quickly than a list of them.
+    # One string parses much faster than a list of strings.
     listed = f"string_split({lines_sql}, chr(10))"
     located = f"list_transform({listed}, lambda path: {literal(no_glob(folder) + '/')} || path)"
     names = ", ".join(identifier(column.name) for column in table.own_columns)

@@ -1,7 +1,7 @@
-"""Finds the capture that some records belong to, whichever format they arrive in.
+"""Assigns capture ids, so that one process gets the same id in every format.
 
-Under state/identities/, the earliest record of each kind points to its capture. A pointer is
-created only if absent, so two workers that meet one process in two formats agree on its id.
+Under state/identities/, the hash of the earliest record of each kind points to its capture. A
+pointer is created only if absent, so two workers that read one process in two formats agree.
 """
 
 import hashlib
@@ -39,10 +39,10 @@ def claim_id(
     """The id of the capture with these records. If there is none: `known_as`, or a new one."""
     capture_id = known_as or own_id(facts, fingerprints)
     settled = bool((facts.guid or known_as) and store.stat(manifest_key(capture_id, 1)))
-    # A reader gives an identity where times start near zero, and so tell no captures apart.
+    # A reader sets `identity` when times start near zero and so cannot identify a capture.
     marks = {} if facts.identity else _pointer_keys(fingerprints)
     pointers = {key: _read(store, key) for key in marks}
-    # Pointers that exist come first. Failing those, whoever creates the first one names both.
+    # Existing pointers come first. Otherwise the first worker to create one sets the id.
     for key in sorted(marks, key=lambda key: pointers[key] is None):
         pointer = pointers[key] or _create(store, key, capture_id, facts, marks[key])
         if not settled and pointer and _is_same_process(store, pointer, facts, marks[key]):

@@ -1,4 +1,4 @@
-"""Where things lie in a lake, and opening one."""
+"""The paths in a lake, and opening one."""
 
 import json
 import uuid
@@ -29,7 +29,7 @@ def store_of(settings: Settings) -> Store:
 
 
 def open_lake(settings: Settings, *, create: bool = False) -> Store:
-    """The storage of a lake that this release can read."""
+    """Open the lake's storage and check its format version."""
     store = store_of(settings)
     try:
         if create:
@@ -67,9 +67,9 @@ def require_known_version(location: str, version: int) -> None:
 
 
 def new_table_keys(views: Iterable[str], capture_id: str, labels: Labels) -> dict[str, str]:
-    """One new name under each view's folder.
+    """A new file key for each view.
 
-    The date and workload folders serve outside tools only; views take both from manifests.
+    The date and workload folders are only for outside tools. Views take both from manifests.
     """
     workload = labels.values()["workload"].encode()[:_FOLDER_NAME_BYTES]
     while len(folder := quote(workload.decode(errors="ignore"), safe="")) > _FOLDER_NAME_BYTES:

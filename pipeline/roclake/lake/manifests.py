@@ -1,4 +1,4 @@
-"""Reading and committing manifests. Creating one, if absent, is the lake's only commit."""
+"""Reads and commits manifests. A commit is the atomic creation of the next revision's file."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -60,9 +60,9 @@ class Manifests:
     def commit(
         self, capture_id: str, decide: Callable[[Manifest | None], Manifest | None]
     ) -> Manifest | None:
-        """Commit what `decide` makes of the latest revision, and return it; None if it declines.
+        """Commit `decide(latest)` as the next revision and return it, unless `decide` gives None.
 
-        If another writer gets there first, `decide` is asked again about that one's revision.
+        If another writer commits first, retry with that writer's revision.
         """
         while True:
             latest = self.latest(capture_id)
@@ -83,11 +83,11 @@ class Manifests:
 
 
 def create_or_read(store: Store, key: str, data: bytes) -> bytes:
-    """Create a key if it is absent, and return what it then holds."""
+    """Create a key if it is absent, and return its content."""
     try:
         store.create(key, data)
     except OSError as error:
-        # A lost race and a lost reply look alike, so only the key itself can say what happened.
+        # An error may mean a lost race or a lost response, so read the key to find out.
         try:
             return store.read(key)
         except FileNotFoundError:

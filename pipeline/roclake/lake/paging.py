@@ -1,4 +1,4 @@
-"""Pages of a result, by the desktop viewer's contract. A page is whole or it is refused."""
+"""Pages of a query result, as the desktop viewer defines them. A page is never truncated."""
 
 import json
 from collections.abc import Iterable
@@ -81,7 +81,7 @@ class Pager:
         if not limit or offset >= total:
             return Page([], total, offset, limit)
         if not is_ordered and (offset or total > limit):
-            # Threads race, so the same query could give a row on two pages and another on none.
+            # Row order varies between threads, so pages could repeat or skip rows.
             self.connection.execute("SET threads = 1")
         return Page(self._read(texts.limit(limit, offset)), total, offset, limit)
 
@@ -111,7 +111,7 @@ class Pager:
 
 
 def _without_semicolons(query: str) -> str:
-    """One statement, fit to be a subquery."""
+    """Blank out the semicolons, so that the statement can be a subquery."""
     text = bytearray(query.encode())
     for position, _ in duckdb.tokenize(query):
         if text[position : position + 1] == b";":
@@ -120,5 +120,5 @@ def _without_semicolons(query: str) -> str:
 
 
 def _text_sql(text: str) -> str:
-    """A NUL would end the statement."""
+    """A string literal. NUL characters are written as chr(0), since they end a statement."""
     return " || chr(0) || ".join(map(literal, text.split("\0")))

@@ -52,7 +52,7 @@ def _cast(array: pa.Array, wanted: pa.DataType) -> pa.Array:
 
 
 class TableFile:
-    """A view's local Parquet file. One of under a row group is also kept in memory."""
+    """A view's local Parquet file. If it is smaller than a row group, it is cached in memory."""
 
     def __init__(self, table: Table, path: Path) -> None:
         self.table, self.path = table, path
@@ -116,7 +116,7 @@ class TableFile:
 
 
 def read_batches(path: Path, table: Table, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    """Columns of a stored file in today's types; those that it predates are NULL."""
+    """Read columns in the current types. Columns that the file lacks are NULL."""
     schema = pa.schema([table.file_schema.field(name) for name in names])
     metadata = pq.read_metadata(path)
     stored = set(metadata.schema.to_arrow_schema().names)

@@ -1,4 +1,4 @@
-"""What was refused, why, and what to do. Sources themselves are never moved."""
+"""Records each refused source with its cause and remedy. The source itself is never moved."""
 
 import hashlib
 from datetime import UTC, datetime

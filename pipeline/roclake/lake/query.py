@@ -1,4 +1,4 @@
-"""Runs SQL that a user wrote, so that it can read and do nothing else."""
+"""Checks that a user's SQL is one read-only query."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from roclake.support.errors import RoclakeError, UsageError
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 # Some table functions write, even in a SELECT on a locked, read-only connection: enable_logging
-# makes files, and query() hides a statement in a text. So only those known to be harmless pass.
+# creates files, and query() runs any statement. So table functions are allow-listed.
 PURE = frozenset({"generate_series", "json_each", "json_tree", "range", "repeat", "unnest"})
 _SCHEMA = frozenset({"duckdb_columns", "duckdb_functions", "duckdb_tables", "pragma_table_info"})
 _FILE_READERS = frozenset(

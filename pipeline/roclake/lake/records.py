@@ -1,4 +1,4 @@
-"""Append-only JSON records under state/, such as triage decisions. No two writers collide."""
+"""Append-only JSON records under state/, such as triage decisions. Each has a unique name."""
 
 import json
 import time
@@ -20,7 +20,7 @@ class Records:
         self._store, self._folder = store, f"state/{kind}"
 
     def append(self, record: dict[str, Any], name: str | None = None) -> str:
-        """Add a record and return its name. Under a name that exists, nothing is written."""
+        """Add a record and return its name. If the name exists, nothing is written."""
         name = name or f"{new_record_name()}.json"
         create_or_read(self._store, self.key(name), json.dumps(record).encode())
         return name

@@ -15,7 +15,7 @@ from roclake.storage.store import Store
 def put_tables(
     store: Store, capture_id: str, labels: Labels, files: Mapping[str, TableFile]
 ) -> dict[str, StoredFile]:
-    """Store the files that have rows. Nothing shows until a manifest lists them."""
+    """Store the files that have rows. Queries see them only once a manifest lists them."""
     keys = new_table_keys(files, capture_id, labels)
     stored = {view: describe(file.path, keys[view]) for view, file in files.items() if file.rows}
     store.put({stored[view].path: files[view].path for view in stored})
@@ -25,7 +25,7 @@ def put_tables(
 def fetch_tables(
     store: Store, manifest: Manifest, views: Iterable[str], folder: Path
 ) -> dict[str, TableFile]:
-    """Local files of those of the views that the capture holds."""
+    """Fetch the local files of the given views, where the capture has them."""
     files = {}
     for view in views:
         path = folder / f"{view}.stored"

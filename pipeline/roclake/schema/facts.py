@@ -1,17 +1,17 @@
-"""What a capture says about itself."""
+"""The metadata that a capture records about itself."""
 
 from pydantic import AwareDatetime, BaseModel, Field
 
 
 class Facts(BaseModel):
-    """Filled by a reader as recorded. Ingestion takes the secrets out before anything is stored."""
+    """Filled in by a reader, as recorded. Ingestion masks secrets before anything is stored."""
 
     guid: str | None = None
     """The profiler's id for the process. Two guids are two captures."""
     identity: str | None = None
-    """A hash of content that stands for the capture, where no timed record can."""
+    """A content hash that identifies the capture, if its timestamps cannot."""
     exported_from: str | None = None
-    """The id of the capture of which this is one of roclake's own exports."""
+    """If roclake exported this file, the id of the original capture."""
     host: str | None = None
     pid: int | None = None
     rank: int | None = None

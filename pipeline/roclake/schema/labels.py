@@ -22,7 +22,7 @@ class Default(BaseModel, frozen=True):
 
 
 class Labels(BaseModel, frozen=True):
-    """The first field that has a key gives its value."""
+    """Labels by origin, in order of precedence."""
 
     relabel: dict[str, str] = Field(default_factory=dict)
     flag: dict[str, str] = Field(default_factory=dict)
@@ -41,7 +41,7 @@ class Labels(BaseModel, frozen=True):
         return datetime.fromisoformat(self.values()["captured_at"])
 
     def with_given(self, file: Mapping[str, str], path: Mapping[str, str]) -> "Labels":
-        """After a label file or the path template changed. The newer word wins over `relabel`."""
+        """Apply a changed label file or path template. Last write wins, even over `relabel`."""
         edited = {key for key, value in file.items() if self.file.get(key) != value}
         relabel = {key: value for key, value in self.relabel.items() if key not in edited}
         return self.model_copy(update={"relabel": relabel, "file": dict(file), "path": dict(path)})
@@ -56,7 +56,7 @@ class Labels(BaseModel, frozen=True):
         )
         for origin, layer in layers:
             resolved |= {key: Default(value=value, origin=origin) for key, value in layer.items()}
-        # An empty value hides a label. `clean_labels` lets none that is required be empty.
+        # An empty value removes a label. `clean_labels` rejects that for required labels.
         return {key: label for key, label in sorted(resolved.items()) if label.value}
 
 

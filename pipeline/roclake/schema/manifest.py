@@ -49,17 +49,17 @@ class SourceCopy(BaseModel, frozen=True):
     """The one file as `.zst`, or several as `.tar.zst`. None once it was dropped."""
 
     def paths(self) -> set[str]:
-        """Where the files lay."""
+        """The original paths of the files."""
         return {f"{self.folder}/{file.name}" for file in self.files}
 
 
 class Fingerprint(BaseModel, frozen=True):
-    """One kind of record, reduced to what every format agrees on."""
+    """Hashes of one kind of record, over the columns that every format agrees on."""
 
     digest: str
-    """Of all rows, in any order."""
+    """An order-independent hash of all rows."""
     earliest: str | None = None
-    """Of the earliest timed row."""
+    """A hash of the earliest timed row."""
     tid: int | None = None
     """That row's thread."""
 
@@ -97,7 +97,7 @@ class Manifest(BaseModel, frozen=True):
     caps: dict[str, int | float]
 
     counts: dict[str, int]
-    """Rows of each view that was collected or computed. It outlives the files."""
+    """Rows of each view that was collected or computed, kept even after archiving."""
     tables: dict[str, StoredFile]
     """The Parquet file of each view that has rows."""
     rollups: dict[str, RollupState] = Field(default_factory=dict)
@@ -106,7 +106,7 @@ class Manifest(BaseModel, frozen=True):
     warnings: tuple[str, ...] = ()
 
     def files(self) -> list[StoredFile]:
-        """Every file that this revision keeps alive."""
+        """Every file that this revision refers to."""
         if self.removed:
             return []
         return [*self.tables.values(), *(copy.raw for copy in self.sources if copy.raw)]

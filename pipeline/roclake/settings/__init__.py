@@ -1,4 +1,4 @@
-"""Settings: a flag wins over the environment, that over the TOML file, and that over a default."""
+"""Settings. In order of precedence: flags, the environment, the TOML file, defaults."""
 
 from typing import Literal
 
@@ -19,7 +19,7 @@ from roclake.settings.traces import TraceSettings
 
 
 class Settings(Section):
-    """Resolved once on the submitter and sent whole to the workers. `Settings()` is defaults."""
+    """Resolved once on the submitter and sent to the workers. `Settings()` has the defaults."""
 
     lake: str = "lake"
     """Path or URL of the lake."""
@@ -32,11 +32,11 @@ class Settings(Section):
     settle_seconds: NonNegativeFloat = 300
     """`nightly` defers a source that changed more recently than this."""
     workers: NonNegativeInt | None = None
-    """Local Dask workers; 0 works in process. Unset, it follows the cores and the work."""
+    """Local Dask workers; 0 runs in the main process. Unset, chosen from the cores and the work."""
     scheduler: str | None = None
     """Address of an existing Dask scheduler, or `slurm` to start workers as Slurm jobs."""
     scratch: str | None = None
-    """Folder for a worker's temporary files. Unset, the system's."""
+    """Folder for a worker's temporary files. Unset, the system's temporary folder."""
     labels: dict[str, str] = Field(default_factory=dict)
     """Labels for every new capture, as `--label` gives them."""
     path_template: str | None = None
@@ -44,7 +44,7 @@ class Settings(Section):
     keep_environment: tuple[str, ...] = ()
     """Further environment variables to keep from captures. `*` is a wildcard."""
     grace_hours: PositiveFloat = 24
-    """How long `vacuum` spares an unlisted file, and so the longest that an ingest may take."""
+    """How long `vacuum` keeps an unlisted file. An ingest must finish within this time."""
     decoder: Literal["auto", "builtin", "amd"] = "auto"
     """Decoder of raw thread traces. `auto` takes AMD's library when it is found."""
     decoder_lib: str | None = None

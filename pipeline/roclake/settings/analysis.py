@@ -15,23 +15,23 @@ class AnalysisSettings(Section):
         r"|^(?!triton_)[^<(]*(?<![a-z])((one|two)_?shot_?)?"
         r"(all_?reduce|all_?gather(?!_copy)|reduce_?scatter|all_?to_?all)"
     )
-    """Kernels whose name this regular expression finds are communication."""
+    """Regular expression for the names of communication kernels."""
     copy_kernels: str = r"^__amd_rocclr_copyBuffer"
-    """Other kernels that this one finds are copies. The rest are compute."""
+    """Regular expression for the names of copy kernels. All other kernels are compute."""
     step_markers: str = r"(?i)^(profiler|train(ing)?|decode)?[ _-]?(step|iter|iteration)[ _#:=-]*$"
-    """Markers that this one finds, once numbers are folded to `#`, are steps of the workload."""
+    """Regular expression for step markers, matched after numbers are replaced by `#`."""
     warmup_steps: NonNegativeInt = 2
-    """First steps left out of the time per step. At least the last one counts."""
+    """Initial steps left out of the time per step. The last step always counts."""
     series_labels: tuple[str, ...] = ()
-    """Labels whose values keep series apart, such as `batch_size` or `branch`."""
+    """Labels that split series, with one per value, such as `batch_size` or `branch`."""
     ignored_labels: tuple[str, ...] = ("date", "time", "night", "job", "job_id")
-    """Labels that differ in every run, and so explain no change."""
+    """Labels that differ in every run, and so are left out of `what_changed`."""
     min_change_percent: float = Field(default=5, gt=0, lt=100)
     """The smallest change that is reported, and the default of `check --max-slowdown`."""
     min_share_percent: float = Field(default=0.1, ge=0, le=100)
     """A kernel with less of a run's GPU time than this raises no alert."""
     straggler_wait_percent: float = Field(default=5, gt=0, le=100)
-    """A straggler is named once the other ranks wait for this much of their GPU time."""
+    """A rank is a straggler if the others wait for it for this much of their GPU time."""
 
     @field_validator("communication_kernels", "copy_kernels", "step_markers")
     @classmethod

@@ -1,4 +1,4 @@
-"""Limits on what one capture may hold. Each is inclusive, and passing one refuses the whole."""
+"""Size limits of one capture. Each is inclusive, and a capture over any of them is refused."""
 
 import re
 from collections.abc import Mapping
@@ -35,13 +35,13 @@ class Caps(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     max_records: PositiveInt = 2_000_000
-    """Rows in one event table of a capture, or tokens in one wave. Detail rows get 16 times."""
+    """Rows in one event table, or tokens in one wave. Detail tables allow 16 times as many."""
     max_file_mib: PositiveInt = 256
     """Unpacked size of one CSV, JSON or .rgp file."""
     max_pytorch_records: PositiveInt = 32_000_000
-    """Operators, or API calls, of one PyTorch capture. If only `max_records` is set, that value."""
+    """Operators or API calls in one PyTorch capture. Follows `max_records` if only that is set."""
     max_pytorch_file_mib: PositiveInt = 4096
-    """Unpacked size of one PyTorch trace. If only `max_file_mib` is set, that value."""
+    """Unpacked size of one PyTorch trace. Follows `max_file_mib` if only that is set."""
     max_hidden_tokens: PositiveInt = 4_000_000
     """Tokens of all waves that the hidden-latency analysis takes."""
     max_att_traces: PositiveInt = 256
@@ -110,13 +110,13 @@ class Caps(BaseModel):
 
 
 def how_to_raise(cap: str) -> str:
-    """Name the variable or setting that moves a cap."""
+    """Name the variable or setting that changes a cap."""
     setting = f"caps.{cap} in the settings"
     return f"{VARIABLES[cap]} (or {setting})" if cap in VARIABLES else setting
 
 
 def caps_from_environment(environment: Mapping[str, str]) -> dict[str, int]:
-    """Parse ROCPROF_MAX_* as the desktop viewer does: a value that is no count is passed over."""
+    """Parse ROCPROF_MAX_* as the desktop viewer does: an invalid value is ignored."""
     found = {}
     for cap, variable in VARIABLES.items():
         match = _VIEWER_INTEGER.fullmatch(environment.get(variable, "").strip())

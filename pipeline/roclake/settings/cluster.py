@@ -18,7 +18,7 @@ class SlurmSettings(Section):
     account: str | None = None
     """Account to charge."""
     max_jobs: PositiveInt = 8
-    """Most jobs at a time. A night with few captures gets fewer."""
+    """Maximum concurrent jobs. Fewer are started for few captures."""
     cores: PositiveInt = 8
     """Cores of a job, each with one worker."""
     memory_gib: PositiveFloat = 32
@@ -47,11 +47,11 @@ class ClusterSettings(Section):
     tls_key: str | None = None
     """Its private key, unless `tls_cert` holds that too."""
     connect_seconds: PositiveFloat = 30
-    """How long to try to reach the scheduler."""
+    """Timeout for connecting to the scheduler."""
     wait_seconds: PositiveFloat = 3600
-    """How long to go on with no worker at all before the remaining captures are deferred."""
+    """How long to wait with no workers before the remaining captures are deferred."""
     send_credentials: bool = True
-    """Send the submitter's S3 credentials with each task. Off, workers use their own."""
+    """Send the submitter's S3 credentials with each task. If false, workers use their own."""
     slurm: SlurmSettings = SlurmSettings()
 
     @model_validator(mode="after")

@@ -30,7 +30,7 @@ class CounterSettings(CounterLimits):
 
     @property
     def parsed(self) -> tuple[Definition, ...]:
-        """Each comes after those that it uses."""
+        """The definitions in dependency order."""
         return self._parsed
 
     @property

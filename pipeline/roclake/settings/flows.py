@@ -9,4 +9,4 @@ class FlowSettings(Section):
     """The `[flows]` section."""
 
     retry_seconds: tuple[NonNegativeFloat, ...] = (10, 60)
-    """The pause before each new try of a stage whose storage or cluster failed. `[]` tries once."""
+    """Delay before each retry of a stage after a storage or cluster failure. `[]` is no retry."""

@@ -33,8 +33,8 @@ class McpSettings(Section):
     """The `[mcp]` section."""
 
     seconds: float = Field(default=120, gt=0, le=86_400)
-    """Time for one tool call."""
+    """Timeout of one tool call."""
     max_context_mib: PositiveFloat = 16
-    """Size, as JSON, of what an answer holds beside its rows or its timeline."""
+    """JSON size of an answer, not counting its rows or its timeline."""
     memory_mib: PositiveInt = 4096
     """Memory that DuckDB may use for one call, before it spills to the scratch folder."""

@@ -11,7 +11,7 @@ class ReportSettings(Section):
     dashboard_dir: str | None = None
     """Local folder for the dashboard. Unset, `dashboard` in a local lake, and none for S3."""
     dashboard_url: str | None = Field(default=None, pattern=r"^https?://[^\s<>|]+$")
-    """Where a web server shows that folder. With it, alerts link to their pages."""
+    """URL at which that folder is served. If set, alerts link to their pages."""
     metrics_file: str | None = None
     """The Prometheus text file. Unset, `metrics.prom` beside the dashboard."""
     webhook_url: SecretStr | None = None
@@ -19,7 +19,7 @@ class ReportSettings(Section):
     owner_webhooks: dict[str, SecretStr] = Field(default_factory=dict)
     """A webhook for each value of the `owner` label."""
     suspect_percent: PositiveFloat = 25
-    """A slowdown over this is sent on its first night, before it is confirmed."""
+    """A slowdown over this alerts on its first night, before it is confirmed."""
     late_hours: NonNegativeFloat = 3
     """How much later than usual a regular workload may arrive before it is overdue."""
     retire_days: PositiveFloat = 30

@@ -27,9 +27,9 @@ class S3Settings(Section):
     addressing_style: Literal["auto", "path", "virtual"] | None = None
     """Whether the bucket is named in the path or in the host."""
     attempts: PositiveInt = 6
-    """Tries of a request that is throttled, dropped or fails on the server, with back-off."""
+    """Attempts at a request that is throttled, dropped or fails on the server, with backoff."""
     timeout_seconds: PositiveFloat = 60
-    """Silence after which a request counts as dropped."""
+    """Read timeout of a request."""
 
     @model_validator(mode="after")
     def _has_both_halves(self) -> Self:

@@ -13,9 +13,9 @@ class TraceSettings(Section):
     objdump: str | None = None
     """Path of llvm-objdump, for code objects. Unset, ROCm's is tried and then the system's."""
     decoder_seconds: PositiveFloat = 300
-    """Time to decode one raw trace, all its shader engines together."""
+    """Timeout for decoding one raw trace, with all its shader engines."""
     decoder_log_mib: PositiveInt = 16
-    """Log that decoding one raw trace may write."""
+    """Size of the log from decoding one raw trace."""
     decoder_memory_mib: PositiveInt = 8192
     """Address space of the process that runs AMD's decoder library."""
     max_manifest_mib: PositiveInt = Field(default=1, le=HIGHEST_MANIFEST_MIB)
@@ -25,9 +25,9 @@ class TraceSettings(Section):
     max_snapshot_mib: PositiveInt = 2
     """Size of a source snapshot in `source_files`. A larger one stays in the raw copy only."""
     max_clock_pairs: PositiveInt = 100_000
-    """Clock pairs in one trace. Past it they are all left out, with a warning."""
+    """Clock pairs in one trace. If there are more, all are left out with a warning."""
     max_activity_samples: PositiveInt = 2_000_000
-    """Counter values that the activity summary takes. Past it the capture loads without one."""
+    """Counter values for the activity summary. With more, the summary is skipped."""
     max_rgp_chunks: PositiveInt = 4096
     """Chunks in one .rgp file."""
     max_rgp_counters: PositiveInt = 4096

@@ -1,4 +1,4 @@
-"""Tells the ROCLAKE_* variables that name a setting from those that may be mistyped."""
+"""Finds the ROCLAKE_* environment variables that name no setting, and may be typos."""
 
 import difflib
 import re
@@ -20,7 +20,7 @@ _INJECTED = re.compile(
 
 
 def is_for_settings(variable: str) -> bool:
-    """Whether it names a setting, or any key of a section or table; in any case of letters."""
+    """Whether it names a setting, or a key of a section or table. Case is ignored."""
     name, known = variable.upper(), _settings()
     if not name.startswith(PREFIX):
         return False
@@ -29,7 +29,7 @@ def is_for_settings(variable: str) -> bool:
 
 
 def unknown_variables(environment: Mapping[str, str]) -> list[UsageError]:
-    """To warn of, never to raise: others put things in the environment too. No value is shown."""
+    """Warnings, not errors, since other programs set variables too. Values are never shown."""
     found = []
     for variable in sorted(environment):
         if not (variable.startswith(PREFIX) and environment[variable]) or is_for_settings(variable):

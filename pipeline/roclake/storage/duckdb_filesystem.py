@@ -1,8 +1,8 @@
-"""S3 as DuckDB sees it, without an extension.
+"""An fsspec filesystem through which DuckDB reads S3, with no extension.
 
-DuckDB asks several times whether each file exists, how large it is and when it changed, even to
-define a view. A lake's table files never change, so one request for a file's end answers all that,
-and holds its footer too, or the whole of a small one.
+DuckDB asks for each file's existence, size and mtime several times, even to define a view. Table
+files are immutable, so one cached request for a file's tail answers all of those. The tail also
+holds the Parquet footer, or all of a small file.
 """
 
 from datetime import UTC, datetime
@@ -18,7 +18,7 @@ _NEVER = datetime.fromtimestamp(0, UTC)
 
 
 class TableFiles(AbstractFileSystem):
-    """Read-only. Whatever lies outside the lake's tables is passed on as it is."""
+    """Read-only. Paths outside the lake's tables are passed through, with no cache."""
 
     protocol = "s3"
     cachable = False

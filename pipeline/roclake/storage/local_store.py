@@ -102,7 +102,7 @@ class LocalStore(Store):
                 current = self.stat(key)
                 if (current and current.version) != expected_version:
                     return False
-                # DuckDB would replay the old file's log over the new one.
+                # DuckDB would replay the old file's write-ahead log over the new one.
                 self.delete(f"{key}.wal")
                 os.replace(temporary, path)
         return True
@@ -120,7 +120,7 @@ class LocalStore(Store):
             fsync(path)
 
     def _make_folder_for(self, key: str) -> list[str]:
-        # Where the lake is not mounted, new folders would take commits that nobody ever sees.
+        # If the lake is not mounted, commits would go to the empty mount point and be lost.
         if key != MARKER and not os.path.exists(self.url(MARKER)):
             raise OSError(errno.ENODEV, "the lake is not there; is it mounted?", self.root)
         return _make_folder(os.path.dirname(self.url(key)))
@@ -133,7 +133,7 @@ class LocalStore(Store):
 
 
 def _make_folder(folder: str) -> list[str]:
-    """Make a folder, and return those that must be synced for a new file in it to last."""
+    """Create a folder. Return the folders to fsync so that a new file in it is durable."""
     if os.path.isdir(folder):
         return [folder]
     changed = _make_folder(os.path.dirname(folder))

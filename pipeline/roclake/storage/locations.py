@@ -17,7 +17,7 @@ def is_s3(location: str) -> bool:
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
-    """One spelling for a location, which means the same from any working folder."""
+    """Normalize a path or URL, so that it does not depend on the working folder."""
     text = os.fspath(location).removeprefix("file://")
     if not text:  # most often an unset shell variable, which must not mean the working folder
         raise UsageError(text, "the path is empty", "Name one; . is the working folder")
@@ -32,7 +32,7 @@ def is_within(location: str, folder: str) -> bool:
 
 
 def filesystem(location: str, settings: Settings) -> Any:
-    """The fsspec filesystem of a location. Other processes write too, so it caches no listing."""
+    """The fsspec filesystem of a location, with no listing cache, since other processes write."""
     import fsspec
 
     protocol = "file" if is_local(location) else location.partition("://")[0]

@@ -1,4 +1,4 @@
-"""A lake in S3, where each write of a key is whole or absent."""
+"""A lake in S3. Each write of a key is atomic."""
 
 import errno
 from collections.abc import Iterator, Mapping
@@ -59,7 +59,7 @@ class ObjectStore(Store):
         self.fs.request("put_object", self.url(key), Body=data)
 
     def swap(self, key: str, file: Path, expected_version: str | None) -> bool:
-        """A swap whose reply was lost is tried again, meets itself, and so counts as lost."""
+        """If the response is lost, the retry fails its ETag check and returns False."""
         self.require_safe_writes()
         condition = {"IfMatch": expected_version} if expected_version else {"IfNoneMatch": "*"}
         try:
@@ -67,7 +67,7 @@ class ObjectStore(Store):
         except FileExistsError:
             return False
         except FileNotFoundError:
-            # Amazon's answer to If-Match on a key that has been deleted.
+            # Amazon S3 answers 404 to If-Match on a deleted key.
             current = self.stat(key)
             if (current and current.version) == expected_version:
                 raise
@@ -79,14 +79,14 @@ class ObjectStore(Store):
             self.fs.request("delete_object", self.url(key))
 
     def _list(self, folder: str) -> Iterator[tuple[str, dict[str, Any]]]:
-        """One flat listing, a page at a time."""
+        """List every key under a folder, with pagination."""
         bucket, _, root = self.root.removeprefix("s3://").partition("/")
         start = len(root) + 1 if root else 0
         query = {"Bucket": bucket, "Prefix": f"{root}/{folder}".strip("/") + "/"}
         while True:
             page = self.fs.call_s3("list_objects_v2", **query)
             for found in page.get("Contents", ()):
-                if not found["Key"].endswith("/"):  # consoles make such keys to show a folder
+                if not found["Key"].endswith("/"):  # folder markers, made by S3 consoles
                     yield found["Key"][start:], found
             if not page.get("IsTruncated"):
                 return
@@ -99,7 +99,7 @@ def _stat(size: int, found: dict[str, Any]) -> Stat:
 
 @lru_cache(maxsize=8)
 def _require_conditional_writes(fs: Any, root: str) -> None:
-    """Some stores take the headers and ignore them, so only a trial can tell."""
+    """Probe with real writes, since some stores accept the headers and ignore them."""
     url = f"{root}/state/{temporary_name()}"
 
     def writes(**condition: str) -> bool:

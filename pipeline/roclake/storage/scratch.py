@@ -1,7 +1,6 @@
-"""Local space for files on their way into or out of the lake.
+"""Temporary local folders for uploads, downloads and DuckDB's spill files.
 
-A folder is locked for as long as it is in use, so one that a killed process left can be told
-from the others, and cleared.
+A folder is locked while it is in use, so an unlocked one was left by a killed process.
 """
 
 import fcntl
@@ -31,7 +30,7 @@ def scratch_folder(settings: Settings) -> Iterator[str]:
 
 
 def spill_folder(settings: Settings) -> str:
-    """A name for DuckDB to make and delete as it needs. It cannot be locked, so it holds a pid."""
+    """A path for DuckDB's spill files. DuckDB creates it, so it has a pid in place of a lock."""
     name = f"{_prefix('spill')}{os.getpid()}-{uuid.uuid4().hex}"
     return os.path.join(_parent(settings.scratch), name)
 
@@ -69,10 +68,10 @@ _clear_once = cache(clear_abandoned)
 def _new_locked_folder(parent: str) -> tuple[str, int]:
     while True:
         folder = tempfile.mkdtemp(prefix=_prefix("scratch"), dir=parent)
-        # Until it is locked, another process may take it for abandoned.
+        # Until it is locked, another process may delete it as abandoned.
         with suppress(FileNotFoundError):
             lock = os.open(folder, os.O_RDONLY)
-            with suppress(OSError):  # where nobody can lock it, nobody clears it
+            with suppress(OSError):  # without locks, no other process deletes it
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if os.path.isdir(folder):
                 return folder, lock

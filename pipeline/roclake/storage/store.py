@@ -15,7 +15,7 @@ class Stat:
     modified: float
     """Seconds since the epoch."""
     version: str
-    """Differs after the file was replaced."""
+    """The ETag, or the inode and mtime of a local file. It changes when the file is replaced."""
 
 
 class Store(ABC):
@@ -34,14 +34,14 @@ class Store(ABC):
 
     @abstractmethod
     def require_safe_writes(self) -> None:
-        """Raise LakeError unless `create` and `swap` really keep two writers apart here."""
+        """Raise LakeError unless `create` and `swap` are safe against concurrent writers."""
 
     @abstractmethod
     def open(self, key: str) -> BinaryIO: ...
 
     @abstractmethod
     def fetch(self, key: str, target: Path) -> Path:
-        """A local file to read it from: `target`, unless the key is a local file already."""
+        """Download a key to `target` and return that path. A local key returns its own path."""
 
     @abstractmethod
     def stat(self, key: str) -> Stat | None: ...
@@ -56,19 +56,19 @@ class Store(ABC):
 
     @abstractmethod
     def put(self, files: Mapping[str, Path]) -> None:
-        """Copy local files to new keys, durably. They may be seen half written until it returns."""
+        """Copy local files to new keys, durably. The copy is not atomic."""
 
     @abstractmethod
     def create(self, key: str, data: bytes) -> None:
-        """Write a key whole if it is absent. After any OSError, read it back to learn who won."""
+        """Create a key atomically if it is absent. After an OSError, read it to see who won."""
 
     @abstractmethod
     def replace(self, key: str, data: bytes) -> None:
-        """Write a key whole, whether or not it exists."""
+        """Write a key atomically, replacing any old content."""
 
     @abstractmethod
     def swap(self, key: str, file: Path, expected_version: str | None) -> bool:
-        """Replace a key whole, unless it has changed since it had `expected_version`."""
+        """Compare and swap: replace a key atomically if it still has `expected_version`."""
 
     @abstractmethod
     def delete(self, key: str) -> None:

@@ -1,4 +1,4 @@
-"""Dates as people type them and as they appear in paths. One with no zone is in UTC."""
+"""Parses dates in arguments and in paths. A date with no time zone is in UTC."""
 
 import re
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Numbers and names as people read them, alike in the terminal, reports and messages."""
+"""Formats numbers and text for the terminal, reports and messages."""
 
 import re
 
@@ -32,7 +32,7 @@ def workload_name(workload: str, synthetic: bool | None) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from a capture, with what would steer a terminal spelt out."""
+    """Escape the control characters in text from a capture."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 

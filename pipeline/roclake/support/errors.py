@@ -1,4 +1,4 @@
-"""Errors that a user can act on. The type says whether trying again can help."""
+"""Errors that a user can act on. The type says whether a retry can help."""
 
 COPY_AGAIN = "Copy the file again, or rerun the job and let the profiler finish writing"
 """The remedy for a capture that is cut short."""
@@ -25,7 +25,7 @@ class CaptureRefused(RoclakeError):
 
 
 class CaptureDeferred(RoclakeError):
-    """The capture may be sound, but something that it needs is missing for now."""
+    """The capture may be valid, but something that it needs is missing. Retry later."""
 
 
 class AnalysisRefused(RoclakeError):

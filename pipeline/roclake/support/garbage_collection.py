@@ -1,4 +1,4 @@
-"""Python's cycle collector, kept out of work that builds an object or more for every capture."""
+"""Pauses Python's garbage collector, for work that allocates objects for every capture."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """It would walk the growing heap again and again, and find no cycle."""
+    """Otherwise it scans the growing heap repeatedly, and finds no cycles."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -9,7 +9,7 @@ from types import ModuleType
 
 
 class AliasFinder(MetaPathFinder, Loader):
-    """Imports each name under one package as the very module that it was renamed to."""
+    """Resolves each old module name to the same module object as its new name."""
 
     def __init__(self, package: str, renamed: Mapping[str, str], folders: Collection[str]) -> None:
         """The longest prefix in `renamed` applies. `folders` are packages with no code."""

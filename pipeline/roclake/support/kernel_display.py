@@ -1,4 +1,4 @@
-"""Ratios and kernel names as people read them. A short name is for display, and never a key."""
+"""Formats ratios and kernel names. A short name is only for display, never a key."""
 
 import hashlib
 import re
@@ -73,7 +73,7 @@ def short_names(names: Iterable[str | None], width: int = 60) -> dict[str | None
 
 @lru_cache(maxsize=4096)
 def _demangled(name: str) -> str:
-    """On one line. The library returns a symbol that it cannot read as it is."""
+    """Demangle onto one line. A symbol that cannot be demangled is returned unchanged."""
     if name.startswith("_Z"):
         import demangle
 
@@ -130,7 +130,7 @@ def _operation(template_arguments: str) -> str:
 
 
 def _cut(text: str, width: int) -> str:
-    """Loses the middle. Of `kernel<Operation…>`, the operation is kept if it fits."""
+    """Truncate in the middle. In `kernel<Operation…>`, keep the operation if it fits."""
     if len(text) <= width:
         return text
     arguments = len(text) - text.find("<")

@@ -1,1 +1,1 @@
-"""Checking, repairing and clearing a lake."""
+"""Verifying, repairing and vacuuming a lake."""

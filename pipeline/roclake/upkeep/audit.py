@@ -39,7 +39,7 @@ class Audit:
 
     @property
     def repairable(self) -> list[str]:
-        """The captures that `reingest` can make whole."""
+        """The captures that `reingest` can repair."""
         return sorted({d.capture_id for d in self.damage if d.repair and d.capture_id})
 
 

@@ -1,4 +1,4 @@
-"""Gets a capture's original files back, from its raw copy or from where they came from."""
+"""Recovers a capture's original files, from its raw copy or from the source location."""
 
 import shutil
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from roclake.support.errors import LakeError, RoclakeError
 
 
 def unpack_raw_copy(store: Store, copy: SourceCopy, folder: Path) -> bool:
-    """Whether the lake gave back every file, each matching its checksum."""
+    """Unpack the raw copy into `folder`. Return False if it is missing or damaged."""
     if copy.raw is None:
         return False
     try:
@@ -27,7 +27,7 @@ def unpack_raw_copy(store: Store, copy: SourceCopy, folder: Path) -> bool:
 
 
 def source_is_unchanged(copy: SourceCopy, settings: Settings, folder: Path | None = None) -> bool:
-    """Whether every file is still in its old place. With `folder`, they are copied there too."""
+    """Whether every source file still matches its checksum. With `folder`, copy them there."""
     try:
         for file in copy.files:
             path = f"{copy.folder}/{file.name}"

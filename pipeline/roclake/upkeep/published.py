@@ -1,4 +1,4 @@
-"""What the published catalog shows, read without mending or rebuilding it."""
+"""Reads the revisions and files that the published catalog lists, without rebuilding it."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +21,7 @@ class Shown:
 
 
 def shown_by_catalog(store: Store, settings: Settings) -> Shown:
-    """Nothing, if the catalog is absent or unreadable."""
+    """The result is empty if the catalog is missing or unreadable."""
     with scratch_folder(settings) as scratch:
         try:
             path = store.fetch(CATALOG, Path(scratch) / CATALOG)

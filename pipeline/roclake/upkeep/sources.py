@@ -1,4 +1,4 @@
-"""Says which source files are safe to delete: those whose copy was read back, and is identical."""
+"""Finds the source files that are safe to delete: those with a verified, identical copy."""
 
 import os
 from collections import defaultdict
@@ -26,7 +26,7 @@ class Verdict:
     path: str
     size: int
     copy: str | None = None
-    """The lake or archive that gave the same bytes back. Only then is it safe to delete."""
+    """The lake or archive with a verified copy. If None, the file must be kept."""
     capture_id: str | None = None
     reason: str | None = None
     """Why it must be kept."""
@@ -36,7 +36,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class _Claim:
-    """A manifest's word that a file has a copy, which proves nothing yet."""
+    """A copy that a manifest lists, and that is not verified yet."""
 
     capture_id: str
     copy: SourceCopy
@@ -128,7 +128,7 @@ def check_sources(
 
 
 def _everything_under(root: str, settings: Settings) -> Iterator[str]:
-    """Unlike ingestion it skips nothing, since what is left unsaid may be deleted with the rest."""
+    """Every file, with none excluded: the user may delete the whole folder on this report."""
     fs = filesystem(root, settings)
     if not fs.exists(root):
         raise UsageError(root, "there is no such file or folder", "Check the path")

@@ -1,7 +1,8 @@
-"""Finds and deletes the files that nothing lists any more.
+"""Finds and deletes the files that no manifest or catalog lists.
 
-A file goes a grace period after the last catalog stopped listing it, or after it was written if
-none ever did. No writer commits a file older than that, or one that it did not write or inherit.
+A file is deleted one grace period after the last catalog stopped listing it, or after it was
+written if none ever did. This is safe because a writer commits only files that it inherited from
+the last revision or wrote within the grace period.
 """
 
 import os
@@ -18,7 +19,7 @@ from roclake.support.errors import LakeError
 from roclake.upkeep.published import Shown, shown_by_catalog
 
 _FOLDERS = ("tables", "raw", "manifests", "quarantine", "state")
-# Whatever else someone has put in the lake is not roclake's to delete.
+# Only files with roclake's own name patterns are deleted.
 _OURS = re.compile(
     r"tables/.+/capture_id=[0-9a-f]{16}/[0-9a-f]{16}\.parquet"
     r"|raw/[0-9a-f]{32}(\.tar)?\.zst"
@@ -29,13 +30,13 @@ _OURS = re.compile(
 @dataclass(frozen=True)
 class Garbage:
     files: dict[str, int]
-    """The size of each file that can go, by key."""
+    """The size of each file that can be deleted, by key."""
     waiting: dict[str, int]
     """Likewise for those that are unlisted but still within the grace period."""
 
 
 def find_garbage(store: Store, settings: Settings) -> Garbage:
-    # The order matters: whatever is committed after the manifests were read was young at `cutoff`.
+    # Take the cutoff first: a file committed after the manifests are read is newer than it.
     cutoff = time.time() - settings.grace_hours * 3600
     candidates = _candidates(store)
     shown = shown_by_catalog(store, settings)
@@ -49,12 +50,12 @@ def find_garbage(store: Store, settings: Settings) -> Garbage:
 
 
 def clear(store: Store, garbage: Garbage, settings: Settings) -> None:
-    # Deleting a file makes its folder look young, so the folders are judged first.
+    # Deleting a file updates its folder's mtime, so list the old folders first.
     folders = _old_folders(store, time.time() - settings.grace_hours * 3600)
     for key in garbage.files:
         store.delete(key)
     for folder in folders:
-        with suppress(OSError):  # only an empty one goes
+        with suppress(OSError):  # fails unless it is empty
             os.rmdir(folder)
 
 
@@ -88,10 +89,12 @@ def _listed(store: Store, shown: Shown, cutoff: float) -> tuple[set[str], set[st
 
 
 def _old_folders(store: Store, cutoff: float) -> list[str]:
-    """Deepest first. A young folder may be about to get its file."""
+    """Deepest first. A recent folder is skipped, since a writer may be about to use it."""
+    if not is_local(store.root):
+        return []
     old = []
     top = store.url("tables")
-    for folder, _, _ in os.walk(top, topdown=False) if is_local(store.root) else ():
+    for folder, _, _ in os.walk(top, topdown=False):
         with suppress(FileNotFoundError):
             if folder != top and os.stat(folder).st_mtime <= cutoff:
                 old.append(folder)

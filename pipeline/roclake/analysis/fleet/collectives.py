@@ -20,7 +20,7 @@ _POINT_TO_POINT = ("send", "recv", "send_recv")
 _TOGETHER_NS = 50_000
 """Ranks leave a collective within this time, or within a quarter of its latency."""
 
-# A rank's share of an all-to-all or a gather is its own, so only some sizes must agree.
+# In an all-to-all or a gather each rank has its own size, so only some sizes must agree.
 _CALLS = """
 SELECT capture_id, agent, process_group, group_ranks, group_size, name, dtype, bytes,
     hash(capture_id, agent, process_group, group_ranks, name IN {point_to_point}) AS member,
@@ -107,7 +107,7 @@ class Group:
         return bool(np.median(spread) <= max(_TOGETHER_NS, latency / 4))
 
     def _apart_on_one_host(self) -> bool:
-        """Ranks of no known host count as one host's if they ran at the same time."""
+        """Ranks with an unknown host count as one host if they ran at the same time."""
         for host in set(self.hosts):
             rows = np.flatnonzero([own == host for own in self.hosts])
             at_once = self.starts[rows, 0].max() < self.starts[rows, -1].min()

@@ -27,7 +27,7 @@ class Shift:
     series: Series
     change: Change
     lost_ns: float
-    """By one rank in one run."""
+    """The time lost by one rank in one run."""
     other_shapes: set[str] = field(default_factory=set)
     """Ids of the series of the kernel's shapes that moved with it and get no finding."""
 
@@ -84,7 +84,7 @@ def find_in_series(
 
 
 def _improvements(changes: Sequence[Change]) -> list[tuple[int, int]]:
-    """The points on which each improvement or recovery rests."""
+    """The range of points that is the evidence for each improvement or recovery."""
     spans = [
         (change.index, change.end if change.confirmed_index is None else change.confirmed_index + 1)
         for change in changes
@@ -110,7 +110,7 @@ def _shift(series: Series, change: Change) -> Shift:
 
 
 def _one_per_kernel(shifts: Sequence[Shift]) -> list[Shift]:
-    """Of a kernel and its shapes, the first to be confirmed speaks for those that moved with it."""
+    """Deduplicate a kernel's and its shapes' changes: keep the first one to be confirmed."""
 
     def precedence(shift: Shift) -> tuple[float, bool, float]:
         return shift.proven, shift.series.subject.kind != "kernel", -abs(shift.lost_ns)
@@ -131,7 +131,7 @@ def _one_per_kernel(shifts: Sequence[Shift]) -> list[Shift]:
 
 
 def _explained(broad: Shift, narrower: Sequence[Shift]) -> bool:
-    """Whether narrower findings, no less sure, account for half of its time."""
+    """Whether more specific findings that are at least as certain explain half of its time."""
     causes = [
         shift
         for shift in narrower

@@ -1,4 +1,4 @@
-"""Finds the stretches in which a host or a GPU was slower than its peers."""
+"""Finds the periods in which a host or a GPU was slower than its peers."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from roclake.analysis.changes.limits import CONFIRMING_RUNS
 SUSPECT_NOISES = 4
 _CONFIRMING_NOISES = 5.5
 _MOST_AVERAGED = 4
-"""Sound hosts differ a little for good, and more runs do not average that away."""
+"""Healthy hosts have small permanent differences, which more runs do not average out."""
 
 
 @dataclass

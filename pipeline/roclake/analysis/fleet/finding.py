@@ -1,4 +1,4 @@
-"""A change on its way to becoming a row of `regressions`."""
+"""A detected change, before it is explained and stored in `regressions`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

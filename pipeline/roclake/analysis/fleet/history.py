@@ -103,7 +103,7 @@ class Capture(NamedTuple):
     rank: int | None
     world_size: int | None
     gpu_model: str | None
-    """As recorded, until `settle_models` has had it."""
+    """As recorded, until `settle_models` fills it in."""
     labelled_model: str | None
     arch: str | None
     gpu: int | None
@@ -114,7 +114,7 @@ class Capture(NamedTuple):
     communication_ns: int | None
     verdict: str
     partial: bool
-    """Its totals are too low, since kernels are missing or have no sound time."""
+    """Its totals are too low, since kernels are missing or have no valid time."""
     counters_failed: bool
     in_baseline: bool
     labels: list[str | None]
@@ -180,7 +180,7 @@ class Run:
 
     @property
     def anchor(self) -> str:
-        """A capture id that stands for the run, through relabelling and late ranks."""
+        """The run's first ingested capture: a stable id despite relabelling and late ranks."""
         return min((capture.ingested_us, capture.capture_id) for capture in self.captures)[1]
 
     @property
@@ -208,7 +208,7 @@ class Readings:
         return Readings(self.labels, *(array[rows] for array in arrays))
 
     def part(self, first: int, end: int) -> "Readings":
-        """Those of some captures, with captures and columns numbered afresh."""
+        """The readings of a range of captures, with captures and columns renumbered from 0."""
         part = self.take(slice(*np.searchsorted(self.capture, [first, end])))
         column, used = factorize(part.column)
         # Sorted columns make every later sum and tie independent of the order of the rows.

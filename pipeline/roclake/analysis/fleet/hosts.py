@@ -18,7 +18,7 @@ from roclake.settings.analysis import AnalysisSettings
 
 _RECENT_RUNS = 5
 _UNKNOWN_NOISE = 0.05
-"""Assumed of a workload that has too few runs to show its own."""
+"""The default for a workload with too few runs to measure its noise."""
 
 _VISITS = """
 SELECT host, {gpu}, synthetic, workload, run, series_id, min(epoch_us(captured_at)) AS time,

@@ -1,4 +1,4 @@
-"""Decides which GPU model a capture counts under, so that a series outlives its profiler."""
+"""Assigns each capture a GPU model, so that a series continues across a change of profiler."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -10,7 +10,7 @@ _DAYS_TO_BREAK_A_STRETCH = 3
 
 
 def settle_models(captures: Sequence[Capture]) -> list[Capture]:
-    """In the same order. A label comes first, then the capture, then its workload's other runs."""
+    """Take each model from a label, else the capture, else its workload's other runs."""
     labelled = [c._replace(gpu_model=_as_labelled(c)) if c.labelled_model else c for c in captures]
     by_arch = _fill_in(
         labelled,
@@ -34,7 +34,7 @@ def _as_labelled(capture: Capture) -> str | None:
 def settle_newcomers(
     held: Sequence[Capture], new: Sequence[Capture]
 ) -> tuple[list[Capture], list[Capture]]:
-    """Both, settled. The held keep their series, even if the new are the first to name a model."""
+    """Assign models to both lists. Stored captures keep theirs, whatever the new ones record."""
     alone, together = settle_models(held), settle_models([*held, *new])
     known_as = {
         joint.gpu_model: own.gpu_model
@@ -66,7 +66,7 @@ def _fill_in(
 
 
 def _by_stretch(captures: Sequence[Capture], sightings: Sightings) -> Iterator[Capture]:
-    """Captures that follow one another share a model, so a one-off run cannot cut their series."""
+    """Consecutive captures share a model, so a one-off run cannot split their series."""
     model, last_us = None, None
     for capture in sorted(captures, key=lambda c: (c.captured_us, c.capture_id)):
         now_us = capture.captured_us

@@ -145,7 +145,7 @@ def _references(level: Floats, run: Array, host: Array, time: Ints) -> tuple[Flo
 
     def typical(rows: Flags, chosen: Flags) -> Floats:
         low, high = _middle_pair(np.where(chosen[rows, :, None], level[near[rows]], np.nan), 1)
-        # Between two peers that disagree, the mean is like neither, so the visit casts the vote.
+        # If the two middle peers disagree, their mean fits neither: clip the visit's own value.
         return np.where(high - low > _DISAGREEMENT, level[rows].clip(low, high), (low + high) / 2)
 
     reference = np.full(level.shape, np.nan)

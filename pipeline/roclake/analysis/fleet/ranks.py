@@ -1,6 +1,6 @@
-"""Keeps `collective_summary` and `stragglers` up to date.
+"""Updates `collective_summary` and `stragglers`.
 
-Both read every collective of a run from Parquet, so a run is done again only when it has changed.
+Both read every collective of a run from Parquet, so only changed runs are recomputed.
 """
 
 import itertools
@@ -81,7 +81,7 @@ def compare_changed_runs(
 def _drop_outdated(
     catalog: duckdb.DuckDBPyConnection, workloads: Sequence[str], signatures: Mapping[RunKey, str]
 ) -> list[RunKey]:
-    """Returns the runs that have no current rows."""
+    """Delete outdated rows, and return the runs to recompute."""
     query = f"FROM {MATCHED_RUNS.name} WHERE workload IN (SELECT unnest(?))"
     held = {row[:2]: row[2] for row in catalog.execute(query, [workloads]).fetchall()}
     if outdated := [key for key, signature in held.items() if signatures.get(key) != signature]:
@@ -111,7 +111,7 @@ def _windows(run: Run, members: Members) -> Iterator[list[Capture]]:
 
 
 def _cycles(captures: Sequence[Capture], members: Members) -> list[Capture]:
-    """Helper processes inherit their rank's number, so its busiest process stands for it."""
+    """The captures of a rank's busiest process. Child processes inherit the rank number."""
     busiest = max(captures, key=lambda capture: capture.total_ns or 0)
     own = (capture for capture in captures if capture.process == busiest.process)
     return sorted(

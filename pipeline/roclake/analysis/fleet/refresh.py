@@ -1,7 +1,7 @@
-"""Brings the fleet tables of a catalog up to date.
+"""Updates the fleet tables of a catalog.
 
-Each changed workload is worked out afresh from its rollups, and its findings are kept. What spans
-workloads is then redone from those. So the result never depends on the order of arrival.
+Each changed workload is recomputed from its rollups, and its findings are stored. Results that span
+workloads are then recomputed from those, so nothing depends on the order of ingestion.
 """
 
 import itertools

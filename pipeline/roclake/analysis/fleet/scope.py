@@ -1,4 +1,4 @@
-"""Decides between the host and the fleet, and groups what began together."""
+"""Decides whether a change is due to one host or the whole fleet, and groups related changes."""
 
 import math
 from collections import defaultdict
@@ -20,7 +20,7 @@ def settle_scopes(
     records: Mapping[Place, Record],
     last_seen: Mapping[tuple[str, bool], int],
 ) -> list[Finding]:
-    """The findings that remain once each cause is told once. `last_seen` is by host."""
+    """Set each finding's scope, and keep one finding per cause. `last_seen` is by host."""
     own = [f for f in findings if f.against_peers and not _outdated(f, records)]
     slow = _one_per_host([*own, *across_workloads])
     by_workload = _by(slow, lambda finding: (finding.workload, finding.synthetic))
@@ -41,7 +41,7 @@ def settle_scopes(
 
 
 def group_ids(findings: Sequence[Finding]) -> dict[str, str]:
-    """By regression id. A group is named after its first confirmed member, so that it lasts."""
+    """The group id of each regression. It comes from the first confirmed member, so is stable."""
     ordered = sorted(findings, key=lambda f: (f.confirmed_at or math.inf, f.regression_id))
     leader = {finding.regression_id: place for place, finding in enumerate(ordered)}
     parent = list(range(len(ordered)))
@@ -111,7 +111,7 @@ def _outdated(finding: Finding, records: Mapping[Place, Record]) -> bool:
 
 
 def _one_per_host(findings: Sequence[Finding]) -> list[Finding]:
-    """The surer speaks for the less sure, then a host for its GPUs, then kernels for totals."""
+    """Deduplicate: prefer confirmed to suspect, then a host to its GPUs, then kernels to totals."""
 
     def precedence(finding: Finding) -> tuple[bool, bool, bool]:
         return finding.state == "suspect", finding.gpu is not None, finding.kind == "gpu_time"
@@ -159,7 +159,7 @@ def _part_of_fleet_change(episode: Finding, changes: Sequence[Finding]) -> bool:
 
 
 def _pool_evidence(changes: Sequence[Finding], last_seen: Mapping[tuple[str, bool], int]) -> None:
-    """A workload that stays on one host cannot tell by itself. Other workloads may."""
+    """Use other workloads to set the scope for a workload that always runs on one host."""
     placed = [finding for finding in changes if finding.hosts]
     for same in _by(placed, lambda f: (f.slower, f.synthetic)).values():
         for night in _clusters(same, _in_one_night):

@@ -12,7 +12,7 @@ from roclake.analysis.fleet.history import History, Readings, digest
 from roclake.analysis.groups import Array, Floats, Ints
 
 MIN_SHAPE_RUNS = 3
-"""Inference makes shapes without end, so one gets a series only once it recurs."""
+"""Inference workloads keep producing new shapes, so only a recurring one gets a series."""
 _STEADY_RUNS = 3
 """Runs for which a kernel must be there, and then not, to have vanished; and the reverse."""
 NO_SYMBOL = "(no symbol)"
@@ -46,7 +46,7 @@ class Series:
     series_id: str
     subject: Subject
     run: Ints
-    """Each point's place in the history's runs."""
+    """Each point's index in the history's runs."""
     value: Floats
     slowest: Floats
     slowest_capture: Ints
@@ -113,7 +113,7 @@ def _shapes(
 
 
 def _by_batch(history: History, min_runs: int) -> list[Series]:
-    """A server's sums and medians follow its requests, so only like steps are compared."""
+    """A server's totals depend on its requests, so only steps of the same kind are compared."""
     classes = dict(history.kernels.labels)
     kernels = {
         column: Subject("shape", name or NO_SYMBOL, name, kind, classes[name] == "communication")
@@ -131,7 +131,7 @@ def _by_batch(history: History, min_runs: int) -> list[Series]:
 def _recurring(
     history: History, subjects: Mapping[int, Subject], readings: Readings, min_runs: int
 ) -> list[Series]:
-    """The series of those of the subjects that at least `min_runs` runs have."""
+    """The series of each subject that occurs in at least `min_runs` runs."""
     if not subjects:
         return []
     seen = np.unique(readings.column * len(history.runs) + history.run_of[readings.capture])

@@ -110,7 +110,7 @@ def _episodes(
     noise = noise_of(visits.excess, visits.place, peers.host.max() + 1)
     firsts = np.flatnonzero(np.diff(visits.place, prepend=-1))
     ends = np.append(firsts[1:], len(visits.place))
-    # Nearly every place is sound, and is ruled out here in bulk.
+    # Nearly every host and GPU is healthy. Rule those out with array operations first.
     high = visits.excess >= np.maximum(floor, 2.5 * noise)
     possible = np.add.reduceat(high.astype(np.int32), firsts) >= CONFIRMING_RUNS - 1
     possible |= visits.excess[ends - 1] >= np.maximum(floor, SUSPECT_NOISES * noise)
@@ -173,7 +173,7 @@ def _finding(
 
 
 def _one_per_kernel(findings: Sequence[Finding]) -> list[Finding]:
-    """A kernel's longest shape speaks for its others on the same host or GPU."""
+    """Deduplicate the findings for a kernel's shapes on one host or GPU, and sum their time."""
     kept: dict[tuple[str, str | None, int | None], list[Finding]] = {}
     for finding in sorted(findings, key=lambda f: (f.confirmed_at or math.inf, -f.lost_ns)):
         rivals = kept.setdefault((finding.name, finding.host, finding.gpu), [])

@@ -99,7 +99,7 @@ def _late_ranks(groups: Sequence[Group], calls: slice, least_wait_ns: float) -> 
     anywhere = _waited(groups, calls)
     for group in groups:
         here = group.waits[:, calls].sum(axis=1)
-        # Ranks that take turns at being last wait alike. Those of one slow host all wait little.
+        # Ranks that alternate as the last wait equally. All ranks of a slow host wait little.
         usual = np.median(np.delete(here, here.argmin()))
         if usual - here.min() < least_wait_ns:
             usual = np.quantile(here, 0.75, method="higher")

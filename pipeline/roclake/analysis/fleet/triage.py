@@ -1,4 +1,4 @@
-"""Applies people's decisions. They name captures, so they outlast labels and catalogs."""
+"""Applies triage decisions. They refer to capture ids, so they survive relabelling and rebuilds."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -49,7 +49,7 @@ class Triage:
         self._workload_of = dict(catalog.execute(query, [named]).fetchall()) if named else {}
 
     def decision_on(self, finding: Finding) -> Decision | None:
-        """The latest that applies. A mute covers the workload's later changes of that name too."""
+        """The latest decision that applies. A mute also covers later changes of that name."""
         standing = None
         for decision in self._by_name.get(finding.name, ()):
             if decision.action == "muted":

@@ -1,7 +1,7 @@
-"""Gives GPU work to the marker ranges that enclose its launch call on the same thread.
+"""Attributes GPU work to the marker ranges that enclose its launch call on the same thread.
 
-With work in order of launch, a range owns one slice of it. So nothing joins all pairs, and the
-time grows with the work times the depth of nesting at worst.
+With work sorted by launch time, each range owns a contiguous slice. The worst-case cost is the
+amount of work times the nesting depth.
 """
 
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def attribute(opened: Ints, closed: Ints, launched: Ints, start: Ints, end: Ints
     filled = np.flatnonzero(high > low)
     projected[filled] = end[high[filled] - 1] - start[low[filled]]
 
-    # Those figures hold where work ran one after another. The other ranges are worked out.
+    # Those figures are right for sequential work. Recompute the ranges where work overlaps.
     disorder = np.concatenate([[0], np.cumsum(start[1:] < end[:-1])])
     tangled = filled[disorder[high[filled] - 1] > disorder[low[filled]]]
     for ranges, groups, rows in _pairs(tangled, low, high):
@@ -61,7 +61,7 @@ def attribute(opened: Ints, closed: Ints, launched: Ints, start: Ints, end: Ints
 
 
 def _pairs(ranges: Array, low: Array, high: Array) -> Iterator[tuple[Array, Array, Array]]:
-    """Some ranges at a time, with the range and the row of each piece of their work."""
+    """Batches of ranges, with a (range, row) pair for each kernel or copy in them."""
     sizes = high[ranges] - low[ranges]
     batch = (np.cumsum(sizes) - 1) // _PAIRS_AT_ONCE
     for part in np.split(np.arange(len(ranges)), np.flatnonzero(np.diff(batch)) + 1):

@@ -33,7 +33,7 @@ _KINDS = (
 
 @dataclass(frozen=True)
 class Calls:
-    """The calls that launch something, should have, or wait for the GPU. The rest are dropped."""
+    """The launch calls and synchronization calls. Other calls are dropped."""
 
     kind: Array
     tid: Ints

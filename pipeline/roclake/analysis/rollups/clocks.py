@@ -1,4 +1,4 @@
-"""Notices when a capture's GPU times and CPU times are not on one clock."""
+"""Detects an offset between a capture's GPU clock and CPU clock."""
 
 import numpy as np
 
@@ -12,10 +12,10 @@ TOLERANCE_NS = 20_000
 
 
 def clock_offset_ns(events: CaptureTables) -> int:
-    """The least error in the GPU's times that the capture proves; negative if they are early.
+    """A lower bound on the offset of the GPU's times; negative if they are early.
 
-    A kernel cannot start before its launch call does, nor end after a device-wide synchronization
-    that followed its launch has returned. An error within the tolerance is 0.
+    A kernel cannot start before its launch call does, nor end after a later device-wide
+    synchronization has returned. An offset within the tolerance gives 0.
     """
     if not (events.has("api_calls") and events.has("dispatches")):
         return 0

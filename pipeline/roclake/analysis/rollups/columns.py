@@ -1,4 +1,4 @@
-"""Between Arrow columns and the numpy arrays that rollups work on."""
+"""Converts between Arrow columns and the numpy arrays that rollups work on."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _WORTH_NARROWING = 10_000
 
 @dataclass(frozen=True)
 class Names:
-    """A text column as numbers into its distinct texts, of which one may be None."""
+    """A dictionary-encoded text column. One of the distinct texts may be None."""
 
     codes: Array
     texts: Sequence[str | None]
@@ -50,7 +50,7 @@ def ints(array: pa.Array) -> Ints:
 
 
 def narrow(values: Array) -> Array:
-    """The same integers in less memory: none at all for a constant."""
+    """Downcast to a smaller integer type. A constant column takes no memory."""
     if len(values) < _WORTH_NARROWING:
         return values
     low, high = int(values.min()), int(values.max())

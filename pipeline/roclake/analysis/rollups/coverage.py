@@ -1,4 +1,4 @@
-"""`coverage`: a kernel trace has no trailer, so only a second record can show it to be whole."""
+"""`coverage`: checks a kernel trace against other records, since it has no end marker."""
 
 import re
 from dataclasses import dataclass, field
@@ -95,7 +95,7 @@ def _lacks_ids(events: CaptureTables, calls: Calls) -> bool:
 
 
 def _recorded_into_graph(calls: Calls) -> Flags:
-    """A launch during stream capture only adds a node to a graph, so it rightly runs nothing."""
+    """A launch during stream capture only adds a node to a graph, so no kernel is expected."""
     begins = np.sort(calls.start[calls.kind == CallKind.BEGIN_CAPTURE])
     if not len(begins):
         return np.zeros(len(calls.kind), bool)
@@ -135,7 +135,7 @@ def _check_stats(events: CaptureTables, findings: Findings) -> None:
 
 
 def _counters_failed(events: CaptureTables) -> bool:
-    """Many counters are rightly zero, so one that a running kernel must move has to be as well."""
+    """Whether all counters are zero, including one that any running kernel increments."""
     failed = False
     for batch in events.batches("counters", ["counter_name", "value"]):
         if pc.any(pc.not_equal(batch["value"], 0)).as_py():

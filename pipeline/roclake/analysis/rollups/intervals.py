@@ -28,12 +28,12 @@ def holes(start: Ints, end: Ints) -> tuple[Array, Ints]:
 
 
 def union_by(groups: Array, count: int, start: Ints, end: Ints) -> Ints:
-    """The length of each group's union, a stretch at a time to bound the memory."""
+    """The length of each group's union, computed in chunks to bound the memory."""
     unions, reach = np.zeros(count, np.int64), np.full(count, LOWEST)
     for first in range(0, len(start), _AT_ONCE):
         rows = slice(first, first + _AT_ONCE)
         own = groups[rows].astype(np.intp)
-        # What earlier stretches covered of a group is cut off its intervals.
+        # Clip off the part that earlier chunks already covered.
         begins, ends = np.maximum(start[rows], reach[own]), np.maximum(end[rows], reach[own])
         if (start[rows][1:] < end[rows][:-1]).any():
             unions += _overlapping_union_by(own, count, begins, ends)

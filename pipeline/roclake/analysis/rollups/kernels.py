@@ -53,7 +53,7 @@ def kernel_summary(events: CaptureTables) -> pa.Table:
 
 def kernel_shapes(events: CaptureTables) -> pa.Table:
     kernels = events.shared(read_kernels)
-    # Launches are told apart by a 64-bit hash of name and sizes, so the sizes can stream past.
+    # Group launches by a 64-bit hash of name and sizes, so that the sizes can be streamed.
     numbers: dict[int, int] = {}
     examples: list[tuple[int, str | None]] = []
     groups = np.empty(len(kernels.name_of_row), np.int32)

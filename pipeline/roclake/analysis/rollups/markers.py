@@ -133,14 +133,16 @@ def _copy(source: Attribution, target: Attribution, rows: Array, names: Sequence
 
 
 def _step_times(marked: Marked, groups: Array, count: int, warmup_steps: int) -> Floats:
-    """By group. A server's steps are too unlike for one figure: `step_kinds` has theirs."""
+    """The median step time of each group. A server's steps vary too much: see `step_kinds`."""
     ranges, medians = marked.ranges, np.full(count, np.nan)
     timed = ranges.is_step & ~np.isin(ranges.name.codes, list(ranges.batches))
     if marked.work.operations[timed].any():
         timed &= marked.work.operations > 0
     rows = np.flatnonzero(timed)
+    if not len(rows):
+        return medians
     rows = rows[order_by(groups[rows], count)]
     length: Ints = np.maximum(ranges.end - ranges.start, marked.work.projected_ns)
-    for own in np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1) if len(rows) else ():
+    for own in np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1):
         medians[groups[own[0]]] = np.median(length[own[min(warmup_steps, len(own) - 1) :]])
     return medians

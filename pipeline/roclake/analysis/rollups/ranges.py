@@ -86,7 +86,7 @@ def read_launches(events: CaptureTables) -> Launches:
         owner = np.concatenate([calls.of_dispatch[kernels.rows], calls.of_copy[copies.rows]])
         tid, launched = calls.tid, np.where(calls.valid, calls.start, MISSING)
     else:
-        # With no call traced around it, work can carry the id of the range that is open.
+        # Without a traced launch call, work may have the correlation id of the open range.
         ranges = events.shared(read_ranges)
         ids = [
             correlation_ids(events, "dispatches")[kernels.rows],

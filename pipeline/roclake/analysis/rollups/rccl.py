@@ -150,7 +150,7 @@ def _enclosing(launchers: pa.Table, tid: Ints, launched: Ints) -> Array:
 
 
 def _communicators(events: CaptureTables) -> dict[str, list[Any]]:
-    """The name and size of each communicator's handle, and since when. Handles get reused."""
+    """The name, size and creation time of each communicator. Handles can be reused."""
     calls = events.sql(_SETUP_CALLS).to_pylist() if events.has("api_args") else []
     unique_ids = Counter(dict(call["arguments"]).get("commId") for call in calls)
     created: list[dict[str, Any]] = []

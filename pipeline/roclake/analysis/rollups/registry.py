@@ -82,7 +82,7 @@ def compute_rollups(
     folder: Path,
     rollups: Iterable[Rollup] = ROLLUPS,
 ) -> dict[str, RollupState]:
-    """Add each rollup's file to `files`. One that is refused leaves the capture whole."""
+    """Add each rollup's file to `files`. A rollup that fails becomes a warning."""
     events = CaptureTables(files, facts, settings, folder)
     try:
         return {

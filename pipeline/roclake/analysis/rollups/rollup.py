@@ -25,10 +25,10 @@ _per_thread = threading.local()
 
 
 class CaptureTables:
-    """Each stored view is a table of its own name here, without `capture_id`.
+    """One capture's tables, for a rollup to query. Each is a stored view without `capture_id`.
 
-    A view that was not collected is empty. `columns` is the quickest way in; `batches` and SQL,
-    which spills to scratch, stay within bounded memory at any size.
+    A view that was not collected is empty. `columns` is the fastest way to read. `batches` and SQL,
+    which spills to scratch, use bounded memory at any size.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class CaptureTables:
         self.settings = settings
         self.scratch = scratch
         self.warnings: list[str] = []
-        """What a rollup adds here joins the capture's warnings."""
+        """A rollup appends here to add to the capture's warnings."""
         self._shared: dict[object, object] = {}
         self._cursor: duckdb.DuckDBPyConnection | None = None
         self._bound: dict[str, TableFile | None] = {}
@@ -53,7 +53,7 @@ class CaptureTables:
         return view in self.files and self.files[view].rows > 0
 
     def columns(self, view: str, names: Sequence[str]) -> pa.Table:
-        """Whole columns. Those of the type NAME are dictionary-encoded, each chunk on its own."""
+        """Read whole columns. NAME columns are dictionary-encoded, with a dictionary per chunk."""
         if view not in self.files:
             return TABLES[view].file_schema.empty_table().select(names)
         return self.files[view].read(names)
@@ -62,7 +62,7 @@ class CaptureTables:
         return self.files[view].batches(names) if view in self.files else iter(())
 
     def shared(self, compute: Callable[["CaptureTables"], T]) -> T:
-        """`compute(self)`, worked out once however many rollups ask."""
+        """`compute(self)`, cached for all rollups of the capture."""
         if compute not in self._shared:
             self._shared[compute] = compute(self)
         return cast(T, self._shared[compute])
@@ -109,7 +109,7 @@ def _define(cursor: duckdb.DuckDBPyConnection, view: str, file: TableFile | None
 
 
 def _database(settings: Settings) -> duckdb.DuckDBPyConnection:
-    """Starting DuckDB costs more than a small capture does, so each thread keeps one."""
+    """One DuckDB instance per thread, since starting one costs more than a small capture."""
     if not hasattr(_per_thread, "database"):
         _per_thread.database = engine.connect(
             threads=1, memory_limit=_MEMORY_LIMIT, temp_directory=spill_folder(settings)
@@ -125,6 +125,6 @@ class Rollup:
     compute: Callable[[CaptureTables], pa.Table | Iterable[pa.RecordBatch]]
     """May raise AnalysisRefused, which `evidence` records. It can query earlier rollups."""
     version: int = 1
-    """Raise it when results change, and `publish` recomputes the captures ingested before."""
+    """Increment it when results change, so that `publish` recomputes older captures."""
     varies_with: Callable[[Settings], object] = lambda settings: None
-    """The settings that shape the result. A change in their `repr` also has it recomputed."""
+    """The settings that affect the result. A change in their `repr` also recomputes it."""

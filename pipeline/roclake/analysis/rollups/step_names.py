@@ -1,4 +1,4 @@
-"""What the name of a marker says about a step: its phase and, for a server, its batch."""
+"""Parses a step's phase, and a server's batch, from the name of its marker."""
 
 import math
 import re

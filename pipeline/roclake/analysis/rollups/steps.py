@@ -29,19 +29,19 @@ class Steps:
     """A capture's steps, in order of start."""
 
     ranges: Array
-    """Where each is among the marker ranges."""
+    """Each step's row in the marker ranges."""
     batches: list[Batch]
-    """Of each step of a server; empty for any other program."""
+    """The batch of each step of a server; empty for any other program."""
     of_kernel: Array
     """The step in which each kernel was launched, or MISSING."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The steps that stand for their kinds, and the kernels that count for them."""
+    """The steps that `step_kinds` and `step_kernels` summarize, and each kernel's step."""
 
     kind: Names
-    """Of each step; None for a step that is left out."""
+    """The kind of each step; None for a step that is left out."""
     attention_kind: Names
     of_kernel: Array
 
@@ -98,8 +98,9 @@ def step_kinds(events: CaptureTables) -> pa.Table:
         "steps": [len(own) if found.batches else count for own in own_steps],
         **{name: [typical(ns[own]) for own in own_steps] for name, ns in by_step.items()},
     }
-    for column in ("phase", "requests", "tokens") if found.batches else ():
-        columns[column] = [getattr(found.batches[own[0]], column) for own in own_steps]
+    if found.batches:
+        for column in ("phase", "requests", "tokens"):
+            columns[column] = [getattr(found.batches[own[0]], column) for own in own_steps]
     return build(STEP_KINDS, columns)
 
 
@@ -118,7 +119,7 @@ def step_kernels(events: CaptureTables) -> pa.Table:
     group, keys = factorize(kind[rows].astype(np.int64) * names + kernels.name.codes[rows])
     launches = Distribution.of(group, len(keys), durations)
 
-    # One kernel serves several shapes in a step. Its mean there moves with each of them.
+    # A kernel has several shapes in a step. Its mean reflects a change in any of them.
     visit, visits = factorize(step[rows].astype(np.int64) * len(keys) + group)
     means = sum_by(visit, len(visits), durations) // np.bincount(visit, minlength=len(visits))
     step_means = Distribution.of(visits % max(len(keys), 1), len(keys), means)
@@ -153,7 +154,7 @@ def read_steps(events: CaptureTables) -> Steps:
 
 
 def _outermost_steps(ranges: Ranges) -> Array:
-    """A server's own annotations say more than a `ProfilerStep` around them, so they win."""
+    """The outermost step ranges. A server's annotations take precedence over `ProfilerStep`."""
     of_server = np.isin(ranges.name.codes, list(ranges.batches))
     rows = np.flatnonzero(of_server if of_server.any() else ranges.is_step)
     outer = np.ones(len(rows), bool)
@@ -165,11 +166,13 @@ def _outermost_steps(ranges: Ranges) -> Array:
 
 
 def _step_at(ranges: Ranges, rows: Array, tid: Ints, time: Ints) -> Array:
-    """The step that is open at each time. A thread that has steps keeps to its own."""
+    """The step that is open at each time. A thread with its own steps uses only those."""
     start, end, threads = ranges.start[rows], ranges.end[rows], ranges.tid[rows]
     step = innermost(start, end, time)
     stepping = factorize(threads)[1]
-    for thread in stepping if len(stepping) > 1 else ():
+    if len(stepping) == 1:
+        return step
+    for thread in stepping:
         mine, own = np.flatnonzero(threads == thread), tid == thread
         step[own] = np.append(mine, MISSING)[innermost(start[mine], end[mine], time[own])]
     return step
@@ -178,7 +181,7 @@ def _step_at(ranges: Ranges, rows: Array, tid: Ints, time: Ints) -> Array:
 def _sample(events: CaptureTables) -> Sample:
     marked, found = events.shared(mark), events.shared(read_steps)
     kernels = events.shared(read_kernels)
-    # Without launch calls, the time at which a kernel ran is the best sign of its step.
+    # Without launch calls, assign a kernel to a step by its start time.
     launched = events.shared(read_launches).launched[: len(kernels.start)]
     time = np.where(launched == MISSING, kernels.start, launched)
     start, end = marked.ranges.start[found.ranges], marked.ranges.end[found.ranges]

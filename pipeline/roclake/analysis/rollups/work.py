@@ -13,7 +13,7 @@ from roclake.settings.analysis import AnalysisSettings
 
 
 class KernelClass(IntEnum):
-    """In the order in which one hides the next."""
+    """In order of precedence: time in which two classes overlap counts for the first."""
 
     COMPUTE = 0
     COMMUNICATION = 1
@@ -33,7 +33,7 @@ def classify(name: str | None, settings: AnalysisSettings) -> KernelClass:
 
 @dataclass(frozen=True)
 class LeftOut:
-    """Dispatches that are counted, but enter no statistic. Leftovers are not even counted."""
+    """Dispatches with an invalid time or an overrun. They count as calls, but not as time."""
 
     name: Array
     agent: Ints
@@ -50,10 +50,10 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Kernels:
-    """The dispatches with sound times, in order of start."""
+    """The dispatches with valid times and no overrun, in order of start."""
 
     rows: Array | slice
-    """Where they are in `dispatches`."""
+    """Their rows in `dispatches`."""
     name: Names
     agent: Ints
     start: Ints

@@ -18,11 +18,12 @@ class Problem:
     detail: str = ""
 
     def __str__(self) -> str:
-        return f"{self.fault}: {self.path}" + f" ({self.detail})" * bool(self.detail)
+        text = f"{self.fault}: {self.path}"
+        return f"{text} ({self.detail})" if self.detail else text
 
 
 class Bag:
-    """Opening one checks its tag files and its list of files; `check` reads the payload."""
+    """A bag. Opening it checks the tag files and the file list; `check` reads the payload."""
 
     def __init__(self, container: Container) -> None:
         self.container, self.location = container, container.location
@@ -40,8 +41,9 @@ class Bag:
         expected = self.checksums.keys() | set(tags.TAGS)
         for path in expected - sizes.keys():
             self.note(path, "missing")
-        for path in sizes.keys() - expected if CHECKSUMS in sizes else ():
-            self.note(path, "unexpected")
+        if CHECKSUMS in sizes:
+            for path in sizes.keys() - expected:
+                self.note(path, "unexpected")
         self.check(listed_tags.keys())
         self.info = tags.parse_info(self.read(INFO) or b"")
 

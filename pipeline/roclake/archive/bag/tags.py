@@ -1,4 +1,4 @@
-"""The files beside a bag's payload: its declaration, its description and its checksums."""
+"""BagIt's tag files: the declaration, the bag info and the checksum lists."""
 
 import hashlib
 import re
@@ -12,10 +12,9 @@ INFO = "bag-info.txt"
 CHECKSUMS = "manifest-sha256.txt"
 TAG_CHECKSUMS = "tagmanifest-sha256.txt"
 TAGS = (INFO, CHECKSUMS, TAG_CHECKSUMS, DECLARATION)
-PAYLOAD = "data/"
 
 _DECLARED = b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"
-# Stricter than the standard, so that no flipped bit leaves a line that means the same.
+# Stricter than the standard, so that any flipped bit in a line is detected.
 _LINE = re.compile(rb"([0-9a-f]{64})  ([\x20-\x7e]+)")
 
 
@@ -39,13 +38,13 @@ class Member:
 
 
 def with_tags(payload: list[Member], info: Mapping[str, object]) -> list[Member]:
-    """A whole bag. The declaration comes last: until it is written, nothing is a bag."""
+    """Add the tag files. The declaration is last, so an unfinished bag is never valid."""
     size = sum(member.size for member in payload)
     return [*payload, *_tags(info, size, len(payload), _listing(payload))]
 
 
 def description_bytes(info: Mapping[str, object], payload_bytes: int, payload_files: int) -> int:
-    """What the tag files take, apart from the list of the payload's checksums."""
+    """The size of the tag files, without the payload's checksum list."""
     return sum(tag.size for tag in _tags(info, payload_bytes, payload_files, b""))
 
 

@@ -1,6 +1,6 @@
-"""Finds the files of a tar without reading them.
+"""Lists the members of a tar without reading their content.
 
-`tarfile.open` would take a damaged header for the end, and load an extended header of any size.
+`tarfile.open` treats a damaged header as the end, and loads an extended header of any size.
 """
 
 import re
@@ -17,7 +17,7 @@ _PAX_RECORD = re.compile(rb"^\d+ (path|size)=(.*)$", re.MULTILINE)
 
 
 class BrokenTar(Exception):
-    """The files before this point can still be read."""
+    """The tar is damaged. The files before the damage can still be read."""
 
 
 def tar_files(location: str, stream: IO[bytes], size: int) -> Iterator[tuple[str, int, int]]:
@@ -48,7 +48,7 @@ def tar_files(location: str, stream: IO[bytes], size: int) -> Iterator[tuple[str
             raise unsafe(location, name, "is not a regular file")
     if size < offset + 2 * _BLOCK:
         raise BrokenTar(f"it is cut short at byte {size}")
-    # Some programs read on past the end mark, and would find files that were never checked.
+    # Some programs read past the end-of-archive marker, and would find unchecked files.
     while rest := stream.read(2**20):
         if rest.strip(b"\0"):
             raise BrokenTar(f"it has data after its end at byte {offset}")

@@ -18,7 +18,7 @@ CAPTURES = Table(
     Role.CATALOG,
     "One row per capture: one profiled process, traced dispatch or rocprof-compute folder.",
     (
-        Column("capture_id", TEXT, "Taken from the content, never from a path or a label."),
+        Column("capture_id", TEXT, "Derived from the content, never from a path or a label."),
         Column("source", TEXT, "The file or folder that it was read from."),
         Column("format", TEXT, "The reader's name, such as `rocpd`."),
         Column("workload", TEXT, "What was run."),
@@ -26,8 +26,8 @@ CAPTURES = Table(
         Column("host", TEXT, "The machine, if known."),
         Column("captured_at", INSTANT, "When it was captured."),
         Column("labels", TEXT_MAP, "Every label, as in `labels['commit']`."),
-        Column("synthetic", BOOL, "True for invented data."),
-        Column("warnings", TEXTS, "What to know before trusting it."),
+        Column("synthetic", BOOL, "True for synthetic data."),
+        Column("warnings", TEXTS, "Problems found while reading or analysing it."),
         Column("label_origins", TEXT_MAP, "Where each label came from."),
         Column("rank", INT, "Rank in its job, if known."),
         Column("world_size", INT, "Ranks in its job, if known."),
@@ -51,12 +51,12 @@ CAPTURES = Table(
 EVIDENCE = Table(
     "evidence",
     Role.CATALOG,
-    "One row per capture and kind of record. It tells *not collected* from zero.",
+    "One row per capture and kind of record. It distinguishes *not collected* from zero rows.",
     (
         CAPTURE_ID,
         Column("kind", TEXT, "The name of a view."),
         Column("collected", BOOL, "Whether the capture recorded this kind."),
-        Column("rows", INT, "How many; NULL when not collected."),
+        Column("rows", INT, "Row count; NULL when not collected."),
         Column("note", TEXT, "Why it is missing or partial, where that is known."),
     ),
 )
@@ -64,15 +64,15 @@ EVIDENCE = Table(
 QUARANTINE = Table(
     "quarantine",
     Role.CATALOG,
-    "One row per refused source. A row goes once its source loads.",
+    "One row per refused source. A row is deleted once its source loads.",
     (
         Column("source", TEXT, "The file or folder."),
         Column("reason", TEXT, "The file at fault, the cause and the remedy, as one text."),
         Column("cause", TEXT, "What is wrong."),
         Column("remedy", TEXT, "What to do."),
         Column("format", TEXT, "The reader that refused it."),
-        Column("workload", TEXT, "Its workload, as far as its labels and path tell."),
-        Column("run", TEXT, "Its run, likewise."),
+        Column("workload", TEXT, "Its workload, if its labels or path give one."),
+        Column("run", TEXT, "Its run, if known."),
         Column("refused_at", INSTANT, "When it was last tried."),
     ),
 )

@@ -49,10 +49,10 @@ REGRESSION_COUNTERS = Table(
         *_COUNTER,
         Column("before", FLOAT, "`kernel_counters.median` before it, or on a slow host's peers."),
         Column("after", FLOAT, "The same at the new level. Each is a median over runs."),
-        Column("ratio", FLOAT, "After over before; NULL if before is 0."),
+        Column("ratio", FLOAT, "`after` / `before`; NULL if before is 0."),
         Column("moved", BOOL, "True if they differ by 5% or more, and by more than the noise."),
-        Column("runs_before", INT, "Runs behind `before`: the nearest, up to 10."),
-        Column("runs_after", INT, "Runs behind `after`, likewise."),
+        Column("runs_before", INT, "Runs used for `before`: the nearest, up to 10."),
+        Column("runs_after", INT, "Runs used for `after`: the nearest, up to 10."),
     ),
 )
 

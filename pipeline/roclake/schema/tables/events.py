@@ -9,7 +9,7 @@ from roclake.schema.tables.table import BOOL, INT, NAME, TEXT, UINT, Column, Rol
 SPAN = (
     Column("start_ns", INT, "Start, as recorded.", rising=True),
     Column("end_ns", INT, "End, as recorded.", rising=True),
-    Column("duration_ns", INT, "End less start; NULL unless `valid_time`."),
+    Column("duration_ns", INT, "End minus start; NULL unless `valid_time`."),
     Column("valid_time", BOOL, "False if a time is missing, zero, inverted or impossible."),
 )
 THREAD = (
@@ -72,7 +72,7 @@ DISPATCHES = Table(
     "One row per kernel launch.",
     (
         Column("dispatch_id", INT, "Its number in the process.", rising=True),
-        Column("kernel_name", NAME, "The kernel, spelt alike across profilers."),
+        Column("kernel_name", NAME, "The kernel name, normalized across profilers."),
         AGENT,
         *SPAN,
         Column("overrun", BOOL, "It ends over 1 ms after a later launch on its queue starts."),
@@ -295,7 +295,7 @@ LINE_INFO = Table(
     ),
 )
 
-_LOADER_RECORD = Column("loader_record", TEXT, "All that the loader said of it, as JSON.")
+_LOADER_RECORD = Column("loader_record", TEXT, "The loader's full record, as JSON.")
 
 CODE_OBJECTS = Table(
     "code_objects",
@@ -307,7 +307,7 @@ CODE_OBJECTS = Table(
         Column("uri", TEXT, "Where it was loaded from."),
         Column("load_base", UINT, "Load address."),
         Column("load_size", UINT, "Loaded size."),
-        Column("load_delta", INT, "Load address less ELF address."),
+        Column("load_delta", INT, "Load address minus ELF address."),
         Column("storage_type", NAME, "`FILE` or `MEMORY`."),
         _LOADER_RECORD,
     ),

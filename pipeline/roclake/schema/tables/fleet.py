@@ -18,7 +18,7 @@ from roclake.schema.tables.table import (
 WORKLOAD = Column("workload", TEXT, "What was run.")
 RUN = Column("run", TEXT, "The job; see `runs`.")
 CAPTURED_AT = Column("captured_at", INSTANT, "When the run's first capture was taken.")
-SYNTHETIC = Column("synthetic", BOOL, "True for invented data, which has series of its own.")
+SYNTHETIC = Column("synthetic", BOOL, "True for synthetic data, which has series of its own.")
 SERIES_ID = Column("series_id", TEXT, "See `series`.")
 KIND = Column(
     "kind",
@@ -27,7 +27,7 @@ KIND = Column(
     "`step`.",
 )
 SUBJECT = (
-    Column("name", TEXT, "What to call it: the kernel, the class, the step marker or the total."),
+    Column("name", TEXT, "Its display name: the kernel, the class, the step marker or the total."),
     Column("kernel_name", TEXT, "The kernel; NULL for a class, a step or a total."),
     Column("shape", TEXT, "As in `kernel_shapes`, or a server's `step_kind`; NULL across shapes."),
     Column("gpu_model", TEXT, "As in `runs.gpu_models`."),
@@ -77,10 +77,12 @@ STRAGGLERS = Table(
         Column("rank", INT, "Its rank, if known."),
         Column("host", TEXT, "Its machine."),
         Column("compute_ns", INT, "As in `gpu_time`."),
-        Column("compute_ratio", FLOAT, "That over the median rank's; NULL in an incomplete run."),
+        Column(
+            "compute_ratio", FLOAT, "Its ratio to the median rank's; NULL in an incomplete run."
+        ),
         Column("communication_ns", INT, "As in `gpu_time`."),
         Column("wait_ns", INT, "Time in collectives beyond the quickest of their group."),
-        Column("last_share", FLOAT, "The part of the collectives at which it arrived last."),
+        Column("last_share", FLOAT, "The fraction of collectives at which it arrived last."),
         Column("straggler", BOOL, "Whether the others waited for it; NULL if that is unknown."),
         Column("note", TEXT, "Why it is unknown, or why a late rank is not blamed."),
     ),
@@ -98,14 +100,14 @@ SERIES = Table(
         *SUBJECT,
         Column("labels", TEXT_MAP, "Its values of the labels in `analysis.series_labels`."),
         SYNTHETIC,
-        Column("runs", INT, "Points."),
-        Column("runs_needed", INT, "Points of baseline that detection needs before it judges one."),
+        Column("runs", INT, "Number of points, one per run."),
+        Column("runs_needed", INT, "Baseline runs needed before a change can be detected."),
         Column("first_at", INSTANT, "Time of the first point."),
         Column("last_at", INSTANT, "Time of the last."),
         Column("last_ns", FLOAT, "The last value."),
         Column("level_ns", FLOAT, "Median of up to 30 points since the last confirmed change."),
         Column("noise", FLOAT, "Run-to-run spread as a fraction; NULL on a short series."),
-        Column("share", FLOAT, "Its usual part of a run's GPU time."),
+        Column("share", FLOAT, "Its usual fraction of a run's GPU time."),
         Column("stage", TEXT, "`prefill` or `decode`, where each was profiled into its own file."),
         Column("basis", TEXT, "`run`, `batch` for a server, or `superseded` for outdated results."),
     ),
@@ -142,7 +144,7 @@ HOST_POINTS = Table(
         Column("peers", TEXT, "`hosts`, or `gpus` when it has only its own host's other GPUs."),
         Column("peer_capture_id", TEXT, "One of them, for `compare`."),
         Column("compute_ns", INT, "As in `gpu_time`."),
-        Column("ratio", FLOAT, "Its compute time over what its peers would have taken."),
+        Column("ratio", FLOAT, "Ratio of its compute time to its peers' for the same work."),
         Column("noise", FLOAT, "The usual spread of that ratio in this workload, as a fraction."),
     ),
 )
@@ -180,17 +182,19 @@ REGRESSIONS = Table(
         Column("open", BOOL, "True if it is slower, has not recovered and was not triaged."),
         Column("scope", TEXT, "`fleet`, `host`, or `unknown` on too little evidence."),
         Column("host", TEXT, "The machine at fault, when the scope is `host`."),
-        Column("gpu", INT, "The GPU at fault, if the host's others are sound."),
+        Column("gpu", INT, "The GPU at fault, if the host's others are normal."),
         Column("change", TEXT, "`speed`, `drift`, `shape`, `calls` or `kernels`."),
-        Column("ratio", FLOAT, "New over old; for a slow host, the host over its peers."),
+        Column("ratio", FLOAT, "New time / old time; for a slow host, its time / its peers'."),
         Column("before_ns", FLOAT, "The old level, or that of the peers."),
         Column("after_ns", FLOAT, "The new level."),
-        Column("lost_ns", FLOAT, "GPU time lost per run over the ranks hit; negative is a gain."),
-        Column("lost_share", FLOAT, "That as a part of a run's GPU time."),
+        Column(
+            "lost_ns", FLOAT, "GPU time lost per run on the affected ranks; negative is a gain."
+        ),
+        Column("lost_share", FLOAT, "That as a fraction of a run's GPU time."),
         Column("summary", TEXT, "What happened, in a sentence."),
         Column("what_changed", DIFFERENCES, "What else differs from the run before it began."),
         Column("vanished_kernels", TEXTS, "Kernels that stopped running then, longest first."),
-        Column("new_kernels", TEXTS, "Kernels that started running then, likewise."),
+        Column("new_kernels", TEXTS, "Kernels that started running then, longest first."),
         Column("hosts", TEXTS, "The machines that showed the new level."),
         SERIES_ID,
         Column("run", TEXT, "The first run at the new level."),

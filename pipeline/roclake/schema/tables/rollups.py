@@ -17,17 +17,17 @@ LEFT_OUT = (
     Column("overrun_ns", INT, "The recorded time of those overruns."),
 )
 RESOURCES = (
-    Column("vgpr_count", INT, "Vector registers; the most of any launch."),
-    Column("accum_vgpr_count", INT, "Accumulation registers, likewise."),
-    Column("sgpr_count", INT, "Scalar registers, likewise."),
-    Column("lds_bytes", INT, "LDS per workgroup, likewise."),
-    Column("scratch_bytes", INT, "Scratch memory per work-item, likewise."),
+    Column("vgpr_count", INT, "Vector registers; the maximum over launches."),
+    Column("accum_vgpr_count", INT, "Accumulation registers; the maximum."),
+    Column("sgpr_count", INT, "Scalar registers; the maximum."),
+    Column("lds_bytes", INT, "LDS per workgroup; the maximum."),
+    Column("scratch_bytes", INT, "Scratch memory per work-item; the maximum."),
 )
 
 KERNEL_SUMMARY = Table(
     "kernel_summary",
     Role.ROLLUP,
-    "One row per capture and kernel. Times are NULL if none of its launches has a sound time.",
+    "One row per capture and kernel. Times are NULL if none of its launches has a valid time.",
     (
         KERNEL,
         KERNEL_CLASS,
@@ -40,7 +40,7 @@ KERNEL_SUMMARY = Table(
         Column("min_ns", INT, "Shortest."),
         Column("max_ns", INT, "Longest."),
         Column("stddev_ns", FLOAT, "Sample standard deviation; NULL for one launch."),
-        Column("share", FLOAT, "Its part of the summed time of all kernels, not of wall time."),
+        Column("share", FLOAT, "Its fraction of the summed time of all kernels, not of wall time."),
         *LEFT_OUT,
         *RESOURCES,
     ),
@@ -49,7 +49,7 @@ KERNEL_SUMMARY = Table(
 KERNEL_SHAPES = Table(
     "kernel_shapes",
     Role.ROLLUP,
-    "One row per capture, kernel and shape, over the launches with a sound time.",
+    "One row per capture, kernel and shape, over the launches with a valid time.",
     (
         KERNEL,
         Column(
@@ -71,7 +71,7 @@ GPU_TIME = Table(
     (
         AGENT,
         Column("gpu", INT, "Its number among the host's GPUs, if known."),
-        Column("gpu_model", NAME, "Its product, spelt one way; `arch` if that is not recorded."),
+        Column("gpu_model", NAME, "Its normalized model name; `arch` if that is not recorded."),
         Column("arch", NAME, "Its architecture, such as `gfx942`."),
         Column("calls", INT, "Kernel launches, those left out of the times included."),
         Column("total_ns", INT, "Summed kernel duration."),
@@ -79,11 +79,15 @@ GPU_TIME = Table(
         Column("span_ns", INT, "From the first kernel's start to the last one's end."),
         Column("window_ns", INT, "The same span over kernels, memory copies and memsets."),
         Column("compute_ns", INT, "Time during which a compute kernel or a memset ran."),
-        Column("exposed_communication_ns", INT, "Communication that no compute hid."),
-        Column("exposed_copy_ns", INT, "Copying that no compute or communication hid."),
+        Column("exposed_communication_ns", INT, "Communication not overlapped by compute."),
+        Column("exposed_copy_ns", INT, "Copying not overlapped by other GPU work."),
         Column("idle_ns", INT, "Time in the window when this process ran nothing on the GPU."),
         Column("communication_ns", INT, "Time during which a communication kernel ran."),
-        Column("communication_overlap", FLOAT, "The part of that hidden; NULL if there is none."),
+        Column(
+            "communication_overlap",
+            FLOAT,
+            "The fraction overlapped by compute; NULL if there is none.",
+        ),
         Column("host_wait_ns", INT, "Idle time before a late launch; NULL if that is unknown."),
         *LEFT_OUT,
         Column("leftover_calls", INT, "Kernels queued before profiling began. `calls` omits them."),
@@ -100,7 +104,7 @@ IDLE_GAPS = Table(
         AGENT,
         Column("cause", NAME, "`host_wait`, `kernel_wait`, `other` or `unknown`."),
         Column("next_name", NAME, "The kernel that ended them, `(memory copy)` or `(memset)`."),
-        Column("gaps", INT, "How many."),
+        Column("gaps", INT, "Number of gaps."),
         Column("total_ns", INT, "Their summed length."),
         Column("longest_ns", INT, "The longest."),
         Column("longest_start_ns", INT, "When the longest began."),
@@ -149,8 +153,8 @@ MARKER_TIME = Table(
     "One row per capture and marker, and one named `(unmarked)`. `exclusive_ns` sums to the time "
     "of all kernels and copies.",
     (
-        Column("name", NAME, "Its text with numbers folded: `step 1` and `step 2` are `step #`."),
-        Column("ranges", INT, "How many ranges."),
+        Column("name", NAME, "Its text with `#` for numbers: `step 1` and `step 2` are `step #`."),
+        Column("ranges", INT, "Number of ranges."),
         Column("cpu_ns", INT, "Their summed length on the CPU."),
         Column("operations", INT, "Kernels and copies; NULL when no launch call was traced."),
         Column("total_ns", INT, "Their summed duration, inner ranges included."),
@@ -182,14 +186,14 @@ COLLECTIVES = Table(
 COVERAGE = Table(
     "coverage",
     Role.ROLLUP,
-    "One row per capture: whether a second record bears out its kernel trace.",
+    "One row per capture: whether other records confirm that its kernel trace is complete.",
     (
         Column("verdict", NAME, "`unproven`, `consistent` or `gap`."),
         Column("reason", NAME, "Why, with the counts."),
         Column("launches", INT, "Kernel launch calls; NULL without an API trace."),
-        Column("empty_launches", INT, "Those that own no kernel."),
+        Column("empty_launches", INT, "Those that ran no kernel."),
         Column("graph_launches", INT, "Graph launch calls; NULL without an API trace."),
-        Column("empty_graph_launches", INT, "Those that own no kernel and no copy."),
+        Column("empty_graph_launches", INT, "Those that ran no kernel and no copy."),
         Column("expected_dispatches", INT, "Kernels by the profiler's stats file, if any."),
         Column("missing_dispatches", INT, "Kernels that the profiler counted but did not list."),
         Column(

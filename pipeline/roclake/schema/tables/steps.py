@@ -39,7 +39,7 @@ STEP_KINDS = Table(
         _STEP_KIND,
         Column("phase", NAME, "A server's phase."),
         *_BATCH,
-        Column("steps", INT, "How many steps."),
+        Column("steps", INT, "Number of steps."),
         Column("gpu_ns", FLOAT, "Summed kernel time."),
         Column("non_attention_ns", FLOAT, "The same without attention kernels."),
         Column("compute_ns", FLOAT, "Time during which a compute kernel ran."),

@@ -1,4 +1,4 @@
-"""How a view of the lake is declared. The declaration is its schema and its manual page."""
+"""Declares a view of the lake. Both its schema and its reference page come from this."""
 
 from dataclasses import dataclass
 from enum import Enum

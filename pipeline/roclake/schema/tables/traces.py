@@ -53,7 +53,7 @@ WAVES = Table(
         *SLOT,
         Column("begin_cycle", INT, "When it started.", rising=True),
         Column("end_cycle", INT, "When it ended; an estimate if the trace ended first."),
-        Column("duration_cycles", INT, "End less begin."),
+        Column("duration_cycles", INT, "End minus begin."),
         Column("instructions", INT, "Its rows in `wave_instructions`."),
     ),
     identity=("shader_engine", "simd", "slot", "begin_cycle"),
@@ -65,7 +65,7 @@ WAVE_INSTRUCTIONS = Table(
     "One row per instruction that a traced wave issued. The record cap counts each wave alone.",
     (
         WAVE_ID,
-        Column("position", INT, "Its place in the wave, from 0.", rising=True),
+        Column("position", INT, "Its index in the wave, from 0.", rising=True),
         Column("start_cycle", INT, "First attempt to issue.", rising=True),
         CATEGORY,
         Column("stall_cycles", INT, "Cycles until it issued."),
@@ -78,10 +78,10 @@ WAVE_INSTRUCTIONS = Table(
 WAVE_STATES = Table(
     "wave_states",
     Role.UNCOUNTED,
-    "One row per stretch that a traced wave spent in one state.",
+    "One row per interval that a traced wave spent in one state.",
     (
         WAVE_ID,
-        Column("start_cycle", INT, "When the stretch began.", rising=True),
+        Column("start_cycle", INT, "When the interval began.", rising=True),
         Column("duration_cycles", INT, "Its length."),
         Column("state", NAME, "`empty`, `idle`, `executing`, `waiting` or `stalled`."),
     ),
@@ -177,7 +177,7 @@ HIDDEN_LATENCY = Table(
         Column("hidden_idle_cycles", INT, "Hidden part of the gaps before it."),
         Column("hidden_stall_cycles", INT, "Hidden part of its stalls."),
         Column("hidden_issue_cycles", INT, "Hidden part of its issue time."),
-        Column("exposed_cycles", INT, "Latency plus idle, less each hidden part up to its whole."),
+        Column("exposed_cycles", INT, "Latency plus idle, minus the hidden part of each."),
     ),
 )
 
@@ -223,7 +223,7 @@ TRACES = Table(
         Column("workload", TEXT, "What was run."),
         Column("run", TEXT, "The job."),
         Column("captured_at", INSTANT, "When it was captured."),
-        Column("synthetic", BOOL, "True for invented data."),
+        Column("synthetic", BOOL, "True for synthetic data."),
         Column("arch", TEXT, "The GPU model if known, or else its generation, such as `gfx9`."),
         Column("decoder", TEXT, "`builtin`, `amd`, or `rocprofv3` for a decoded folder."),
         Column("decoder_version", TEXT, "Cycle counts differ a little between versions."),

@@ -69,7 +69,7 @@ def define(name: str, formula: str, place: Place, start: int, limits: CounterLim
 
 
 def in_order(definitions: Iterable[Definition], limits: CounterLimits) -> list[Definition]:
-    """Each comes after those that it uses."""
+    """Sort definitions in dependency order."""
     named: dict[str, Definition] = {}
     for one in definitions:
         if (first := named.setdefault(one.name, one)) is not one:

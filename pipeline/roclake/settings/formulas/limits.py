@@ -12,7 +12,7 @@ class CounterLimits(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     max_nesting: PositiveInt = Field(default=64, le=HIGHEST_NESTING)
-    """Brackets and signs around any part of an expression."""
+    """Nesting depth of brackets and signs in an expression."""
     max_file_kib: PositiveInt = 256
     """Text of one definition file."""
     max_library_files: PositiveInt = 32
@@ -24,7 +24,7 @@ class CounterLimits(BaseModel):
     max_expression_chars: PositiveInt = 8192
     """Expression of one definition."""
     max_chain: PositiveInt = 64
-    """Definitions in a row that each use the next."""
+    """Length of a chain of definitions that each use the next."""
     max_input_points: PositiveInt = 1_000_000
     """Recorded values in a domain. Per dispatch, only the counters in use count."""
     max_input_cells: PositiveInt = 4_000_000

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from roclake.settings.formulas.limits import CounterLimits
+from roclake.support.display import plural
 from roclake.support.errors import UsageError
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -177,8 +178,8 @@ class _Parser:
         else:
             fits, wanted = (count == 2, "two") if self._scalar else (count >= 2, "two or more")
         if not fits:
-            reducing = f", or write {name.text}[x] to reduce" * (wanted == "two or more")
-            cause = f"{name.text}() cannot take {count} argument{'s' * (count != 1)}"
+            reducing = f", or write {name.text}[x] to reduce" if wanted == "two or more" else ""
+            cause = f"{name.text}() cannot take {plural(count, 'argument')}"
             raise name.place.error(cause, f"Give it {wanted}{reducing}")
         self._emit("cells", name, count)
 
