@@ -10,9 +10,15 @@ import numpy as np
 
 from roclake.analysis.changes.limits import BASELINE_RUNS
 from roclake.analysis.fleet.detection import changes_of
-from roclake.analysis.fleet.history import Capture, Context, History, read_captures, read_histories
+from roclake.analysis.fleet.history import (
+    CaptureSummary,
+    Context,
+    History,
+    read_captures,
+    read_histories,
+)
 from roclake.analysis.fleet.levels import level_start, run_to_run_noise
-from roclake.analysis.fleet.models import settle_newcomers
+from roclake.analysis.fleet.models import assign_models_to_new
 from roclake.analysis.fleet.series import MIN_SHAPE_RUNS, Series, build_series
 from roclake.settings.analysis import AnalysisSettings
 from roclake.support.display import plural
@@ -68,7 +74,7 @@ def check(
         raise AnalysisRefused(workload, cause, "Capture them with --kernel-trace")
     ids = {capture.capture_id for capture in timed}
     held = [c for c in read_captures(lake, [workload], settings) if c.capture_id not in ids]
-    held, timed = settle_newcomers(held, timed)
+    held, timed = assign_models_to_new(held, timed)
     baselines = _baselines(lake, workload, held, timed)
     accepted = _accepted_levels(lake, workload)
     judgements: list[Judgement] = []
@@ -80,10 +86,10 @@ def check(
         judgements += _judge(baseline, history, accepted, settings, allowed)
     judgements.sort(key=lambda one: (one.verdict != "slower", -abs(one.lost_ns), one.name))
     slower = any(one.verdict == "slower" for one in judgements)
-    doubts = list(_doubts(timed, judgements))
-    if doubts and not slower:
-        raise AnalysisRefused(workload, *doubts[0])
-    warnings = [f"{cause[0].upper()}{cause[1:]}." for cause, _ in doubts]
+    caveats = list(_caveats(timed, judgements))
+    if caveats and not slower:
+        raise AnalysisRefused(workload, *caveats[0])
+    warnings = [f"{cause[0].upper()}{cause[1:]}." for cause, _ in caveats]
     if blind := sum(
         one.verdict == "same" and one.limit > max(2, 1 + allowed) for one in judgements
     ):
@@ -93,7 +99,7 @@ def check(
 
 
 def _baselines(
-    lake: Catalog, workload: str, held: Sequence[Capture], new: Sequence[Capture]
+    lake: Catalog, workload: str, held: Sequence[CaptureSummary], new: Sequence[CaptureSummary]
 ) -> dict[Context, History]:
     contexts = {capture.context for capture in new}
     usable = [capture for capture in held if capture.measurable and capture.in_baseline]
@@ -183,7 +189,9 @@ def _judgement(
     )
 
 
-def _doubts(new: Sequence[Capture], judgements: Sequence[Judgement]) -> Iterator[tuple[str, str]]:
+def _caveats(
+    new: Sequence[CaptureSummary], judgements: Sequence[Judgement]
+) -> Iterator[tuple[str, str]]:
     """The reasons why a pass would be inconclusive, each with its remedy."""
     runs = max((judgement.baseline_runs for judgement in judgements), default=0)
     if partial := sum(capture.partial for capture in new):

@@ -3,7 +3,7 @@
 import duckdb
 
 from roclake.analysis.context import Row, rows_of
-from roclake.lake.file_pruning import narrow_to
+from roclake.lake.file_pruning import prune_to_capture
 
 _TIMED = ("dispatches", "api_calls", "memory_copies", "markers")
 _VIEWS = (*_TIMED, "agents", "counters", "counter_samples", "pc_samples", "occupancy")
@@ -50,7 +50,7 @@ NEVER_VERIFIED = (
 
 
 def diagnostics(connection: duckdb.DuckDBPyConnection, capture_id: str) -> Row:
-    narrow_to(connection, capture_id, _VIEWS)
+    prune_to_capture(connection, capture_id, _VIEWS)
 
     def own(view: str, order: str = "") -> list[Row]:
         query = f"SELECT * EXCLUDE (capture_id) FROM {view} WHERE capture_id = ? {order}"

@@ -28,7 +28,7 @@ _SIZES = {
     "MI325X": ("gfx942", 304, 256),
 }
 _DAY_US = 24 * 3600 * 10**6
-_WITNESS_DAYS = 7
+_RECENT_DAYS = 7
 
 
 def model_name(
@@ -44,7 +44,7 @@ def model_name(
         return with_vendor(name or arch or "GPU", vendor)
     if name.lower() in _GENERIC:
         return _by_size(arch, cu_count, memory_bytes) or arch
-    return spelt_one_way(name)
+    return normalize_model(name)
 
 
 def vendor_of(model: str | None) -> str:
@@ -64,7 +64,7 @@ def _by_size(arch: str | None, cu_count: int | None, memory_bytes: int | None) -
     return None
 
 
-def spelt_one_way(name: str) -> str:
+def normalize_model(name: str) -> str:
     """Normalize a model's spelling. Series ids depend on the result, so it must not change."""
     instinct = _INSTINCT.fullmatch(name)
     return f"AMD Instinct {instinct[1].upper()}" if instinct else name
@@ -91,6 +91,6 @@ class Sightings:
         Later sightings do not count, so a new GPU never changes the model of older captures.
         """
         end = max(bisect_right(self._days, time_us // _DAY_US), 1)
-        days = self._days[max(end - _WITNESS_DAYS, 0) : end]
-        models = {m for day in days if day > days[-1] - _WITNESS_DAYS for m in self._by_day[day]}
+        days = self._days[max(end - _RECENT_DAYS, 0) : end]
+        models = {m for day in days if day > days[-1] - _RECENT_DAYS for m in self._by_day[day]}
         return models.pop() if len(models) == 1 else None

@@ -20,7 +20,7 @@ from roclake.analysis.counters.recorded import (
 from roclake.analysis.counters.sampled import evaluate_domain
 from roclake.analysis.counters.scalars import evaluate_scalars
 from roclake.api.catalog import connect, find_unarchived
-from roclake.lake.file_pruning import narrow_to
+from roclake.lake.file_pruning import prune_to_capture
 from roclake.lake.query import explain
 from roclake.settings import Settings
 from roclake.settings.formulas.definitions import in_order, parse_scalars, read_definitions
@@ -82,7 +82,7 @@ def _recorded(settings: Settings, capture: str) -> Iterator[tuple[Query, list[Co
                 raise explain(error) from None
 
         capture_id = find_unarchived(catalog, capture)
-        narrow_to(catalog, capture_id, VIEWS)
+        prune_to_capture(catalog, capture_id, VIEWS)
         if not (series := read_series(query)):
             remedy = "Collect some, as with `rocprofv3 --pmc`"
             raise AnalysisRefused(capture_id, "it has no counters", remedy)

@@ -9,7 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from roclake.api.catalog import connect
-from roclake.lake.file_pruning import narrow
+from roclake.lake.file_pruning import prune_files
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
 from roclake.lake.query import Parameters, explain, parse_query
@@ -44,7 +44,7 @@ class Result:
 @contextmanager
 def run_query(settings: Settings, query: str, parameters: Parameters = None) -> Iterator[Result]:
     with connect(settings) as connection:
-        narrow(connection, parse_query(connection, query), parameters)
+        prune_files(connection, parse_query(connection, query), parameters)
         try:
             reader = connection.sql(query, params=parameters).to_arrow_reader(_BATCH_ROWS)
         except duckdb.Error as error:

@@ -19,7 +19,7 @@ from roclake.analysis.traces.waves import Subject, Window
 from roclake.api.catalog import connect, find_capture
 from roclake.lake.confinement import confine, parse_confined
 from roclake.lake.engine import literal, sql_type
-from roclake.lake.file_pruning import narrow, narrow_to
+from roclake.lake.file_pruning import prune_files, prune_to_capture
 from roclake.lake.paging import Page, Pager, PageRequest
 from roclake.lake.query import explain
 from roclake.schema.tables.table import Table
@@ -70,7 +70,7 @@ class QuerySession:
 
     def sql(self, query: str, request: PageRequest) -> Page:
         tree = parse_confined(self.catalog, query)
-        narrow(self.catalog, tree)
+        prune_files(self.catalog, tree)
         page = self._pager(request).of_query(query, is_ordered=False)
         self.track([tree, page.rows])
         return page
@@ -98,7 +98,7 @@ class QuerySession:
             remedy = "`diagnostics` says what it holds"
             raise AnalysisRefused(capture_id, "it recorded no kernel launches or waves", remedy)
         _require_events(self.catalog, capture_id, "occupancy")
-        narrow_to(self.catalog, capture_id, ["occupancy"])
+        prune_to_capture(self.catalog, capture_id, ["occupancy"])
         return pager.of_query(waves.KERNEL_RESIDENCY).to_json()
 
     def hotspots(self, capture: str, against: str | None, by: Measure) -> Row:
@@ -112,7 +112,7 @@ class QuerySession:
         capture_id = self.find(capture)
         view = "waves" if subject == "waves" else "wave_instructions"
         _require_events(self.catalog, capture_id, view)
-        narrow_to(self.catalog, capture_id, waves.VIEWS)
+        prune_to_capture(self.catalog, capture_id, waves.VIEWS)
         waves.require_waves(self.catalog, capture_id, window)
         return self._pager(request).of_query(waves.window_sql(subject, window))
 

@@ -17,7 +17,7 @@ from roclake.api.session import QuerySession
 from roclake.formats.reader import LocalFile
 from roclake.formats.trace.decoded.json_files import load
 from roclake.formats.trace.decoded.snapshots import copies_of
-from roclake.lake.file_pruning import narrow_to
+from roclake.lake.file_pruning import prune_to_capture
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
 from roclake.settings import Settings
@@ -84,7 +84,7 @@ def source_page(
 
 
 def _named(catalog: Catalog, capture_id: str) -> list[Row]:
-    narrow_to(catalog, capture_id, ("instruction_listing", "pc_samples", "source_files"))
+    prune_to_capture(catalog, capture_id, ("instruction_listing", "pc_samples", "source_files"))
     return rows_of(catalog, _NAMED)
 
 

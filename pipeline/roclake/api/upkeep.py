@@ -13,7 +13,7 @@ from roclake.storage.locations import absolute
 from roclake.upkeep import reingest as rereading
 from roclake.upkeep.audit import Audit, audit
 from roclake.upkeep.reingest import Reingested
-from roclake.upkeep.sources import Copies, Verdict, check_sources
+from roclake.upkeep.sources import RawCopies, Verdict, check_sources
 from roclake.upkeep.vacuum import Garbage, clear, find_garbage
 
 
@@ -32,7 +32,7 @@ def verify_sources(
     progress: Progress = _quietly,
 ) -> list[Verdict]:
     """Judge every file under `roots`. `archives` are searched besides those that the lake names."""
-    with Copies(open_lake(settings), settings, [absolute(a) for a in archives]) as copies:
+    with RawCopies(open_lake(settings), settings, [absolute(a) for a in archives]) as copies:
         return check_sources(copies, [absolute(root) for root in roots], settings, progress)
 
 

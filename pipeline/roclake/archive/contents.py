@@ -19,7 +19,7 @@ from roclake.lake.layout import require_known_version
 from roclake.schema.manifest import Manifest, StoredFile
 from roclake.settings import Settings
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 class Archive:
@@ -45,13 +45,11 @@ class Archive:
 
     def require_intact(self, manifests: Iterable[Manifest] | None = None) -> None:
         if problems := self.problems(manifests):
-            more = (
-                f"; and {len(problems) - _MOST_NAMED} more" if len(problems) > _MOST_NAMED else ""
-            )
+            more = f"; and {len(problems) - _MAX_NAMED} more" if len(problems) > _MAX_NAMED else ""
             only_extra = all(problem.fault == "unexpected" for problem in problems)
             raise ArchiveRefused(
                 self.location,
-                f"it fails its check ({'; '.join(map(str, problems[:_MOST_NAMED]))}{more})",
+                f"it fails its check ({'; '.join(map(str, problems[:_MAX_NAMED]))}{more})",
                 "Take those files out of it"
                 if only_extra
                 else "Use another copy, or choose only captures whose files are intact",

@@ -9,7 +9,7 @@ from importlib.resources import files
 
 from roclake.archive import layout
 from roclake.archive.bag import tags
-from roclake.archive.bag.tags import ArchiveRefused, Member
+from roclake.archive.bag.tags import ArchiveRefused, BagMember
 from roclake.archive.bag.writing import write_bag
 from roclake.archive.streams import checked_chunks
 from roclake.lake.layout import OWN_NAMES
@@ -48,7 +48,7 @@ class _Load:
         described = tags.description_bytes(_info(), self.payload_bytes, self.files - len(tags.TAGS))
         return self.payload_bytes + self.listing_bytes + described
 
-    def plus(self, members: Iterable[Member]) -> "_Load":
+    def plus(self, members: Iterable[BagMember]) -> "_Load":
         load = self
         for member in members:
             line = len(tags.checksum_line(member.path, member.sha256))
@@ -68,11 +68,11 @@ class Packer:
     def __init__(self, store: Store, settings: Settings, *, with_raw: bool = True) -> None:
         self._store, self._settings, self._with_raw = store, settings, with_raw
         note = (files("roclake.archive") / "note.txt").read_bytes()
-        self._note = Member.of(layout.NOTE, note)
-        self._decisions: dict[str, list[Member]] = defaultdict(list)
+        self._note = BagMember.of(layout.NOTE, note)
+        self._decisions: dict[str, list[BagMember]] = defaultdict(list)
         records = Records(store, "triage")
         for name in filter(layout.PLAIN_NAME.fullmatch, records.names()):
-            member = Member.of(layout.DECISIONS + name, store.read(records.key(name)))
+            member = BagMember.of(layout.DECISIONS + name, store.read(records.key(name)))
             for capture_id in records.read(name).get("capture_ids") or [""]:
                 self._decisions[capture_id].append(member)
 
@@ -112,17 +112,17 @@ class Packer:
         if batch:
             yield batch
 
-    def _start(self) -> dict[str, Member]:
+    def _start(self) -> dict[str, BagMember]:
         """The members of every archive: the README, and decisions that name no capture."""
         return {member.path: member for member in (self._note, *self._decisions[""])}
 
-    def _members(self, manifest: Manifest) -> dict[str, Member]:
+    def _members(self, manifest: Manifest) -> dict[str, BagMember]:
         members = list(self._decisions.get(manifest.capture_id, ()))
 
         def add(stored: StoredFile, archived: StoredFile, private: bool = False) -> StoredFile:
             content = partial(checked_chunks, self._store, stored)
             path = layout.payload_path(archived)
-            members.append(Member(path, stored.size, stored.sha256, content, private))
+            members.append(BagMember(path, stored.size, stored.sha256, content, private))
             return archived
 
         tables = {
@@ -136,7 +136,7 @@ class Packer:
             sources.append(copy.model_copy(update={"raw": raw}))
         archived = manifest.model_copy(update={"tables": tables, "sources": tuple(sources)})
         members.append(
-            Member.of(layout.manifest_path(manifest), archived.model_dump_json().encode())
+            BagMember.of(layout.manifest_path(manifest), archived.model_dump_json().encode())
         )
         return {member.path: member for member in members}
 

@@ -25,7 +25,7 @@ from roclake.schema.tables.table import READ_ROLES
 from roclake.settings import Settings
 from roclake.storage.store import Store
 
-_MOST_REVISIONS_KEPT = 100
+_MAX_REVISIONS_KEPT = 100
 
 
 @dataclass(frozen=True)
@@ -93,11 +93,11 @@ class Restoration:
                 f"the lake has other events under this id, from {latest.source}, and keeps them"
             )
             return None, Restored(capture_id, "conflict", reason)
-        mended = self._mend(latest, archived if relation == "same" else None, archived.sources)
-        reason = f"its events are in {mended.archived_to}" if mended.archived_to else ""
-        if (mended.tables, mended.sources) == (latest.tables, latest.sources):
+        repaired = self._repair(latest, archived if relation == "same" else None, archived.sources)
+        reason = f"its events are in {repaired.archived_to}" if repaired.archived_to else ""
+        if (repaired.tables, repaired.sources) == (latest.tables, latest.sources):
             return None, Restored(capture_id, "present", reason or None)
-        return mended, restored(reason or "its missing files are back")
+        return repaired, restored(reason or "its missing files are back")
 
     def _adopt(self, manifest: Manifest) -> Manifest:
         keys = new_table_keys(manifest.tables, manifest.capture_id, manifest.labels)
@@ -108,7 +108,7 @@ class Restoration:
         )
         return manifest.revised("restore", tables=tables, sources=sources)
 
-    def _mend(
+    def _repair(
         self, latest: Manifest, same: Manifest | None, copies: tuple[SourceCopy, ...]
     ) -> Manifest:
         """Restore dropped or damaged files. `same` is an archived manifest with equal events."""
@@ -159,7 +159,7 @@ class Restoration:
 
 
 def _repeat_until(revision: int, latest: Manifest | None) -> Manifest | None:
-    return latest if latest and latest.revision < min(revision, _MOST_REVISIONS_KEPT) else None
+    return latest if latest and latest.revision < min(revision, _MAX_REVISIONS_KEPT) else None
 
 
 def _relation(archived: Manifest, held: Manifest) -> str:

@@ -21,7 +21,7 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Change:
+class SpeedChange:
     """A commit that changes one kernel's speed, for some nights counted from 0."""
 
     kernel: Kernel
@@ -40,7 +40,7 @@ class Workload:
     hosts: tuple[str, ...] = SERVING_HOSTS
     ranks: int = 1
     nights: range = range(NIGHTS)
-    change: Change | None = None
+    change: SpeedChange | None = None
     counted_on: range = range(0)
     """The nights on which its job also makes a pass that collects counters."""
     cut_short_on: int | None = None
@@ -91,7 +91,7 @@ WORKLOADS = (
         "inference",
         "python3 -m serve --batch-size 64",
         (_RMS_NORM, _gemm("128x64x128", 236, 4), PAGED_ATTENTION, _GELU, _ADD),
-        change=Change(PAGED_ATTENTION, 1.23, range(21, NIGHTS), vgprs=168, scratch_bytes=112),
+        change=SpeedChange(PAGED_ATTENTION, 1.23, range(21, NIGHTS), vgprs=168, scratch_bytes=112),
         counted_on=range(4, NIGHTS, 6),
     ),
     Workload(
@@ -107,14 +107,14 @@ WORKLOADS = (
         "inference",
         "python3 -m sample --resolution 1024",
         (_CONVOLUTION, _GROUP_NORM, _ATTENTION, _GELU),
-        change=Change(_GROUP_NORM, 1.55, range(10, 16)),
+        change=SpeedChange(_GROUP_NORM, 1.55, range(10, 16)),
     ),
     Workload(
         "recommender-train",
         "training",
         "python3 -m recommend --tables 26",
         (_EMBEDDING, _gemm("64x64x64", 520, 3), _ADD),
-        change=Change(_EMBEDDING, 0.78, range(18, NIGHTS), vgprs=40),
+        change=SpeedChange(_EMBEDDING, 0.78, range(18, NIGHTS), vgprs=40),
     ),
     Workload(
         "vision-train",

@@ -24,7 +24,7 @@ _GPU = {
 }
 
 
-class Process:
+class TorchProcess:
     """One rank with its own GPU. The host runs ahead of the GPU until it synchronizes."""
 
     def __init__(self, random: Random, host: str, rank: int = 0, world_size: int = 1) -> None:
@@ -122,7 +122,7 @@ class Process:
         self._events.append(where | {"ts": start / 1000, "dur": (end - start) / 1000, "args": args})
 
 
-def collective(ranks: Sequence[Process], name: str, elements: int) -> None:
+def collective(ranks: Sequence[TorchProcess], name: str, elements: int) -> None:
     """An `allreduce` or a `broadcast`. Its kernels wait for the last rank, and end together."""
     facts = {
         "Collective name": name,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from random import Random
 
 from roclake.demo import fleet
-from roclake.demo.kineto import Process
+from roclake.demo.kineto import TorchProcess
 from roclake.demo.operators import HEAD_SIZE, elementwise, mm, paged_attention, rms_norm
 
 _WIDTH, _INNER, _HEADS, _KV_HEADS = 8192, 28672, 64, 8
@@ -14,7 +14,7 @@ _SCHEDULER_NS = 150_000
 def traces(job: fleet.TorchJob, night: int) -> Iterator[tuple[str, str]]:
     """New requests are prefilled, and then decoded in a batch with those that came before."""
     random = Random(f"{job.name} {night}")
-    server = Process(random, job.hosts[night % len(job.hosts)])
+    server = TorchProcess(random, job.hosts[night % len(job.hosts)])
     slowdown = fleet.SLOW_DECODE_RATIO if night >= fleet.SLOW_DECODE_SINCE else 1
     usual_prompt = random.randint(500, 1500)
     for batch in random.choices(fleet.DECODE_BATCHES, k=random.randint(4, 6)):
@@ -39,7 +39,7 @@ def _work(queries: list[int], keys: list[int]) -> str:
 
 
 def _step(
-    server: Process, name: str, queries: list[int], keys: list[int], slowdown: float = 1
+    server: TorchProcess, name: str, queries: list[int], keys: list[int], slowdown: float = 1
 ) -> None:
     tokens = sum(queries)
     layer = (

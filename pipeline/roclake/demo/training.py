@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from random import Random
 
 from roclake.demo import fleet
-from roclake.demo.kineto import Process, collective
+from roclake.demo.kineto import TorchProcess, collective
 from roclake.demo.operators import Operator, attention, elementwise, layer_norm, mm
 
 _STEPS = range(5, 9)
@@ -53,7 +53,7 @@ _UPDATE = tuple(
 def traces(job: fleet.TorchJob, night: int) -> Iterator[tuple[str, str]]:
     """The name and text of each rank's file."""
     ranks = [
-        Process(Random(f"{job.name} {night} {rank}"), job.hosts[0], rank, job.ranks)
+        TorchProcess(Random(f"{job.name} {night} {rank}"), job.hosts[0], rank, job.ranks)
         for rank in range(job.ranks)
     ]
     for process in ranks:
@@ -67,7 +67,7 @@ def traces(job: fleet.TorchJob, night: int) -> Iterator[tuple[str, str]]:
         yield f"rank{process.rank}.pt.trace.json", process.trace()
 
 
-def _step(ranks: Sequence[Process]) -> None:
+def _step(ranks: Sequence[TorchProcess]) -> None:
     with _in_range(ranks, "DistributedDataParallel.forward"):
         collective(ranks, "broadcast", 2 * _WIDTH)
         _run(ranks, _FORWARD, after_collectives=True)
@@ -87,7 +87,7 @@ def _step(ranks: Sequence[Process]) -> None:
 
 
 def _run(
-    ranks: Sequence[Process], operators: Sequence[Operator], *, after_collectives: bool = False
+    ranks: Sequence[TorchProcess], operators: Sequence[Operator], *, after_collectives: bool = False
 ) -> None:
     for process in ranks:
         if after_collectives:
@@ -97,7 +97,7 @@ def _run(
 
 
 @contextmanager
-def _in_range(ranks: Sequence[Process], name: str) -> Iterator[None]:
+def _in_range(ranks: Sequence[TorchProcess], name: str) -> Iterator[None]:
     with ExitStack() as stack:
         for process in ranks:
             stack.enter_context(process.range(name))

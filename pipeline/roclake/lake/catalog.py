@@ -72,13 +72,13 @@ class Draft:
     def add_manifests(self, describe_rollups: Callable[[Manifest], str]) -> int:
         """Load the revisions that are new to the catalog, and return their count."""
         manifests = Manifests(self.store)
-        shown = dict(self.sql.execute("SELECT capture_id, revision FROM _manifests").fetchall())
+        known = dict(self.sql.execute("SELECT capture_id, revision FROM _manifests").fetchall())
         listed = manifests.revisions()
-        self._remove(list(shown.keys() - listed.keys()))
-        new = [(id, revision) for id, revision in listed.items() if shown.get(id) != revision]
+        self._remove(list(known.keys() - listed.keys()))
+        new = [(id, revision) for id, revision in listed.items() if known.get(id) != revision]
         pending = manifests.read_all(new)
         while some := list(islice(pending, _MANIFESTS_AT_ONCE)):
-            self._remove([m.capture_id for m in some if m.capture_id in shown])
+            self._remove([m.capture_id for m in some if m.capture_id in known])
             self._insert(
                 "_manifests",
                 (
@@ -94,13 +94,13 @@ class Draft:
         return len(new)
 
     def add_refusals(self) -> None:
-        shown = dict(self.sql.execute("SELECT key, version FROM _refusals").fetchall())
+        known = dict(self.sql.execute("SELECT key, version FROM _refusals").fetchall())
         listed = {
             key: stat.version
             for key, stat in self.store.walk(quarantine.FOLDER).items()
             if key.endswith(".json")
         }
-        if stale := [key for key, version in shown.items() if listed.get(key) != version]:
+        if stale := [key for key, version in known.items() if listed.get(key) != version]:
             gone = self.sql.execute(
                 "DELETE FROM quarantine WHERE source IN (SELECT source FROM _refusals "
                 "WHERE key IN (SELECT unnest(?))) RETURNING workload",
@@ -110,7 +110,7 @@ class Draft:
             self.workloads.update(workload for (workload,) in gone if workload)
             self.changed = True
         refusals = {}
-        for key in (key for key, version in listed.items() if shown.get(key) != version):
+        for key in (key for key, version in listed.items() if known.get(key) != version):
             with suppress(FileNotFoundError, ValidationError):
                 refusals[key] = quarantine.Refusal.model_validate_json(self.store.read(key))
         self._insert("quarantine", (refusal.model_dump() for refusal in refusals.values()))
@@ -123,9 +123,9 @@ class Draft:
     def decisions(self) -> list[dict[str, Any]]:
         """All triage records, oldest first. Only those new to the catalog are read."""
         records = Records(self.store, "triage")
-        shown = dict(self.sql.execute("SELECT name, record FROM _decisions").fetchall())
-        listed = {n: shown.get(n) or json.dumps(records.read(n)) for n in records.names()}
-        if listed != shown:
+        known = dict(self.sql.execute("SELECT name, record FROM _decisions").fetchall())
+        listed = {n: known.get(n) or json.dumps(records.read(n)) for n in records.names()}
+        if listed != known:
             self.sql.execute("DELETE FROM _decisions")
             self._insert("_decisions", ({"name": n, "record": r} for n, r in listed.items()))
             self.changed = True

@@ -17,7 +17,9 @@ from roclake.schema.tables import TABLES
 
 _PLAIN_NAME = re.compile(r"[\w ]+")
 # Scalar functions that bind SQL given as text, or that expose DuckDB's internals.
-_PRYING = re.compile(r"json_serialize_plan|current_setting|write_log|get_block_size|pg_.*|_.*")
+_FORBIDDEN_FUNCTIONS = re.compile(
+    r"json_serialize_plan|current_setting|write_log|get_block_size|pg_.*|_.*"
+)
 _OBJECTS = "SELECT table_name FROM duckdb_tables() UNION SELECT view_name FROM duckdb_views()"
 
 
@@ -42,7 +44,7 @@ def parse_confined(connection: duckdb.DuckDBPyConnection, query: str) -> dict[st
     found = list(nodes(tree))
     known = TABLES.keys() | _own_names(connection, found)
     for node in found:
-        if _PRYING.fullmatch(name := node.get("function_name", "").lower()):
+        if _FORBIDDEN_FUNCTIONS.fullmatch(name := node.get("function_name", "").lower()):
             raise QueryError("SQL", f"the function {name} is not allowed here", "Leave it out")
         if node.get("type") in ("BASE_TABLE", "SHOW_REF") and not node.get("query"):
             name = ".".join(node["qualified_name"]["path"])

@@ -23,7 +23,7 @@ from roclake.schema.tables.table import Role
 Node = dict[str, Any]
 Connection = duckdb.DuckDBPyConnection
 
-_NARROWABLE = {table.name for table in IN_PARQUET}
+_PRUNABLE = {table.name for table in IN_PARQUET}
 _PLAIN_CLASSES = {
     *("BETWEEN", "CAST", "COLUMN_REF", "COMPARISON", "CONJUNCTION"),
     *("CONSTANT", "FUNCTION", "OPERATOR", "PARAMETER", "TYPE"),
@@ -32,13 +32,13 @@ _PLAIN_CLASSES = {
 _PLAIN_FUNCTIONS = {"~~", "~~*", "contains", "prefix", "starts_with", "regexp_matches", "lower"}
 
 
-def narrow(connection: Connection, tree: Node, parameters: Parameters = None) -> None:
+def prune_files(connection: Connection, tree: Node, parameters: Parameters = None) -> None:
     """Create pruned views for one query. They last until the connection is closed."""
     found = list(nodes(tree))
     references = [_name(node) for node in found if node.get("type") == "BASE_TABLE"]
     defined = {e["key"].lower() for node in found for e in node.get("cte_map", {}).get("map", ())}
     derived = any(name in TABLES and TABLES[name].role is Role.VIEW for name in references)
-    if derived or defined & TABLES.keys() or not _NARROWABLE.intersection(references):
+    if derived or defined & TABLES.keys() or not _PRUNABLE.intersection(references):
         return
     wanted: dict[str, list[list[str]]] = defaultdict(list)
     for select in (node for node in found if node.get("type") == "SELECT_NODE"):
@@ -47,14 +47,16 @@ def narrow(connection: Connection, tree: Node, parameters: Parameters = None) ->
             for table in tables:
                 wanted[_name(table)].append(ids)
     for view, lists in wanted.items():
-        if view in _NARROWABLE and len(lists) == references.count(view):
-            _hide(connection, view, [capture_id for ids in lists for capture_id in ids])
+        if view in _PRUNABLE and len(lists) == references.count(view):
+            _create_pruned_view(
+                connection, view, [capture_id for ids in lists for capture_id in ids]
+            )
 
 
-def narrow_to(connection: Connection, capture_id: str, views: Iterable[str]) -> None:
+def prune_to_capture(connection: Connection, capture_id: str, views: Iterable[str]) -> None:
     """Until the connection is closed, these stored views show one capture's rows, in order."""
     for view in views:
-        _hide(connection, view, [capture_id])
+        _create_pruned_view(connection, view, [capture_id])
 
 
 def _name(table: Node) -> str:
@@ -132,7 +134,7 @@ def _evaluate(
     return {capture_id for (capture_id,) in connection.execute(query, values).fetchall()}
 
 
-def _hide(connection: Connection, view: str, capture_ids: list[str]) -> None:
+def _create_pruned_view(connection: Connection, view: str, capture_ids: list[str]) -> None:
     [(root, paths)] = connection.execute(
         "SELECT (SELECT root FROM _lake), list(path ORDER BY path) FROM _files "
         "WHERE view_name = ? AND capture_id IN (SELECT unnest(string_split(?, ' ')))",

@@ -7,7 +7,7 @@ from pydantic import Field, PrivateAttr
 
 from roclake.settings.formulas.definitions import define, in_order, read_definitions
 from roclake.settings.formulas.limits import CounterLimits
-from roclake.settings.formulas.syntax import Definition, Place
+from roclake.settings.formulas.syntax import Definition, Position
 
 
 class CounterSettings(CounterLimits):
@@ -25,7 +25,7 @@ class CounterSettings(CounterLimits):
         """The files are read now, since a worker on another machine may not see them."""
         found = [one for path in self.files for one in read_definitions(Path(path), self)]
         for name, formula in self.definitions.items():
-            found.append(define(name, formula, Place(f"counters.definitions.{name}"), 0, self))
+            found.append(define(name, formula, Position(f"counters.definitions.{name}"), 0, self))
         self._parsed = tuple(in_order(found, self))
 
     @property

@@ -40,7 +40,7 @@ class LocalStore(Store):
                     raise LakeError(
                         self.root,
                         f"its filesystem lacks hard links or locks ({error.strerror}), "
-                        "so two writers could spoil each other's work",
+                        "so two writers could overwrite each other's work",
                         "Move the lake; for a mounted bucket, give its s3:// URL",
                     ) from None
         finally:

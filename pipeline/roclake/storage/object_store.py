@@ -130,6 +130,6 @@ def _require_conditional_writes(fs: Any, root: str) -> None:
         raise LakeError(
             root,
             "this store lacks conditional writes (If-None-Match and If-Match), "
-            "so two writers could spoil each other's work",
+            "so two writers could overwrite each other's work",
             "Upgrade the store, or put the lake elsewhere; it can still hold sources and archives",
         )

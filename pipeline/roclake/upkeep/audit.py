@@ -14,7 +14,7 @@ from roclake.settings import Settings
 from roclake.storage.store import Store
 from roclake.support.errors import LakeError
 from roclake.upkeep.originals import source_is_unchanged
-from roclake.upkeep.published import shown_by_catalog
+from roclake.upkeep.published import read_published
 
 _THREADS = 4
 _AT_ONCE = 256
@@ -71,12 +71,12 @@ def audit(store: Store, settings: Settings, progress: Callable[[int, int], None]
 
 
 def _read_manifests(store: Store, settings: Settings, report: Audit) -> Iterator[Manifest]:
-    shown = shown_by_catalog(store, settings).revisions
+    published = read_published(store, settings).revisions
     manifests = Manifests(store)
     revisions = manifests.revisions()
     present = {f"manifests/{name}" for name in store.names("manifests")}
-    for capture_id in sorted(revisions.keys() | shown.keys()):
-        latest = max(revisions.get(capture_id, 0), shown.get(capture_id, 0))
+    for capture_id in sorted(revisions.keys() | published.keys()):
+        latest = max(revisions.get(capture_id, 0), published.get(capture_id, 0))
         keys = [manifest_key(capture_id, revision) for revision in range(1, latest + 1)]
         report.damage += [Damage(key, "missing", capture_id) for key in keys if key not in present]
         if not keys or keys[-1] not in present:

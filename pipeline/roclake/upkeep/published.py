@@ -13,14 +13,14 @@ from roclake.storage.store import Store
 
 
 @dataclass(frozen=True)
-class Shown:
+class Published:
     revisions: dict[str, int] = field(default_factory=dict)
     since: dict[str, float] = field(default_factory=dict)
     """When each capture's revision was published, in seconds since the epoch."""
     files: frozenset[str] = frozenset()
 
 
-def shown_by_catalog(store: Store, settings: Settings) -> Shown:
+def read_published(store: Store, settings: Settings) -> Published:
     """The result is empty if the catalog is missing or unreadable."""
     with scratch_folder(settings) as scratch:
         try:
@@ -31,8 +31,8 @@ def shown_by_catalog(store: Store, settings: Settings) -> Shown:
                 ).fetchall()
                 files = catalog.execute("SELECT path FROM _files").fetchall()
         except (duckdb.Error, FileNotFoundError):
-            return Shown()
-    return Shown(
+            return Published()
+    return Published(
         {capture_id: revision for capture_id, revision, _ in rows},
         {capture_id: since for capture_id, _, since in rows},
         frozenset(path for (path,) in files),

@@ -43,7 +43,7 @@ class _Claim:
     archive: str | None
 
 
-class Copies(ExitStack):
+class RawCopies(ExitStack):
     """The raw copies of a lake, and of the archives that it or the user names."""
 
     def __init__(self, store: Store, settings: Settings, archives: Sequence[str]) -> None:
@@ -117,7 +117,10 @@ class Copies(ExitStack):
 
 
 def check_sources(
-    copies: Copies, roots: Sequence[str], settings: Settings, progress: Callable[[int, int], None]
+    copies: RawCopies,
+    roots: Sequence[str],
+    settings: Settings,
+    progress: Callable[[int, int], None],
 ) -> list[Verdict]:
     paths = sorted({path for root in roots for path in _everything_under(root, settings)})
     verdicts: list[Verdict] = []

@@ -16,7 +16,7 @@ from roclake.settings import Settings
 from roclake.storage.locations import is_local
 from roclake.storage.store import Stat, Store
 from roclake.support.errors import LakeError
-from roclake.upkeep.published import Shown, shown_by_catalog
+from roclake.upkeep.published import Published, read_published
 
 _FOLDERS = ("tables", "raw", "manifests", "quarantine", "state")
 # Only files with roclake's own name patterns are deleted.
@@ -39,8 +39,8 @@ def find_garbage(store: Store, settings: Settings) -> Garbage:
     # Take the cutoff first: a file committed after the manifests are read is newer than it.
     cutoff = time.time() - settings.grace_hours * 3600
     candidates = _candidates(store)
-    shown = shown_by_catalog(store, settings)
-    live, recent = _listed(store, shown, cutoff)
+    published = read_published(store, settings)
+    live, recent = _listed(store, published, cutoff)
     unlisted = {key: stat for key, stat in sorted(candidates.items()) if key not in live}
     spared = {key for key, stat in unlisted.items() if key in recent or stat.modified > cutoff}
     return Garbage(
@@ -66,11 +66,11 @@ def _candidates(store: Store) -> dict[str, Stat]:
     return {key: stat for key, stat in found.items() if _OURS.fullmatch(key)}
 
 
-def _listed(store: Store, shown: Shown, cutoff: float) -> tuple[set[str], set[str]]:
+def _listed(store: Store, published: Published, cutoff: float) -> tuple[set[str], set[str]]:
     """The files of live manifests, and those that a catalog may have listed since `cutoff`."""
     manifests = Manifests(store)
     revisions = manifests.revisions()
-    for capture_id, revision in shown.revisions.items():
+    for capture_id, revision in published.revisions.items():
         if revisions.get(capture_id, 0) < revision:
             raise LakeError(
                 store.url(manifest_key(capture_id, revision)),
@@ -80,12 +80,12 @@ def _listed(store: Store, shown: Shown, cutoff: float) -> tuple[set[str], set[st
     earlier = [
         (capture_id, revision)
         for capture_id, latest in revisions.items()
-        if shown.revisions.get(capture_id) != latest or shown.since[capture_id] > cutoff
+        if published.revisions.get(capture_id) != latest or published.since[capture_id] > cutoff
         for revision in range(1, latest)
     ]
     live = {file.path for m in manifests.read_all(revisions.items()) for file in m.files()}
     recent = {file.path for m in manifests.read_all(earlier) for file in m.files()}
-    return live, recent | shown.files
+    return live, recent | published.files
 
 
 def _old_folders(store: Store, cutoff: float) -> list[str]:

@@ -36,7 +36,7 @@ GPUS = {
         (None, "the architecture"),
     ],
 )
-def test_a_model_is_spelt_one_way(product, model):
+def test_a_model_is_normalize_model(product, model):
     assert model_name(product, "the architecture") == model
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from roclake.analysis.fleet.history import Capture
-from roclake.analysis.fleet.models import settle_models
+from roclake.analysis.fleet.models import assign_models
 from roclake.analysis.gpu_models import model_name
 from tests.support.other_profilers import KINETO_HEADER, PID, event, launch, span
 
@@ -82,7 +82,7 @@ def settled(*models, label=None):
         blank._replace(capture_id=str(n), captured_us=n, gpu_model=model, labelled_model=label)
         for n, model in enumerate(models)
     ]
-    return [capture.gpu_model for capture in settle_models(captures)]
+    return [capture.gpu_model for capture in assign_models(captures)]
 
 
 def test_a_capture_takes_a_model_only_from_its_own_vendor():

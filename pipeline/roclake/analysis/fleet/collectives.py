@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import duckdb
 import numpy as np
 
-from roclake.analysis.fleet.history import Capture
+from roclake.analysis.fleet.history import CaptureSummary
 from roclake.analysis.groups import Array, Ints, factorize
 from roclake.lake.file_views import select_files
 from roclake.schema.tables.collectives import COLLECTIVE_CALLS
@@ -31,7 +31,7 @@ FROM ({files}) ORDER BY capture_id, member, start_ns
 """
 
 
-class Kind(NamedTuple):
+class CollectiveKind(NamedTuple):
     name: str | None
     dtype: str | None
     bytes: int | None
@@ -45,25 +45,25 @@ class GroupName(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Member:
+class GroupMember:
     """The collectives that one GPU of one capture ran in one group, in order of start."""
 
     capture_id: str
     group: GroupName
     group_size: int | None
     kind: Array
-    kinds: Mapping[int, Kind]
+    kinds: Mapping[int, CollectiveKind]
     sequence: bytes
     start: Ints
     duration: Ints
 
 
 @dataclass(frozen=True)
-class Group:
+class ProcessGroup:
     """A process group in one run. Matrices have a row per member and a column per collective."""
 
     name: GroupName
-    members: Sequence[Member]
+    members: Sequence[GroupMember]
     hosts: Sequence[str | None]
     size: int | None
 
@@ -118,9 +118,9 @@ class Group:
 
 def read_members(
     catalog: duckdb.DuckDBPyConnection, paths: Sequence[str]
-) -> dict[str, list[Member]]:
+) -> dict[str, list[GroupMember]]:
     """By capture, from some files of `collective_calls`."""
-    members: dict[str, list[Member]] = defaultdict(list)
+    members: dict[str, list[GroupMember]] = defaultdict(list)
     if not paths:
         return members
     [(root,)] = catalog.execute("SELECT root FROM _lake").fetchall()
@@ -130,8 +130,10 @@ def read_members(
         calls[name].to_numpy() for name in ("member", "kind", "step", "start_ns", "duration_ns")
     )
     hashes, examples = np.unique(kind, return_index=True)
-    described = calls.select(Kind._fields).take(examples).to_pylist()
-    kinds = {key: Kind(**row) for key, row in zip(hashes.tolist(), described, strict=True)}
+    described = calls.select(CollectiveKind._fields).take(examples).to_pylist()
+    kinds = {
+        key: CollectiveKind(**row) for key, row in zip(hashes.tolist(), described, strict=True)
+    }
     firsts = np.flatnonzero(np.r_[True, member[1:] != member[:-1]])
     for first, end, row in zip(
         firsts, [*firsts[1:], len(member)], calls.take(firsts).to_pylist(), strict=True
@@ -139,7 +141,7 @@ def read_members(
         group = GroupName(row["process_group"], row["group_ranks"], row["name"] in _POINT_TO_POINT)
         own = slice(first, end)
         members[row["capture_id"]].append(
-            Member(
+            GroupMember(
                 row["capture_id"],
                 group,
                 row["group_size"],
@@ -153,7 +155,9 @@ def read_members(
     return members
 
 
-def groups_of(ranks: Sequence[Capture], members: Mapping[str, Sequence[Member]]) -> list[Group]:
+def groups_of(
+    ranks: Sequence[CaptureSummary], members: Mapping[str, Sequence[GroupMember]]
+) -> list[ProcessGroup]:
     found = defaultdict(list)
     for rank in ranks:
         for member in members.get(rank.capture_id, ()):
@@ -161,7 +165,7 @@ def groups_of(ranks: Sequence[Capture], members: Mapping[str, Sequence[Member]])
     # Collectives that name no group are taken to span the job.
     job_size = max(len(ranks), *(rank.world_size or 0 for rank in ranks))
     return [
-        Group(
+        ProcessGroup(
             name,
             [member for member, _ in pairs],
             [host for _, host in pairs],
@@ -171,7 +175,7 @@ def groups_of(ranks: Sequence[Capture], members: Mapping[str, Sequence[Member]])
     ]
 
 
-def summarize(groups: Sequence[Group]) -> Iterator[Row]:
+def summarize(groups: Sequence[ProcessGroup]) -> Iterator[Row]:
     """Rows of `collective_summary`. A group comes once for each profiled window of the run."""
     windows = defaultdict(list)
     for group in groups:
@@ -192,7 +196,7 @@ def summarize(groups: Sequence[Group]) -> Iterator[Row]:
         yield row | (_matched_figures(matched, key, row) if matched else {"note": own[0].mismatch})
 
 
-def _matched_figures(groups: Sequence[Group], key: int, row: Row) -> Row:
+def _matched_figures(groups: Sequence[ProcessGroup], key: int, row: Row) -> Row:
     columns = [np.any([m.kind == key for m in group.members], axis=0) for group in groups]
     pairs = list(zip(groups, columns, strict=True))
     latency = float(np.concatenate([g.durations[:, own].min(axis=0) for g, own in pairs]).mean())

@@ -117,17 +117,17 @@ def _one_per_kernel(shifts: Sequence[Shift]) -> list[Shift]:
 
     kept: dict[tuple[str, bool], list[Shift]] = defaultdict(list)
     for shift in sorted(shifts, key=precedence):
-        rivals = kept[shift.series.subject.name, shift.change.ratio > 1]
-        speaker = next(
-            (r for r in rivals if r.series is not shift.series and r.began_with(shift)), None
+        candidates = kept[shift.series.subject.name, shift.change.ratio > 1]
+        primary = next(
+            (r for r in candidates if r.series is not shift.series and r.began_with(shift)), None
         )
-        if speaker is None:
-            rivals.append(shift)
+        if primary is None:
+            candidates.append(shift)
         elif shift.series.subject.kind == "shape":
-            speaker.other_shapes.add(shift.series.series_id)
-            if speaker.series.subject.kind == "shape":
-                speaker.lost_ns += shift.lost_ns
-    return [shift for rivals in kept.values() for shift in rivals]
+            primary.other_shapes.add(shift.series.series_id)
+            if primary.series.subject.kind == "shape":
+                primary.lost_ns += shift.lost_ns
+    return [shift for candidates in kept.values() for shift in candidates]
 
 
 def _explained(broad: Shift, narrower: Sequence[Shift]) -> bool:

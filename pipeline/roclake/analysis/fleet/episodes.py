@@ -9,7 +9,7 @@ from roclake.analysis.changes.limits import CONFIRMING_RUNS
 
 SUSPECT_NOISES = 4
 _CONFIRMING_NOISES = 5.5
-_MOST_AVERAGED = 4
+_MAX_AVERAGED = 4
 """Healthy hosts have small permanent differences, which more runs do not average out."""
 
 
@@ -52,7 +52,7 @@ def _is_proven(excess: Sequence[float], noise: Sequence[float], floor: float) ->
     if len(excess) < CONFIRMING_RUNS:
         return False
     level = fmean(sorted(excess)[:-1])
-    error = median(noise) / math.sqrt(min(len(excess), _MOST_AVERAGED))
+    error = median(noise) / math.sqrt(min(len(excess), _MAX_AVERAGED))
     return level >= max(floor, _CONFIRMING_NOISES * error)
 
 

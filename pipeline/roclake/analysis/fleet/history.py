@@ -92,7 +92,7 @@ FROM step_kinds JOIN _numbers USING (capture_id) WHERE serves AND non_attention_
 Label = tuple[str | None, str | None]
 
 
-class Capture(NamedTuple):
+class CaptureSummary(NamedTuple):
     capture_id: str
     workload: str
     run: str
@@ -103,7 +103,7 @@ class Capture(NamedTuple):
     rank: int | None
     world_size: int | None
     gpu_model: str | None
-    """As recorded, until `settle_models` fills it in."""
+    """As recorded, until `assign_models` fills it in."""
     labelled_model: str | None
     arch: str | None
     gpu: int | None
@@ -168,7 +168,7 @@ class Context(NamedTuple):
 @dataclass(frozen=True)
 class Run:
     name: str
-    captures: Sequence[Capture]
+    captures: Sequence[CaptureSummary]
 
     @cached_property
     def captured_us(self) -> int:
@@ -223,7 +223,7 @@ class History:
     context: Context
     runs: Sequence[Run]
     """Oldest first."""
-    captures: Sequence[Capture]
+    captures: Sequence[CaptureSummary]
     """Run by run."""
     kernels: Readings
     shapes: Readings
@@ -273,15 +273,15 @@ def digest(*parts: object, length: int = 12) -> str:
 
 def read_captures(
     catalog: duckdb.DuckDBPyConnection, workloads: Iterable[str], settings: AnalysisSettings
-) -> list[Capture]:
+) -> list[CaptureSummary]:
     labels = ", ".join(f"labels[{literal(name)}]" for name in settings.series_labels)
     rows = catalog.execute(
         _CAPTURES.format(labels=labels, superseded=SUPERSEDED), {"workloads": list(workloads)}
     )
-    return [Capture(*row) for row in rows.fetchall()]
+    return [CaptureSummary(*row) for row in rows.fetchall()]
 
 
-def group_runs(captures: Iterable[Capture]) -> list[Run]:
+def group_runs(captures: Iterable[CaptureSummary]) -> list[Run]:
     """The runs of one workload, oldest first, each with its captures by rank."""
     by_run = defaultdict(list)
     for capture in captures:
@@ -299,7 +299,7 @@ def _natural_key(text: str) -> list[str]:
 
 def read_histories(
     catalog: duckdb.DuckDBPyConnection,
-    captures: Iterable[Capture],
+    captures: Iterable[CaptureSummary],
     usual_steps: Mapping[Context, int | None] | None = None,
 ) -> Iterator[History]:
     """`usual_steps` gives the step counts of other histories with which these will be compared."""
@@ -336,12 +336,12 @@ def _usual_steps(runs: Sequence[Run]) -> int | None:
     return mode(counts) if counts else None
 
 
-def _missing_steps(capture: Capture, usual_steps: int | None) -> int:
+def _missing_steps(capture: CaptureSummary, usual_steps: int | None) -> int:
     """How many typical steps to add to its sums. It is negative for a longer capture."""
     return usual_steps - capture.steps if usual_steps and capture.steps else 0
 
 
-def _place(capture: Capture) -> tuple[bool, int, str, str]:
+def _place(capture: CaptureSummary) -> tuple[bool, int, str, str]:
     return capture.rank is None, capture.rank or 0, capture.host or "", capture.capture_id
 
 

@@ -36,7 +36,7 @@ WHERE host IS NOT NULL GROUP BY ALL ORDER BY host, gpu NULLS FIRST, synthetic
 """
 
 
-class Place(NamedTuple):
+class HostOrGpu(NamedTuple):
     host: str
     gpu: int | None
     synthetic: bool
@@ -58,7 +58,7 @@ class Visit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Record:
+class HostRecord:
     visits: Sequence[Visit]
     episodes: Sequence[Episode]
 
@@ -69,7 +69,7 @@ class Record:
 
 def read_records(
     catalog: duckdb.DuckDBPyConnection, settings: AnalysisSettings
-) -> dict[Place, Record]:
+) -> dict[HostOrGpu, HostRecord]:
     visits = defaultdict(list)
     for gpu, wanted in (("NULL::BIGINT", "peers = 'hosts'"), ("gpu", "gpu IS NOT NULL")):
         query = _VISITS.format(gpu=gpu, wanted=wanted)
@@ -77,7 +77,7 @@ def read_records(
             visits[row[:3]].append(Visit(*row[3:]))
     floor = math.log1p(settings.min_change_percent / 100)
     return {
-        Place(*place): Record(
+        HostOrGpu(*place): HostRecord(
             own, find_episodes([math.log(v.ratio) for v in own], [v.noise for v in own], floor)
         )
         for place, own in visits.items()
@@ -85,10 +85,10 @@ def read_records(
 
 
 def host_scores(
-    catalog: duckdb.DuckDBPyConnection, records: dict[Place, Record]
+    catalog: duckdb.DuckDBPyConnection, records: dict[HostOrGpu, HostRecord]
 ) -> Iterator[dict[str, Any]]:
     for *place, last_at in catalog.execute(_PLACES).fetchall():
-        record = records.get(Place(*place), Record([], []))
+        record = records.get(HostOrGpu(*place), HostRecord([], []))
         visits, slow = record.visits, record.current
         verdict = "normal" if len(visits) >= CONFIRMING_RUNS else "unknown"
         if slow:
@@ -96,7 +96,7 @@ def host_scores(
         since = record.episodes[-1] if record.episodes else Episode(0, 0)
         recent = visits[since.first if slow else since.end :][-_RECENT_RUNS:]
         yield {
-            **Place(*place)._asdict(),
+            **HostOrGpu(*place)._asdict(),
             "verdict": verdict,
             "ratio": median(visit.ratio for visit in recent) if recent else None,
             "runs": len(visits),
@@ -107,7 +107,7 @@ def host_scores(
 
 
 def findings_across_workloads(
-    catalog: duckdb.DuckDBPyConnection, records: dict[Place, Record]
+    catalog: duckdb.DuckDBPyConnection, records: dict[HostOrGpu, HostRecord]
 ) -> Iterator[Finding]:
     """A finding for each workload that a confirmed episode touched."""
     query = (
@@ -128,8 +128,8 @@ def findings_across_workloads(
 
 
 def _finding(
-    place: Place,
-    record: Record,
+    place: HostOrGpu,
+    record: HostRecord,
     episode: Episode,
     visits: Sequence[Visit],
     context: tuple[str | None, int, str],

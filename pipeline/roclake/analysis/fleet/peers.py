@@ -15,7 +15,7 @@ SCORED_SHAPES = 32
 _NEIGHBOURS = np.r_[-6:0, 1:7]
 _SAME_NIGHT_US = 12 * 3600 * 10**6
 _MIN_SAMPLES, _MANY_HOSTS = 6, 5
-_LEAST_NOISE = 0.005
+_MIN_NOISE = 0.005
 _DISAGREEMENT = 0.1
 
 
@@ -83,7 +83,7 @@ def noise_of(excess: Floats, place: Array, hosts: int) -> Floats:
     spread = 1.4826 * nan_median(np.abs(excess - nan_median(excess, 0)), 0)
     samples = (~np.isnan(excess)).sum(axis=0)
     # A spread from few points is often too low.
-    spread = np.maximum(spread * (1 + 4 / np.maximum(samples, 1)), _LEAST_NOISE)
+    spread = np.maximum(spread * (1 + 4 / np.maximum(samples, 1)), _MIN_NOISE)
     return np.where(samples >= _MIN_SAMPLES, spread, np.nan)
 
 

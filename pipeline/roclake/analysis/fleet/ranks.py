@@ -11,8 +11,8 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from roclake.analysis.fleet.collectives import Member, groups_of, read_members, summarize
-from roclake.analysis.fleet.history import Capture, Run, digest
+from roclake.analysis.fleet.collectives import GroupMember, groups_of, read_members, summarize
+from roclake.analysis.fleet.history import CaptureSummary, Run, digest
 from roclake.analysis.fleet.stragglers import compare_ranks
 from roclake.schema.tables.collectives import COLLECTIVE_SUMMARY
 from roclake.schema.tables.fleet import RUN, STRAGGLERS, WORKLOAD
@@ -21,7 +21,7 @@ from roclake.settings.analysis import AnalysisSettings
 
 Row = dict[str, Any]
 RunKey = tuple[str, str]
-Members = Mapping[str, Sequence[Member]]
+Members = Mapping[str, Sequence[GroupMember]]
 
 MATCHED_RUNS = Table(
     "_matched_runs",
@@ -94,9 +94,11 @@ def _drop_outdated(
     return [key for key, signature in signatures.items() if held.get(key) != signature]
 
 
-def _windows(run: Run, members: Members) -> Iterator[list[Capture]]:
+def _windows(run: Run, members: Members) -> Iterator[list[CaptureSummary]]:
     """One capture of each rank, for each stage or profiler cycle that the run recorded."""
-    by_stage: dict[str | None, dict[object, list[Capture]]] = defaultdict(lambda: defaultdict(list))
+    by_stage: dict[str | None, dict[object, list[CaptureSummary]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for capture in run.captures:
         if capture.total_ns and capture.mode != "counters":
             rank = capture.process if capture.rank is None else capture.rank
@@ -110,7 +112,7 @@ def _windows(run: Run, members: Members) -> Iterator[list[Capture]]:
             yield from ([capture] for own in cycles for capture in own)
 
 
-def _cycles(captures: Sequence[Capture], members: Members) -> list[Capture]:
+def _cycles(captures: Sequence[CaptureSummary], members: Members) -> list[CaptureSummary]:
     """The captures of a rank's busiest process. Child processes inherit the rank number."""
     busiest = max(captures, key=lambda capture: capture.total_ns or 0)
     own = (capture for capture in captures if capture.process == busiest.process)

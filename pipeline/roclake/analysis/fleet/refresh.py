@@ -17,16 +17,16 @@ from roclake.analysis.fleet.detection import changes_of, find_in_series
 from roclake.analysis.fleet.explanation import explain
 from roclake.analysis.fleet.finding import Finding
 from roclake.analysis.fleet.history import (
-    Capture,
+    CaptureSummary,
     History,
     group_runs,
     read_captures,
     read_histories,
 )
-from roclake.analysis.fleet.models import settle_models
+from roclake.analysis.fleet.models import assign_models
 from roclake.analysis.fleet.peers import measure_peers
 from roclake.analysis.fleet.runs import describe_run
-from roclake.analysis.fleet.scope import settle_scopes
+from roclake.analysis.fleet.scope import assign_scopes
 from roclake.analysis.fleet.series import GPU_TIME, Series, build_series
 from roclake.analysis.fleet.slow_hosts import find_slow_hosts, host_points
 from roclake.analysis.fleet.triage import Triage
@@ -96,7 +96,7 @@ def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
 
 @collector_paused()
 def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: AnalysisSettings) -> None:
-    captures = settle_models(read_captures(catalog, workloads, settings))
+    captures = assign_models(read_captures(catalog, workloads, settings))
     rows: dict[str, list[Row]] = defaultdict(list)
     points = []
     baselines: dict[tuple[str, str], Row] = {}
@@ -132,7 +132,7 @@ def _examine(
 
 def _describe_runs(
     catalog: Catalog,
-    captures: Sequence[Capture],
+    captures: Sequence[CaptureSummary],
     baselines: Mapping[tuple[str, str], Row],
     settings: AnalysisSettings,
 ) -> list[Row]:
@@ -161,7 +161,7 @@ def _refresh_fleet(catalog: Catalog, decisions: Sequence[Row], settings: Analysi
     records = hosts.read_records(catalog, settings)
     scores = list(hosts.host_scores(catalog, records))
     stored = catalog.execute("SELECT finding FROM _fleet_findings ORDER BY ALL").fetchall()
-    findings = settle_scopes(
+    findings = assign_scopes(
         [Finding.from_json(text) for (text,) in stored],
         hosts.findings_across_workloads(catalog, records),
         records,

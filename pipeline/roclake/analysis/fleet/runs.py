@@ -9,7 +9,7 @@ from roclake.support.display import plural
 
 Row = dict[str, Any]
 
-_MOST_RANKS = 1 << 20
+_MAX_RANKS = 1 << 20
 """A larger world size is a mistaken label, and its missing ranks are not listed."""
 
 
@@ -18,7 +18,7 @@ def describe_run(run: Run, refused: int) -> Row:
     size = max(capture.world_size or 0 for capture in captures) or None
     ranks = {capture.rank for capture in captures} - {None}
     missing = None
-    if size and ranks and size <= _MOST_RANKS:
+    if size and ranks and size <= _MAX_RANKS:
         missing = [rank for rank in range(size) if rank not in ranks]
     absent = len(missing) if missing is not None else max(0, (size or 0) - len(captures))
     notes = []

@@ -7,17 +7,17 @@ from typing import TypeVar
 
 from roclake.analysis.fleet.finding import Finding
 from roclake.analysis.fleet.history import digest
-from roclake.analysis.fleet.hosts import Place, Record
+from roclake.analysis.fleet.hosts import HostOrGpu, HostRecord
 
 K = TypeVar("K", bound=Hashable)
 
 _SAME_NIGHT_US = 18 * 3600 * 10**6
 
 
-def settle_scopes(
+def assign_scopes(
     findings: Sequence[Finding],
     across_workloads: Iterable[Finding],
-    records: Mapping[Place, Record],
+    records: Mapping[HostOrGpu, HostRecord],
     last_seen: Mapping[tuple[str, bool], int],
 ) -> list[Finding]:
     """Set each finding's scope, and keep one finding per cause. `last_seen` is by host."""
@@ -102,9 +102,9 @@ def _by(findings: Iterable[Finding], key: Callable[[Finding], K]) -> dict[K, lis
     return grouped
 
 
-def _outdated(finding: Finding, records: Mapping[Place, Record]) -> bool:
+def _outdated(finding: Finding, records: Mapping[HostOrGpu, HostRecord]) -> bool:
     """One slow run is forgotten once the host has done well in another workload since."""
-    record = records.get(Place(finding.host or "", finding.gpu, finding.synthetic))
+    record = records.get(HostOrGpu(finding.host or "", finding.gpu, finding.synthetic))
     if finding.runs > 1 or record is None or record.current:
         return False
     return record.visits[-1].time > finding.started_at
@@ -118,18 +118,18 @@ def _one_per_host(findings: Sequence[Finding]) -> list[Finding]:
 
     kept = []
     for same in _by(findings, lambda f: (f.host, f.workload, f.synthetic)).values():
-        speakers: list[Finding] = []
+        primaries: list[Finding] = []
         for finding in sorted(same, key=precedence):
-            if not any(_speaks_for(speaker, finding) for speaker in speakers):
-                speakers.append(finding)
-        kept += speakers
+            if not any(_covers(primary, finding) for primary in primaries):
+                primaries.append(finding)
+        kept += primaries
     return kept
 
 
-def _speaks_for(speaker: Finding, finding: Finding) -> bool:
-    covers = speaker.name == finding.name or "gpu_time" in (speaker.kind, finding.kind)
-    here = speaker.gpu in (None, finding.gpu) or finding.gpu is None
-    return covers and here and speaker.overlaps(finding)
+def _covers(primary: Finding, finding: Finding) -> bool:
+    covers = primary.name == finding.name or "gpu_time" in (primary.kind, finding.kind)
+    here = primary.gpu in (None, finding.gpu) or finding.gpu is None
+    return covers and here and primary.overlaps(finding)
 
 
 def _due_to_hosts(finding: Finding, slow: Sequence[Finding]) -> bool:

@@ -157,8 +157,10 @@ def _replacements(history: History, kernels: Sequence[Series]) -> Iterator[Serie
     for run in sorted(vanished.keys() & appeared.keys()):
         swaps[tuple(sorted(vanished[run] + appeared[run]))].append(run)
     for columns, runs in swaps.items():
-        heir = kernels[max(appeared[runs[-1]], key=lambda column: kernels[column].share[0])].subject
-        subject = heir._replace(
+        successor = kernels[
+            max(appeared[runs[-1]], key=lambda column: kernels[column].share[0])
+        ].subject
+        subject = successor._replace(
             kind="replacement",
             shape=None,
             members=tuple(kernels[column].subject.kernel_name for column in columns),

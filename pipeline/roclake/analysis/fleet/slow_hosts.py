@@ -36,7 +36,9 @@ def host_points(
     """Rows of `host_points`."""
     excess = peers.overall_excess()
     rows = np.flatnonzero(~np.isnan(excess))
-    noise = noise_of(excess[rows, None], _seats(history, peers)[rows], peers.host.max() + 1)[0]
+    noise = noise_of(excess[rows, None], _gpu_numbers(history, peers)[rows], peers.host.max() + 1)[
+        0
+    ]
     total_id = series_id(history, GPU_TIME)
     if history.context.basis == "batch" and series:
         # A server has no series of its total, so its longest kind of step stands in for it.
@@ -66,7 +68,7 @@ def find_slow_hosts(
     known = {one.subject.key: one.subject for one in series}
     hosts = _visits(history, peers, peers.host, peers.other_hosts, is_gpu=False)
     has_gpu = np.array([capture.gpu is not None for capture in history.captures])
-    gpus = _visits(history, peers, _seats(history, peers), has_gpu, is_gpu=True)
+    gpus = _visits(history, peers, _gpu_numbers(history, peers), has_gpu, is_gpu=True)
     findings = []
     for visits in (hosts, gpus):
         for rows, column, episode in _episodes(visits, peers, settings):
@@ -80,7 +82,7 @@ def find_slow_hosts(
     return _one_per_kernel(findings)
 
 
-def _seats(history: History, peers: Peers) -> Array:
+def _gpu_numbers(history: History, peers: Peers) -> Array:
     """A number for each host and GPU."""
     gpu = np.array([0 if capture.gpu is None else capture.gpu + 1 for capture in history.captures])
     return peers.host * (gpu.max() + 1) + gpu
@@ -176,10 +178,12 @@ def _one_per_kernel(findings: Sequence[Finding]) -> list[Finding]:
     """Deduplicate the findings for a kernel's shapes on one host or GPU, and sum their time."""
     kept: dict[tuple[str, str | None, int | None], list[Finding]] = {}
     for finding in sorted(findings, key=lambda f: (f.confirmed_at or math.inf, -f.lost_ns)):
-        rivals = kept.setdefault((finding.name, finding.host, finding.gpu), [])
-        if speaker := next((rival for rival in rivals if rival.overlaps(finding)), None):
-            speaker.lost_ns += finding.lost_ns
-            speaker.lost_share += finding.lost_share
+        candidates = kept.setdefault((finding.name, finding.host, finding.gpu), [])
+        if primary := next(
+            (candidate for candidate in candidates if candidate.overlaps(finding)), None
+        ):
+            primary.lost_ns += finding.lost_ns
+            primary.lost_share += finding.lost_share
         else:
-            rivals.append(finding)
-    return [finding for rivals in kept.values() for finding in rivals]
+            candidates.append(finding)
+    return [finding for candidates in kept.values() for finding in candidates]

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from roclake.analysis.fleet.collectives import Group
-from roclake.analysis.fleet.history import Capture
+from roclake.analysis.fleet.collectives import ProcessGroup
+from roclake.analysis.fleet.history import CaptureSummary
 from roclake.settings.analysis import AnalysisSettings
 
 Row = dict[str, Any]
@@ -19,7 +19,10 @@ _FIRST_COLLECTIVE = (
 
 
 def compare_ranks(
-    ranks: Sequence[Capture], groups: Sequence[Group], complete: bool, settings: AnalysisSettings
+    ranks: Sequence[CaptureSummary],
+    groups: Sequence[ProcessGroup],
+    complete: bool,
+    settings: AnalysisSettings,
 ) -> list[Row]:
     """`ranks` has one capture of each rank, all of the same window of time."""
     if len(ranks) < 2:
@@ -46,7 +49,9 @@ def compare_ranks(
     ]
 
 
-def _why_unmatched(complete: bool, ranks: Sequence[Capture], groups: Sequence[Group]) -> str | None:
+def _why_unmatched(
+    complete: bool, ranks: Sequence[CaptureSummary], groups: Sequence[ProcessGroup]
+) -> str | None:
     if not complete or len(ranks) < (ranks[0].world_size or 0):
         return "The run is incomplete, and a missing rank may be the straggler."
     if not groups and any(rank.communication_ns for rank in ranks):
@@ -61,7 +66,7 @@ def _why_unmatched(complete: bool, ranks: Sequence[Capture], groups: Sequence[Gr
 
 
 def _judge(
-    ranks: Sequence[Capture], groups: Sequence[Group], settings: AnalysisSettings
+    ranks: Sequence[CaptureSummary], groups: Sequence[ProcessGroup], settings: AnalysisSettings
 ) -> dict[str, Row]:
     waited, first_waits = _waited(groups, slice(None)), _waited(groups, slice(1))
     busy_ns = median((rank.union_ns or 0) - first_waits[rank.capture_id] for rank in ranks)
@@ -85,7 +90,7 @@ def _judge(
     }
 
 
-def _waited(groups: Sequence[Group], calls: slice) -> Counter[str]:
+def _waited(groups: Sequence[ProcessGroup], calls: slice) -> Counter[str]:
     """Each capture's wait in some collectives of all its groups."""
     waited: Counter[str] = Counter()
     for group in groups:
@@ -94,7 +99,9 @@ def _waited(groups: Sequence[Group], calls: slice) -> Counter[str]:
     return waited
 
 
-def _late_ranks(groups: Sequence[Group], calls: slice, least_wait_ns: float) -> Iterator[str]:
+def _late_ranks(
+    groups: Sequence[ProcessGroup], calls: slice, least_wait_ns: float
+) -> Iterator[str]:
     """A rank that is late in one group because it waited in another is not at fault."""
     anywhere = _waited(groups, calls)
     for group in groups:

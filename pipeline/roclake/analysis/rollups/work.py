@@ -68,7 +68,7 @@ class Kernels:
 
 
 @dataclass(frozen=True)
-class Copies:
+class Transfers:
     """The memory copies or the memsets with valid times, in order of start, without leftovers."""
 
     rows: Array | slice
@@ -100,19 +100,19 @@ def read_kernels(events: CaptureTables) -> Kernels:
     )
 
 
-def read_copies(events: CaptureTables) -> Copies:
+def read_copies(events: CaptureTables) -> Transfers:
     return _read_transfers(events, "memory_copies", "src_agent", "dst_agent")
 
 
-def read_memsets(events: CaptureTables) -> Copies:
+def read_memsets(events: CaptureTables) -> Transfers:
     return _read_transfers(events, "memsets", "agent", "agent")
 
 
-def _read_transfers(events: CaptureTables, view: str, *agents: str) -> Copies:
+def _read_transfers(events: CaptureTables, view: str, *agents: str) -> Transfers:
     columns = (*agents, "start_ns", "end_ns")
     source, target, start, end = (read_ints(events, view, name) for name in columns)
     rows = by_start(start, read_valid(events, view) & ~read_valid(events, view, "leftover"))
-    return Copies(rows, source[rows], target[rows], start[rows], end[rows])
+    return Transfers(rows, source[rows], target[rows], start[rows], end[rows])
 
 
 def by_start(start: Ints, keep: Flags) -> Array | slice:

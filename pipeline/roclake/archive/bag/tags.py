@@ -23,7 +23,7 @@ class ArchiveRefused(RoclakeError):
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class BagMember:
     """A file to be written into a bag."""
 
     path: str
@@ -33,11 +33,11 @@ class Member:
     private: bool = False
 
     @classmethod
-    def of(cls, path: str, data: bytes) -> "Member":
+    def of(cls, path: str, data: bytes) -> "BagMember":
         return cls(path, len(data), hashlib.sha256(data).hexdigest(), lambda: [data])
 
 
-def with_tags(payload: list[Member], info: Mapping[str, object]) -> list[Member]:
+def with_tags(payload: list[BagMember], info: Mapping[str, object]) -> list[BagMember]:
     """Add the tag files. The declaration is last, so an unfinished bag is never valid."""
     size = sum(member.size for member in payload)
     return [*payload, *_tags(info, size, len(payload), _listing(payload))]
@@ -84,13 +84,13 @@ def unsafe(location: str, path: str, fault: str) -> ArchiveRefused:
     )
 
 
-def _tags(info: Mapping[str, object], size: int, files: int, listing: bytes) -> list[Member]:
+def _tags(info: Mapping[str, object], size: int, files: int, listing: bytes) -> list[BagMember]:
     fields = {**info, "Payload-Oxum": f"{size}.{files}"}
     described = "".join(f"{key}: {value}\n" for key, value in fields.items()).encode()
-    tags = [Member.of(INFO, described), Member.of(CHECKSUMS, listing)]
-    declaration = Member.of(DECLARATION, _DECLARED)
-    return [*tags, Member.of(TAG_CHECKSUMS, _listing([*tags, declaration])), declaration]
+    tags = [BagMember.of(INFO, described), BagMember.of(CHECKSUMS, listing)]
+    declaration = BagMember.of(DECLARATION, _DECLARED)
+    return [*tags, BagMember.of(TAG_CHECKSUMS, _listing([*tags, declaration])), declaration]
 
 
-def _listing(members: Iterable[Member]) -> bytes:
+def _listing(members: Iterable[BagMember]) -> bytes:
     return b"".join(checksum_line(member.path, member.sha256) for member in members)

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from fsspec.core import strip_protocol
 
-from roclake.archive.bag.tags import DECLARATION, Member
+from roclake.archive.bag.tags import DECLARATION, BagMember
 from roclake.settings import Settings
 from roclake.storage.locations import filesystem, is_local
 from roclake.support.atomic_files import create_file, is_taken, staged
@@ -20,14 +20,14 @@ from roclake.support.errors import UsageError
 # An upload to these is atomic. Other stores need a temporary file and a rename.
 _OBJECT_STORES = ("s3", "s3a", "gs", "gcs")
 _SMALLEST_PART_BYTES = 8 * 2**20
-_MOST_PARTS = 9000
+_MAX_PARTS = 9000
 
 
 def is_tar(location: str) -> bool:
     return location.lower().endswith(".tar")
 
 
-def write_bag(location: str, members: Sequence[Member], settings: Settings) -> None:
+def write_bag(location: str, members: Sequence[BagMember], settings: Settings) -> None:
     if is_local(location):
         _write_locally(Path(location), members)
         return
@@ -45,7 +45,7 @@ def write_bag(location: str, members: Sequence[Member], settings: Settings) -> N
 def upload(fs: Any, url: str, size: int) -> Iterator[IO[bytes]]:
     """A stream to a remote file, which appears only if the block succeeds."""
     if url.partition("://")[0] in _OBJECT_STORES:
-        part_bytes = max(_SMALLEST_PART_BYTES, size // _MOST_PARTS)
+        part_bytes = max(_SMALLEST_PART_BYTES, size // _MAX_PARTS)
         stream = fs.open(url, "wb", block_size=part_bytes, autocommit=False)
         try:
             with stream:
@@ -69,7 +69,7 @@ def upload(fs: Any, url: str, size: int) -> Iterator[IO[bytes]]:
         raise
 
 
-def _write_locally(target: Path, members: Sequence[Member]) -> None:
+def _write_locally(target: Path, members: Sequence[BagMember]) -> None:
     if is_taken(target) or (is_tar(target.name) and target.exists()):
         raise _taken(str(target))
     with staged(target) as new:
@@ -83,7 +83,7 @@ def _write_locally(target: Path, members: Sequence[Member]) -> None:
                 stream.writelines(member.content())
 
 
-def _upload_folder(fs: Any, url: str, members: Sequence[Member]) -> None:
+def _upload_folder(fs: Any, url: str, members: Sequence[BagMember]) -> None:
     """A remote folder has no atomic rename, so the declaration is uploaded last."""
     start = len(strip_protocol(url)) + 1
     present = {path[start:] for path in fs.find(url) if not path.endswith((".partial", "/"))}
@@ -96,7 +96,7 @@ def _upload_folder(fs: Any, url: str, members: Sequence[Member]) -> None:
                 stream.write(chunk)
 
 
-def _write_tar(stream: IO[bytes], location: str, members: Sequence[Member]) -> None:
+def _write_tar(stream: IO[bytes], location: str, members: Sequence[BagMember]) -> None:
     folder = posixpath.basename(location)[:-4].strip(".").replace("\\", "_") or "archive"
     now = int(time.time())
     for member in members:

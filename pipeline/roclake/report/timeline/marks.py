@@ -7,9 +7,15 @@ from importlib.resources import files
 import numpy as np
 
 from roclake.analysis.groups import Ints
-from roclake.lake.file_pruning import narrow_to
+from roclake.lake.file_pruning import prune_to_capture
 from roclake.report.rows import Catalog, Row, rows
-from roclake.report.timeline.options import GPU_KINDS, KINDS, Budget, TimelineOptions, offset_of
+from roclake.report.timeline.options import (
+    GPU_KINDS,
+    KINDS,
+    TimelineBudget,
+    TimelineOptions,
+    offset_of,
+)
 from roclake.support.errors import AnalysisRefused, UsageError
 
 _VIEWS = ("dispatches", "memory_copies", "markers", "operators", "api_calls", "occupancy")
@@ -19,18 +25,18 @@ SELECT capture_id, workload, run, host, rank, captured_at, format, synthetic, wa
     verdict, reason
 FROM captures LEFT JOIN coverage USING (capture_id) WHERE capture_id = $capture_id
 """
-# A point needs room after it, since a range leaves out its own end.
+# Ranges are half-open, so a zero-length record needs one more unit.
 _EXTENT = """
-SELECT min(start) FILTER (sound) AS first,
-    max(greatest("end"::HUGEINT, start::HUGEINT + 1)) FILTER (sound) AS finish,
-    count(*) FILTER (NOT sound) AS unsound
+SELECT min(start) FILTER (timed) AS first,
+    max(greatest("end"::HUGEINT, start::HUGEINT + 1)) FILTER (timed) AS finish,
+    count(*) FILTER (NOT timed) AS untimed
 FROM _records
 """
 _CHOSEN = """
 CREATE OR REPLACE TEMP VIEW _chosen AS
 SELECT * REPLACE (start - {origin} AS start, "end" - {origin} AS "end")
 FROM _records
-WHERE sound AND start < {origin} + {end}::HUGEINT
+WHERE timed AND start < {origin} + {end}::HUGEINT
     AND ("end" > {origin} + {start}::HUGEINT OR start >= {origin} + {start}::HUGEINT)
 """
 _WANTED = """(
@@ -44,7 +50,7 @@ SELECT lane, kind, count(*) AS records, max(strlen(name)) AS longest
 FROM {_WANTED} GROUP BY lane, kind, family, place
 ORDER BY list_position($order, kind), min(min(start)) OVER (PARTITION BY family), place, lane
 """
-# The GPU's names and the host's take turns, so that the longest of both get distinct colours.
+# GPU and host names alternate, so that the longest of both get distinct colours.
 _NAMES = f"""
 CREATE OR REPLACE TEMP TABLE _names AS
 SELECT name, row_number() OVER (ORDER BY place, on_gpu DESC) - 1 AS code FROM (
@@ -93,10 +99,10 @@ class Scene:
     marks: Marks
     lanes: Sequence[str]
     kinds: Sequence[str]
-    """Of each lane."""
+    """The kind of each lane."""
     names: Sequence[str]
-    unsound: int
-    """Records of the capture that have no place on the axis."""
+    untimed: int
+    """The number of records without a valid time."""
 
     @property
     def unit(self) -> str:
@@ -107,16 +113,16 @@ class Scene:
         return marks.take(np.flatnonzero(np.isin(self.kinds, kinds)[marks.lane]))
 
 
-def read_scene(catalog: Catalog, options: TimelineOptions, budget: Budget) -> Scene:
+def read_scene(catalog: Catalog, options: TimelineOptions, budget: TimelineBudget) -> Scene:
     [capture] = rows(catalog, _CAPTURE, capture_id=budget.capture_id)
-    narrow_to(catalog, budget.capture_id, _VIEWS)
+    prune_to_capture(catalog, budget.capture_id, _VIEWS)
     query = (files(__package__) / "records.sql").read_text()
     catalog.execute(f"CREATE OR REPLACE TEMP VIEW _records AS {query}")
-    [(first, finish, unsound)] = catalog.execute(_EXTENT).fetchall()
+    [(first, finish, untimed)] = catalog.execute(_EXTENT).fetchall()
     if first is None:
         cause = "it has no timed kernel, copy, call, marker or wave"
         raise AnalysisRefused(budget.capture_id, cause, "The view `evidence` says what it holds")
-    # Nanoseconds since boot are unreadable. Cycles are short, and stay as wave queries take them.
+    # Nanoseconds since boot are too long to read. Cycles stay absolute, as in wave queries.
     origin = first if capture["time_unit"] == "ns" else 0
     start, end = _range(options, capture["time_unit"], origin, first - origin, finish - origin)
     catalog.execute(_CHOSEN.format(origin=origin, start=start, end=end))
@@ -132,7 +138,7 @@ def read_scene(catalog: Catalog, options: TimelineOptions, budget: Budget) -> Sc
     columns = catalog.sql(_MARKS, params={**wanted, "listed": listed}).to_arrow_table().columns
     marks = Marks(*(column.to_numpy() for column in columns))
     kinds = [lane["kind"] for lane in lanes]
-    return Scene(capture, origin, start, end, marks, listed, kinds, names.to_pylist(), unsound)
+    return Scene(capture, origin, start, end, marks, listed, kinds, names.to_pylist(), untimed)
 
 
 def _range(
@@ -142,10 +148,8 @@ def _range(
     end = last if options.end is None else offset_of(options.end, unit, origin)
     if end - start < options.time_pages:
         fault = "is empty" if end <= start else f"is too short for {options.time_pages} pages"
-        raise UsageError(
-            "range",
-            f"{start:,} to {end:,} {unit} {fault}",
-            f"The capture runs from {first:,} to {last:,} {unit}"
-            + "; put @ before a start_ns" * (unit == "ns"),
-        )
+        remedy = f"The capture runs from {first:,} to {last:,} {unit}"
+        if unit == "ns":
+            remedy += "; put @ before a start_ns"
+        raise UsageError("range", f"{start:,} to {end:,} {unit} {fault}", remedy)
     return start, end

@@ -10,12 +10,12 @@ from pydantic import BaseModel, ValidationError
 
 from roclake.settings.caps import MIB
 from roclake.settings.formulas.limits import CounterLimits
-from roclake.settings.formulas.syntax import NAME, Definition, Place, parse
+from roclake.settings.formulas.syntax import NAME, Definition, Position, parse
 from roclake.support.errors import UsageError
 from roclake.support.text import decode_text
 
 _KIB = 1024
-_MOST_BYTES_PER_BYTE = 16
+_MAX_BYTES_PER_BYTE = 16
 """What JSON's escapes and a wide encoding can make of a library's text."""
 _NOT_IN_FILE_NAMES = re.compile(r"[/\\\x00-\x1f\x7f-\x9f]")
 _LINE_FORM = "Write each definition on one line, as Name := expression"
@@ -35,7 +35,7 @@ class _Library(BaseModel):
 
 def read_definitions(path: Path, limits: CounterLimits) -> list[Definition]:
     """A definition file however it was saved, or the selected file of a library."""
-    most = _MOST_BYTES_PER_BYTE * max(limits.max_library_mib * MIB, limits.max_file_kib * _KIB)
+    most = _MAX_BYTES_PER_BYTE * max(limits.max_library_mib * MIB, limits.max_file_kib * _KIB)
     try:
         with path.expanduser().open("rb") as file:
             data = file.read(most + 1)
@@ -59,7 +59,9 @@ def parse_definitions(source: str, text: str, limits: CounterLimits) -> list[Def
     return definitions
 
 
-def define(name: str, formula: str, place: Place, start: int, limits: CounterLimits) -> Definition:
+def define(
+    name: str, formula: str, place: Position, start: int, limits: CounterLimits
+) -> Definition:
     """A tensor definition whose name is at `place`, and its formula `start` characters later."""
     if not NAME.fullmatch(name):
         remedy = "Use letters, digits and _, and start with no digit"
@@ -94,7 +96,7 @@ def parse_scalars(texts: Sequence[str], limits: CounterLimits) -> list[Definitio
     limits.require("--expr", len(texts), "expressions", "max_scalar_expressions")
     definitions = []
     for number, text in enumerate(texts, 1):
-        place = Place("--expr" if len(texts) == 1 else f"--expr {number}")
+        place = Position("--expr" if len(texts) == 1 else f"--expr {number}")
         name, _, formula = text.rpartition(":=")
         limits.require(place, len(name.strip()), "characters of name", "max_scalar_name_chars")
         start = place.after(len(text) - len(formula) + _indent(formula))
@@ -108,11 +110,11 @@ def parse_scalars(texts: Sequence[str], limits: CounterLimits) -> list[Definitio
 def _lines(source: str, text: str, limits: CounterLimits) -> Iterator[Definition]:
     for number, whole in enumerate(text.split("\n"), 1):
         if "\0" in whole:
-            place = Place(source, number, whole.index("\0") + 1)
+            place = Position(source, number, whole.index("\0") + 1)
             raise place.error("it holds a NUL character", "Save it as plain text")
         line = whole.partition("#")[0]
         name, sign, formula = line.partition(":=")
-        place = Place(source, number, _indent(line) + 1)
+        place = Position(source, number, _indent(line) + 1)
         if sign:
             yield define(name.strip(), formula, place, len(name.lstrip() + sign), limits)
         elif line.strip():

@@ -41,7 +41,7 @@ _NOT_IN_THE_LANGUAGE = {
 }
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     source: str
     line: int = 1
     column: int = 1
@@ -49,7 +49,7 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         return f"{self.source}, line {self.line}, column {self.column}"
 
-    def after(self, characters: int) -> "Place":
+    def after(self, characters: int) -> "Position":
         return self._replace(column=self.column + characters)
 
     def error(self, cause: str, remedy: str) -> UsageError:
@@ -62,7 +62,7 @@ class Step(NamedTuple):
     kind: str
     """`number`, `name`, `negate`, `cells` (cell by cell), `reduce`, or an operation on one axis."""
     text: str
-    place: Place
+    place: Position
     operands: int = 0
     axes: tuple[int, ...] = ()
 
@@ -70,7 +70,7 @@ class Step(NamedTuple):
 @dataclass(frozen=True)
 class Definition:
     name: str
-    place: Place
+    place: Position
     formula: str
     steps: tuple[Step, ...]
 
@@ -82,10 +82,12 @@ class Definition:
 class _Token(NamedTuple):
     kind: str
     text: str
-    place: Place
+    place: Position
 
 
-def parse(formula: str, place: Place, limits: CounterLimits, *, scalar: bool) -> tuple[Step, ...]:
+def parse(
+    formula: str, place: Position, limits: CounterLimits, *, scalar: bool
+) -> tuple[Step, ...]:
     """`place` is where the formula starts."""
     setting = "max_scalar_chars" if scalar else "max_expression_chars"
     limits.require(place, len(formula), "characters", setting)
@@ -93,7 +95,7 @@ def parse(formula: str, place: Place, limits: CounterLimits, *, scalar: bool) ->
 
 
 class _Parser:
-    def __init__(self, formula: str, place: Place, limits: CounterLimits, scalar: bool) -> None:
+    def __init__(self, formula: str, place: Position, limits: CounterLimits, scalar: bool) -> None:
         found = _TOKEN.finditer(formula)
         tokens = [_Token(str(m.lastgroup), m[0], place.after(m.start())) for m in found]
         self._ahead = [_Token("end", "", place.after(len(formula))), *reversed(tokens)]
