@@ -12,12 +12,10 @@ from roclake.api.outputs import OwnPage, must_replace, path_of
 from roclake.lake.query import explain
 from roclake.report.timeline.document import document, notes_on
 from roclake.report.timeline.marks import read_scene
-from roclake.report.timeline.options import Budget, TimelineOptions
+from roclake.report.timeline.options import TimelineBudget, TimelineOptions
 from roclake.report.timeline.paging import cut
 from roclake.settings import Settings
 from roclake.support.atomic_files import staged
-
-__all__ = ["Timeline", "TimelineOptions", "inline_timeline", "write_timeline"]
 
 _OWN = OwnPage("timeline", b'<meta name="generator" content="roclake timeline">')
 
@@ -33,7 +31,7 @@ class Timeline:
     segments: int
     pages: int
     records: int
-    """One that spans several pages counts on each."""
+    """A record that spans several pages counts on each."""
     bytes: int
     notes: tuple[str, ...]
 
@@ -41,7 +39,7 @@ class Timeline:
 def inline_timeline(
     settings: Settings, capture: str, options: TimelineOptions
 ) -> tuple[Timeline, str]:
-    """The document itself, under the lower limits for inline output."""
+    """Returns the HTML too. Inline output has lower limits."""
     text = io.BytesIO()
     return _draw(settings, capture, options, text, inline=True), text.getvalue().decode()
 
@@ -54,7 +52,7 @@ def write_timeline(
     *,
     force: bool = False,
 ) -> Timeline:
-    """The file appears whole or not at all."""
+    """Write the file atomically."""
     path = path_of(settings, out, is_folder=False)
     with staged(path, replace=must_replace(path, _OWN, force=force)) as new, new.open("wb") as file:
         return _draw(settings, capture, options, file, inline=False)
@@ -66,7 +64,7 @@ def _draw(
     options = options.checked(settings.timeline)
     with connect(settings) as catalog:
         capture_id = find_unarchived(catalog, capture)
-        budget = Budget(capture_id, settings.timeline, inline, options.max_bytes)
+        budget = TimelineBudget(capture_id, settings.timeline, inline, options.max_bytes)
         try:
             scene = read_scene(catalog, options, budget)
         except duckdb.IOException as error:

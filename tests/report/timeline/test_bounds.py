@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from roclake.report.timeline.axis import WIDTH
 from roclake.report.timeline.drawing import mean_load, rows_of
 from roclake.report.timeline.marks import Marks, Scene
-from roclake.report.timeline.options import Budget, TimelineOptions
+from roclake.report.timeline.options import TimelineBudget, TimelineOptions
 from roclake.report.timeline.paging import BYTES_BESIDE_NAME, cut
-from roclake.settings.timeline import TimelineSettings
+from roclake.settings.report import TimelineSettings
 from roclake.support.errors import AnalysisRefused
 
 MIB = 2**20
@@ -26,7 +26,7 @@ def marks_of(start, end, lane=0, name=0):
 
 def segments(marks, length, *, names=("k",), parts=1, lanes=12, inline=False, **limits):
     scene = Scene({"time_unit": "ns"}, 0, 0, length, marks, (), (), names, 0)
-    budget = Budget("capture", TimelineSettings(**limits), inline)
+    budget = TimelineBudget("capture", TimelineSettings(**limits), inline)
     return cut(scene, TimelineOptions(time_pages=parts, lanes_per_page=lanes), budget)
 
 
@@ -76,7 +76,7 @@ def test_a_record_counts_on_each_of_its_pages(inline, most):
 
 @pytest.mark.parametrize(("inline", "most"), [(False, 512 * MIB), (True, 16 * MIB)])
 def test_the_size_limit_cannot_be_raised_by_an_option(inline, most):
-    budget = Budget("capture", TimelineSettings(), inline, max_bytes=2 * most)
+    budget = TimelineBudget("capture", TimelineSettings(), inline, max_bytes=2 * most)
     budget.require_bytes(most)
     with pytest.raises(AnalysisRefused, match=f"over the limit of {most:,}"):
         budget.require_bytes(most + 1)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from roclake.analysis.groups import Floats, Ints
 
 LEFT, WIDTH = 186, 900
-"""Where the plot lies, in the units of the drawing."""
+"""The plot's position, in SVG units."""
 _MOST_TICKS = 8
 _UNITS = ("ns", "µs", "ms", "s")
 _SIZES = np.array([1, 10**3, 10**6, 10**9])
@@ -24,7 +24,7 @@ class Axis:
     unit: str
 
     def x(self, times: Ints) -> Floats:
-        """What lies beyond the page is drawn at its edge."""
+        """Times outside the page are clipped to its edges."""
         offsets = np.clip(times, self.start, self.end) - self.start
         return LEFT + offsets * (WIDTH / (self.end - self.start))
 
@@ -41,7 +41,7 @@ class Axis:
         return f"{Decimal(time) / int(_SIZES[scale]):,f} {_UNITS[scale]}"
 
     def texts(self, times: Ints) -> pa.Array:
-        """Each in a unit that suits it."""
+        """Formats each time in its own unit."""
         if self.unit != "ns":
             return join(times, f" {self.unit}")
         scales = _scales(times)
@@ -49,7 +49,7 @@ class Axis:
 
 
 def join(*parts: str | pa.Array | Ints | Floats) -> pa.Array:
-    """Row by row, the parts as one text."""
+    """Concatenate the parts element-wise."""
     texts = (pa.scalar(part) if isinstance(part, str) else pa.array(part) for part in parts)
     wide = pa.large_string()
     return pc.binary_join_element_wise(*(text.cast(wide) for text in texts), pa.scalar("", wide))

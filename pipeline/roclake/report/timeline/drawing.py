@@ -25,7 +25,7 @@ _MARKS_AT_ONCE = 4096
 _LOADS = {"residency": "Waves resident", "dispatch": "Kernels running"}
 
 
-def escaped(text: str) -> str:
+def _escaped(text: str) -> str:
     return html.escape(printable(text))
 
 
@@ -49,7 +49,7 @@ class Painter:
         yield "</svg>\n"
 
     def load(self, marks: Marks, axis: Axis) -> str:
-        """A strip that sums up a segment over all its pages: how much is on the GPU, on average."""
+        """A strip of the mean number of kernels or waves on the GPU, over a whole segment."""
         kinds = self._scene.kinds
         counted = self._scene.marks_of(list(_LOADS), marks)
         if not len(counted):
@@ -67,12 +67,12 @@ class Painter:
 
     @cached_property
     def _titles(self) -> pa.Array:
-        return pa.array(map(escaped, self._scene.names), pa.large_string())
+        return pa.array(map(_escaped, self._scene.names), pa.large_string())
 
     def _lane(self, marks: Marks, row: Ints, top: int, axis: Axis) -> Iterator[str]:
         name, kind = self._scene.lanes[marks.lane[0]], self._scene.kinds[marks.lane[0]]
-        label = escaped(short_name(name, 30))
-        yield f'<g data-lane="{escaped(name)}"><text class="lane" x="6" y="{top + 12}">{label}'
+        label = _escaped(short_name(name, 30))
+        yield f'<g data-lane="{_escaped(name)}"><text class="lane" x="6" y="{top + 12}">{label}'
         yield "</text>\n"
         x, y = axis.x(marks.start), top + row * _ROW_HEIGHT
         width = np.maximum(axis.x(marks.end) - x, _THINNEST)
@@ -100,11 +100,11 @@ class Painter:
         for index in np.flatnonzero(room >= 5):
             text = short_name(self._scene.names[names[index]], max(room[index], 60))
             text = text if len(text) <= room[index] else text[: room[index] - 1] + "…"
-            yield f'<text x="{x[index] + 3:.1f}" y="{y[index] + 11}">{escaped(text)}</text>\n'
+            yield f'<text x="{x[index] + 3:.1f}" y="{y[index] + 11}">{_escaped(text)}</text>\n'
 
 
 def rows_of(lane: Marks) -> Ints:
-    """A record that lies wholly within another goes a row below it, so that it stays in sight."""
+    """The row of each record. One that is nested in another goes a row lower, to stay visible."""
     row, inner = np.zeros(len(lane), np.int64), np.arange(len(lane))
     for depth in range(1, _MOST_ROWS):
         ends = lane.end[inner]
@@ -127,7 +127,8 @@ def mean_load(starts: Floats, ends: Floats, columns: int) -> Floats:
 
 def _grid(axis: Axis, bottom: int) -> Iterator[str]:
     ticks = axis.ticks()
-    yield f'<text class="aside" x="6" y="13">{axis.unit * (axis.unit != "ns")}</text>\n'
+    unit = "" if axis.unit == "ns" else axis.unit
+    yield f'<text class="aside" x="6" y="13">{unit}</text>\n'
     for tick, x in zip(ticks.tolist(), axis.x(ticks), strict=True):
         yield f'<path class="grid" d="M{x:.1f} {_AXIS_HEIGHT - 4}V{bottom}"/>'
         yield f'<text class="tick" x="{x:.1f}" y="13">{axis.text(tick)}</text>\n'

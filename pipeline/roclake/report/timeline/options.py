@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from roclake.settings.caps import MIB
-from roclake.settings.timeline import TimelineSettings
+from roclake.settings.report import TimelineSettings
 from roclake.support.errors import AnalysisRefused, UsageError
 
 KINDS = ("dispatch", "copy", "marker", "operator", "call", "residency")
@@ -21,7 +21,7 @@ _UNITS = {
 }
 _TIME = re.compile(r"(@?)(-?(?:[0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20}))\s*([^0-9\s]*)")
 _THOUSANDS = re.compile(r"(?<=[0-9]),(?=[0-9]{3}(?![0-9]))")
-_FARTHEST = 2**62
+_MAX_OFFSET = 2**62
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ class TimelineOptions:
                 raise UsageError(what, f"{count} is out of range", remedy)
         for kind in self.kinds:
             if kind not in KINDS:
-                raise UsageError(kind, "it is no kind of record", f"Choose from {', '.join(KINDS)}")
+                raise UsageError(
+                    kind, "it is not a kind of record", f"Choose from {', '.join(KINDS)}"
+                )
         return replace(
             self,
             time_pages=self.time_pages or 1,
@@ -62,7 +64,7 @@ def offset_of(time: int | str, unit: str, origin: int) -> int:
     match, units = _TIME.fullmatch(_THOUSANDS.sub("", str(time).strip())), _UNITS[unit]
     if match and match[3] in units:
         offset = round(Fraction(match[2]) * units[match[3]]) - (origin if match[1] else 0)
-        if abs(offset) < _FARTHEST:
+        if abs(offset) < _MAX_OFFSET:
             return offset
     example = f"2.5us, 10ms or 1s, or @{origin} on its own clock" if unit == "ns" else "1500"
     raise UsageError(
@@ -73,7 +75,7 @@ def offset_of(time: int | str, unit: str, origin: int) -> int:
 
 
 @dataclass(frozen=True)
-class Budget:
+class TimelineBudget:
     """The limits of one timeline. Each is inclusive."""
 
     capture_id: str

@@ -8,12 +8,12 @@ import numpy as np
 
 from roclake.analysis.groups import Ints
 from roclake.report.timeline.marks import Marks, Scene
-from roclake.report.timeline.options import Budget, TimelineOptions
+from roclake.report.timeline.options import TimelineBudget, TimelineOptions
 from roclake.settings.caps import MIB
 from roclake.support.errors import AnalysisRefused
 
 BYTES_BESIDE_NAME = 32
-"""What a record's key and times count towards the size of its segment."""
+"""The bytes that a record's key and times add to its segment's size."""
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class Segment:
     end: int
     marks: Marks
     pages: list[Marks]
-    """Its marks again, by group of lanes."""
+    """The same marks, split by group of lanes."""
 
 
-def cut(scene: Scene, options: TimelineOptions, budget: Budget) -> list[Segment]:
+def cut(scene: Scene, options: TimelineOptions, budget: TimelineBudget) -> list[Segment]:
     sizes = np.array([len(name.encode()) + BYTES_BESIDE_NAME for name in scene.names], np.int64)
     segments: list[Segment] = []
     pages = records = 0
-    for start, end, marks in _light_ranges(scene, options.time_pages, sizes, budget):
+    for start, end, marks in _ranges_within_limits(scene, options.time_pages, sizes, budget):
         segments.append(Segment(start, end, marks, _by_lanes(marks, options.lanes_per_page)))
         pages, records = pages + len(segments[-1].pages), records + len(marks)
         budget.require_records(records)
@@ -37,8 +37,8 @@ def cut(scene: Scene, options: TimelineOptions, budget: Budget) -> list[Segment]
     return segments
 
 
-def _light_ranges(
-    scene: Scene, parts: int, sizes: Ints, budget: Budget
+def _ranges_within_limits(
+    scene: Scene, parts: int, sizes: Ints, budget: TimelineBudget
 ) -> Iterator[tuple[int, int, Marks]]:
     """Equal parts of the range in order, each halved until it is within a segment's limits."""
     edges = [scene.start + (scene.end - scene.start) * part // parts for part in range(parts + 1)]

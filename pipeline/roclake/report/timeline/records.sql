@@ -44,7 +44,7 @@ timed AS (
 
 SELECT
     kind, position, lane, lane AS family, NULL::BIGINT[] AS place,
-    coalesce(name, '(unnamed)') AS name, start_ns AS start, end_ns AS "end", valid_time AS sound
+    coalesce(name, '(unnamed)') AS name, start_ns AS start, end_ns AS "end", valid_time AS timed
 FROM timed
 UNION ALL
 SELECT
