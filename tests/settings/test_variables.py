@@ -3,8 +3,7 @@ import re
 import pytest
 
 from roclake.api.doctor import examine
-from roclake.settings.load import load_settings
-from roclake.settings.variables import unknown_variables
+from roclake.settings.load import load_settings, unknown_variables
 from roclake.support.errors import UsageError
 from tests.support.needs import ROOT
 from tests.support.rocprofv3 import write_kernel_trace

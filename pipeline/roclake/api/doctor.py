@@ -1,4 +1,4 @@
-"""Checks all that a nightly run depends on. It makes no lake and leaves no file behind."""
+"""Checks everything that a nightly run depends on. It creates no lake and leaves no file behind."""
 
 import os
 import re
@@ -25,30 +25,29 @@ from roclake.lake.manifests import Manifests
 from roclake.schema.labels import clean_labels
 from roclake.settings import Settings
 from roclake.settings.cluster import SLURM
-from roclake.settings.load import load_settings, parse_toml
-from roclake.settings.variables import unknown_variables
+from roclake.settings.load import load_settings, parse_toml, unknown_variables
 from roclake.storage.locations import absolute, filesystem, is_local, is_s3
 from roclake.support.display import duration, plural, size
 from roclake.support.errors import CaptureDeferred, RoclakeError, UsageError
 
 Verdict = Literal["ok", "warning", "failed", "skipped"]
 Check = Callable[[], str]
-"""Says what it found, or raises what is wrong."""
+"""Returns what it found, or raises an error."""
 
-_LEAST_SCRATCH_BYTES = 2**30
+_MIN_SCRATCH_BYTES = 2**30
 _SECRETS = {"report": ("webhook_url", "owner_webhooks"), "s3": ("secret_access_key",)}
 _FIRST_LLVM_WITH_GFX950 = 20
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     check: str
     verdict: Verdict
     detail: str
     remedy: str | None = None
 
 
-class _Doubt(RoclakeError):
+class _CheckWarning(RoclakeError):
     """A run would work, but not as well as it should."""
 
 
@@ -56,30 +55,32 @@ def examine(
     sources: Sequence[str],
     config: Path | None,
     flags: Mapping[str, str | None],
-    further: Mapping[str, Check],
-) -> Iterator[Finding]:
-    """One finding for each check, as it ends. A failure stops only the checks that depend on it."""
+    extra_checks: Mapping[str, Check],
+) -> Iterator[CheckResult]:
+    """One result for each check, as it ends. A failure stops only the checks that depend on it."""
     file = config or os.environ.get("ROCLAKE_CONFIG")
     first = _run("settings", lambda: _settings(load_settings(config, **flags), file))
     yield first
     for unknown in unknown_variables(os.environ):
-        yield Finding("settings", "warning", f"{unknown.source}: {unknown.cause}", unknown.remedy)
+        yield CheckResult(
+            "settings", "warning", f"{unknown.source}: {unknown.cause}", unknown.remedy
+        )
     if first.verdict != "failed":
         yield from _examine_with(load_settings(config, **flags), sources)
-    yield from (_run(name, check) for name, check in further.items())
+    yield from (_run(name, check) for name, check in extra_checks.items())
 
 
-def _examine_with(settings: Settings, sources: Sequence[str]) -> Iterator[Finding]:
+def _examine_with(settings: Settings, sources: Sequence[str]) -> Iterator[CheckResult]:
     reachable = []
     if not (sources := sources or settings.sources):
-        yield Finding("source", "warning", "none is set", "Set sources in the settings")
+        yield CheckResult("source", "warning", "none is set", "Set sources in the settings")
     for source in sources:
-        yield (finding := _run("source", partial(_source, source, settings)))
-        if finding.verdict != "failed":
+        yield (result := _run("source", partial(_source, source, settings)))
+        if result.verdict != "failed":
             reachable.append(absolute(source))
     yield (lake := _run("lake", partial(_lake, settings)))
     if lake.verdict == "failed":
-        yield Finding("create-if-absent", "skipped", "the lake is out of reach")
+        yield CheckResult("create-if-absent", "skipped", "the lake is out of reach")
     else:
         yield _run("create-if-absent", partial(_safe_writes, settings))
         if store_of(settings).stat(MARKER):
@@ -91,14 +92,14 @@ def _examine_with(settings: Settings, sources: Sequence[str]) -> Iterator[Findin
     yield _run("disassembler", partial(_disassembler, settings))
 
 
-def _run(name: str, check: Check) -> Finding:
+def _run(name: str, check: Check) -> CheckResult:
     try:
-        return Finding(name, "ok", check())
+        return CheckResult(name, "ok", check())
     except RoclakeError as error:
-        verdict: Verdict = "warning" if isinstance(error, _Doubt) else "failed"
-        return Finding(name, verdict, f"{error.source}: {error.cause}", error.remedy)
+        verdict: Verdict = "warning" if isinstance(error, _CheckWarning) else "failed"
+        return CheckResult(name, verdict, f"{error.source}: {error.cause}", error.remedy)
     except OSError as error:
-        return Finding(
+        return CheckResult(
             name, "failed", str(error), "Check the path, its permissions and its storage"
         )
 
@@ -118,7 +119,7 @@ def _settings(settings: Settings, file: Path | str | None) -> str:
     ]
     if secrets and path.stat().st_mode & stat.S_IROTH:
         remedy = "Run `chmod o-r` on it, or move the secret to the environment"
-        raise _Doubt(str(file), f"it holds {secrets[0]}, and every user can read it", remedy)
+        raise _CheckWarning(str(file), f"it holds {secrets[0]}, and every user can read it", remedy)
     return str(file)
 
 
@@ -126,9 +127,9 @@ def _source(source: str, settings: Settings) -> str:
     [(root, named)] = resolve_sources([source], settings).items()
     walker = Walker([root, *map(absolute, settings.extra_roots)], settings)
     files = [f for f in walker.files(root, recursive=not named) if not named or f.path in named]
-    closed = [problem.source for problem in walker.problems if not named]
+    denied = [problem.source for problem in walker.problems if not named]
     if is_local(root):
-        closed += [file.path for file in files if not os.access(file.path, os.R_OK)]
+        denied += [file.path for file in files if not os.access(file.path, os.R_OK)]
     elif sample := next((file for file in files if file.size), None):
         try:  # a policy may allow listing and forbid reading
             with open_source(sample.path, settings) as stream:
@@ -136,14 +137,14 @@ def _source(source: str, settings: Settings) -> str:
         except OSError as error:
             cause = unreadable(sample.path, error).cause
             raise RoclakeError(sample.path, cause, "Allow s3:GetObject on the sources") from None
-    if closed:
-        raise _Doubt(
+    if denied:
+        raise _CheckWarning(
             source,
-            f"{plural(len(closed), 'path')} cannot be read, such as {closed[0]}",
+            f"{plural(len(denied), 'path')} cannot be read, such as {denied[0]}",
             "Give this user's group access, and set umask 027 in the jobs",
         )
     if not files:
-        raise _Doubt(source, "it is empty", "Check that the jobs write their captures here")
+        raise _CheckWarning(source, "it is empty", "Check that the jobs write their captures here")
     age = duration(max(time.time_ns() - max(file.modified_ns for file in files), 10**9))
     return f"{source}: {plural(len(files), 'file')}, the newest {age} old"
 
@@ -167,7 +168,7 @@ def _lake(settings: Settings) -> str:
 
 
 def _require_bucket(url: str, settings: Settings) -> None:
-    """Some stores make a bucket at the first write, which would hide a mistyped name."""
+    """Some stores create a bucket on the first write, which would hide a mistyped name."""
     bucket = urlsplit(url).netloc
     try:
         with suppress(PermissionError):  # a policy may cover only the lake's folder
@@ -185,7 +186,7 @@ def _safe_writes(settings: Settings) -> str:
 
 
 def writable_folder(location: str, setting: str) -> Path:
-    """The folder or, if it is still to be made, the nearest one above it."""
+    """The folder or, if it does not exist yet, its nearest existing parent."""
     path = Path(absolute(location))
     folder = next(folder for folder in (path, *path.parents) if folder.exists())
     if not folder.is_dir():
@@ -199,8 +200,10 @@ def writable_folder(location: str, setting: str) -> Path:
 def _scratch(settings: Settings) -> str:
     location = settings.scratch or gettempdir()
     free = shutil.disk_usage(writable_folder(location, "scratch")).free
-    if free < _LEAST_SCRATCH_BYTES:
-        raise _Doubt(location, f"only {size(free)} is free", "Set scratch to a larger local disk")
+    if free < _MIN_SCRATCH_BYTES:
+        raise _CheckWarning(
+            location, f"only {size(free)} is free", "Set scratch to a larger local disk"
+        )
     return f"{location}: {size(free)} free"
 
 
@@ -209,7 +212,9 @@ def _dashboard(settings: Settings) -> str:
         if is_local(absolute(settings.lake)):
             return "in the lake's folder"
         remedy = "Set report.dashboard_dir to a local folder"
-        raise _Doubt(settings.lake, "this lake has no local folder, so none is written", remedy)
+        raise _CheckWarning(
+            settings.lake, "this lake has no local folder, so none is written", remedy
+        )
     if not is_local(folder):
         raise UsageError(folder, "it is a URL", "Set report.dashboard_dir to a local folder")
     writable_folder(folder, "report.dashboard_dir")
@@ -225,10 +230,10 @@ def _scheduler(settings: Settings, locations: list[str]) -> str:
         return check_cluster(settings)
     with open_cluster(settings) as cluster:
         sent = settings_for_workers(settings, *locations)
-        missed = cluster.client.run(_out_of_sight, locations, sent, on_error="return")
+        missed = cluster.client.run(_first_unreachable, locations, sent, on_error="return")
     if not missed:
         remedy = f"Start some with `dask worker {settings.scheduler}`, unless they start on demand"
-        raise _Doubt(settings.scheduler, "it has no workers", remedy)
+        raise _CheckWarning(settings.scheduler, "it has no workers", remedy)
     for worker, what in missed.items():
         if what:
             remedy = "Mount it at the same path there, or give the workers access to the store"
@@ -238,7 +243,7 @@ def _scheduler(settings: Settings, locations: list[str]) -> str:
     )
 
 
-def _out_of_sight(locations: list[str], settings: Settings) -> str | None:
+def _first_unreachable(locations: list[str], settings: Settings) -> str | None:
     """Runs on a worker."""
     for location in locations:
         try:
@@ -264,7 +269,7 @@ def _decoder(settings: Settings) -> str:
     except CaptureDeferred as error:
         if required:
             raise
-        raise _Doubt(
+        raise _CheckWarning(
             error.source, f"{error.cause}, so the built-in one is used", error.remedy
         ) from None
 
@@ -272,12 +277,14 @@ def _decoder(settings: Settings) -> str:
 def _disassembler(settings: Settings) -> str:
     remedy = "For raw thread traces, install ROCm or LLVM 20 or later, or set traces.objdump"
     if not (program := find_objdump(settings)):
-        kind = RoclakeError if settings.traces.objdump else _Doubt
+        kind = RoclakeError if settings.traces.objdump else _CheckWarning
         raise kind(settings.traces.objdump or PROGRAM, "it is not found", remedy)
-    said = subprocess.run([program, "--version"], capture_output=True, check=False).stdout
-    if not (release := re.search(rb"(AMD )?LLVM version (\d+)", said)):
+    output = subprocess.run([program, "--version"], capture_output=True, check=False).stdout
+    if not (release := re.search(rb"(AMD )?LLVM version (\d+)", output)):
         raise RoclakeError(program, "it is not LLVM's objdump", remedy)
-    # ROCm's own build knows its GPUs before LLVM does.
+    # ROCm's build supports new GPUs before upstream LLVM does.
     if not release[1] and int(release[2]) < _FIRST_LLVM_WITH_GFX950:
-        raise _Doubt(program, f"LLVM {int(release[2])} does not know the newest GPUs", remedy)
+        raise _CheckWarning(
+            program, f"LLVM {int(release[2])} does not know the newest GPUs", remedy
+        )
     return program

@@ -10,8 +10,14 @@ from typing import Any
 import duckdb
 
 from roclake.analysis.compare import compare
-from roclake.analysis.context import CONTEXT, Row, context_of, context_of_lake, rows_of
-from roclake.analysis.diagnostics import diagnostics
+from roclake.analysis.diagnostics import (
+    CONTEXT,
+    Row,
+    context_of,
+    context_of_lake,
+    diagnostics,
+    rows_of,
+)
 from roclake.analysis.traces import waves
 from roclake.analysis.traces.comparison import compare_traces
 from roclake.analysis.traces.hotspots import Measure, hotspots
@@ -24,6 +30,7 @@ from roclake.lake.paging import Page, Pager, PageRequest
 from roclake.lake.query import explain
 from roclake.schema.tables.table import Table
 from roclake.settings import Settings
+from roclake.storage.scratch import scratch_folder
 from roclake.support.errors import AnalysisRefused
 
 
@@ -118,6 +125,13 @@ class QuerySession:
 
     def _pager(self, request: PageRequest) -> Pager:
         return Pager(self.catalog, request, self.settings.paging)
+
+
+@contextmanager
+def sandbox_folder(settings: Settings) -> Iterator[Path]:
+    """A temporary folder for `open_session`. The parent of a process that may be killed owns it."""
+    with scratch_folder(settings) as folder:
+        yield Path(folder)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import duckdb
 
-from roclake.analysis.context import Row, rows_of
+from roclake.analysis.diagnostics import Row, rows_of
 from roclake.analysis.source_pages import read_lines
 from roclake.api.session import QuerySession
 from roclake.formats.reader import LocalFile
@@ -58,7 +58,7 @@ def source_page(
     lines: int | None = None,
     sha256: str | None = None,
 ) -> Row:
-    """`path` is a recorded path or its end. With `sha256`, a file that has changed is refused."""
+    """`path` is a recorded path or its suffix. With `sha256`, a file that has changed is refused."""
     catalog, settings, capture_id = session.catalog, session.settings, session.find(capture)
     limits = settings.source_code
     file = _choose(_named(catalog, capture_id), path)
@@ -94,13 +94,15 @@ def _choose(files: list[Row], wanted: str) -> Row:
     if not found:
         raise UsageError(wanted, "the capture names no such source file", "List its source files")
     if len(found) > 1:
-        cause = f"{len(found)} files end so, such as {found[0]['path']} and {found[1]['path']}"
+        cause = (
+            f"{len(found)} files end with that, such as {found[0]['path']} and {found[1]['path']}"
+        )
         raise UsageError(wanted, cause, "Give more of the path")
     return found[0]
 
 
 def _mapped(recorded: str, mappings: Mapping[str, str]) -> str | None:
-    """By the longest prefix that leads to a file. A capture chose the rest, so it stays inside."""
+    """Map by the longest prefix that gives a file. The untrusted rest cannot leave the folder."""
     recorded = posixpath.normpath(recorded)
     for given in sorted(mappings, key=len, reverse=True):
         if is_within(recorded, prefix := posixpath.normpath(given)):
@@ -134,7 +136,7 @@ def _snapshot(
 
 
 def _from_raw_copy(settings: Settings, capture_id: str, path: str, folder: Path) -> Path | None:
-    """A snapshot too large for `source_files`."""
+    """Extract a snapshot that was too large for `source_files`."""
     store = open_lake(settings)
     manifest = Manifests(store).latest(capture_id)
     for source in reversed(manifest.sources if manifest else ()):

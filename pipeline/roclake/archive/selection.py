@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from roclake.lake import engine
-from roclake.lake.catalog_rows import capture_row
+from roclake.lake.catalog_schema import capture_row
 from roclake.lake.query import captures_where
 from roclake.schema.manifest import Manifest
 from roclake.schema.tables import TABLES

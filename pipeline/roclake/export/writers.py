@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from roclake.export.capture import Exported
 from roclake.lake import raw
-from roclake.lake.catalog_rows import capture_row
+from roclake.lake.catalog_schema import capture_row
 from roclake.lake.engine import identifier, literal, sql_type
 from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import Column

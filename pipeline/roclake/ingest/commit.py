@@ -12,7 +12,7 @@ from roclake.ingest.merge import adds_to, merge_with_stored
 from roclake.ingest.outcome import Outcome
 from roclake.lake.identity import claim_id
 from roclake.lake.manifests import Manifests
-from roclake.lake.tables import put_tables
+from roclake.lake.parquet import put_tables
 from roclake.schema.facts import Facts
 from roclake.schema.manifest import Manifest, SourceCopy
 from roclake.settings import Settings

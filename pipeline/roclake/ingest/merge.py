@@ -7,8 +7,7 @@ import numpy as np
 from roclake.ingest.discover.jobs import Job
 from roclake.ingest.load.event_tables import LoadedCapture
 from roclake.ingest.load.fingerprint import row_hashes
-from roclake.lake.parquet import TableFile
-from roclake.lake.tables import fetch_tables
+from roclake.lake.parquet import TableFile, fetch_tables
 from roclake.schema.labels import Labels
 from roclake.schema.manifest import Manifest, SourceCopy
 from roclake.schema.tables import TABLES

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,15 @@ import duckdb
 import pyarrow as pa
 from pydantic import ValidationError
 
-from roclake.lake import catalog_rows, engine, quarantine
-from roclake.lake.catalog_schema import RESIDENT, create_schema, layout_stamp
+from roclake.lake import engine, quarantine
+from roclake.lake.catalog_schema import (
+    RESIDENT,
+    capture_row,
+    create_schema,
+    evidence_rows,
+    file_rows,
+    layout_stamp,
+)
 from roclake.lake.file_views import bind_views, select_files
 from roclake.lake.layout import CATALOG
 from roclake.lake.manifests import Manifests
@@ -21,7 +29,9 @@ from roclake.lake.records import Records
 from roclake.schema.manifest import Manifest
 from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import Role
+from roclake.settings import Settings
 from roclake.storage.locations import is_local
+from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Store
 from roclake.support.errors import LakeError
 
@@ -180,10 +190,10 @@ class Draft:
         self.changed = True
 
     def _add(self, manifests: Sequence[Manifest]) -> None:
-        captures = [catalog_rows.capture_row(manifest) for manifest in manifests]
+        captures = [capture_row(manifest) for manifest in manifests]
         self._insert("captures", captures)
-        self._insert("evidence", (row for m in manifests for row in catalog_rows.evidence_rows(m)))
-        self._insert("_files", (row for m in manifests for row in catalog_rows.file_rows(m)))
+        self._insert("evidence", (row for m in manifests for row in evidence_rows(m)))
+        self._insert("_files", (row for m in manifests for row in file_rows(m)))
         self.workloads.update(row["workload"] for row in captures)
         for table in _ROLLUPS:
             if paths := [m.tables[table.name].path for m in manifests if table.name in m.tables]:
@@ -207,4 +217,31 @@ def unreadable_files(store: Store, error: duckdb.Error) -> LakeError:
         store.root,
         f"a file of the lake cannot be read ({str(error).splitlines()[0]})",
         "Run `roclake verify`, which says what can be repaired",
+    )
+
+
+@dataclass(frozen=True)
+class Published:
+    revisions: dict[str, int] = field(default_factory=dict)
+    since: dict[str, float] = field(default_factory=dict)
+    """When each capture's revision was published, in seconds since the epoch."""
+    files: frozenset[str] = frozenset()
+
+
+def read_published(store: Store, settings: Settings) -> Published:
+    """The result is empty if the catalog is missing or unreadable."""
+    with scratch_folder(settings) as scratch:
+        try:
+            path = store.fetch(CATALOG, Path(scratch) / CATALOG)
+            with attach(path, store, read_only=True) as catalog:
+                rows = catalog.execute(
+                    "SELECT capture_id, revision, epoch(published_at) FROM _manifests"
+                ).fetchall()
+                files = catalog.execute("SELECT path FROM _files").fetchall()
+        except (duckdb.Error, FileNotFoundError):
+            return Published()
+    return Published(
+        {capture_id: revision for capture_id, revision, _ in rows},
+        {capture_id: since for capture_id, _, since in rows},
+        frozenset(path for (path,) in files),
     )

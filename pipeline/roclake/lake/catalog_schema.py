@@ -1,15 +1,20 @@
-"""The catalog's tables and views. It is rebuilt from the manifests whenever these change."""
+"""The catalog's tables and views, and the rows that a manifest adds to them.
+
+The catalog is rebuilt from the manifests whenever its schema changes.
+"""
 
 import hashlib
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from duckdb import DuckDBPyConnection
 
 from roclake.lake.engine import identifier, sql_type
 from roclake.lake.file_views import IN_PARQUET, select_files
+from roclake.schema.manifest import Manifest
 from roclake.schema.tables import TABLES
-from roclake.schema.tables.table import Role, Table
+from roclake.schema.tables.table import READ_ROLES, Role, Table
 
 RESIDENT = tuple(t for t in TABLES.values() if t.role in (Role.ROLLUP, Role.CATALOG))
 
@@ -50,3 +55,72 @@ def _column_types(table: Table) -> str:
 
 def _view_sql(table: Table) -> str:
     return (files("roclake.lake") / "views" / f"{table.name}.sql").read_text().strip().rstrip(";")
+
+
+Row = dict[str, Any]
+
+_KINDS = tuple(table.name for table in TABLES.values() if table.role in READ_ROLES)
+
+
+def capture_row(manifest: Manifest) -> Row:
+    facts, labels = manifest.facts, manifest.labels.values()
+    return {
+        "capture_id": manifest.capture_id,
+        "source": manifest.source,
+        "format": manifest.format,
+        "workload": labels["workload"],
+        "run": labels["run"],
+        "host": labels.get("host", facts.host),
+        "captured_at": manifest.labels.captured_at,
+        "labels": labels,
+        "synthetic": labels.get("synthetic") == "true",
+        "warnings": manifest.all_warnings(),
+        "label_origins": manifest.labels.origins(),
+        "rank": _whole(labels.get("rank", facts.rank)),
+        "world_size": _whole(labels.get("world_size", facts.world_size)),
+        "pid": _whole(facts.pid),
+        "guid": facts.guid,
+        "command": facts.command,
+        "environment": facts.environment,
+        "rocm_version": facts.rocm_version,
+        "os_kernel": facts.os_kernel,
+        "format_version": facts.format_version,
+        "time_unit": facts.time_unit,
+        "details": facts.details,
+        "source_bytes": sum(file.size for copy in manifest.sources for file in copy.files),
+        "revision": manifest.revision,
+        "ingested_at": manifest.ingested_at,
+        "archived_to": manifest.archived_to,
+        "reader_version": manifest.reader_version,
+    }
+
+
+def evidence_rows(manifest: Manifest) -> list[Row]:
+    """One row for each kind of record, and for each analysis that was refused."""
+    refusals = {view: state.refusal for view, state in manifest.rollups.items() if state.refusal}
+    notes = manifest.notes | refusals
+    if manifest.archived_to:
+        dropped = [v for v, rows in manifest.counts.items() if rows and v not in manifest.tables]
+        notes |= dict.fromkeys(dropped, f"archived to {manifest.archived_to}")
+    return [
+        {
+            "capture_id": manifest.capture_id,
+            "kind": kind,
+            "collected": kind in manifest.counts,
+            "rows": manifest.counts.get(kind),
+            "note": notes.get(kind),
+        }
+        for kind in (*_KINDS, *refusals)
+    ]
+
+
+def file_rows(manifest: Manifest) -> list[Row]:
+    raw = [(None, copy.raw) for copy in manifest.sources if copy.raw]
+    return [
+        {"capture_id": manifest.capture_id, "view_name": view, "path": file.path, "size": file.size}
+        for view, file in (*manifest.tables.items(), *raw)
+    ]
+
+
+def _whole(value: str | int | None) -> int | None:
+    return None if value is None or abs(int(value)) >= 2**63 else int(value)

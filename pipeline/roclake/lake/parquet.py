@@ -1,6 +1,6 @@
-"""Writes one view of one capture as Parquet, in bounded memory."""
+"""A capture's Parquet files: writing and reading in bounded memory, uploading and fetching."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -8,8 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from roclake.lake.layout import new_table_keys
+from roclake.lake.raw import describe
+from roclake.schema.labels import Labels
+from roclake.schema.manifest import Manifest, StoredFile
 from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import NAME, Table
+from roclake.storage.store import Store
 
 ROW_GROUP_ROWS = 256 * 1024
 _ROW_GROUP_BYTES = 64 * 2**20
@@ -150,3 +155,27 @@ def _options(view: str) -> dict[str, object]:
         "write_batch_size": 16 * 1024,
         "store_schema": False,
     }
+
+
+def put_tables(
+    store: Store, capture_id: str, labels: Labels, files: Mapping[str, TableFile]
+) -> dict[str, StoredFile]:
+    """Store the files that have rows. Queries see them only once a manifest lists them."""
+    keys = new_table_keys(files, capture_id, labels)
+    stored = {view: describe(file.path, keys[view]) for view, file in files.items() if file.rows}
+    store.put({stored[view].path: files[view].path for view in stored})
+    return stored
+
+
+def fetch_tables(
+    store: Store, manifest: Manifest, views: Iterable[str], folder: Path
+) -> dict[str, TableFile]:
+    """Fetch the local files of the given views, where the capture has them."""
+    files = {}
+    for view in views:
+        path = folder / f"{view}.stored"
+        if view in manifest.tables:
+            path = store.fetch(manifest.tables[view].path, path)
+        if view in manifest.tables or manifest.counts.get(view) == 0:
+            files[view] = TableFile.existing(TABLES[view], path, manifest.counts[view])
+    return files

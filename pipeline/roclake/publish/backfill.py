@@ -14,8 +14,7 @@ from roclake.ingest.load.flags import (
     flag_overruns,
 )
 from roclake.lake.manifests import Manifests
-from roclake.lake.parquet import TableFile
-from roclake.lake.tables import fetch_tables, put_tables
+from roclake.lake.parquet import TableFile, fetch_tables, put_tables
 from roclake.schema.manifest import Manifest
 from roclake.schema.tables import TABLES
 from roclake.settings import Settings

@@ -7,14 +7,12 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, fie
 from roclake.settings.analysis import AnalysisSettings
 from roclake.settings.archive import ArchiveSettings
 from roclake.settings.caps import Caps
-from roclake.settings.cluster import ClusterSettings
+from roclake.settings.cluster import ClusterSettings, FlowSettings
 from roclake.settings.counters import CounterSettings
-from roclake.settings.flows import FlowSettings
 from roclake.settings.queries import McpSettings, PagingSettings, SourceCodeSettings
-from roclake.settings.report import ReportSettings
+from roclake.settings.report import ReportSettings, TimelineSettings
 from roclake.settings.s3 import S3Settings
 from roclake.settings.section import Section
-from roclake.settings.timeline import TimelineSettings
 from roclake.settings.traces import TraceSettings
 
 

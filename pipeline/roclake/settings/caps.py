@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, model_validator
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
+from roclake.settings.section import Section
 from roclake.support.errors import CaptureRefused
 
 MIB = 2**20
@@ -29,10 +30,8 @@ _PYTORCH_CAPS = {"max_pytorch_records": "max_records", "max_pytorch_file_mib": "
 _VIEWER_INTEGER = re.compile(r"\+?0*([0-9]{1,20})")
 
 
-class Caps(BaseModel):
+class Caps(Section):
     """The `[caps]` section of the settings."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     max_records: PositiveInt = 2_000_000
     """Rows in one event table, or tokens in one wave. Detail tables allow 16 times as many."""

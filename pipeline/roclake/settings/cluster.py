@@ -1,8 +1,8 @@
-"""Settings for Dask clusters."""
+"""Settings for Dask clusters and the Prefect flows."""
 
 from typing import Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from roclake.settings.section import Section
 
@@ -60,3 +60,10 @@ class ClusterSettings(Section):
         if given and not (self.tls_ca_file and self.tls_cert):
             raise ValueError("TLS needs both tls_ca_file and tls_cert")
         return self
+
+
+class FlowSettings(Section):
+    """The `[flows]` section."""
+
+    retry_seconds: tuple[NonNegativeFloat, ...] = (10, 60)
+    """Delay before each retry of a stage after a storage or cluster failure. `[]` is no retry."""

@@ -11,12 +11,12 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from roclake.lake.catalog import Published, read_published
 from roclake.lake.manifests import Manifests, manifest_key
 from roclake.settings import Settings
 from roclake.storage.locations import is_local
 from roclake.storage.store import Stat, Store
 from roclake.support.errors import LakeError
-from roclake.upkeep.published import Published, read_published
 
 _FOLDERS = ("tables", "raw", "manifests", "quarantine", "state")
 # Only files with roclake's own name patterns are deleted.

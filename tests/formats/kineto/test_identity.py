@@ -1,6 +1,6 @@
 import pytest
 
-from roclake.analysis.fleet.history import Capture
+from roclake.analysis.fleet.history import CaptureSummary
 from roclake.analysis.fleet.models import assign_models
 from roclake.analysis.gpu_models import model_name
 from tests.support.other_profilers import KINETO_HEADER, PID, event, launch, span
@@ -77,7 +77,9 @@ def test_only_the_default_name_gives_a_host(read, worker, pid, host):
 
 
 def settled(*models, label=None):
-    blank = Capture(*[None] * len(Capture._fields))._replace(workload="w", in_baseline=True)
+    blank = CaptureSummary(*[None] * len(CaptureSummary._fields))._replace(
+        workload="w", in_baseline=True
+    )
     captures = [
         blank._replace(capture_id=str(n), captured_us=n, gpu_model=model, labelled_model=label)
         for n, model in enumerate(models)

@@ -14,10 +14,35 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from roclake.analysis.fleet.superseded import SUPERSEDED
 from roclake.analysis.groups import Array, Flags, Floats, Ints, factorize, order_by
 from roclake.lake.engine import literal
 from roclake.settings.analysis import AnalysisSettings
+
+# A capture is superseded if an upgrade has since corrected how its results are computed. It keeps
+# its own series, so that the correction never shows as a change. `publish` updates its rollups,
+# unless the events are archived, and `reingest` reads it again.
+
+# Rollups that predate leftovers, graph branches, steps on any thread and today's kernel classes.
+_OLD_ROLLUPS = """
+SELECT capture_id FROM gpu_time JOIN captures USING (capture_id)
+WHERE leftover_calls IS NULL AND (
+    format IN ('kineto', 'rpd') OR overrun_calls > 0
+    OR capture_id IN (
+        SELECT capture_id FROM marker_time
+        WHERE step_ns IS NOT NULL OR regexp_matches(name, '^(execute_.*generation|step\\[)'))
+    OR capture_id IN (
+        SELECT capture_id FROM kernel_summary WHERE kernel_class = 'compute' AND regexp_matches(
+            kernel_name,
+            '(?i)(all_?|quick)reduce|all_?gather|reduce_?scatter|all_?to_?all|deep_ep'))
+)"""
+
+# Version 1 of the reader took all the ranks in a file that SGLang merged for one.
+_OLD_READINGS = """
+SELECT capture_id FROM captures
+WHERE format = 'kineto' AND reader_version = 1 AND regexp_matches(source, '/merged-[^/]*$')"""
+
+_SUPERSEDED = f"{_OLD_ROLLUPS} UNION ALL {_OLD_READINGS}"
+
 
 _CAPTURES = """
 WITH gpus AS (
@@ -276,7 +301,7 @@ def read_captures(
 ) -> list[CaptureSummary]:
     labels = ", ".join(f"labels[{literal(name)}]" for name in settings.series_labels)
     rows = catalog.execute(
-        _CAPTURES.format(labels=labels, superseded=SUPERSEDED), {"workloads": list(workloads)}
+        _CAPTURES.format(labels=labels, superseded=_SUPERSEDED), {"workloads": list(workloads)}
     )
     return [CaptureSummary(*row) for row in rows.fetchall()]
 

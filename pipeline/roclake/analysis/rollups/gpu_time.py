@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from roclake.analysis.gpu_models import model_name
 from roclake.analysis.groups import Array, Ints, factorize, max_by, min_by, sum_by
-from roclake.analysis.rollups.calls import read_calls
-from roclake.analysis.rollups.clocks import clock_offset_ns
+from roclake.analysis.rollups.calls import clock_offset_ns, read_calls
 from roclake.analysis.rollups.columns import MISSING, Names, build, read_ints
 from roclake.analysis.rollups.intervals import holes, union
 from roclake.analysis.rollups.rollup import CaptureTables

@@ -4,8 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from roclake.analysis.groups import Distribution, first_rows, max_by, sum_by
-from roclake.analysis.rollups.calls import read_calls
-from roclake.analysis.rollups.clocks import clock_offset_ns
+from roclake.analysis.rollups.calls import clock_offset_ns, read_calls
 from roclake.analysis.rollups.columns import MISSING, Names, build, null_where
 from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.analysis.rollups.work import read_kernels

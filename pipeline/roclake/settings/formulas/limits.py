@@ -1,16 +1,15 @@
 """Limits on derived counters. Each is inclusive."""
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
+from roclake.settings.section import Section
 from roclake.support.errors import AnalysisRefused
 
 # The parser takes a few Python frames for each level.
 HIGHEST_NESTING = 100
 
 
-class CounterLimits(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
-
+class CounterLimits(Section):
     max_nesting: PositiveInt = Field(default=64, le=HIGHEST_NESTING)
     """Nesting depth of brackets and signs in an expression."""
     max_file_kib: PositiveInt = 256
