@@ -22,7 +22,7 @@ from roclake.support.display import duration, workload_name
 from roclake.support.kernel_display import percent
 from roclake.support.markdown import escaped, section
 
-_MOST_ROWS = 25
+_MAX_ROWS = 25
 _PROGRESS_EVERY_SECONDS = 10
 
 
@@ -122,14 +122,14 @@ def _ingested(report: IngestReport) -> list[str]:
     return [
         *_section("Ingested", headers, run_rows(loaded)),
         *_section("Warnings", ("Warning", "Captures:"), warnings),
-        *_paragraphs(report.notes[:_MOST_ROWS]),
+        *_paragraphs(report.notes[:_MAX_ROWS]),
     ]
 
 
 def _section(title: str, headers: Sequence[str], body: Sequence[Sequence[str]]) -> list[str]:
-    lines = section(f"### {title}", headers, body[:_MOST_ROWS])
-    if len(body) > _MOST_ROWS:
-        lines += [f"And {len(body) - _MOST_ROWS:,} more.", ""]
+    lines = section(f"### {title}", headers, body[:_MAX_ROWS])
+    if len(body) > _MAX_ROWS:
+        lines += [f"And {len(body) - _MAX_ROWS:,} more.", ""]
     return lines
 
 

@@ -1,4 +1,4 @@
-"""Sets Prefect up. Call `prepare` before importing it, since it reads its settings only once."""
+"""Configures Prefect. Call `prepare` before importing it, since it reads its settings only once."""
 
 import os
 from urllib.parse import urlsplit
@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from roclake.support.errors import RoclakeError
 
 _DEFAULTS = {
-    # The temporary server migrates its database on first start, which can pass the usual 20 s.
+    # The temporary server migrates its database on first start, which can exceed the default 20 s.
     "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "300",
     # It shares the terminal, and logs tracebacks for the work that its own shutdown cancels.
@@ -19,7 +19,7 @@ _DEFAULTS = {
 
 
 def prepare(*, quiet: bool = True) -> None:
-    """With `quiet`, the terminal gets only warnings. The log in Prefect's UI stays whole."""
+    """With `quiet`, the terminal gets only warnings. Prefect's UI still gets the full log."""
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "WARNING" if quiet else "INFO")
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)

@@ -1,4 +1,4 @@
-"""Registers the flows with a Prefect server, and runs them when it says so."""
+"""Registers the flows with a Prefect server, and runs them on its schedule."""
 
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -16,13 +16,13 @@ def schedule_of(flag: str, cron: str, timezone: str) -> CronSchedule:
         ZoneInfo(timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise UsageError(
-            "--timezone", f"{timezone!r} is no time zone", "Name one such as Europe/Helsinki"
+            "--timezone", f"{timezone!r} is not a time zone", "Name one such as Europe/Helsinki"
         ) from None
     try:
         return CronSchedule(cron=cron, timezone=timezone)
     except ValueError:
         raise UsageError(
-            flag, f"{cron!r} is no cron expression", 'Give five fields in quotes: "0 6 * * *"'
+            flag, f"{cron!r} is not a cron expression", 'Give five fields in quotes: "0 6 * * *"'
         ) from None
 
 
@@ -41,5 +41,5 @@ def deployment_of(
 
 
 def serve_until_stopped(*deployments: RunnerDeployment) -> None:
-    # The schedules stay on, so a night that passes during a restart is run late, not lost.
+    # The schedules stay on, so a run that is due during a restart starts late and is not lost.
     serve(*deployments, pause_on_shutdown=False, print_starting_message=False)

@@ -15,7 +15,7 @@ from roclake.support.errors import RoclakeError, UsageError
 T = TypeVar("T")
 
 NEEDS_ATTENTION = "NeedsAttention"
-"""The name of the state of a run that did its work, but left something for a person to see."""
+"""The state of a run that completed, but has problems that someone should look at."""
 
 
 class Stages:
@@ -25,24 +25,24 @@ class Stages:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self._pauses = list(settings.flows.retry_seconds)
+        self._delays = list(settings.flows.retry_seconds)
 
     def run(self, name: str, work: Callable[[], T], *, retry: bool = True) -> T:
-        pauses = self._pauses if retry else []
+        delays = self._delays if retry else []
 
         @task(
             name=name,
             cache_policy=NO_CACHE,
             persist_result=False,
-            retries=len(pauses),
-            retry_delay_seconds=pauses or None,
-            retry_condition_fn=lambda task, run, state: _may_pass(state.data),
+            retries=len(delays),
+            retry_delay_seconds=delays or None,
+            retry_condition_fn=lambda task, run, state: _is_retryable(state.data),
         )
         def stage() -> T:
             try:
                 return work()
             except Exception as error:
-                if _may_pass(error) and (left := pauses[task_run.run_count - 1 :]):
+                if _is_retryable(error) and (left := delays[task_run.run_count - 1 :]):
                     get_run_logger().warning("%s Trying again in %g s.", error, left[0])
                 raise
 
@@ -50,28 +50,28 @@ class Stages:
 
 
 def final_state(result: T, message: str, *, needs_attention: bool) -> T:
-    """For a flow to return. Prefect keeps the state, and hands the flow's caller `result`."""
+    """A flow's return value. Prefect records the state, and returns `result` to the caller."""
     name = NEEDS_ATTENTION if needs_attention else "Completed"
     return cast(T, Completed(name=name, message=message, data=result))
 
 
 def explanation(error: BaseException) -> str:
-    return str(error) if _is_explained(error) else f"{type(error).__name__}: {error}"
+    return str(error) if _is_expected(error) else f"{type(error).__name__}: {error}"
 
 
-def _is_explained(error: object) -> bool:
+def _is_expected(error: object) -> bool:
     return isinstance(error, RoclakeError | OSError)
 
 
-def _may_pass(error: object) -> bool:
+def _is_retryable(error: object) -> bool:
     """A wrong setting or a bug would only fail again."""
-    return _is_explained(error) and not isinstance(error, UsageError)
+    return _is_expected(error) and not isinstance(error, UsageError)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """An error that explains itself is in the run's final state, and needs no traceback."""
-    return not (record.exc_info and _is_explained(record.exc_info[1]))
+def _keep_log_record(record: logging.LogRecord) -> bool:
+    """Drop the traceback of an expected error, whose message is in the run's final state."""
+    return not (record.exc_info and _is_expected(record.exc_info[1]))
 
 
 for _logger in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
-    logging.getLogger(_logger).addFilter(_is_news)
+    logging.getLogger(_logger).addFilter(_keep_log_record)

@@ -58,7 +58,7 @@ def test_a_snapshot_is_read_by_page_and_stays_text(source):
     page = json.loads(source("a/k.hip", "--start-line", 2, "--json").stdout)
     assert (page["startLine"], page["totalLines"], page["lines"]) == (2, 3, ["\ttwo \x1b[2J", ""])
     assert source("a/k.hip", "--lines", 2).stdout == "1  one\n2  \ttwo \\x1b[2J\n"
-    assert "2 files end so" in source("k.hip").stderr
+    assert "2 files end with that" in source("k.hip").stderr
     assert "--map" in source("b/k.hip").stderr
 
 

@@ -95,6 +95,10 @@ def test_any_name_renders_as_itself_in_a_table(name):
     assert [(part.type, part.content) for part in cell] == [("text", " ".join(name.split()))]
 
 
+def test_escaping_stops_mentions_and_images_and_keeps_kernel_names_readable():
+    assert escaped("@all ![a](b) _x_ rms_norm") == r"&#64;all \!\[a\](b) \_x\_ rms_norm"
+
+
 @pytest.mark.parametrize(
     ("since", "cause"), [("last spring", "is not a date"), ("2999-01-01", "is in the future")]
 )

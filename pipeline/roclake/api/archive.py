@@ -47,7 +47,7 @@ class Merged:
 @dataclass
 class Retired:
     archives: dict[str, list[str]] = field(default_factory=dict)
-    """The captures that were dropped in favour of each archive."""
+    """The ids of the captures that moved to each archive."""
     problems: list[str] = field(default_factory=list)
     """What stayed in the lake, and why."""
 
@@ -59,10 +59,10 @@ def chosen(settings: Settings, selection: Selection) -> list[Manifest]:
         return sorted(manifests.live(), key=lambda m: (m.labels.captured_at, m.capture_id))
     revisions = manifests.revisions()
     if selection.where is not None:
-        # A condition may ask other views, but a catalog that is behind has labels that are wrong.
+        # The catalog lets a condition use other views, but a stale one has outdated labels.
         with connect(settings) as catalog:
-            shown = catalog.execute("SELECT capture_id, revision FROM _manifests").fetchall()
-            if dict(shown) == revisions:
+            published = catalog.execute("SELECT capture_id, revision FROM _manifests").fetchall()
+            if dict(published) == revisions:
                 ids = selection.among(catalog)
                 return list(manifests.read_all((id, revisions[id]) for id in ids))
     if selection.ids:
@@ -101,7 +101,7 @@ def restore(
     selection: Selection = EVERYTHING,
     progress: Progress = lambda done, total: None,
 ) -> Merged:
-    """Verify an archive and merge it into the lake, which is created if need be."""
+    """Verify an archive and merge it into the lake, which is created if needed."""
     if is_within(absolute(settings.lake), absolute(location)):
         raise UsageError(settings.lake, "the lake would lie inside the archive", "Give --lake")
     with open_archive(absolute(location), settings) as archive, scratch_folder(settings) as scratch:
@@ -120,7 +120,7 @@ def restore(
 
 
 def _wanted(archive: Archive, selection: Selection, settings: Settings) -> list[Manifest]:
-    """A capture answers to its labels in the archive, and to those that it has since been given."""
+    """A capture matches by its labels in the archive, or by its current labels in the lake."""
     known = list(archive.manifests.values())
     if selection.is_everything:
         return known
@@ -157,16 +157,16 @@ def retire_batch(
     """Archive a batch, verify the copy, and only then drop its events. Publish afterwards."""
     store = open_lake(settings)
     try:
-        location, is_there = retire.place_for(batch, absolute(cold_storage), settings)
-        if not is_there:
+        location, exists = retire.place_for(batch, absolute(cold_storage), settings)
+        if not exists:
             Packer(store, settings).write(location, batch)
         verified = retire.read_back(location, settings)
     except DamagedFile as error:
-        # One damaged capture must not hold the others back for ever.
-        sound = [m for m in batch if not any(fault_of(store, file) for file in m.files())]
-        report.problems.append(f"{error} Captures left in the lake: {len(batch) - len(sound)}.")
-        if 0 < len(sound) < len(batch):
-            retire_batch(settings, cold_storage, sound, report)
+        # One damaged capture must not block the others forever.
+        intact = [m for m in batch if not any(fault_of(store, file) for file in m.files())]
+        report.problems.append(f"{error} Captures left in the lake: {len(batch) - len(intact)}.")
+        if 0 < len(intact) < len(batch):
+            retire_batch(settings, cold_storage, intact, report)
         return
     except RoclakeError as error:
         report.problems.append(f"{error} Captures left in the lake: {len(batch)}.")

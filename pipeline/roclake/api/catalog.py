@@ -20,7 +20,7 @@ from roclake.support.ids import expand_id
 def connect(settings: Settings) -> duckdb.DuckDBPyConnection:
     """A read-only connection to the catalog as it is now. A later `publish` does not change it."""
     store = open_lake(settings)
-    # An open database outlives its folder, so a downloaded or mended copy needs no other upkeep.
+    # An open database file can be unlinked, so a downloaded or repaired copy needs no cleanup.
     with scratch_folder(settings) as scratch:
         folder = Path(scratch)
         with suppress(duckdb.Error, FileNotFoundError, ValueError):
@@ -47,7 +47,7 @@ def find_capture(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
 
 
 def find_unarchived(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
-    """Likewise, for work that needs the capture's events."""
+    """Like `find_capture`, but refuses a capture whose events were archived."""
     capture_id = find_capture(connection, prefix)
     query = "SELECT archived_to FROM captures WHERE capture_id = ?"
     [(archive,)] = connection.execute(query, [capture_id]).fetchall()
@@ -74,6 +74,6 @@ def _rebuilt(store: Store, settings: Settings, folder: Path) -> Path:
 
     draft = Draft(store, folder, rebuild=True)
     update(draft, settings, fill_in=False)
-    with suppress(OSError):  # a reader may have no right to write
+    with suppress(OSError):  # the user may have read-only access
         draft.swap_in()
     return draft.path

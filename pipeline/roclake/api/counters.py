@@ -1,4 +1,4 @@
-"""One capture's counters, and what expressions and definitions make of them."""
+"""Lists one capture's counters, and evaluates expressions and definitions on them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,11 +27,11 @@ from roclake.settings.formulas.definitions import in_order, parse_scalars, read_
 from roclake.settings.formulas.syntax import Definition
 from roclake.support.errors import AnalysisRefused, UsageError
 
-_MOST_CHOICES = 6
+_MAX_CHOICES = 6
 
 
 def list_series(settings: Settings, capture: str) -> tuple[pa.Table, list[str]]:
-    """The raw series, and why the capture lacks any definition of the settings."""
+    """The raw series, and a note for each configured definition that lacks an input."""
     with _recorded(settings, capture) as (_, series):
         rows = [
             {"series": f"C{number}"}
@@ -105,11 +105,11 @@ def _domain(
         fitting = [name for name in domains if _words(name) == _words(wanted)]
     if len(fitting) != 1:
         cause = f"{len(fitting)} domains fit" if fitting else f"there is no domain '{wanted}'"
-        choices = ", ".join(f"'{name}'" for name in (fitting or list(domains))[:_MOST_CHOICES])
+        choices = ", ".join(f"'{name}'" for name in (fitting or list(domains))[:_MAX_CHOICES])
         raise UsageError("--domain", cause, f"Name one, such as {choices}")
     return domains[fitting[0]]
 
 
 def _words(domain: str) -> list[str]:
-    """Few keyboards have the dot that joins a domain's parts."""
+    """Ignore the `·` between a domain's parts, which is hard to type."""
     return domain.replace("·", " ").lower().split()

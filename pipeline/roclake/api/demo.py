@@ -1,4 +1,4 @@
-"""Writing the synthetic fleet's captures."""
+"""The captures and settings of the demo."""
 
 from datetime import UTC, datetime
 from pathlib import Path

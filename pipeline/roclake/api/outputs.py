@@ -1,4 +1,4 @@
-"""The one rule for where a command may write. A place that breaks it is wrong usage."""
+"""Checks where a command may write. A forbidden location is a usage error."""
 
 import os
 from pathlib import Path
@@ -14,16 +14,16 @@ from roclake.support.errors import UsageError
 _HEAD_BYTES = 4096
 
 
-class OwnPage(NamedTuple):
-    """How a command knows what it wrote earlier, and so may write again."""
+class FileSignature(NamedTuple):
+    """Identifies a file that a command wrote earlier, and may therefore overwrite."""
 
     kind: str
     mark: bytes
-    """Near the start of the file."""
+    """Appears near the start of the file."""
 
 
 def location_of(settings: Settings, out: str | Path, *, is_folder: bool) -> str:
-    """The absolute path or URL of an output. Not even `--force` gets past these checks."""
+    """The absolute path or URL of an output. `--force` does not skip these checks."""
     if str(out) == "-":
         raise UsageError("--out -", "it cannot write to standard output", "Give a path")
     require_outside(absolute(settings.lake), location := absolute(out))
@@ -33,7 +33,7 @@ def location_of(settings: Settings, out: str | Path, *, is_folder: bool) -> str:
 
 
 def path_of(settings: Settings, out: str | Path, *, is_folder: bool) -> Path:
-    """Likewise, for an output that cannot go to a URL."""
+    """Like `location_of`, for an output that must be local."""
     if not is_local(location := location_of(settings, out, is_folder=is_folder)):
         cause = "it must be a local path"
         raise UsageError(location, cause, "Write it locally, then copy it there")
@@ -44,8 +44,8 @@ def is_inside_lake(settings: Settings, path: Path) -> bool:
     return is_within(str(path), absolute(settings.lake))
 
 
-def must_replace(path: Path, own: OwnPage | None = None, *, force: bool) -> bool:
-    """Whether a file is there. One that may be the user's work needs `force`."""
+def must_replace(path: Path, own: FileSignature | None = None, *, force: bool) -> bool:
+    """Whether the file exists. Raises if it may be the user's own, unless `force` is set."""
     _require_kind(path, is_folder=False)
     if not os.path.lexists(path):
         return False
@@ -54,8 +54,8 @@ def must_replace(path: Path, own: OwnPage | None = None, *, force: bool) -> bool
     return True
 
 
-def _is_own(path: Path, own: OwnPage) -> bool:
-    """An empty file, as `mktemp` leaves, has nothing to lose."""
+def _is_own(path: Path, own: FileSignature) -> bool:
+    """An empty file, such as `mktemp` creates, is safe to overwrite."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     return not head or own.mark in head
@@ -64,7 +64,11 @@ def _is_own(path: Path, own: OwnPage) -> bool:
 def _require_kind(path: Path, *, is_folder: bool) -> None:
     nearest = next(place for place in (path, *path.parents) if place.exists())
     needed = "a folder" if is_folder or nearest != path else "a file"
-    found = "a folder" if nearest.is_dir() else "a file" if nearest.is_file() else "a special file"
+    found = "a special file"
+    if nearest.is_dir():
+        found = "a folder"
+    elif nearest.is_file():
+        found = "a file"
     if found != needed:
         cause = f"it is {found}, where {needed} is needed"
         raise UsageError(str(nearest), cause, "Choose another path")

@@ -36,20 +36,22 @@ _BATCH_ROWS = 64 * 1024
 
 
 @dataclass(frozen=True)
-class Result:
+class QueryResult:
     schema: pa.Schema
     batches: Iterator[pa.RecordBatch]
 
 
 @contextmanager
-def run_query(settings: Settings, query: str, parameters: Parameters = None) -> Iterator[Result]:
+def run_query(
+    settings: Settings, query: str, parameters: Parameters = None
+) -> Iterator[QueryResult]:
     with connect(settings) as connection:
         prune_files(connection, parse_query(connection, query), parameters)
         try:
             reader = connection.sql(query, params=parameters).to_arrow_reader(_BATCH_ROWS)
         except duckdb.Error as error:
             raise explain(error) from None
-        yield Result(reader.schema, _batches(reader))
+        yield QueryResult(reader.schema, _batches(reader))
 
 
 def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
@@ -66,11 +68,13 @@ def status(settings: Settings) -> dict[str, Any]:
         def rows(query: str) -> list[dict[str, Any]]:
             return list(connection.sql(query).to_arrow_table().to_pylist())
 
-        shown = set(connection.execute("SELECT capture_id, revision FROM _manifests").fetchall())
+        published = set(
+            connection.execute("SELECT capture_id, revision FROM _manifests").fetchall()
+        )
         return {
             "lake": store.root,
             **rows(_TOTALS)[0],
-            "unpublished": len(Manifests(store).revisions().items() - shown),
+            "unpublished": len(Manifests(store).revisions().items() - published),
             "workloads": rows(_WORKLOADS),
             "quarantine": rows("SELECT source, reason FROM quarantine ORDER BY source"),
         }

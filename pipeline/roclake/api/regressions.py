@@ -1,4 +1,4 @@
-"""Listing, checking, comparing and triaging."""
+"""Listing and triaging regressions, checking new captures, and comparing runs."""
 
 import math
 from collections.abc import Sequence
@@ -51,10 +51,10 @@ def regressions(settings: Settings, workloads: Sequence[str] = ()) -> list[Row]:
 def baselines(settings: Settings, workloads: Sequence[str] = ()) -> list[Row]:
     """For each workload, the runs in its longest current series and how many detection needs."""
     query = (
-        "WITH going_on AS (FROM series "
+        "WITH current_series AS (FROM series "
         "QUALIFY epoch(max(last_at) OVER (PARTITION BY workload)) - epoch(last_at) < 24 * 3600) "
         "SELECT workload, coalesce(max(runs), 0) AS runs, max(runs_needed) AS runs_needed "
-        "FROM (SELECT DISTINCT workload FROM captures) LEFT JOIN going_on USING (workload) "
+        "FROM (SELECT DISTINCT workload FROM captures) LEFT JOIN current_series USING (workload) "
         f"WHERE {_CHOSEN} GROUP BY ALL ORDER BY ALL"
     )
     with connect(settings) as catalog:
@@ -75,23 +75,23 @@ def check(
     if max_slowdown_percent is None:
         max_slowdown_percent = settings.analysis.min_change_percent
     if not 0 <= max_slowdown_percent < math.inf:
-        raise UsageError("--max-slowdown", "it is no percentage", "Give a number, such as 5")
+        raise UsageError("--max-slowdown", "it is not a percentage", "Give a number, such as 5")
     with connect(settings) as lake, scratch_folder(settings) as scratch:
         labels = settings.labels | {"workload": workload}
         # A remote cluster could not write to this machine's scratch folder.
         local = {"lake": str(Path(scratch, "lake")), "labels": labels, "scheduler": None}
-        aside = settings.model_copy(update=local)
-        report = ingest(sources, aside)
+        temporary = settings.model_copy(update=local)
+        report = ingest(sources, temporary)
         if report.problems:
             cause = f"a capture could not be read ({report.problems[0].reason})"
             raise AnalysisRefused(workload, cause, "A check needs all of its captures")
-        with connect(aside) as trial:
+        with connect(temporary) as trial:
             allowed = max_slowdown_percent / 100
             return checking.check(lake, trial, workload, settings.analysis, allowed)
 
 
 def triage(settings: Settings, id: str, action: Action, note: str | None = None) -> list[Row]:
-    """Record a decision on a regression or a whole group, and return its rows as they now are."""
+    """Record a decision on a regression or a whole group, and return its updated rows."""
     from roclake.api.ingest import publish
 
     with connect(settings) as catalog:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from roclake.api.catalog import connect
-from roclake.api.outputs import OwnPage, must_replace, path_of
+from roclake.api.outputs import FileSignature, must_replace, path_of
 from roclake.lake.layout import open_lake
 from roclake.lake.records import Records
 from roclake.report.dashboard import write_site
@@ -17,8 +17,8 @@ from roclake.settings import Settings
 from roclake.storage.locations import absolute, is_local
 from roclake.support.errors import UsageError
 
-_ENTRY_PAGE = OwnPage("dashboard", MARK)
-_METRICS = OwnPage("metrics file", b"# HELP roclake_")
+_ENTRY_PAGE = FileSignature("dashboard", MARK)
+_METRICS = FileSignature("metrics file", b"# HELP roclake_")
 
 
 def refresh_reports(settings: Settings) -> str | None:
@@ -42,7 +42,7 @@ def write_dashboard(settings: Settings, out: str | None = None, *, force: bool =
     metrics = _metrics_file(settings) or path / "metrics.prom"
     must_replace(path / "index.html", _ENTRY_PAGE, force=force)
     must_replace(metrics, _METRICS, force=force)
-    # The catalog is opened under the folder's lock, so an older view never replaces a newer one.
+    # The catalog is opened under the folder's lock, so old data never replaces newer data.
     with SiteFolder(path) as folder, connect(settings) as catalog:
         now = datetime.now(UTC)
         arrivals = freshness(catalog, settings.report, now)

@@ -58,7 +58,7 @@ def source_page(
     lines: int | None = None,
     sha256: str | None = None,
 ) -> Row:
-    """`path` is a recorded path or its suffix. With `sha256`, a file that has changed is refused."""
+    """`path` is a recorded path or its suffix. With `sha256`, a changed file is refused."""
     catalog, settings, capture_id = session.catalog, session.settings, session.find(capture)
     limits = settings.source_code
     file = _choose(_named(catalog, capture_id), path)

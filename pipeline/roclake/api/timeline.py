@@ -8,7 +8,7 @@ from typing import BinaryIO
 import duckdb
 
 from roclake.api.catalog import connect, find_unarchived
-from roclake.api.outputs import OwnPage, must_replace, path_of
+from roclake.api.outputs import FileSignature, must_replace, path_of
 from roclake.lake.query import explain
 from roclake.report.timeline.document import document, notes_on
 from roclake.report.timeline.marks import read_scene
@@ -17,7 +17,7 @@ from roclake.report.timeline.paging import cut
 from roclake.settings import Settings
 from roclake.support.atomic_files import staged
 
-_OWN = OwnPage("timeline", b'<meta name="generator" content="roclake timeline">')
+_OWN = FileSignature("timeline", b'<meta name="generator" content="roclake timeline">')
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from roclake.settings import Settings
 from roclake.support.atomic_files import staged
 from roclake.support.errors import UsageError
 
-_MOST_CHOICES = 8
+_MAX_CHOICES = 8
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _one_dispatch(settings: Settings, folder: Path, wanted: str | None) -> Group
     labelled = [(_label_of(group), group) for group in groups]
     chosen = [g for label, g in labelled if wanted in (None, label, label.rpartition("_")[2])]
     if len(chosen) != 1:
-        choices = ", ".join(label for label, _ in labelled[:_MOST_CHOICES])
+        choices = ", ".join(label for label, _ in labelled[:_MAX_CHOICES])
         raise UsageError(
             str(folder),
             f"a manifest lists one dispatch, and {len(chosen)} here fit",

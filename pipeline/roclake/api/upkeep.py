@@ -1,4 +1,4 @@
-"""Checking, repairing and clearing a lake."""
+"""Verifying, repairing, relabelling and vacuuming a lake."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,11 +17,11 @@ from roclake.upkeep.sources import RawCopies, Verdict, check_sources
 from roclake.upkeep.vacuum import Garbage, clear, find_garbage
 
 
-def _quietly(done: int, total: int) -> None:
+def _no_progress(done: int, total: int) -> None:
     pass
 
 
-def verify(settings: Settings, progress: Progress = _quietly) -> Audit:
+def verify(settings: Settings, progress: Progress = _no_progress) -> Audit:
     return audit(open_lake(settings), settings, progress)
 
 
@@ -29,15 +29,15 @@ def verify_sources(
     settings: Settings,
     roots: Sequence[str],
     archives: Sequence[str] = (),
-    progress: Progress = _quietly,
+    progress: Progress = _no_progress,
 ) -> list[Verdict]:
-    """Judge every file under `roots`. `archives` are searched besides those that the lake names."""
+    """Check that each file under `roots` has a copy in the lake, its archives or `archives`."""
     with RawCopies(open_lake(settings), settings, [absolute(a) for a in archives]) as copies:
         return check_sources(copies, [absolute(root) for root in roots], settings, progress)
 
 
 def reingest(
-    settings: Settings, selection: Selection = EVERYTHING, progress: Progress = _quietly
+    settings: Settings, selection: Selection = EVERYTHING, progress: Progress = _no_progress
 ) -> list[Reingested]:
     return _reread(settings, chosen(settings, selection), progress)
 
@@ -45,7 +45,7 @@ def reingest(
 def relabel(
     settings: Settings, selection: Selection, labels: Mapping[str, str], *, dry_run: bool = False
 ) -> dict[str, bool]:
-    """Set labels by a revision. Returns, for each chosen capture, whether that changes it."""
+    """Set labels in a new revision. Returns, for each chosen capture, whether that changes it."""
     store, matched = open_lake(settings), chosen(settings, selection)
 
     def decide(latest: Manifest | None) -> Manifest | None:
@@ -62,7 +62,7 @@ def relabel(
 
 
 def remove(settings: Settings, capture_ids: Sequence[str]) -> list[str]:
-    """Hide captures by a revision, and return those that were live. `vacuum` deletes the files."""
+    """Mark captures as removed, and return those that were live. `vacuum` deletes the files."""
     store = open_lake(settings)
 
     def decide(latest: Manifest | None) -> Manifest | None:
@@ -80,8 +80,8 @@ def removed(settings: Settings, selection: Selection) -> list[Manifest]:
 
 
 def undo_removal(settings: Settings, manifests: Sequence[Manifest]) -> list[Reingested]:
-    """Read removed captures in again, from raw copies not yet vacuumed or from their sources."""
-    return _reread(settings, manifests, _quietly)
+    """Reingest removed captures, from raw copies not yet vacuumed or from their sources."""
+    return _reread(settings, manifests, _no_progress)
 
 
 def vacuum(settings: Settings, *, delete: bool = False) -> Garbage:

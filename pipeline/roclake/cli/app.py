@@ -25,10 +25,13 @@ from roclake.cli.terminal import explains_errors
 from roclake.support.errors import UsageError
 
 
-class RefusingRepeats(TyperGroup):
-    """As the root, it covers every command below it, wherever that was added."""
+class NoRepeatedOptions(TyperGroup):
+    """Rejects an option that is given two values, where the parser would keep only the last.
 
-    # Typer keeps the classes of a context and of a command private.
+    As the root group, it covers every command.
+    """
+
+    # Typer's context and command classes are private, hence `Any`.
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         resolved = _, command, rest = super().resolve_command(ctx, args)
         while isinstance(command, TyperGroup) and rest:
@@ -74,7 +77,7 @@ def _require_one(name: str, values: list[str]) -> None:
 
 app = typer.Typer(
     name="roclake",
-    cls=RefusingRepeats,
+    cls=NoRepeatedOptions,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode="markdown",

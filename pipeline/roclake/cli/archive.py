@@ -128,8 +128,8 @@ def restore(
         for capture in merged.captures:
             if capture.reason and capture.status != "restored":
                 say(f"{capture.capture_id}: {capture.reason}.")
-        decisions = f" and {plural(merged.decisions, 'decision')}" * bool(merged.decisions)
-        present = f"; {counts['present']:,} already present" * bool(counts["present"])
+        decisions = f" and {plural(merged.decisions, 'decision')}" if merged.decisions else ""
+        present = f"; {counts['present']:,} already present" if counts["present"] else ""
         say(f"Restored {plural(counts['restored'], 'capture')}{decisions}{present}.")
     if counts["conflict"]:
         raise typer.Exit(NEEDS_ATTENTION)
@@ -161,7 +161,7 @@ def retire(
     settings = settings_from(lake, config)
     folder = api.cold_storage_of(settings, out)
     days = settings.archive.older_than_days if older_than is None else older_than
-    # Planning first shows a wrong lake or folder before Prefect has to start.
+    # Plan first, to report a wrong lake or folder before Prefect's slow start.
     batches = api.plan_retirement(settings, folder, days)
     if dry_run:
         if as_json:

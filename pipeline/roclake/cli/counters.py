@@ -8,8 +8,7 @@ import typer
 from roclake.cli.options import CaptureArgument, ConfigOption, LakeOption, settings_from
 from roclake.cli.query import FormatOption, JsonFormatOption, OutputFormat, format_of
 from roclake.cli.report import CAPTURE_PANEL
-from roclake.cli.terminal import explains_errors, stderr
-from roclake.support.display import printable
+from roclake.cli.terminal import explains_errors, warn
 from roclake.support.errors import UsageError
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def counters(
 ) -> None:
     """List a capture's counters, or derive others from them."""
     from roclake.api import counters as api
-    from roclake.api.query import Result
+    from roclake.api.query import QueryResult
     from roclake.cli import query_output
 
     if expressions and define:
@@ -61,25 +60,25 @@ def counters(
         rows, notes = api.list_series(settings, capture)
     if format is OutputFormat.table:
         rows = _for_a_terminal(rows, derived=bool(define or expressions))
-    query_output.PRINTERS[format](Result(rows.schema, iter(rows.to_batches())))
+    query_output.PRINTERS[format](QueryResult(rows.schema, iter(rows.to_batches())))
     for note in notes:
-        stderr().print(printable(note))
+        warn(note)
 
 
 def _for_a_terminal(rows: "pa.Table", *, derived: bool) -> "pa.Table":
-    """Without the columns that say nothing, and with kernel names that fit a line."""
+    """Drop empty and redundant columns, and shorten kernel names."""
     import pyarrow as pa
 
     from roclake.support.kernel_display import short_names
 
-    idle = {name for name in rows.column_names[:-1] if rows[name].null_count == len(rows)}
+    dropped = {name for name in rows.column_names[:-1] if rows[name].null_count == len(rows)}
     if derived:
-        idle |= {"scope", "unit"} & set(rows.column_names)
+        dropped |= {"scope", "unit"} & set(rows.column_names)
     elif rows["scope"].equals(rows["domain"]):
-        idle.add("scope")
+        dropped.add("scope")
     if "kernel_name" in rows.column_names:
         coded = rows["kernel_name"].dictionary_encode().combine_chunks()
         short = pa.array(short_names(coded.dictionary.to_pylist()).values(), pa.string())
         index = rows.column_names.index("kernel_name")
         rows = rows.set_column(index, "kernel_name", short.take(coded.indices))
-    return rows.drop_columns(list(idle))
+    return rows.drop_columns(list(dropped))

@@ -20,7 +20,7 @@ from roclake.support.display import printable
 from roclake_flows import runtime
 
 if TYPE_CHECKING:
-    from roclake.api.doctor import Finding
+    from roclake.api.doctor import CheckResult
 
 app = typer.Typer()
 
@@ -36,7 +36,7 @@ def doctor(
     lake: LakeOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Check the settings, sources, lake, scheduler, Prefect and decoder, and say how to mend each.
+    """Check the settings, sources, lake, scheduler, Prefect and decoder, and say how to fix each.
 
     Run it as the user and on the machine of the nightly run. Exits with 1 if a check failed, and
     with 3 if there are only warnings.
@@ -44,25 +44,25 @@ def doctor(
     from roclake.api.doctor import examine
 
     flags = {"lake": lake, "scheduler": scheduler}
-    show_findings(examine(sources or [], config, flags, {"Prefect": runtime.check}), as_json)
+    _show_results(examine(sources or [], config, flags, {"Prefect": runtime.check}), as_json)
 
 
-def show_findings(findings: Iterable["Finding"], as_json: bool) -> None:
-    """Print each as it comes, since a dead server takes a while, and exit by the worst."""
+def _show_results(results: Iterable["CheckResult"], as_json: bool) -> None:
+    """Print each result at once, since a check can be slow. The worst sets the exit status."""
     found = []
-    for finding in findings:
-        found.append(finding)
+    for result in results:
+        found.append(result)
         if not as_json:
-            _print(finding)
+            _print(result)
     if as_json:
-        print_json([asdict(finding) for finding in found])
+        print_json([asdict(result) for result in found])
     for verdict, status in (("failed", FAILED), ("warning", NEEDS_ATTENTION)):
-        if any(finding.verdict == verdict for finding in found):
+        if any(result.verdict == verdict for result in found):
             raise typer.Exit(status)
 
 
-def _print(finding: "Finding") -> None:
-    start = Text.assemble((f"{finding.verdict:9}", _STYLES[finding.verdict]), f"{finding.check:18}")
-    stdout().print(start + printable(finding.detail), soft_wrap=True)
-    if finding.remedy:
-        stdout().print(f"{' ' * len(start)}{printable(finding.remedy)}.", soft_wrap=True)
+def _print(result: "CheckResult") -> None:
+    start = Text.assemble((f"{result.verdict:9}", _STYLES[result.verdict]), f"{result.check:18}")
+    stdout().print(start + printable(result.detail), soft_wrap=True)
+    if result.remedy:
+        stdout().print(f"{' ' * len(start)}{printable(result.remedy)}.", soft_wrap=True)

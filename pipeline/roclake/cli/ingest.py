@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 PANEL = "Ingest"
-_MOST_LINES = 20
+_MAX_LINES = 20
 Sources = Annotated[
     list[str], typer.Argument(metavar="SOURCE", help="Folders, files or URLs of captures.")
 ]
@@ -49,7 +49,7 @@ def ingest(
     lake: LakeOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Ingest captures and publish them, creating the lake if need be.
+    """Ingest captures and publish them, creating the lake if needed.
 
     Exits with 3 if anything was quarantined or deferred.
     """
@@ -111,7 +111,7 @@ def publish(
     if as_json:
         print_json(asdict(published))
         return
-    filled = f"; analyses filled in for {published.backfilled:,}" * bool(published.backfilled)
+    filled = f"; analyses filled in for {published.backfilled:,}" if published.backfilled else ""
     stdout().print(
         f"Published {plural(published.captures, 'capture')}, "
         f"{published.revisions:,} new or changed{filled}."
@@ -123,14 +123,14 @@ def print_summary(report: "IngestReport", *, preview: bool = False) -> None:
 
     loaded = [o for o in report.captures if o.status in ("ingested", "valid")]
     if loaded:
-        _print_runs(loaded, limit=None if preview else _MOST_LINES)
+        _print_runs(loaded, limit=None if preview else _MAX_LINES)
         _print_warnings(loaded)
-    for outcome in report.problems[: None if preview else _MOST_LINES]:
+    for outcome in report.problems[: None if preview else _MAX_LINES]:
         style = "bold red" if outcome.status == "quarantined" else "bold yellow"
         word = "refused" if preview and outcome.status == "quarantined" else outcome.status
         _line(word, style, _with_source(outcome))
-    if not preview and len(report.problems) > _MOST_LINES:
-        stdout().print(f"... and {len(report.problems) - _MOST_LINES} more; --json lists them all.")
+    if not preview and len(report.problems) > _MAX_LINES:
+        stdout().print(f"... and {len(report.problems) - _MAX_LINES} more; --json lists them all.")
     for note in report.notes:
         _line("note", "bold", note)
     stdout().print(Text(headline(report, preview=preview), "bold"))

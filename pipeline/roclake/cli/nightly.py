@@ -97,7 +97,7 @@ def serve(
 ) -> None:
     """Register the nightly and archive flows at PREFECT_API_URL, and run them on schedule.
 
-    It runs until it is stopped. Each run reads the settings file afresh.
+    It runs until it is stopped. Each run rereads the settings file.
     """
     from roclake.api.outputs import absolute
 
@@ -107,7 +107,9 @@ def serve(
             "SOURCE", "none was given", "Name a folder, or set sources in the settings"
         )
     if not re.fullmatch(r"[\w-]+", name):
-        raise UsageError("--name", f"{name!r} is no name", "Use letters, digits, '_' and '-'")
+        raise UsageError(
+            "--name", f"{name!r} is not a valid name", "Use letters, digits, '_' and '-'"
+        )
     runtime.prepare(quiet=False)
     from roclake_flows import archive, nightly, serving
 

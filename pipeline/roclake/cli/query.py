@@ -1,4 +1,4 @@
-"""Commands that only look at the lake."""
+"""Commands that query the lake."""
 
 import sys
 from enum import StrEnum
@@ -15,14 +15,14 @@ from roclake.cli.options import (
     parse_mappings,
     settings_from,
 )
-from roclake.cli.terminal import explains_errors, print_json, print_table, stdout
-from roclake.support.display import plural, printable, size
+from roclake.cli.terminal import explains_errors, print_json, print_table, say
+from roclake.support.display import plural, size, workload_name
 from roclake.support.errors import RoclakeError, UsageError
 
 app = typer.Typer()
 
 PANEL = "Query"
-_MOST_LINES = 20
+_MAX_LINES = 20
 
 
 class OutputFormat(StrEnum):
@@ -77,8 +77,8 @@ def status(
     state = api.status(settings_from(lake, config))
     if as_json:
         return print_json(state)
-    say = stdout().print
-    say(printable(f"{state['lake']}, published {state['published_at']:%Y-%m-%d %H:%M} UTC"))
+
+    say(f"{state['lake']}, published {state['published_at']:%Y-%m-%d %H:%M} UTC")
     say(
         f"{plural(state['captures'], 'capture')} in {plural(state['runs'], 'run')}: "
         f"{size(state['source_bytes'])} of sources, kept as {size(state['table_bytes'])} of "
@@ -86,7 +86,7 @@ def status(
     )
     rows = [
         (
-            row["workload"] + " (synthetic)" * row["synthetic"],
+            workload_name(row["workload"], row["synthetic"]),
             f"{row['runs']:,}",
             f"{row['captures']:,}",
             f"{row['first']:%Y-%m-%d}",
@@ -101,9 +101,9 @@ def status(
         say(f"\n{plural(state['unpublished'], 'revision')} unpublished: run `roclake publish`.")
     if refused := state["quarantine"]:
         say(f"\n{plural(len(refused), 'source')} in quarantine:")
-        for row in refused[:_MOST_LINES]:
-            say(printable(f"  {row['reason']}"), soft_wrap=True)
-        if len(refused) > _MOST_LINES:
+        for row in refused[:_MAX_LINES]:
+            say(f"  {row['reason']}")
+        if len(refused) > _MAX_LINES:
             say('  ... see them all with: roclake sql "FROM quarantine"')
     return None
 

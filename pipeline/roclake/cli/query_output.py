@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 from rich.text import Text
 
-from roclake.api.query import Result
+from roclake.api.query import QueryResult
 from roclake.cli.terminal import as_json, print_table, stderr
 from roclake.support.display import plural, spreadsheet_safe
 from roclake.support.errors import RoclakeError
@@ -20,7 +20,7 @@ from roclake.support.errors import RoclakeError
 _TABLE_ROWS = 1000
 
 
-def print_as_table(result: Result) -> None:
+def print_as_table(result: QueryResult) -> None:
     rows = _rows(result)
     shown = list(islice(rows, _TABLE_ROWS))
     types = pa.types
@@ -38,13 +38,13 @@ def print_as_table(result: Result) -> None:
         stderr().print("No rows.")
 
 
-def print_as_csv(result: Result) -> None:
+def print_as_csv(result: QueryResult) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(map(spreadsheet_safe, result.schema.names))
     writer.writerows([_csv_cell(value) for value in row] for row in _rows(result))
 
 
-def print_as_json(result: Result) -> None:
+def print_as_json(result: QueryResult) -> None:
     names = _distinct(result.schema.names)
     opening = "["
     for row in _rows(result):
@@ -56,7 +56,7 @@ def print_as_json(result: Result) -> None:
 PRINTERS = {"table": print_as_table, "csv": print_as_csv, "json": print_as_json}
 
 
-def _rows(result: Result) -> Iterator[tuple[Any, ...]]:
+def _rows(result: QueryResult) -> Iterator[tuple[Any, ...]]:
     for batch in result.batches:
         for start in range(0, batch.num_rows, 2048):
             columns = batch.slice(start, 2048).columns
@@ -74,18 +74,19 @@ def _values(name: str, column: pa.Array) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """With intervals as text, and with keys that JSON takes."""
+    """Convert intervals and map keys to text."""
     if isinstance(value, pa.MonthDayNano):
         rest = timedelta(days=value.days, microseconds=value.nanoseconds // 1000)
-        months = f"{plural(value.months, 'month')}, " * bool(value.months)
-        return months + "-" * (rest.days < 0) + str(abs(rest))
+        months = f"{plural(value.months, 'month')}, " if value.months else ""
+        sign = "-" if rest.days < 0 else ""
+        return f"{months}{sign}{abs(rest)}"
     if isinstance(value, dict):
         return {_text(key): _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, list) else value
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A JSON object cannot hold two columns of one name."""
+    """Number duplicate column names, since JSON keys must be unique."""
     return [
         f"{name}_{count}" if (count := names[:index].count(name)) else name
         for index, name in enumerate(names)

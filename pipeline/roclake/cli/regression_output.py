@@ -1,4 +1,4 @@
-"""How regressions, checks and comparisons are shown."""
+"""Prints regressions, checks and comparisons."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -6,12 +6,12 @@ from typing import Any
 
 from roclake.api.regressions import Check, Comparison
 from roclake.cli.terminal import Printer
-from roclake.support.display import duration, plural
+from roclake.support.display import duration, plural, workload_name
 from roclake.support.kernel_display import percent, short_names, signed
 
 Row = dict[str, Any]
 
-_ROWS_PER_GROUP, _EXPLAINED_GROUPS, _MOST_ROWS, _MOST_DIFFERENCES = 5, 5, 20, 6
+_ROWS_PER_GROUP, _EXPLAINED_GROUPS, _MAX_ROWS, _MAX_DIFFERENCES = 5, 5, 20, 6
 
 
 def show_regressions(rows: Sequence[Row], baselines: Sequence[Row], everything: bool) -> None:
@@ -33,9 +33,7 @@ def show_regressions(rows: Sequence[Row], baselines: Sequence[Row], everything: 
     )
     for first, *_ in groups[:_EXPLAINED_GROUPS]:
         printer.lines(["", f"{first['regression_id']}  {first['summary']}"])
-        printer.lines(
-            f"  {_difference(**one)}" for one in first["what_changed"][:_MOST_DIFFERENCES]
-        )
+        printer.lines(f"  {_difference(**one)}" for one in first["what_changed"][:_MAX_DIFFERENCES])
         printer.lines(
             [f"  roclake compare {first['before_capture_id']} {first['after_capture_id']}"]
         )
@@ -46,7 +44,7 @@ def show_regressions(rows: Sequence[Row], baselines: Sequence[Row], everything: 
         for row in baselines
         if row["runs"] <= (row["runs_needed"] or 0)
     ]
-    if len(notes) > _MOST_ROWS:
+    if len(notes) > _MAX_ROWS:
         notes = [f"{len(notes):,} workloads have too few runs to judge."]
     if hidden := len(rows) - len(shown):
         notes.append(f"{hidden:,} more improved, recovered or were triaged; --all lists them.")
@@ -106,9 +104,9 @@ def show_comparison(comparison: Comparison, printer: Printer) -> None:
 
 
 def _first_rows(printer: Printer, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    printer.table(headers, rows[:_MOST_ROWS], texts=2)
-    if len(rows) > _MOST_ROWS:
-        printer.lines([f"{len(rows) - _MOST_ROWS:,} more; --json lists them all."])
+    printer.table(headers, rows[:_MAX_ROWS], texts=2)
+    if len(rows) > _MAX_ROWS:
+        printer.lines([f"{len(rows) - _MAX_ROWS:,} more; --json lists them all."])
 
 
 def _group_lines(
@@ -119,7 +117,7 @@ def _group_lines(
         (
             row["regression_id"],
             row["triage"] or row["state"],
-            row["workload"] + " (synthetic)" * row["synthetic"],
+            workload_name(row["workload"], row["synthetic"]),
             _subject(row["kind"], short[row["name"]], row["shape"]),
             _scope(row),
             f"{row['started_at']:%Y-%m-%d}",

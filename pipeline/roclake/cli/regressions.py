@@ -1,4 +1,4 @@
-"""Commands that find and judge regressions."""
+"""Commands that find and triage regressions."""
 
 from dataclasses import asdict
 from enum import StrEnum
@@ -116,7 +116,7 @@ def check(
 @explains_errors
 def compare(
     a: Annotated[str, typer.Argument(metavar="A", help=f"The old one. {_SIDE_HELP}")],
-    b: Annotated[str, typer.Argument(metavar="B", help="The new one, likewise.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The new one, in the same forms.")],
     as_json: JsonOption = False,
     markdown: MarkdownOption = False,
     lake: LakeOption = None,
@@ -149,7 +149,7 @@ def triage(
     ],
     note: Annotated[str | None, typer.Option("--note", help="Why, for the next reader.")] = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print its rows of the view, as they now are, as JSON.")
+        bool, typer.Option("--json", help="Print its updated rows of the view as JSON.")
     ] = False,
     lake: LakeOption = None,
     config: ConfigOption = None,

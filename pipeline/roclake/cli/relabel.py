@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_MOST_LINES = 20
+_MAX_LINES = 20
 
 
 @app.command(rich_help_panel=PANEL)
@@ -63,7 +63,7 @@ def relabel(
 def remove(
     selection: "Selection",
     yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Do not ask. Captures named by id need no answer.")
+        bool, typer.Option("--yes", "-y", help="Do not ask. Naming captures by id never asks.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the captures.")] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Bring removed captures back.")] = False,
@@ -82,9 +82,9 @@ def remove(
     settings = settings_from(lake, config)
     manifests = api.removed(settings, selection) if undo else chosen(settings, selection)
     if not as_json:
-        _print_captures(manifests, None if dry_run else _MOST_LINES)
+        _print_captures(manifests, None if dry_run else _MAX_LINES)
     if undo:
-        _bring_back(settings, manifests, dry_run, as_json)
+        _undo_removal(settings, manifests, dry_run, as_json)
         return
     ids = [manifest.capture_id for manifest in manifests]
     if not dry_run:
@@ -99,7 +99,7 @@ def remove(
         say(f"Removed {plural(len(ids), 'capture')}. Until `vacuum`, --undo reverses it.")
 
 
-def _bring_back(
+def _undo_removal(
     settings: "Settings", manifests: "list[Manifest]", dry_run: bool, as_json: bool
 ) -> None:
     from roclake.api import upkeep as api
@@ -133,7 +133,7 @@ def _print_result(
 
 def _print_captures(manifests: "list[Manifest]", most: int | None) -> None:
     labels = ("workload", "run", "captured_at")
-    rows = [[m.capture_id, *map(m.labels.values().__getitem__, labels)] for m in manifests[:most]]
+    rows = [[m.capture_id, *(m.labels.values()[key] for key in labels)] for m in manifests[:most]]
     print_table(("capture_id", *labels), rows)
     if len(rows) < len(manifests):
         say(f"... and {len(manifests) - len(rows):,} more")

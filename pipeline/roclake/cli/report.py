@@ -13,7 +13,7 @@ from roclake.cli.options import (
     LakeOption,
     settings_from,
 )
-from roclake.cli.terminal import explains_errors, print_json, stderr, stdout
+from roclake.cli.terminal import explains_errors, print_json, say, stderr
 from roclake.support.display import plural, printable, size
 from roclake.support.errors import UsageError
 
@@ -112,7 +112,7 @@ def timeline(
     if as_json:
         return print_json(asdict(drawn))
     contents = f"{plural(drawn.records, 'record')} on {plural(drawn.pages, 'page')}"
-    stdout().print(printable(f"Wrote {out}: {contents}, {size(drawn.bytes)}."), soft_wrap=True)
+    say(f"Wrote {out}: {contents}, {size(drawn.bytes)}.")
     for note in drawn.notes:
         stderr().print(printable(note), style="dim")
     return None

@@ -57,19 +57,19 @@ def _message(error: RoclakeError | OSError) -> str:
 
 
 def _discard(stream: IO[str]) -> None:
-    """The reader of a pipe, such as `head`, has all that it wants."""
+    """Discard further output after a broken pipe, as when piping to `head`."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Rich would exit with 1, in place of the status that the command has yet to give."""
+        """Rich would exit with 1 here, and hide the command's own exit status."""
         self.quiet = True
         _discard(self.file)
 
 
 def print_line(text: str = "") -> None:
-    """`print`, for a command whose exit status must outlast the reader of its output."""
+    """Like `print`, but ignores a broken pipe so that the command's exit status is kept."""
     try:
         print(text, flush=True)
     except BrokenPipeError:
@@ -132,7 +132,7 @@ def print_table(
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function to call with the count done and the total. It shows on a terminal only."""
+    """Yields a callback that takes the count done and the total. Shown only on a terminal."""
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
     columns = (description, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())

@@ -11,7 +11,7 @@ import typer
 from rich.text import Text
 
 from roclake.cli.options import ConfigOption, ForceOption, JsonOption, LakeOption, settings_from
-from roclake.cli.terminal import explains_errors, print_json, print_table, stderr, stdout
+from roclake.cli.terminal import explains_errors, print_json, print_table, say, stderr, stdout
 from roclake.support.display import plural, printable
 
 if TYPE_CHECKING:
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 PANEL = "Thread traces"
-_LONGEST_NAME = 160
+_MAX_NAME_LENGTH = 160
 
 TraceArgument = Annotated[
-    str, typer.Argument(metavar="CAPTURE", help="A capture id from `traces`, or its start.")
+    str, typer.Argument(metavar="CAPTURE", help="A capture id from `traces`, or its prefix.")
 ]
 Row = Mapping[str, Any]
 Columns = Mapping[str, tuple[str, Callable[[Any], str]]]
@@ -82,7 +82,7 @@ def att_manifest(
 
     written = write_manifest(settings_from(lake, config), folder, out, dispatch, force=force)
     contents = f"{plural(written.traces, 'trace')}, {plural(written.code_objects, 'code object')}"
-    stdout().print(printable(f"Wrote {written.path}: {contents}."), soft_wrap=True)
+    say(f"Wrote {written.path}: {contents}.")
     if written.leaves_its_folder:
         stderr().print("Its files lie outside its folder: ingest a folder that holds them all.")
 
@@ -156,8 +156,8 @@ def _show_comparison(found: "TraceComparison", by: Measure) -> None:
 
 def _show_trace(trace: Row, label: str = "") -> None:
     kernel = trace["kernel_name"] or "unnamed kernel"
-    kernel = kernel if len(kernel) <= _LONGEST_NAME else kernel[: _LONGEST_NAME - 1] + "…"
-    synthetic = " (synthetic)" * trace["synthetic"]
+    kernel = kernel if len(kernel) <= _MAX_NAME_LENGTH else kernel[: _MAX_NAME_LENGTH - 1] + "…"
+    synthetic = " (synthetic)" if trace["synthetic"] else ""
     stdout().print(Text(printable(f"{label}{trace['capture_id']}{synthetic}  {kernel}"), "bold"))
     if trace["waves_traced"]:
         seen = f" of {trace['waves_seen']:,} seen" if trace["waves_seen"] else ""
@@ -169,7 +169,7 @@ def _show_trace(trace: Row, label: str = "") -> None:
 
 
 def _show_rows(title: str, rows: Sequence[Row], figures: Columns, names: Columns) -> None:
-    """A column with nothing in it is left out."""
+    """Empty columns are left out."""
     columns = {
         header: (key, show)
         for header, (key, show) in {**figures, **names}.items()

@@ -1,4 +1,4 @@
-"""Commands that check, repair and clear a lake."""
+"""Commands that verify, repair and vacuum a lake."""
 
 from collections import Counter
 from dataclasses import asdict
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 PANEL = "Upkeep"
-_MOST_LINES = 20
+_MAX_LINES = 20
 
 
 @app.command(rich_help_panel=PANEL)
@@ -128,7 +128,7 @@ def reingest(
         print_json(totals | {"captures": list(map(asdict, outcomes))})
     else:
         print_reasons([outcome for outcome in outcomes if outcome.status == "failed"])
-        archived = f"; {counts['archived']:,} archived, so left alone" * bool(counts["archived"])
+        archived = f"; {counts['archived']:,} archived, so left alone" if counts["archived"] else ""
         say(f"Rebuilt {counts['rebuilt']:,} of {plural(len(outcomes), 'capture')}{archived}.")
     if counts["failed"]:
         raise typer.Exit(NEEDS_ATTENTION)
@@ -160,9 +160,9 @@ def vacuum(
     if as_json:
         print_json({"deleted": delete, "bytes": freed, "waiting_bytes": waiting} | asdict(garbage))
         return
-    for key in list(garbage.files)[:_MOST_LINES]:
+    for key in list(garbage.files)[:_MAX_LINES]:
         say(key)
-    if len(garbage.files) > _MOST_LINES:
+    if len(garbage.files) > _MAX_LINES:
         say("... --json lists them all")
     totals = f"{plural(len(garbage.files), 'file')} ({size(freed)})"
     say(f"Deleted {totals}." if delete else f"Would delete {totals}; --delete does it.")

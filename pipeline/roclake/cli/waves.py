@@ -15,7 +15,7 @@ from roclake.cli.options import (
     parse_mappings,
     settings_from,
 )
-from roclake.cli.terminal import explains_errors, print_json, print_table, stderr
+from roclake.cli.terminal import explains_errors, print_json, print_table, stderr, warn
 from roclake.cli.traces import PANEL, TraceArgument, short_source, show_notes
 from roclake.support.display import printable
 from roclake.support.errors import UsageError
@@ -85,7 +85,7 @@ def source(
     path: Annotated[
         str | None,
         typer.Argument(
-            metavar="PATH", help="A recorded path or its end. Without it, all are listed."
+            metavar="PATH", help="A recorded path or its suffix. Without it, all are listed."
         ),
     ] = None,
     start_line: Annotated[int, typer.Option(help="First line, counted from 1.")] = 1,
@@ -113,7 +113,7 @@ def source(
         print(f"{number:{len(str(page['totalLines']))}}  {printable(line)}")
     origin = page["mapped_to"] and f"{page['mapped_to']}, which may differ from what was compiled"
     summary = f"{page['totalLines']:,} lines in {origin or 'the snapshot of ' + page['path']}."
-    return stderr().print(printable(summary), soft_wrap=True)
+    return warn(summary)
 
 
 def _parse_range(text: str) -> tuple[int | None, int | None]:
@@ -143,6 +143,6 @@ def _cell(name: str, value: Any) -> str:
         return "–"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return (
-        hex(value) if name == "address" else short_source(value) if name == "source" else str(value)
-    )
+    if name == "address":
+        return hex(value)
+    return short_source(value) if name == "source" else str(value)

@@ -94,13 +94,13 @@ class SourcePageTool(Tool):
 
     capture: CaptureName
     path: str
-    """A recorded path, or its end."""
+    """A recorded path, or a suffix of it."""
     start_line: int = 1
     """Counted from 1."""
     lines: int | None = None
     """How many: by default, and at most, 200."""
     sha256: str | None = None
-    """From an earlier page, to be refused if the file has changed since."""
+    """The checksum from an earlier page. The call fails if the file has changed since."""
 
     def answer(self, session: QuerySession) -> Answer:
         return source_page(

@@ -113,9 +113,9 @@ class CompareTool(PagedTool):
     name = "compare"
 
     a: str
-    """The old one: a capture id or its start, a run, or workload/run."""
+    """The old one: a capture id or its prefix, a run, or workload/run."""
     b: str
-    """The new one, likewise."""
+    """The new one, in the same forms."""
 
     def answer(self, session: QuerySession) -> Answer:
         result = session.compare(self.a, self.b)

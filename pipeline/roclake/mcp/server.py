@@ -47,11 +47,11 @@ def build_server(settings: Settings) -> Server[Any]:
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             known = ", ".join(TOOLS[request.name].model_fields)
-            return _refusal(f"{'; '.join(faults)}. {request.name} takes {known}.")
+            return _error_result(f"{'; '.join(faults)}. {request.name} takes {known}.")
         try:
             text = await workers.respond(tool)
         except (RoclakeError, OSError) as error:
-            return _refusal(str(error))
+            return _error_result(str(error))
         content = types.TextContent(type="text", text=text)
         return types.CallToolResult(content=[content], structured_content=json.loads(text))
 
@@ -65,9 +65,9 @@ def build_server(settings: Settings) -> Server[Any]:
 
 
 def serve(settings: Settings) -> None:
-    """Until the client closes standard input."""
+    """Serve until the client closes standard input."""
     require_lake(settings)
-    # Clients start it in a project's folder, whose modules must not shadow those of its children.
+    # Keep the client's working folder off sys.path in child processes, where it could shadow ours.
     os.environ["PYTHONSAFEPATH"] = "1"
 
     async def run() -> None:
@@ -92,5 +92,5 @@ def _describe(tool: type[Tool]) -> types.Tool:
     )
 
 
-def _refusal(text: str) -> types.CallToolResult:
+def _error_result(text: str) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=True)

@@ -1,4 +1,4 @@
-"""What all tools share. A tool is a model: its docstring and fields are what the client reads."""
+"""The base classes of tools. The client reads a tool's docstring and its Pydantic fields."""
 
 import json
 from abc import abstractmethod
@@ -14,7 +14,7 @@ from roclake.settings.caps import MIB
 from roclake.support.errors import AnalysisRefused
 
 Answer = dict[str, Any]
-CaptureName = Annotated[str, Field(description="A capture id, or a unique start of one.")]
+CaptureName = Annotated[str, Field(description="A capture id, or a unique prefix of one.")]
 
 _BOUNDED_ELSEWHERE = ("rows", "html", "lines")
 
@@ -25,13 +25,13 @@ class Tool(BaseModel):
     name: ClassVar[str]
     is_read_only: ClassVar[bool] = True
     spans_the_lake: ClassVar[bool] = False
-    """Whether its answer can rest on captures that it does not name."""
+    """Whether its answer can depend on captures that it does not name."""
 
     @abstractmethod
     def answer(self, session: QuerySession) -> Answer: ...
 
     def deliver(self, scratch: Path) -> None:
-        """Move any file that `answer` made into place. This step is never cut short."""
+        """Move any file that `answer` made into place. The timeout does not apply here."""
 
     def respond(self, settings: Settings, scratch: Path) -> str:
         """The answer as JSON, with the clock, coverage and warnings of its captures."""

@@ -1,1 +1,1 @@
-"""What people are shown: the dashboard, timelines, metrics and alerts."""
+"""The dashboard, timelines, metrics, alerts and the Markdown report."""

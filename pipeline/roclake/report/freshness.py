@@ -11,8 +11,8 @@ from roclake.settings.report import ReportSettings
 
 Status = Literal["on_time", "overdue", "retired", "irregular"]
 
-_FEWEST_GAPS = 3
-_LONGEST_RHYTHM_DAYS = 14
+_MIN_GAPS = 3
+_MAX_INTERVAL_DAYS = 14
 _ARRIVALS = """
 SELECT workload, coalesce(synthetic, false) AS synthetic,
     max(captured_at) AS last_at, max(ingested_at) AS ingested_at,
@@ -29,35 +29,38 @@ class Freshness:
     owner: str | None
     last_at: datetime
     every_days: int | None
-    """Its usual rhythm, if it has one."""
+    """The usual interval between captures, if it is regular."""
     status: Status
 
 
 def freshness(catalog: Catalog, settings: ReportSettings, now: datetime) -> list[Freshness]:
     found = []
     for row in rows(catalog, _ARRIVALS):
-        every_days, status = _judge(
+        every_days, status = _interval_and_status(
             row["days"], now - row["last_at"], now - row["ingested_at"], settings
         )
-        known = (row[name] for name in ("workload", "synthetic", "owner", "last_at"))
-        found.append(Freshness(*known, every_days, status))  # type: ignore[call-arg]
+        found.append(
+            Freshness(
+                row["workload"], row["synthetic"], row["owner"], row["last_at"], every_days, status
+            )
+        )
     return found
 
 
-def _judge(
+def _interval_and_status(
     days: list[int], since_captured: timedelta, since_ingested: timedelta, settings: ReportSettings
 ) -> tuple[int | None, Status]:
     gaps = sorted(later - earlier for earlier, later in pairwise(days))
-    if len(gaps) < _FEWEST_GAPS:
+    if len(gaps) < _MIN_GAPS:
         return None, "irregular"
-    # One long gap was an outage. Two are a habit, such as resting at weekends.
+    # Ignore the longest gap as an outage. Two long gaps are a pattern, such as weekends.
     usual, longest = median_low(gaps), gaps[-2]
-    if usual > _LONGEST_RHYTHM_DAYS or longest > 4 * usual:
+    if usual > _MAX_INTERVAL_DAYS or longest > 4 * usual:
         return None, "irregular"
     allowed = timedelta(days=longest)
     late = since_captured - allowed - timedelta(hours=settings.late_hours)
     if late > timedelta(days=settings.retire_days):
         return usual, "retired"
-    # Captures may be dated up to a day before they arrive, so a fresh arrival excuses that much.
-    excused = since_ingested < allowed * 0.75 and late < timedelta(days=1)
-    return usual, "overdue" if late > timedelta() and not excused else "on_time"
+    # Captures may be dated up to a day before they arrive, so allow that after a recent ingest.
+    in_grace = since_ingested < allowed * 0.75 and late < timedelta(days=1)
+    return usual, "overdue" if late > timedelta() and not in_grace else "on_time"

@@ -14,7 +14,7 @@ from roclake.report.rows import Catalog, Row, rows
 from roclake.support.atomic_files import write_atomically
 from roclake.support.kernel_display import short_name
 
-MOST_REGRESSIONS = 200
+_MAX_REGRESSIONS = 200
 """Each is a time series of its own, so only the costliest are listed. The counts cover all."""
 
 _WORKLOADS = """
@@ -37,7 +37,7 @@ GROUP BY ALL ORDER BY ALL
 """
 _OPEN = f"""
 SELECT regression_id, workload, synthetic, name, state, scope, host, ratio, lost_ns / 1e9 AS seconds
-FROM regressions WHERE open ORDER BY lost_ns DESC, regression_id LIMIT {MOST_REGRESSIONS}
+FROM regressions WHERE open ORDER BY lost_ns DESC, regression_id LIMIT {_MAX_REGRESSIONS}
 """
 _HOSTS = """
 SELECT host, synthetic, ratio, CASE WHEN verdict <> 'unknown' THEN verdict = 'slow' END AS slow
@@ -110,7 +110,7 @@ def _speed(catalog: Catalog) -> Iterator[GaugeMetricFamily]:
 def _gauge(
     name: str, meaning: str, found: Iterable[Row], value: str, labels: Sequence[str] = ()
 ) -> GaugeMetricFamily:
-    """What was not measured has no sample, so that it never reads as 0."""
+    """A null value gets no sample, so that it is never read as 0."""
     family = GaugeMetricFamily(f"roclake_{name}", meaning, labels=labels)
     for row in found:
         if row[value] is not None:

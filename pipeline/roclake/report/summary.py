@@ -1,4 +1,4 @@
-"""A period in Markdown, for somebody who does not open the dashboard."""
+"""The Markdown report on a period."""
 
 from collections import defaultdict
 from collections.abc import Sequence

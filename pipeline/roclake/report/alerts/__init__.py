@@ -1,4 +1,4 @@
-"""Tells each owner once about what needs attention."""
+"""Sends each alert once, to its owner's webhook."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,9 +14,9 @@ from roclake.support.errors import RoclakeError
 
 
 def send_alerts(catalog: Catalog, sent: Records, settings: ReportSettings, now: datetime) -> int:
-    """Post one message to each webhook that has news, and return how many were delivered.
+    """Post one message to each webhook that has alerts, and return the number delivered.
 
-    An alert is recorded only after its delivery, so a failed one is due again on the next run.
+    An alert is recorded only after its delivery, so the next run retries a failed one.
     """
     routes = _routes(due_alerts(catalog, set(sent.names()), settings, now), settings)
     failures = []

@@ -1,4 +1,4 @@
-"""Decides what is worth a message."""
+"""Decides which alerts are due."""
 
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
@@ -12,8 +12,8 @@ from roclake.settings.report import ReportSettings
 
 Kind = Literal["confirmed", "suspect", "overdue", "refused", "recovered", "improved"]
 
-_GOOD_NEWS = timedelta(days=7)
-"""An improvement older than this is history, as in a lake that was just filled."""
+_MAX_IMPROVEMENT_AGE = timedelta(days=7)
+"""Older improvements, as in a lake that was just backfilled, are not announced."""
 _CHANGES = """
 FROM regressions
 LEFT JOIN (
@@ -30,13 +30,13 @@ WHERE triage IS NULL AND ratio IS NOT NULL
 class Alert:
     kind: Kind
     about: tuple[str, ...]
-    """With the kind, each of these makes it the same alert on another night."""
+    """Deduplication keys: an alert of the same kind with any of these is the same alert."""
     owner: str | None
     row: Row
 
     @property
     def records(self) -> dict[str, str]:
-        """What it is about, by the name of the record that says that it was sent."""
+        """Each deduplication key, by the name of the record that marks it as sent."""
         return {_record_name(self.kind, about): about for about in self.about}
 
 
@@ -46,26 +46,26 @@ def due_alerts(
     """`sent` holds the record names of the alerts that were delivered."""
     workloads = freshness(catalog, settings, now)
     owners = {(one.workload, one.synthetic): one.owner for one in workloads}
-    alerts = [*_silences(workloads), *_refusals(catalog, workloads)]
+    alerts = [*_overdue(workloads), *_refusals(catalog, workloads)]
     for row in rows(catalog, _CHANGES):
         kind = _kind_of(row, sent, settings, now)
-        if kind and not _was_told(kind, row, sent):
-            about = (row["regression_id"], _beginning(row, row["run"]))
+        if kind and not _was_sent(kind, row, sent):
+            about = (row["regression_id"], _start_key(row, row["run"]))
             alerts.append(Alert(kind, about, owners.get((row["workload"], row["synthetic"])), row))
     return [alert for alert in alerts if not any(name in sent for name in alert.records)]
 
 
-def _was_told(kind: Kind, change: Row, sent: Collection[str]) -> bool:
+def _was_sent(kind: Kind, change: Row, sent: Collection[str]) -> bool:
     """A late capture can move a confirmed change's start by a run or two, and so change its id.
 
     Two real changes lie further apart than that, since each takes three runs to confirm.
     """
-    runs = kind != "suspect" and change["nearby_runs"]
-    known_as = [change["regression_id"], *(_beginning(change, run) for run in runs or ())]
+    runs = None if kind == "suspect" else change["nearby_runs"]
+    known_as = [change["regression_id"], *(_start_key(change, run) for run in runs or ())]
     return any(_record_name(kind, about) in sent for about in known_as)
 
 
-def _beginning(change: Row, run: str) -> str:
+def _start_key(change: Row, run: str) -> str:
     """A slow host is one cause, whichever kernels show it as runs accumulate."""
     if change["scope"] == "host":
         return f"{change['workload']} {change['synthetic']} {change['host']} {change['gpu']} {run}"
@@ -76,16 +76,18 @@ def _kind_of(
     change: Row, sent: Collection[str], settings: ReportSettings, now: datetime
 ) -> Kind | None:
     if change["ratio"] < 1:
-        is_news = change["state"] == "confirmed" and now - change["confirmed_at"] < _GOOD_NEWS
-        return "improved" if is_news else None
+        is_recent = (
+            change["state"] == "confirmed" and now - change["confirmed_at"] < _MAX_IMPROVEMENT_AGE
+        )
+        return "improved" if is_recent else None
     if change["state"] == "recovered":
-        return "recovered" if _was_told("confirmed", change, sent) else None
+        return "recovered" if _was_sent("confirmed", change, sent) else None
     if change["state"] == "confirmed":
         return "confirmed"
     return "suspect" if change["ratio"] > 1 + settings.suspect_percent / 100 else None
 
 
-def _silences(workloads: Sequence[Freshness]) -> Iterator[Alert]:
+def _overdue(workloads: Sequence[Freshness]) -> Iterator[Alert]:
     for one in workloads:
         if one.status == "overdue":
             about = f"{one.workload} {one.synthetic} {one.last_at.isoformat()}"
@@ -93,7 +95,7 @@ def _silences(workloads: Sequence[Freshness]) -> Iterator[Alert]:
 
 
 def _refusals(catalog: Catalog, workloads: Sequence[Freshness]) -> Iterator[Alert]:
-    """Every refusal is sent: one whose workload cannot be told may well be a regular one's."""
+    """Alert on every refusal, since one with an unknown workload may belong to a regular one."""
     known = {one.workload: one for one in sorted(workloads, key=lambda one: not one.synthetic)}
     for row in rows(catalog, "FROM quarantine ORDER BY workload, source"):
         one = known.get(row["workload"])
@@ -103,5 +105,5 @@ def _refusals(catalog: Catalog, workloads: Sequence[Freshness]) -> Iterator[Aler
 
 
 def _record_name(kind: Kind, about: str) -> str:
-    """The name alone says that it was sent, so one listing answers for every alert."""
+    """The key is hashed into the file name, so one listing shows which alerts were sent."""
     return f"{kind}-{hashlib.sha256(about.encode(errors='replace')).hexdigest()[:24]}.json"

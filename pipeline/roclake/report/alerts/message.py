@@ -1,4 +1,4 @@
-"""Words a night's alerts as one message in Slack's markup."""
+"""Formats a night's alerts as one message in Slack's markup."""
 
 import html
 from collections import defaultdict
@@ -11,8 +11,8 @@ from roclake.report.rows import ChangeGroup, Row, grouped, shortened
 from roclake.support.display import duration, plural, printable
 from roclake.support.kernel_display import slower_or_faster
 
-MOST_LINES = 10
-"""In each section. Chat services cut a long message wherever they like."""
+_MAX_LINES = 10
+"""Per section, since chat services truncate long messages."""
 _HEADINGS: dict[Kind, str] = {
     "confirmed": "Confirmed regressions",
     "suspect": "Large slowdowns, not yet confirmed",
@@ -33,17 +33,17 @@ def compose(alerts: Sequence[Alert], dashboard_url: str | None, now: datetime) -
         lines = list(_lines(kind, found))
         if lines:
             parts += ["", f"*{heading}*"]
-        for text, page in lines[:MOST_LINES]:
+        for text, page in lines[:_MAX_LINES]:
             link = f" <{_escaped(dashboard_url)}#/{page}|Open>" if dashboard_url else ""
             parts.append(f"• {text}{link}")
-        if len(lines) > MOST_LINES:
-            parts.append(f"… and {len(lines) - MOST_LINES:,} more on the dashboard.")
+        if len(lines) > _MAX_LINES:
+            parts.append(f"… and {len(lines) - _MAX_LINES:,} more on the dashboard.")
     return "\n".join(parts)
 
 
 def _lines(kind: Kind, found: list[Row]) -> Iterator[Line]:
     if kind == "overdue":
-        yield from map(_silence, found)
+        yield from map(_overdue, found)
     elif kind == "refused":
         by_workload = defaultdict(list)
         for row in found:
@@ -85,9 +85,9 @@ def _subject(group: ChangeGroup) -> str:
     return f"{_workload(group.lead)}: {_code(group.lead['name'])}{more} is"
 
 
-def _silence(row: Row) -> Line:
-    rhythm = "daily" if row["every_days"] == 1 else f"every {row['every_days']} days"
-    text = f"{_workload(row)} ran {rhythm}, but has no capture since {row['last_at']:%Y-%m-%d}."
+def _overdue(row: Row) -> Line:
+    interval = "daily" if row["every_days"] == 1 else f"every {row['every_days']} days"
+    text = f"{_workload(row)} ran {interval}, but has no capture since {row['last_at']:%Y-%m-%d}."
     return text, f"workload/{quote(row['workload'], safe='')}"
 
 
@@ -104,7 +104,7 @@ def _workload(row: Row) -> str:
 
 
 def _code(text: str, width: int = 100) -> str:
-    """Text from a capture, which must neither format, link nor mention anybody."""
+    """Quote text from a capture, so that it makes no formatting, link or mention."""
     text = printable(" ".join(text.split())).replace("`", "'")
     if len(text) > width:
         text = f"{text[: width // 2]}…{text[-width // 2 :]}"

@@ -11,9 +11,9 @@ from pydantic import SecretStr
 
 from roclake.support.errors import RoclakeError
 
-PAUSES_S = (1.0, 4.0)
-"""Before the second attempt and the third."""
-_LONGEST_PAUSE_S = 60
+_BACKOFF_S = (1.0, 4.0)
+"""The delay before each retry."""
+_MAX_DELAY_S = 60
 _TIMEOUT_S = 15
 
 
@@ -23,7 +23,7 @@ class Webhook:
     setting: str = field(compare=False)
 
     def post(self, text: str) -> None:
-        for pause_s in (*PAUSES_S, None):
+        for delay_s in (*_BACKOFF_S, None):
             try:
                 response = self._send(text)
             except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError):
@@ -37,12 +37,12 @@ class Webhook:
                 cause = f"the webhook answered with status {response.status_code}"
                 if response.status_code != 429 and not response.is_server_error:
                     break
-                asked = response.headers.get("Retry-After", "")
-                if pause_s is not None and asked.isdecimal():
-                    pause_s = float(asked)
-            if pause_s is None or pause_s > _LONGEST_PAUSE_S:
+                retry_after = response.headers.get("Retry-After", "")
+                if delay_s is not None and retry_after.isdecimal():
+                    delay_s = float(retry_after)
+            if delay_s is None or delay_s > _MAX_DELAY_S:
                 break
-            time.sleep(pause_s)
+            time.sleep(delay_s)
         raise RoclakeError(self.setting, cause, "Check the webhook")
 
     def _send(self, text: str) -> httpx.Response:
@@ -56,7 +56,7 @@ class Webhook:
 
 @contextmanager
 def _unlogged() -> Iterator[None]:
-    """httpx logs the URL of every request."""
+    """Silence httpx, which logs the URL of every request."""
 
     def drop(record: logging.LogRecord) -> bool:
         return False

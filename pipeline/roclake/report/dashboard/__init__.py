@@ -51,7 +51,7 @@ def _style() -> bytes:
 
 
 def _script() -> bytes:
-    """One script, since browsers load no modules from a file path."""
+    """One script, since browsers do not load modules from file:// URLs."""
     return b'(() => {\n"use strict";\n%s})();\n' % _joined("scripts", last="main.js")
 
 

@@ -1,8 +1,8 @@
 """The site's files on disk.
 
-A data file is named by its content, and index.html is swapped in last, so a reader sees one whole
-generation. The generation before stays, for pages that are open. A capture's file stands alone, so
-it has a fixed name and is swapped on its own.
+A data file is named by its content hash, and index.html is replaced last by an atomic rename, so a
+reader sees one consistent generation. The previous generation is kept for pages that are open. A
+capture's file depends on no other, so it has a fixed name and is replaced on its own.
 """
 
 import fcntl
@@ -23,28 +23,28 @@ MARK = b'<meta name="generator" content="roclake dashboard">'
 _OWN_NAME = re.compile(rf"[0-9a-f]{{12,}}\.(js|css)|{TEMPORARY_NAME}|\.roclake-[0-9a-f]{{32}}")
 
 
-class Generation(BaseModel):
+class SiteGeneration(BaseModel):
     files: set[str] = Field(default_factory=set)
     shards: dict[str, tuple[str, str]] = Field(default_factory=dict)
-    """By key, the stamp of the rows that it was made from, and its file."""
+    """By shard key: the hash of its rows, and its file name."""
     captures: dict[str, str] = Field(default_factory=dict)
-    """By capture id, the same stamp."""
+    """By capture id: the hash of its revision."""
 
 
 class SiteFolder:
-    """Entering it waits for any other writer."""
+    """A context manager that holds the folder's lock."""
 
     def __init__(self, path: Path) -> None:
         self._entry, self._data = path / "index.html", path / DATA
         self._captures, self._state = self._data / "captures", self._data / "generation.json"
-        self._last, self._next = Generation(), Generation()
+        self._last, self._next = SiteGeneration(), SiteGeneration()
 
     def __enter__(self) -> Self:
         self._captures.mkdir(parents=True, exist_ok=True)
         self._lock = (self._data / "lock").open("ab")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         with suppress(FileNotFoundError, ValidationError):
-            self._last = Generation.model_validate_json(self._state.read_bytes())
+            self._last = SiteGeneration.model_validate_json(self._state.read_bytes())
         self._present = set(os.listdir(self._data))
         self._present_captures = set(os.listdir(self._captures))
         return self
@@ -61,7 +61,7 @@ class SiteFolder:
         return f"{DATA}/{name}"
 
     def keep_shard(self, key: str, stamp: str) -> bool:
-        """Carry a shard over from the last generation, if its rows are the same."""
+        """Reuse a shard of the last generation, if its rows are unchanged."""
         known, name = self._last.shards.get(key, ("", ""))
         if known != stamp or name not in self._present:
             return False
@@ -76,7 +76,7 @@ class SiteFolder:
         return {key: name for key, (_, name) in sorted(self._next.shards.items())}
 
     def stale_captures(self, stamps: dict[str, str]) -> list[str]:
-        """Take the stamp of every capture, and return those whose file must be added."""
+        """Record every capture's hash, and return the ids whose file is missing or outdated."""
         self._next.captures, known, present = stamps, self._last.captures, self._present_captures
         return [
             id
@@ -90,12 +90,12 @@ class SiteFolder:
     def publish(self, page: bytes) -> Path:
         write_atomically(self._entry, page)
         write_atomically(self._state, self._next.model_dump_json().encode())
-        _sweep(self._data, self._present, self._next.files | self._last.files)
-        _sweep(self._captures, self._present_captures, {f"{id}.js" for id in self._next.captures})
+        _prune(self._data, self._present, self._next.files | self._last.files)
+        _prune(self._captures, self._present_captures, {f"{id}.js" for id in self._next.captures})
         return self._entry
 
 
-def _sweep(folder: Path, present: set[str], wanted: Collection[str]) -> None:
+def _prune(folder: Path, present: set[str], wanted: Collection[str]) -> None:
     for name in present.difference(wanted):
         if _OWN_NAME.fullmatch(name):
             (folder / name).unlink(missing_ok=True)

@@ -1,7 +1,7 @@
-"""Cuts the catalog into data scripts that pages load on demand, and rewrites those that changed.
+"""Splits the catalog into data scripts that pages load on demand, and rewrites those that changed.
 
-A family of shards is two queries. One stamps every shard with a hash of its rows. The other, in
-queries/, gives the JSON of the shards in the table `wanted`. History is cut by month, so a night
+A family of shards is two queries. One gives each shard's stamp, a hash of its rows. The other, in
+queries/, gives the JSON of the shards in the table `wanted`. History is split by month, so a night
 rewrites only the current one.
 """
 
@@ -20,11 +20,11 @@ from roclake.analysis.traces.hotspots import hotspots
 from roclake.report.dashboard import names
 from roclake.report.dashboard.folder import SiteFolder
 from roclake.report.rows import Catalog
-from roclake.support import kernel_display as wording
+from roclake.support import kernel_display
 from roclake.support.errors import AnalysisRefused
 
-_AT_ONCE = {"captures": 2000, "counters": 2000, "points": 64}
-"""Shards to a query, which bounds its memory."""
+_SHARDS_PER_QUERY = {"captures": 2000, "counters": 2000, "points": 64}
+"""Bounds the memory of a query."""
 # A cast from TIMESTAMPTZ would consult the calendar of the time zone for every row.
 _NIGHT = "make_timestamp(epoch_us(captured_at))::DATE"
 _MONTH = f"(year({_NIGHT}) * 100 + month({_NIGHT}))"
@@ -76,7 +76,7 @@ def write_captures(catalog: Catalog, folder: SiteFolder) -> None:
 
 
 def data_script(json_text: str) -> bytes:
-    """Pages on a file path may load scripts but fetch nothing. No tag can appear in one."""
+    """JSONP, since fetch() fails on file:// URLs. `<` is escaped so that no tag can appear."""
     return b"roclakeData(%s);\n" % json_text.replace("<", "\\u003c").encode()
 
 
@@ -88,19 +88,19 @@ def query(name: str) -> str:
 
 def _stamps(catalog: Catalog, stamp_query: str) -> dict[str, str]:
     stamped = f"SELECT key, hex(hash(?, stamp)) FROM ({stamp_query}) AS shards(key, stamp)"
-    return dict(catalog.execute(stamped, [_release()]).fetchall())
+    return dict(catalog.execute(stamped, [_code_version()]).fetchall())
 
 
 @cache
-def _release() -> str:
-    """Changes whenever the same rows could give another shard."""
+def _code_version() -> str:
+    """Invalidates cached shards when the code that renders them changes."""
     queries = [query(name) for name in (*_STAMPS, "captures")]
-    code = [inspect.getsource(module) for module in (names, wording)]
+    code = [inspect.getsource(module) for module in (names, kernel_display)]
     return hashlib.sha256(repr((queries, code, version("roclake"))).encode()).hexdigest()[:6]
 
 
 def _render(catalog: Catalog, family: str, keys: list[str]) -> Iterator[tuple[str, str]]:
-    step = _AT_ONCE.get(family, 256)
+    step = _SHARDS_PER_QUERY.get(family, 256)
     for start in range(0, len(keys), step):
         catalog.register("wanted", pa.table({"shard": keys[start : start + step]}))
         yield from catalog.execute(query(family)).fetchall()

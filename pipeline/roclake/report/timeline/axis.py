@@ -12,7 +12,7 @@ from roclake.analysis.groups import Floats, Ints
 
 LEFT, WIDTH = 186, 900
 """The plot's position, in SVG units."""
-_MOST_TICKS = 8
+_MAX_TICKS = 8
 _UNITS = ("ns", "µs", "ms", "s")
 _SIZES = np.array([1, 10**3, 10**6, 10**9])
 
@@ -30,7 +30,7 @@ class Axis:
 
     def ticks(self) -> Ints:
         steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
-        step = next(step for step in steps if step * _MOST_TICKS >= self.end - self.start)
+        step = next(step for step in steps if step * _MAX_TICKS >= self.end - self.start)
         return np.arange(-(-self.start // step) * step, self.end + 1, step)
 
     def text(self, time: int) -> str:

@@ -17,11 +17,11 @@ from roclake.support.kernel_display import short_name
 COLOURS = 12
 _RIGHT = 34
 _AXIS_HEIGHT, _LOAD_HEIGHT, _ROW_HEIGHT, _LANE_GAP = 22, 46, 16, 6
-_MOST_ROWS = 6
-_THINNEST = 0.5
+_MAX_ROWS = 6
+_MIN_WIDTH = 0.5
 _CHARACTER_WIDTH = 6.05
 _LOAD_COLUMNS = 450
-_MARKS_AT_ONCE = 4096
+_BATCH_MARKS = 4096
 _LOADS = {"residency": "Waves resident", "dispatch": "Kernels running"}
 
 
@@ -75,9 +75,9 @@ class Painter:
         yield f'<g data-lane="{_escaped(name)}"><text class="lane" x="6" y="{top + 12}">{label}'
         yield "</text>\n"
         x, y = axis.x(marks.start), top + row * _ROW_HEIGHT
-        width = np.maximum(axis.x(marks.end) - x, _THINNEST)
-        for first in range(0, len(marks), _MARKS_AT_ONCE):
-            some = slice(first, first + _MARKS_AT_ONCE)
+        width = np.maximum(axis.x(marks.end) - x, _MIN_WIDTH)
+        for first in range(0, len(marks), _BATCH_MARKS):
+            some = slice(first, first + _BATCH_MARKS)
             start, names = marks.start[some], marks.name[some]
             rects = join(
                 *(f'<rect data-key="{kind}:', marks.position[some], '" class="c', names % COLOURS),
@@ -106,7 +106,7 @@ class Painter:
 def rows_of(lane: Marks) -> Ints:
     """The row of each record. One that is nested in another goes a row lower, to stay visible."""
     row, inner = np.zeros(len(lane), np.int64), np.arange(len(lane))
-    for depth in range(1, _MOST_ROWS):
+    for depth in range(1, _MAX_ROWS):
         ends = lane.end[inner]
         inner = inner[1:][ends[1:] <= np.maximum.accumulate(ends)[:-1]]
         row[inner] = depth
