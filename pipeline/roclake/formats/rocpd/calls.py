@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
-from roclake.formats.rocpd.tableset import TEXT, Fields, TableSet, as_text, integers, texts
+from roclake.formats.rocpd.tableset import TEXT, Fields, TableSet, as_text
 from roclake.formats.rocprofv3 import records
 from roclake.formats.toolkit.arrow.columns import (
     column_dict,
@@ -16,6 +16,7 @@ from roclake.formats.toolkit.arrow.columns import (
     unless_zero,
     where,
 )
+from roclake.formats.toolkit.sqlite.values import integers, texts
 from roclake.schema.tables.table import INT, UINT
 
 # MARKER_CONTROL_API and MARKER_NAME_API pause, resume and name things: they are calls.

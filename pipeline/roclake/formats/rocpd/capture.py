@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from roclake.formats.reader import Capture, Rows
 from roclake.formats.rocpd import calls, counters, device, host, pc_samples, replay
-from roclake.formats.rocpd.tableset import TableSet, texts
+from roclake.formats.rocpd.tableset import TableSet
 from roclake.formats.rocpd.v3 import Schema3Tables
 from roclake.formats.rocpd.v4 import Schema4Tables
 from roclake.formats.rocprofv3.replay import Replay
 from roclake.formats.toolkit.sqlite import Database
+from roclake.formats.toolkit.sqlite.values import texts
 from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import Role
 from roclake.settings.caps import DETAIL_FACTOR, Caps

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 
 from roclake.formats.reader import Capture, Rows
 from roclake.formats.rocpd import device, replay
-from roclake.formats.rocpd.tableset import REAL, UNSIGNED, Fields, TableSet, integers, texts
+from roclake.formats.rocpd.tableset import REAL, UNSIGNED, Fields, TableSet
 from roclake.formats.rocprofv3.replay import Replay
 from roclake.formats.toolkit.arrow.columns import constant, map_text
 from roclake.formats.toolkit.sqlite import ROWID, Columns
+from roclake.formats.toolkit.sqlite.values import integers, texts
 
 _LINK = integers(ROWID, "event_id")
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
-from roclake.formats.rocpd.tableset import UNSIGNED, Fields, TableSet, integers, texts
+from roclake.formats.rocpd.tableset import UNSIGNED, Fields, TableSet
 from roclake.formats.toolkit.arrow.columns import (
     column_dict,
     first_text,
@@ -15,6 +15,7 @@ from roclake.formats.toolkit.arrow.columns import (
     where,
 )
 from roclake.formats.toolkit.sqlite import Columns
+from roclake.formats.toolkit.sqlite.values import integers, texts
 
 # Stored column -> the view's column.
 LAUNCH = {

@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from roclake.formats.reader import Rows
-from roclake.formats.rocpd.tableset import TableSet, as_object, as_text, integers, signed, texts
+from roclake.formats.rocpd.tableset import TableSet, as_object, as_text, signed
+from roclake.formats.toolkit.sqlite.values import integers, texts
 from roclake.schema.facts import Facts
 from roclake.schema.tables import events
 

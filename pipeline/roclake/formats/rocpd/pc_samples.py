@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.reader import Capture, Rows
-from roclake.formats.rocpd.tableset import UNSIGNED, Fields, TableSet, integers, texts
+from roclake.formats.rocpd.tableset import UNSIGNED, Fields, TableSet
 from roclake.formats.toolkit.arrow.columns import map_text, per_distinct, unless_zero
-from roclake.formats.toolkit.sqlite.values import as_integer
+from roclake.formats.toolkit.sqlite.values import as_integer, integers, texts
 
 # The members of rocprofiler-sdk's two enumerations, in order, without their prefixes.
 INSTRUCTION_TYPES = (

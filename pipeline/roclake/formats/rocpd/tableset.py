@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from roclake.formats.reader import Rows
 from roclake.formats.toolkit.arrow.columns import unless_zero
 from roclake.formats.toolkit.sqlite import Columns, Database, Kind
+from roclake.formats.toolkit.sqlite.values import integers
 from roclake.support.errors import CaptureRefused
 
 INTEGER, UNSIGNED, REAL, TEXT = Kind.INTEGER, Kind.UNSIGNED, Kind.REAL, Kind.TEXT
@@ -19,14 +20,6 @@ PLACE = ("pid", "tid", "agent_id", "queue_id", "stream_id")
 
 Fields = dict[str, pa.Array]
 """Columns of equal length, by name."""
-
-
-def integers(*names: str) -> dict[str, Kind]:
-    return dict.fromkeys(names, INTEGER)
-
-
-def texts(*names: str) -> dict[str, Kind]:
-    return dict.fromkeys(names, TEXT)
 
 
 class TableSet(ABC):

@@ -15,9 +15,9 @@ from roclake.formats.rocpd.tableset import (
     as_text,
     joined_lines,
     signed,
-    texts,
     unsigned,
 )
+from roclake.formats.toolkit.sqlite.values import texts
 from roclake.schema.tables import events
 from roclake.schema.tables.table import NAME, TEXT, Table
 

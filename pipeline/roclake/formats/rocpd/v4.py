@@ -11,17 +11,10 @@ import pyarrow.compute as pc
 
 from roclake.formats.reader import Rows
 from roclake.formats.rocpd import overflow
-from roclake.formats.rocpd.tableset import (
-    REAL,
-    UNSIGNED,
-    Fields,
-    TableSet,
-    integers,
-    joined_lines,
-    texts,
-)
+from roclake.formats.rocpd.tableset import REAL, UNSIGNED, Fields, TableSet, joined_lines
 from roclake.formats.toolkit.arrow.columns import column_dict, map_text, per_distinct
 from roclake.formats.toolkit.sqlite import ROWID, Columns
+from roclake.formats.toolkit.sqlite.values import integers, texts
 
 _ADDRESSES = dict.fromkeys(("address_base", "address_low", "address_high"), UNSIGNED)
 _EXTDATA = texts("extdata")

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,7 @@ from roclake.formats.rocprofv3.records import Columns
 from roclake.formats.toolkit.arrow.columns import (
     column_dict,
 )
-from roclake.formats.toolkit.arrow.spool import MAX_PROCESSES
+from roclake.formats.toolkit.arrow.spool import MAX_PROCESSES, Place, Spool
 from roclake.formats.toolkit.csv import CsvFile
 from roclake.schema.tables.table import NAME
 from roclake.support.errors import CaptureRefused
@@ -32,17 +31,16 @@ class Part:
     layout: CsvLayout
     suffix: str
     guid: str | None = None
-    spill: Path | None = None
-    pieces: list[tuple[int, int]] = field(default_factory=list)
-    """Offsets and sizes in `spill`, for a file that had to be split."""
+    spool: Spool | None = None
+    places: list[Place] = field(default_factory=list)
+    """Its batches in `spool`, for a file that had to be split."""
 
     def batches(self) -> Iterator[Columns]:
-        if self.spill is None:
+        if self.spool is None:
             yield from _bound(self.file, self.layout)
             return
-        with pa.OSFile(str(self.spill)) as stream:
-            for offset, size in self.pieces:
-                yield column_dict(pa.ipc.open_stream(stream.read_at(size, offset)).read_all())
+        for place in self.places:
+            yield column_dict(self.spool.get(place))
 
     @property
     def timed(self) -> bool:
@@ -51,7 +49,7 @@ class Part:
 
     @cached_property
     def _first_batch(self) -> Columns:
-        return next(self.batches() if self.spill else _bound(self.file, self.layout, _PEEK_BYTES))
+        return next(self.batches() if self.spool else _bound(self.file, self.layout, _PEEK_BYTES))
 
     @cached_property
     def pid(self) -> int | None:
@@ -105,24 +103,20 @@ def open_part(local: LocalFile, prefix: str = "", *, has_counters: bool = False)
     return Part(file, layout, name.suffix if name else "")
 
 
-def split_part(whole: Part, spill: Path) -> list[Part]:
+def split_part(whole: Part, spool: Spool) -> list[Part]:
     """One part per process. The converter merges databases, and users concatenate counter files."""
     has_guid = layouts.guid_column(whole.file.header) is not None
     if not (has_guid or (whole.layout is layouts.COUNTERS and "Process_Id" in whole.file.header)):
         return [whole]
-    pieces: dict[str | int | None, list[tuple[int, int]]] = defaultdict(list)
-    with pa.OSFile(str(spill), "wb") as stream:
-        for columns in whole.batches():
-            owners = columns.pop("guid") if has_guid else columns["pid"]
-            for owner, rows in _by_owner(pa.record_batch(columns), owners):
-                offset = stream.tell()
-                with pa.ipc.new_stream(stream, rows.schema) as writer:
-                    writer.write_batch(rows)
-                pieces[owner].append((offset, stream.tell() - offset))
-                _require_few_processes(whole.file.origin, len(pieces))
+    places: dict[str | int | None, list[Place]] = defaultdict(list)
+    for columns in whole.batches():
+        owners = columns.pop("guid") if has_guid else columns["pid"]
+        for owner, rows in _by_owner(pa.record_batch(columns), owners):
+            places[owner].append(spool.put(rows))
+            _require_few_processes(whole.file.origin, len(places))
     return [
-        Part(whole.file, whole.layout, whole.suffix, _guid(owner), spill, found)
-        for owner, found in pieces.items()
+        Part(whole.file, whole.layout, whole.suffix, _guid(owner), spool, found)
+        for owner, found in places.items()
     ] or [whole]
 
 

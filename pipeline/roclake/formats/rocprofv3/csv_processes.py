@@ -11,6 +11,7 @@ from roclake.formats.reader import LocalFile, Source
 from roclake.formats.rocprofv3 import csv_layouts as layouts
 from roclake.formats.rocprofv3.csv_parts import Part, open_part, split_part
 from roclake.formats.rocprofv3.file_names import counted_view, split_name
+from roclake.formats.toolkit.arrow.spool import Spool
 
 _ANOTHER_RUN_NS = 10**9
 
@@ -28,12 +29,12 @@ class CsvProcess:
         return self.guid or (f"pid {self.pid}" if self.pid else "unknown pid")
 
 
-def find_processes(source: Source, warnings: list[str]) -> list[CsvProcess]:
+def find_processes(source: Source, spool: Spool, warnings: list[str]) -> list[CsvProcess]:
     parts = []
     prefix, has_counters = prefix_of(source), bool(source.of_kind(layouts.COUNTERS.kind))
-    for number, file in enumerate(one_per_suffix(source.of_kind(*layouts.LAYOUTS), warnings)):
+    for file in one_per_suffix(source.of_kind(*layouts.LAYOUTS), warnings):
         whole = open_part(file, prefix, has_counters=has_counters)
-        parts += split_part(whole, source.scratch / f"{number}.arrows")
+        parts += split_part(whole, spool)
     events = [part for part in parts if part.layout in layouts.EVENT_LAYOUTS]
     converted = _by_guid([part for part in events if part.guid])
     direct = [part for part in events if not part.guid]

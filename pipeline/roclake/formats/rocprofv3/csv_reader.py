@@ -14,6 +14,7 @@ from roclake.formats.rocprofv3 import csv_layouts as layouts
 from roclake.formats.rocprofv3 import file_names, metadata
 from roclake.formats.rocprofv3.csv_processes import CsvProcess, find_processes, prefix_of
 from roclake.formats.rocprofv3.csv_rows import CsvRows
+from roclake.formats.toolkit.arrow.spool import Spool, open_spool
 from roclake.formats.toolkit.csv import find_header, first_cell
 from roclake.schema.facts import Facts
 from roclake.support.display import plural
@@ -88,21 +89,26 @@ class CsvReader(Reader):
             raise CaptureRefused(
                 source.location, "it has no records", "Copy the trace files of its process too"
             )
-        warnings: list[str] = []
-        processes = find_processes(source, warnings)
-        warnings += [_unknown_kind_warning(file) for file in source.files if file.match is None]
-        configs = source.of_kind(CONFIG)
-        recorded = metadata.facts_from_config(configs[0], warnings) if configs else Facts()
-        for process in processes:
-            capture = Capture(
-                _facts(source, process, recorded),
-                part=process.name if len(processes) > 1 else "",
-                warnings=list(warnings),
-            )
-            if not process.events:
-                capture.warnings.append("It has statistics but no trace files, so no events.")
-            capture.rows = _rows(process, capture)
-            yield capture
+        with open_spool(source) as spool:
+            yield from _captures(source, spool)
+
+
+def _captures(source: Source, spool: Spool) -> Iterator[Capture]:
+    warnings: list[str] = []
+    processes = find_processes(source, spool, warnings)
+    warnings += [_unknown_kind_warning(file) for file in source.files if file.match is None]
+    configs = source.of_kind(CONFIG)
+    recorded = metadata.facts_from_config(configs[0], warnings) if configs else Facts()
+    for process in processes:
+        capture = Capture(
+            _facts(source, process, recorded),
+            part=process.name if len(processes) > 1 else "",
+            warnings=list(warnings),
+        )
+        if not process.events:
+            capture.warnings.append("It has statistics but no trace files, so no events.")
+        capture.rows = _rows(process, capture)
+        yield capture
 
 
 def _rows(process: CsvProcess, capture: Capture) -> Iterator[Rows]:

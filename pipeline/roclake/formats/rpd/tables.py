@@ -11,7 +11,8 @@ from roclake.formats.reader import Rows
 from roclake.formats.toolkit.arrow import hip
 from roclake.formats.toolkit.arrow.columns import any_of, map_text, matches
 from roclake.formats.toolkit.arrow.spool import ByProcess, Lookup, Process, Spool
-from roclake.formats.toolkit.sqlite import Columns, Database, Kind
+from roclake.formats.toolkit.sqlite import Database, Kind
+from roclake.formats.toolkit.sqlite.values import integers
 
 _VIEWS = (
     "memory_copies",
@@ -32,10 +33,6 @@ _OPERATIONS = (hip.KERNEL_OPERATION, hip.COPY_OPERATION, hip.FILL_OPERATION, hip
 _KNOWN_OPERATION = "|".join(f"({pattern})" for pattern in _OPERATIONS)
 _GRID = [f"grid{axis}" for axis in hip.AXES]
 _WORKGROUP = [f"workgroup{axis}" for axis in hip.AXES]
-
-
-def _integers(*names: str) -> Columns:
-    return dict.fromkeys(names, Kind.INTEGER)
 
 
 def _span(rows: pa.RecordBatch) -> dict[str, pa.Array]:
@@ -60,14 +57,14 @@ class Tables:
         self.unread: Counter[str] = Counter()
         """GPU operations of no known type, by type."""
         for calls in database.scan(
-            "rocpd_api", _integers("id", "pid", "tid", "start", "end", "apiname_id", "args_id")
+            "rocpd_api", integers("id", "pid", "tid", "start", "end", "apiname_id", "args_id")
         ):
             self._sort_calls(calls)
-        for links in database.scan("rocpd_api_ops", _integers("op_id", "api_id")):
+        for links in database.scan("rocpd_api_ops", integers("op_id", "api_id")):
             self._links.add(links)
         for ops in database.scan(
             "rocpd_op",
-            _integers("id", "gpuid", "queueid", "start", "end", "optype_id", "description_id"),
+            integers("id", "gpuid", "queueid", "start", "end", "optype_id", "description_id"),
         ):
             self._sort_ops(ops)
         self._sort_counters()
@@ -149,7 +146,7 @@ class Tables:
     def _with_calls(self, ops: pa.RecordBatch) -> pa.RecordBatch:
         """Join each op to its call. If the call is missing, the op's id identifies the writer."""
         api_ids = self._links.find(ops["id"])["api_id"].combine_chunks()
-        calls = self._database.lookup("rocpd_api", api_ids, _integers("pid", "tid", "apiname_id"))
+        calls = self._database.lookup("rocpd_api", api_ids, integers("pid", "tid", "apiname_id"))
         writers = pa.array(self._pid_by_writer, pa.int64())
         writer = pc.index_in(pc.shift_right(ops["id"], _WRITER_SHIFT), writers)
         writer_pids = pa.array(self._pid_by_writer.values(), pa.int64()).take(writer)
@@ -182,7 +179,7 @@ class Tables:
         self._add("memsets", {**columns, **_thread(fills), **_span(fills)}, fills["pid"])
 
     def _sort_kernels(self, kernels: pa.RecordBatch) -> None:
-        wanted = _integers(*_GRID, *_WORKGROUP, "groupsegmentsize", "privatesegmentsize")
+        wanted = integers(*_GRID, *_WORKGROUP, "groupsegmentsize", "privatesegmentsize")
         sizes = self._database.lookup("rocpd_kernelapi", kernels["api_id"], wanted, "api_ptr_id")
         in_work_items = hip.counts_work_items(self._strings(kernels["apiname_id"]))
         self._detect_back_end(kernels, sizes.filter(pc.invert(in_work_items)))
@@ -231,10 +228,10 @@ class Tables:
         self._add("memory_copies", {**columns, **_thread(copies), **_span(copies)}, copies["pid"])
 
     def _sort_counters(self) -> None:
-        wanted = {**_integers("op_id", "name_id"), "value": Kind.REAL}
+        wanted = {**integers("op_id", "name_id"), "value": Kind.REAL}
         for values in self._database.scan("rocpd_counter", wanted):
             ops = self._database.lookup(
-                "rocpd_op", values["op_id"], _integers("gpuid", "description_id")
+                "rocpd_op", values["op_id"], integers("gpuid", "description_id")
             )
             ops = self._with_calls(ops.append_column("id", values["op_id"]))
             columns = {
@@ -247,9 +244,9 @@ class Tables:
             self._add("counters", columns, ops["pid"])
 
     def _sort_frames(self) -> None:
-        wanted = _integers("api_ptr_id", "depth", "name_id")
+        wanted = integers("api_ptr_id", "depth", "name_id")
         for frames in self._database.scan("rocpd_stackframe", wanted):
-            calls = self._database.lookup("rocpd_api", frames["api_ptr_id"], _integers("pid"))
+            calls = self._database.lookup("rocpd_api", frames["api_ptr_id"], integers("pid"))
             columns = {
                 "event_id": frames["api_ptr_id"],
                 "depth": frames["depth"],
@@ -259,7 +256,7 @@ class Tables:
 
     def _samples(self) -> Iterator[Rows]:
         wanted = {
-            **_integers("start", "deviceid"),
+            **integers("start", "deviceid"),
             **dict.fromkeys(("monitortype", "devicetype"), Kind.TEXT),
             "value": Kind.REAL,
         }

@@ -28,6 +28,14 @@ class Kind(Enum):
 Columns = Mapping[str, Kind]
 
 
+def integers(*names: str) -> dict[str, Kind]:
+    return dict.fromkeys(names, Kind.INTEGER)
+
+
+def texts(*names: str) -> dict[str, Kind]:
+    return dict.fromkeys(names, Kind.TEXT)
+
+
 def as_integer(value: Value) -> int | None:
     """The value as a signed 64-bit integer. From 2^63 up, writers store a negative or a REAL."""
     if isinstance(value, bytes):
