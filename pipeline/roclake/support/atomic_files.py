@@ -127,7 +127,7 @@ def _fsync_tree(top: Path) -> None:
     fsync(top)
 
 
-def fsync(path: Path) -> None:
+def fsync(path: str | Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
