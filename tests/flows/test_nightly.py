@@ -207,9 +207,9 @@ def test_the_archive_flow_retires_old_captures_and_frees_their_space(
         (["nightly", ".", "--since", "last spring"], "is not a date"),
         (["nightly", ".", "--since", "2025-03-02", "--before", "2025-03-01"], "Give a later end"),
         (["serve"], "set sources"),
-        (["serve", ".", "--cron", "every night"], "no cron expression"),
+        (["serve", ".", "--cron", "every night"], "not a cron expression"),
         (["serve", ".", "--archive-cron", "61 * * * *"], "--archive-cron"),
-        (["serve", ".", "--timezone", "Mars/Olympus"], "no time zone"),
+        (["serve", ".", "--timezone", "Mars/Olympus"], "not a time zone"),
         (["serve", ".", "--name", "a/b"], "--name"),
     ],
 )
