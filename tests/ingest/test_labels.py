@@ -147,14 +147,14 @@ def test_relabelling_writes_a_revision_and_no_data(roclake, inbox):
     assert set(roclake.lake.rglob("*.parquet")) == files
 
 
-def test_an_edited_label_file_relabels_and_a_deleted_one_restores_the_default(roclake, inbox):
+def test_an_edited_label_file_relabels_and_a_deleted_one_changes_nothing(roclake, inbox):
     write_kernel_trace(inbox / "job")
     labels, seen = inbox / "roclake.toml", []
     for text in ('workload = "typo"', 'workload = "llm"', 'workload = "llm" # same', None):
         labels.write_text(text) if text else labels.unlink()
         report = roclake.ingest(inbox)
         seen.append((report["relabelled"], roclake.value("SELECT workload FROM captures")))
-    assert seen == [(0, "typo"), (1, "llm"), (0, "llm"), (1, "job")]
+    assert seen == [(0, "typo"), (1, "llm"), (0, "llm"), (0, "llm")]
 
 
 def test_a_broken_label_file_holds_back_only_its_own_captures(roclake, inbox):

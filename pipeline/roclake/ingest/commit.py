@@ -53,11 +53,11 @@ def commit_capture(
         if stored:
             manifest = manifest.revised("grew", ingested_at=stored.ingested_at)
         if committed := manifests.commit_after(stored, manifest):
+            grew = f"revision {committed.revision}: it has more than was ingested before"
             return replace(
                 duplicate,
                 status="ingested",
-                reason=stored
-                and f"revision {committed.revision}: it has more than was ingested before",
+                reason=grew if stored else None,
                 labels=committed.labels.values(),
                 rows=committed.counts,
                 warnings=tuple(committed.all_warnings()),

@@ -102,7 +102,8 @@ def _merge_labels(old: Labels, new: Labels, new_is_richer: bool) -> Labels:
         update={
             "flag": new.flag | old.flag,
             "file": new.file | old.file,
-            "path": new.path | old.path,
+            "file_paths": {k: path for k, path in new.file_paths.items() if k not in old.file}
+            | old.file_paths,
             "defaults": defaults,
         }
     )

@@ -15,12 +15,12 @@ from roclake.ingest.discover.jobs import Job
 from roclake.ingest.discover.period import Period
 from roclake.ingest.discover.source_cache import CachedJob, SourceCache, labels_stamp
 from roclake.ingest.discover.sources import Discovery, discover, resolve_sources
+from roclake.ingest.label_edits import LabelEdits, ListedCapture
 from roclake.ingest.outcome import IngestReport, Outcome, failure
 from roclake.lake import quarantine
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
-from roclake.schema.labels import Labels, clean_labels
-from roclake.schema.manifest import Manifest
+from roclake.schema.labels import clean_labels
 from roclake.settings import Settings
 from roclake.storage.locations import absolute, is_within
 from roclake.support.errors import RoclakeError, UsageError
@@ -57,13 +57,17 @@ class Ingestion:
         self._store = None if preview else open_lake(self.settings, create=True)
         self._cache = SourceCache(self._store)
         self._quarantined = set(self._store.walk(quarantine.FOLDER)) if self._store else set()
+        self._listed: list[ListedCapture] = []
+        self._not_ingested: list[str] = []
+        self._stamps_to_cache: dict[str, str] = {}
+        """By job, the stamp of its labels, which is cached once their edits are applied."""
         self._conditions = cache(self._current_conditions)
 
     @collector_paused()
     def discover(self, settle_seconds: float = 0, period: Period | None = None) -> None:
         found = discover(self._roots, self.settings, self._cache, settle_seconds, period)
         self.report = IngestReport(ignored=found.ignored, notes=found.notes)
-        self.jobs = []
+        self.jobs, self._listed, self._not_ingested = [], [], found.unsettled
         self._report_problems(found)
         self._release_vanished(found)
         for job in found.jobs:
@@ -86,6 +90,8 @@ class Ingestion:
                 if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
                     self._save(interim=True)
                     saved = time.monotonic()
+            if self._store:
+                self._apply_label_edits()
         finally:
             self._save()
         self.report.captures.sort(key=lambda outcome: outcome.source)
@@ -157,11 +163,8 @@ class Ingestion:
             if status != "quarantined":
                 outcome = replace(outcome, status="duplicate", reason="unchanged since it was read")
                 self._release(source)  # it was refused for a label file that is now correct
-                if labels_changed:
-                    self._relabel(job, capture_id, job.labels)
+                self._note_capture(job, outcome, labels_changed)
             self.report.captures.append(outcome)
-        if labels_changed:
-            self._cache.put_job(job.key, cached._replace(labels=labels_stamp(job.labels)))
 
     def _is_quarantined(self, source: str) -> bool:
         return bool(self._quarantined) and quarantine.refusal_key(source) in self._quarantined
@@ -170,40 +173,54 @@ class Ingestion:
         if self._store and self._is_quarantined(source):
             quarantine.release(self._store, source)
 
-    def _relabel(self, job: Job, capture_id: str, given: Labels) -> None:
-        def decide(latest: Manifest | None) -> Manifest | None:
-            # A copy in another folder does not relabel the original.
-            if latest is None or all(copy.location != job.location for copy in latest.sources):
-                return None
-            labels = latest.labels.with_given(given.file, given.path or latest.labels.path)
-            if latest.removed or labels == latest.labels:
-                return None
-            return latest.revised("relabel", labels=labels)
-
+    def _apply_label_edits(self) -> None:
         assert self._store
-        if Manifests(self._store).commit(capture_id, decide):
-            self.report.relabelled += 1
+        edits = LabelEdits(
+            Manifests(self._store),
+            self._listed,
+            self._not_ingested,
+            self._cache.capture_ids,
+            self.settings,
+        )
+        self.report.relabelled = edits.apply()
+        self.report.notes += [
+            f"{path}: its new {', '.join(sorted(keys))} came with newer captures, so earlier ones "
+            "keep their labels. Use `roclake relabel` to change those too."
+            for path, keys in edits.declined.items()
+        ]
+        for key, stamp in self._stamps_to_cache.items():
+            if cached := self._cache.get_job(key):
+                self._cache.put_job(key, cached._replace(labels=stamp))
+
+    def _note_capture(self, job: Job, outcome: Outcome, may_differ: bool) -> None:
+        if outcome.capture_id:
+            given = outcome.given or job.labels
+            self._listed.append(ListedCapture(outcome.capture_id, job.location, given, may_differ))
+        if may_differ:
+            self._stamps_to_cache[job.key] = labels_stamp(job.labels)
 
     def _cache_result(self, job: Job, outcomes: list[Outcome]) -> None:
+        last = self._cache.get_job(job.key)
+        for outcome in outcomes:
+            if outcome.error and not (last and last.signature == job.signature):
+                self._not_ingested.append(job.location)
+            elif not outcome.error:
+                # A first revision, which gives no reason, has the labels that its source has.
+                self._note_capture(job, outcome, may_differ=outcome.reason is not None)
         if self._store is None or any(outcome.status == "deferred" for outcome in outcomes):
             return
         refused = {outcome.source for outcome in outcomes if outcome.status == "quarantined"}
-        last = self._cache.get_job(job.key)
         earlier = [known[0] for known in last.outcomes] if last else []
         try:
             for source in {job.location, *earlier, *(o.source for o in outcomes)} - refused:
                 self._release(source)
-            for outcome in outcomes:
-                if outcome.status == "duplicate" and outcome.capture_id:
-                    given = outcome.given or job.labels
-                    self._relabel(job, outcome.capture_id, given)
         except OSError:
             return  # not cached, so the next run does it again
         may_improve = bool(refused) or any(outcome.provisional for outcome in outcomes)
         cached = CachedJob(
             job.signature,
             self._conditions(job.format) if may_improve or not outcomes else None,
-            labels_stamp(job.labels),
+            "" if job.key in self._stamps_to_cache else labels_stamp(job.labels),
             [_recorded(outcome) for outcome in outcomes],
         )
         self._cache.put_job(job.key, cached)

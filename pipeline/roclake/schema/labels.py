@@ -29,6 +29,11 @@ class Labels(BaseModel, frozen=True):
     file: dict[str, str] = Field(default_factory=dict)
     path: dict[str, str] = Field(default_factory=dict)
     defaults: dict[str, Default] = Field(default_factory=dict)
+    file_paths: dict[str, str] = Field(default_factory=dict)
+    """The label file that gave each key of `file`."""
+    path_template: str | None = None
+    path_root: str | None = None
+    """The template that gave `path`, and the source folder that it was applied below."""
 
     def values(self) -> dict[str, str]:
         return {key: label.value for key, label in self._resolved().items()}
@@ -39,12 +44,6 @@ class Labels(BaseModel, frozen=True):
     @property
     def captured_at(self) -> datetime:
         return datetime.fromisoformat(self.values()["captured_at"])
-
-    def with_given(self, file: Mapping[str, str], path: Mapping[str, str]) -> "Labels":
-        """Apply a changed label file or path template. Last write wins, even over `relabel`."""
-        edited = {key for key, value in file.items() if self.file.get(key) != value}
-        relabel = {key: value for key, value in self.relabel.items() if key not in edited}
-        return self.model_copy(update={"relabel": relabel, "file": dict(file), "path": dict(path)})
 
     def _resolved(self) -> dict[str, Default]:
         resolved = dict(self.defaults)

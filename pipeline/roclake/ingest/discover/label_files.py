@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 from roclake.formats.listing import Entry
-from roclake.schema.labels import clean_labels
+from roclake.schema.labels import Labels, clean_labels
 from roclake.settings import Settings
 from roclake.settings.load import parse_toml
 from roclake.support.errors import CaptureRefused, UsageError
@@ -22,17 +22,24 @@ def is_label_file(entry: Entry) -> bool:
 class LabelFiles:
     """The label files of a tree. For each key, the file nearest to the capture wins."""
 
-    def __init__(self, entries: Iterable[Entry], read: Callable[[Entry], dict[str, str]]) -> None:
+    def __init__(
+        self, entries: Iterable[Entry], read: Callable[[Entry], dict[str, str]], outer: Labels
+    ) -> None:
+        """`outer` are the labels that hold for the whole tree."""
+        self._outer = outer
         self._by_folder = {entry.folder: entry for entry in entries if is_label_file(entry)}
         self._read = read
-        self._merged: dict[str, dict[str, str]] = {}
+        self._merged: dict[str, Labels] = {}
 
-    def labels_in(self, folder: str) -> dict[str, str]:
+    def labels_in(self, folder: str) -> Labels:
         if folder not in self._merged:
             parent = posixpath.dirname(folder)
-            above = self.labels_in(parent) if parent != folder else {}
-            entry = self._by_folder.get(folder)
-            self._merged[folder] = above | self._read(entry) if entry else above
+            labels = self.labels_in(parent) if parent != folder else self._outer
+            if entry := self._by_folder.get(folder):
+                own = self._read(entry)
+                paths = labels.file_paths | dict.fromkeys(own, entry.path)
+                labels = labels.model_copy(update={"file": labels.file | own, "file_paths": paths})
+            self._merged[folder] = labels
         return self._merged[folder]
 
 

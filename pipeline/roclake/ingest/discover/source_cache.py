@@ -84,6 +84,13 @@ class SourceCache:
             if outcome[1] == "quarantined"
         ]
 
+    def capture_ids(self, folder: str) -> list[str]:
+        """The captures that came from under a folder, even if their sources are gone."""
+        outcomes = (
+            one for known in self._known["units"].values() for one in CachedJob(*known).outcomes
+        )
+        return [id for source, _, id, _ in outcomes if id and is_within(source, folder)]
+
     def forget_vanished(self, folders: Sequence[str], present: Collection[str]) -> None:
         """Leave files that are gone from these folders out of the next merged segment."""
         if len(self._segments) >= _MAX_SEGMENTS:

@@ -31,6 +31,8 @@ class Discovery:
     jobs: list[Job] = field(default_factory=list)
     problems: list[tuple[str, RoclakeError]] = field(default_factory=list)
     """Sources that fail before any reading, and why."""
+    unsettled: list[str] = field(default_factory=list)
+    """Those of them that may still be being written."""
     ignored: int = 0
     notes: list[str] = field(default_factory=list)
     roots: list[str] = field(default_factory=list)
@@ -88,16 +90,21 @@ def discover(
         jobs, left_over = jobs_of(entries, walker.look_up, named)
         found.ignored += sum(not label_files.is_label_file(entry) for entry in left_over)
         above = _recognized(_label_files_above(root, settings), settings, cache, walker)
-        files = LabelFiles([*above, *entries], lambda entry: _labels_of(entry, settings))
+        outer = Labels(path_template=settings.path_template, path_root=root)
+        files = LabelFiles([*above, *entries], lambda entry: _labels_of(entry, settings), outer)
         for job in jobs:
             try:
                 by_path = labels_from_path(settings.path_template, root, job.location)
-                by_file = files.labels_in(job.folder)
-                if period and not period.contains(job, by_path | by_file):
+                labels = files.labels_in(job.folder)
+                if by_path:
+                    labels = labels.model_copy(update={"path": by_path})
+                if period and not period.contains(job, by_path | labels.file):
                     found.outside_period.append(job)
                     continue
-                _require_settled(job, settle_seconds)
-                found.jobs.append(replace(job, labels=Labels(file=by_file, path=by_path)))
+                if problem := _unsettled(job, settle_seconds):
+                    found.unsettled.append(job.location)
+                    raise problem
+                found.jobs.append(replace(job, labels=labels))
             except UsageError:
                 raise
             except RoclakeError as error:
@@ -175,12 +182,13 @@ def _label_files_above(root: str, settings: Settings) -> list[Entry]:
     return entries
 
 
-def _require_settled(job: Job, settle_seconds: float) -> None:
+def _unsettled(job: Job, settle_seconds: float) -> CaptureDeferred | None:
     age = time.time() - job.modified_ns / 1e9
     # A time far in the future is a wrong clock, and waiting for it would take for ever.
     if abs(age) < settle_seconds:
-        raise CaptureDeferred(
+        return CaptureDeferred(
             job.location,
             f"it changed {max(age, 0):.0f} s ago, so it may still be being written",
             f"Run again once it has been still for {settle_seconds:g} s, or lower --settle",
         )
+    return None

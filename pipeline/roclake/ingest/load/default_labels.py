@@ -40,7 +40,7 @@ def labels_for(facts: Facts, job: Job, flags: dict[str, str]) -> Labels:
     with suppress(ValueError):
         recorded = clean_labels(facts.labels)
         defaults |= {key: Default(value=value, origin="capture") for key, value in recorded.items()}
-    labels = Labels(flag=flags, file=job.labels.file, path=job.labels.path, defaults=defaults)
+    labels = job.labels.model_copy(update={"flag": flags, "defaults": defaults})
     run = _run(facts, output, labels.captured_at)
     return labels.model_copy(update={"defaults": {"run": run, **defaults}})
 

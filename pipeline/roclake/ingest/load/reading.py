@@ -16,7 +16,6 @@ from roclake.ingest.load.event_tables import LoadedCapture, write_tables
 from roclake.ingest.load.workspace import Workspace
 from roclake.ingest.outcome import Outcome, failure
 from roclake.schema.facts import Facts
-from roclake.schema.labels import Labels
 from roclake.settings import Settings
 from roclake.storage.locations import is_within
 from roclake.support.errors import CaptureDeferred, CaptureRefused, RoclakeError
@@ -92,10 +91,9 @@ def _load_bundle(job: Job, workspace: Workspace) -> Iterator[LoadedCapture | Out
         with workspace.original(entry).open("rb") as stream:
             return parse_label_file(entry.path, stream.read(MAX_BYTES + 1))
 
-    label_files = LabelFiles(members, read_labels)
+    label_files = LabelFiles(members, read_labels, job.labels)
     for inner in jobs_of(members, look_up)[0]:
-        by_file = job.labels.file | label_files.labels_in(inner.folder)
-        labels = Labels(file=by_file, path=job.labels.path)
+        labels = label_files.labels_in(inner.folder)
         yield from load_captures(replace(inner, labels=labels), workspace)
 
 
