@@ -77,7 +77,8 @@ def find_changes(values: Iterable[float | None], min_change: float = MIN_CHANGE)
 
     from roclake.analysis.changes.scan import scan  # numba is slow to import
 
-    shifts = _join_drifts(logs, [_shift(*found) for found in scan(logs, floor)], floor)
+    found = [_Shift(i, None if at < 0 else at, before) for i, at, before in scan(logs, floor)]
+    shifts = _join_drifts(logs, found, floor)
     for shift, following in zip(shifts, [*shifts[1:], None], strict=False):
         shift.end = following.index if following else len(logs)
         _measure(logs, shift)
@@ -85,10 +86,6 @@ def find_changes(values: Iterable[float | None], min_change: float = MIN_CHANGE)
         if shift.confirmed is not None and _is_slower(logs, shift):
             _find_recovery(logs, shift, shifts[place + 1 :], floor)
     return [_change(shift, positions.tolist()) for shift in shifts]
-
-
-def _shift(index: int, confirmed: int, before: float) -> _Shift:
-    return _Shift(index, None if confirmed < 0 else confirmed, before)
 
 
 def _last_evidence(logs: Floats, shift: _Shift) -> int:

@@ -22,12 +22,8 @@ class Grids:
         self, domain: str, times: Ints, limits: CounterLimits, *, per_dispatch: bool
     ) -> None:
         """`times` are sorted. With `per_dispatch`, they are dispatch ids, on the fifth axis."""
-        self._domain, self._times, self._limits, self._per_dispatch = (
-            domain,
-            times,
-            limits,
-            per_dispatch,
-        )
+        self._domain, self._times, self._limits = domain, times, limits
+        self._per_dispatch = per_dispatch
         self._cells = 0
 
     def counters(self, names: Sequence[str], points: pa.Table) -> dict[str, Tensor]:
@@ -38,9 +34,8 @@ class Grids:
         }
 
     def blank(self, name: str, place: Sequence[int]) -> Floats:
-        shape = (
-            (*place, 1, len(self._times)) if self._per_dispatch else (*place, len(self._times), 1)
-        )
+        count = len(self._times)
+        shape = (*place, 1, count) if self._per_dispatch else (*place, count, 1)
         self._cells += (cells := math.prod(shape))
         self._limits.require(name, cells, "cells in one tensor", "max_tensor_cells")
         self._limits.require(self._domain, self._cells, "cells of input", "max_input_cells")

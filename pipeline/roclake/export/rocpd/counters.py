@@ -47,7 +47,8 @@ class _Counters:
 
     def write_values(self, rows: pa.RecordBatch) -> None:
         events = _dispatch_events(self._references, rows["dispatch_id"])
-        counters = per_distinct_row({"name": rows["counter_name"]}, self._named, INT)
+        names = {"name": rows["counter_name"]}
+        counters = per_distinct_row(names, lambda row: self._counter(row["name"]), INT)
         values = pa.record_batch({"event_id": events, "pmc_id": counters, "value": rows["value"]})
         if events.null_count:
             self._output.note("Counter values that belong to no dispatch are left out.")
@@ -72,9 +73,6 @@ class _Counters:
             "value": rows["value"],
         }
         output.insert("pmc_event", values)
-
-    def _named(self, row: Row) -> int:
-        return self._counter(row["name"])
 
     def _sampled(self, row: Row) -> int:
         place = {name: row[name] for name in ("xcc", "shader_engine", "instance")}

@@ -1,15 +1,16 @@
 """Chooses a decoder, and runs it over the shader engines of one raw trace."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from roclake.formats.kernel_names import canonical_name
-from roclake.formats.reader import Capture, LocalFile, Rows
+from roclake.formats.reader import Capture, LocalFile, Rows, Source
 from roclake.formats.trace.amd.locate import HOW_TO_GET, LIBRARY, find_library, named_library
+from roclake.formats.trace.amd.supervisor import AmdDecoder
+from roclake.formats.trace.builtin import BuiltinDecoder
 from roclake.formats.trace.decoder import (
     Code,
     DecodeLimits,
@@ -81,83 +82,78 @@ def limits_of(settings: Settings) -> DecodeLimits:
 
 def decoding_abilities(settings: Settings) -> str:
     """A fingerprint of the installed tools that affect how a raw trace decodes."""
-    from roclake.formats.trace.builtin import BuiltinDecoder
-
     library = None if settings.decoder == "builtin" else find_library(settings)
     stamp = (str(library), library.stat().st_size, library.stat().st_mtime_ns) if library else None
-    return repr((settings.decoder, stamp, BuiltinDecoder().version, find_objdump(settings)))
+    return repr((settings.decoder, stamp, BuiltinDecoder.version, find_objdump(settings)))
 
 
-def open_decoder(
-    stack: ExitStack, capture: Capture, origin: str, settings: Settings, limits: DecodeLimits
-) -> TraceDecoder:
-    """The decoder that the settings ask for, or CaptureDeferred. `stack` closes it."""
-    from roclake.formats.trace.amd.supervisor import AmdDecoder
-    from roclake.formats.trace.builtin import BuiltinDecoder
+class Decoding:
+    """The decoding of one capture. Close it, since AMD's decoder runs in a child process."""
 
-    if settings.decoder == "builtin":
+    def __init__(self, source: Source, capture: Capture) -> None:
+        """Raises CaptureDeferred if the decoder that the settings ask for is unavailable."""
+        self._origin, self._settings, self._capture = source.location, source.settings, capture
+        self._limits = limits_of(source.settings)
+        self._code_objects: CodeObjects | None = None
+        self._decoder = self._open_decoder()
+
+    def close(self) -> None:
+        if isinstance(self._decoder, AmdDecoder):
+            self._decoder.close()
+
+    def disassemble(self, files: Mapping[int, LocalFile]) -> CodeObjects | None:
+        if files and (objdump := find_objdump(self._settings)):
+            self._code_objects = CodeObjects(files, objdump, self._limits)
+        elif files:
+            self._capture.warnings.append(_NO_OBJDUMP)
+            self._capture.provisional = True
+        return self._code_objects
+
+    def rows(self, traces: Sequence[RawTrace], sources: Sequence[Disassembly]) -> Iterator[Rows]:
+        capture, decoder = self._capture, self._decoder
+        capture.facts.details |= {"decoder": decoder.name, "decoder_version": decoder.version}
+        capture.facts.details.setdefault("arch", f"gfx{traces[0].gfxip}")
+        code = _UsedCode(sources)
+        rows = TraceRows(capture, self._origin, self._settings, code.kernel_at)
+        log_bytes = 0
+        for trace in sorted(traces, key=lambda trace: trace.shader_engine):
+            for record in decoder.decode(trace, code, self._limits):
+                self._limits.seconds_left(trace.origin)
+                if isinstance(record, Remark):
+                    log_bytes += len(record.text)
+                    self._limits.require_log(trace.origin, log_bytes)
+                    if record.view is None:
+                        text = record.text.rstrip(".")
+                        record = Remark(f"Shader engine {trace.shader_engine}: {text}.")
+                yield from rows.convert(trace.shader_engine, record)
+            if not rows.has_occupancy:
+                rows.identify_by(trace.path.read_bytes())
+        self.close()
+        yield from code.listing()
+        yield from rows.finish()
+        if rows.unplaced_instructions and not rows.placed_instructions:
+            note = "the trace came with no disassembly of its kernel"
+            capture.notes["instruction_listing"] = note
+        problems = self._code_objects.warnings if self._code_objects else []
+        capture.warnings += problems
+        if problems or rows.unplaced_instructions or "wave_instructions" in capture.notes:
+            capture.provisional = True
+
+    def _open_decoder(self) -> TraceDecoder:
+        settings = self._settings
+        if settings.decoder == "builtin":
+            return BuiltinDecoder()
+        named = named_library(settings)
+        required = settings.decoder == "amd" or named
+        if library := find_library(settings):
+            try:
+                return AmdDecoder(library, self._origin, self._limits)
+            except CaptureDeferred as error:
+                if required:
+                    raise
+                warning = f"The built-in decoder was used, since {error.cause}."
+                self._capture.warnings.append(warning)
+        elif required:
+            cause = f"AMD's decoder {named or LIBRARY} is not found"
+            raise CaptureDeferred(self._origin, cause, HOW_TO_GET)
         return BuiltinDecoder()
-    named = named_library(settings)
-    required = settings.decoder == "amd" or named
-    if library := find_library(settings):
-        try:
-            return stack.enter_context(closing(AmdDecoder(library, origin, limits)))
-        except CaptureDeferred as error:
-            if required:
-                raise
-            capture.warnings.append(f"The built-in decoder was used, since {error.cause}.")
-    elif required:
-        raise CaptureDeferred(origin, f"AMD's decoder {named or LIBRARY} is not found", HOW_TO_GET)
-    return BuiltinDecoder()
-
-
-def open_code_objects(
-    files: Mapping[int, LocalFile], capture: Capture, settings: Settings, limits: DecodeLimits
-) -> CodeObjects | None:
-    if not files:
-        return None
-    if objdump := find_objdump(settings):
-        return CodeObjects(files, objdump, limits)
-    capture.warnings.append(_NO_OBJDUMP)
-    capture.provisional = True
-    return None
-
-
-def report_disassembler(capture: Capture, code_objects: CodeObjects | None) -> None:
-    if code_objects and code_objects.warnings:
-        capture.warnings += code_objects.warnings
-        capture.provisional = True
-
-
-def decode(
-    decoder: TraceDecoder,
-    traces: Sequence[RawTrace],
-    disassemblies: Sequence[Disassembly],
-    capture: Capture,
-    origin: str,
-    settings: Settings,
-    limits: DecodeLimits,
-) -> Iterator[Rows]:
-    capture.facts.details |= {"decoder": decoder.name, "decoder_version": decoder.version}
-    capture.facts.details.setdefault("arch", f"gfx{traces[0].gfxip}")
-    code = _UsedCode(disassemblies)
-    rows = TraceRows(capture, origin, settings, code.kernel_at)
-    log_bytes = 0
-    for trace in sorted(traces, key=lambda trace: trace.shader_engine):
-        for record in decoder.decode(trace, code, limits):
-            limits.seconds_left(trace.origin)
-            if isinstance(record, Remark):
-                log_bytes += len(record.text)
-                limits.require_log(trace.origin, log_bytes)
-                if record.view is None:
-                    text = record.text.rstrip(".")
-                    record = Remark(f"Shader engine {trace.shader_engine}: {text}.")
-            yield from rows.convert(trace.shader_engine, record)
-        if not rows.has_occupancy:
-            rows.identify_by(trace.path.read_bytes())
-    yield from code.listing()
-    yield from rows.finish()
-    if rows.unplaced_instructions and not rows.placed_instructions:
-        capture.notes["instruction_listing"] = "the trace came with no disassembly of its kernel"
-    if rows.unplaced_instructions or "wave_instructions" in capture.notes:
-        capture.provisional = True

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from roclake.formats.rocprofv3.file_names import host_from_folder, pid_from_prefix
 
+RAW_FORMAT, DECODED_FORMAT = "att", "att-decoded"
 INDEX = "filenames.json"
 CODE = "code.json"
 MANIFEST_ENDING = ".rocprof-att"

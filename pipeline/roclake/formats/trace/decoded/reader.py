@@ -11,14 +11,11 @@ from roclake.formats.listing import Entry, Listing, Match
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, Group, Reader, Source
 from roclake.formats.trace import names
+from roclake.formats.trace.names import DECODED_FORMAT, RAW_FORMAT
 from roclake.support.errors import CaptureRefused
 
 _REMEDY = "Copy the whole ui_output_* folder, or the dispatch's .att files"
 _RENAMED = "*"
-
-FORMAT = "att-decoded"
-RAW_FORMAT = "att"
-
 _SIDECAR = re.compile(
     r"(occupancy|realtime|snapshots|wstates\d+|se\d+_perfcounter|other_simd_se\d+_\d+"
     r"|shaderdata_\d+_\d+)\.json"
@@ -27,27 +24,27 @@ _LISTS_WAVES = re.compile(r'"wave_filenames"\s*:\s*\{\s*"')
 
 
 class FolderReader(Reader):
-    format = FORMAT
+    format = DECODED_FORMAT
     richness = 20
 
     def recognize(self, probe: Probe) -> Match | None:
         # Match by name, to avoid opening a folder's thousands of wave files.
         name = probe.name.lower()
         if names.WAVE_FILE.fullmatch(name):
-            return Match(FORMAT, "wave", capped=True)
+            return Match(DECODED_FORMAT, "wave", capped=True)
         if _SIDECAR.fullmatch(name):
-            return Match(FORMAT, "sidecar", capped=True)
+            return Match(DECODED_FORMAT, "sidecar", capped=True)
         if names.STATS_FILE.fullmatch(name):
-            return Match(FORMAT, "stats")
+            return Match(DECODED_FORMAT, "stats")
         if name == names.CODE:
-            return Match(FORMAT, "code", capped=True)
+            return Match(DECODED_FORMAT, "code", capped=True)
         if name == names.INDEX:
             notes = []
             if '"gfxip"' in probe.text or '"wave_filenames"' in probe.text:
                 notes.append("genuine")
             if _LISTS_WAVES.search(probe.text):
                 notes.append("lists waves")
-            return Match(FORMAT, "index", capped=True, notes=tuple(notes))
+            return Match(DECODED_FORMAT, "index", capped=True, notes=tuple(notes))
         return None
 
     def group(self, listing: Listing) -> Iterator[Group]:
@@ -57,7 +54,7 @@ class FolderReader(Reader):
                 for folder in names.decoded_folders(raw.folder, name):
                     raw_by_folder.setdefault(folder, []).append(raw)
         raw_folders = {entry.folder for entry in listing.matching(RAW_FORMAT)}
-        for folder in dict.fromkeys(entry.folder for entry in listing.matching(FORMAT)):
+        for folder in dict.fromkeys(entry.folder for entry in listing.matching(DECODED_FORMAT)):
             files = [entry for entry in listing.beside(folder) if belongs_to_folder(entry)]
             has_raw = folder in raw_by_folder or folder in raw_folders
             if _is_decoded(files, has_raw):
@@ -81,7 +78,7 @@ def with_lower_case_names(source: Source) -> Source:
     """Lower-case the names of a decoded folder's files, since a copy may have changed them."""
     files = (
         replace(file, name=file.name.lower())
-        if file.match and file.match.format == FORMAT
+        if file.match and file.match.format == DECODED_FORMAT
         else file
         for file in source.files
     )
@@ -89,7 +86,7 @@ def with_lower_case_names(source: Source) -> Source:
 
 
 def belongs_to_folder(entry: Entry) -> bool:
-    if entry.match and entry.match.format == FORMAT:
+    if entry.match and entry.match.format == DECODED_FORMAT:
         return entry.match.kind != "stats"
     return bool(names.SNAPSHOT_FILE.fullmatch(entry.name)) and entry.is_unclaimed
 
@@ -126,7 +123,7 @@ def _stats_beside(listing: Listing, folder: str) -> list[Entry]:
 
 def orphans(listing: Listing) -> Iterator[Group]:
     """Refuse the parts of decoded traces that no reader claimed. Call this after grouping."""
-    left = listing.matching(FORMAT)
+    left = listing.matching(DECODED_FORMAT)
     traces = _traces_by_folder(listing) if left else {}
     remains: dict[str, list[Entry]] = defaultdict(list)
     for entry in left:
@@ -146,7 +143,7 @@ def orphans(listing: Listing) -> Iterator[Group]:
 def _traces_by_folder(listing: Listing) -> dict[str, set[str]]:
     """For each folder, the decoded-folder names of the traces up to two levels below it."""
     found: dict[str, set[str]] = defaultdict(set)
-    for entry in (*listing.all_of(FORMAT), *listing.all_of(RAW_FORMAT)):
+    for entry in (*listing.all_of(DECODED_FORMAT), *listing.all_of(RAW_FORMAT)):
         kind, folder = entry.match and entry.match.kind, entry.folder
         if kind == "index":
             name = posixpath.basename(folder).lower()

@@ -3,18 +3,17 @@
 import json
 import posixpath
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import closing
 
-from roclake.formats.reader import Capture, LocalFile, Rows, Source
-from roclake.formats.trace import decoding, names
+from roclake.formats.reader import Capture, LocalFile, Source
+from roclake.formats.trace import names
 from roclake.formats.trace.decoder import (
     HEADER_BYTES,
-    DecodeLimits,
     Disassembly,
     RawTrace,
     gfxip_of,
 )
-from roclake.formats.trace.disassembly.code_objects import CodeObjects
+from roclake.formats.trace.decoding import Decoding
 from roclake.formats.trace.disassembly.listings import ListedCode, read_listing
 from roclake.formats.trace.raw import manifest
 from roclake.formats.trace.raw.manifest import Inputs, ResolvedFile
@@ -28,28 +27,12 @@ def read_raw(source: Source) -> Iterator[Capture]:
     inputs = _listed_inputs(source, capture) or _named_inputs(source)
     _describe(capture, inputs)
     traces = _traces(source, inputs, capture)
-    limits = decoding.limits_of(source.settings)
-    with ExitStack() as stack:
-        decoder = decoding.open_decoder(stack, capture, source.location, source.settings, limits)
-        code_objects = _code_objects(source, inputs, capture, limits)
-        disassemblies = _listings(source, inputs, capture)
-        if code_objects:
-            disassemblies.insert(0, code_objects)
-
-        def rows() -> Iterator[Rows]:
-            with stack:
-                yield from decoding.decode(
-                    decoder,
-                    traces,
-                    disassemblies,
-                    capture,
-                    source.location,
-                    source.settings,
-                    limits,
-                )
-            decoding.report_disassembler(capture, code_objects)
-
-        capture.rows = rows()
+    files = {number: file for number, file in inputs.code_objects.items() if not _is_listing(file)}
+    with closing(Decoding(source, capture)) as decoding:
+        code_objects = decoding.disassemble(files)
+        listings = _listings(source, inputs, capture)
+        disassemblies = [code_objects, *listings] if code_objects else listings
+        capture.rows = decoding.rows(traces, disassemblies)
         yield capture
 
 
@@ -125,13 +108,6 @@ def _traces(source: Source, inputs: Inputs[LocalFile], capture: Capture) -> list
 
 def _is_listing(file: LocalFile) -> bool:
     return file.name == names.CODE or bool(names.STATS_FILE.fullmatch(file.name))
-
-
-def _code_objects(
-    source: Source, inputs: Inputs[LocalFile], capture: Capture, limits: DecodeLimits
-) -> CodeObjects | None:
-    files = {number: file for number, file in inputs.code_objects.items() if not _is_listing(file)}
-    return decoding.open_code_objects(files, capture, source.settings, limits)
 
 
 def _listings(source: Source, inputs: Inputs[LocalFile], capture: Capture) -> list[Disassembly]:

@@ -9,16 +9,15 @@ from dataclasses import replace
 from roclake.formats.listing import Entry, Listing, Match
 from roclake.formats.reader import Group
 from roclake.formats.trace import names
-from roclake.formats.trace.decoded.reader import FORMAT as DECODED_FORMAT
-from roclake.formats.trace.decoded.reader import RAW_FORMAT as FORMAT
 from roclake.formats.trace.decoded.reader import belongs_to_folder
+from roclake.formats.trace.names import DECODED_FORMAT, RAW_FORMAT
 from roclake.support.errors import CaptureRefused
 
 
 def raw_groups(listing: Listing) -> list[Group]:
     """Computed together, since the dispatches of a process share its code objects and listings."""
     by_kind = defaultdict(list)
-    for entry in listing.matching(FORMAT):
+    for entry in listing.matching(RAW_FORMAT):
         by_kind[entry.match and entry.match.kind].append(entry)
     groups = [_of_manifest(listing, entry) for entry in by_kind["manifest"]]
     listed = {entry.path for group in groups for entry in group.files}
@@ -64,9 +63,9 @@ def _of_manifest(listing: Listing, manifest: Entry) -> Group:
             outcomes[reference] = [error.cause, error.remedy]
         else:
             outcomes[reference] = entry.path
-            files[entry.path] = replace(entry, match=Match(FORMAT, "listed"))
+            files[entry.path] = replace(entry, match=Match(RAW_FORMAT, "listed"))
     files.pop(manifest.path, None)
-    resolved = replace(manifest, match=Match(FORMAT, "manifest", notes=(json.dumps(outcomes),)))
+    resolved = replace(manifest, match=Match(RAW_FORMAT, "manifest", notes=(json.dumps(outcomes),)))
     return Group(manifest.path, manifest.path, (resolved, *files.values()))
 
 

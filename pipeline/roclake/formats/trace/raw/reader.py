@@ -9,8 +9,9 @@ from roclake.formats.reader import Capture, Group, Reader, Source
 from roclake.formats.trace import names
 from roclake.formats.trace.decoded.reader import with_lower_case_names
 from roclake.formats.trace.decoder import HEADER_BYTES, gfxip_of
+from roclake.formats.trace.names import RAW_FORMAT
 from roclake.formats.trace.raw import manifest
-from roclake.formats.trace.raw.grouping import FORMAT, raw_groups
+from roclake.formats.trace.raw.grouping import raw_groups
 from roclake.settings import Settings
 from roclake.settings.caps import MIB
 from roclake.settings.traces import HIGHEST_MANIFEST_MIB
@@ -20,17 +21,17 @@ _MANIFEST_TEXT = re.compile(r'"traces"\s*:\s*\[\s*\{\s*"(path|shaderEngine)"')
 
 
 class RawReader(Reader):
-    format = FORMAT
+    format = RAW_FORMAT
     richness = 10
 
     def recognize(self, probe: Probe) -> Match | None:
         name = probe.name.lower()
         if names.raw_name(name) or (name.endswith(".att") and gfxip_of(probe.read(HEADER_BYTES))):
-            return Match(FORMAT, "trace")
+            return Match(RAW_FORMAT, "trace")
         if names.code_object_name(name):
-            return Match(FORMAT, "code-object")
+            return Match(RAW_FORMAT, "code-object")
         if name.endswith(names.MANIFEST_ENDING) or _looks_like_manifest(probe):
-            return Match(FORMAT, "manifest", notes=_references(probe))
+            return Match(RAW_FORMAT, "manifest", notes=_references(probe))
         return None
 
     def group(self, listing: Listing) -> list[Group]:

@@ -1,15 +1,15 @@
 """Reads one .rgp file into the views."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterator
+from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
 
 from roclake.formats.reader import Capture, Rows, Source
-from roclake.formats.trace import decoding
 from roclake.formats.trace.decoder import BATCH_INSTRUCTIONS, RawTrace
+from roclake.formats.trace.decoding import Decoding
 from roclake.formats.trace.rgp import B00P_MAGIC, RDF_MAGIC, embedded
 from roclake.formats.trace.rgp.b00p import read_b00p
 from roclake.formats.trace.rgp.content import DEFAULT_TIMESTAMP_HZ, Block, Content, SpmSeries
@@ -43,17 +43,16 @@ def read_rgp(source: Source) -> Iterator[Capture]:
         )
     capture = Capture(warnings=[f"Not read: {part}." for part in dict.fromkeys(content.unread)])
     _describe(capture, content)
-    with ExitStack() as stack:
 
-        def rows() -> Iterator[Rows]:
-            yield from _device_rows(content)
-            yield from _counter_rows(source, content, capture)
-            if traces:
-                with stack:
-                    yield from _trace_rows(stack, source, content, traces, capture)
-            capture.facts.identity = hashlib.sha256(data).hexdigest()
+    def rows() -> Generator[Rows, None, None]:
+        yield from _device_rows(content)
+        yield from _counter_rows(source, content, capture)
+        if traces:
+            yield from _trace_rows(source, content, traces, capture)
+        capture.facts.identity = hashlib.sha256(data).hexdigest()
 
-        capture.rows = rows()
+    with closing(rows()) as batches:
+        capture.rows = batches
         yield capture
 
 
@@ -136,12 +135,10 @@ def _samples(series: SpmSeries, times_ns: np.ndarray, values: np.ndarray) -> pa.
 
 
 def _trace_rows(
-    stack: ExitStack, source: Source, content: Content, traces: list[RawTrace], capture: Capture
+    source: Source, content: Content, traces: list[RawTrace], capture: Capture
 ) -> Iterator[Rows]:
-    origin, settings = source.location, source.settings
-    limits = decoding.limits_of(settings)
     try:
-        decoder = decoding.open_decoder(stack, capture, origin, settings, limits)
+        decoding = Decoding(source, capture)
     except CaptureDeferred as error:
         if not content.series:
             raise
@@ -149,8 +146,8 @@ def _trace_rows(
         capture.warnings.append(f"Only its counters were read: {error.cause}.")
         capture.provisional = True
         return
-    files = embedded.extract_code_objects(content, source)
-    code_objects = decoding.open_code_objects(files, capture, settings, limits)
-    code = [embedded.LoadedCode(code_objects, list(files))] if code_objects else []
-    yield from decoding.decode(decoder, traces, code, capture, origin, settings, limits)
-    decoding.report_disassembler(capture, code_objects)
+    with closing(decoding):
+        files = embedded.extract_code_objects(content, source)
+        code_objects = decoding.disassemble(files)
+        code = [embedded.LoadedCode(code_objects, list(files))] if code_objects else []
+        yield from decoding.rows(traces, code)
