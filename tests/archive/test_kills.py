@@ -7,7 +7,7 @@ import pytest
 from roclake.api import archive as api
 from roclake.api import upkeep
 from roclake.archive.selection import Selection
-from roclake.archive.streams import fault_of
+from roclake.lake.checksums import fault_of
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
 from tests.support.archives import hours_later, killed_at_each_call, settings_of

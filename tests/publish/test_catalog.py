@@ -13,8 +13,8 @@ from roclake.ingest.run import Ingestion
 from roclake.lake.catalog import Draft
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
-from roclake.publish import backfill
 from roclake.publish import catalog as publish
+from roclake.publish.rederive import rollups as backfill
 from roclake.schema.tables import TABLES
 from roclake.settings import Settings
 from tests.support.rocpd import training_step

@@ -13,7 +13,7 @@ from roclake.archive.contents import Archive, open_archive
 from roclake.archive.create import Created, Packer, require_outside
 from roclake.archive.restore import Restoration, Restored
 from roclake.archive.selection import Selection
-from roclake.archive.streams import DamagedFile, fault_of
+from roclake.lake.checksums import DamagedFile, fault_of
 from roclake.lake.layout import MARKER, open_lake, store_of
 from roclake.lake.manifests import Manifests
 from roclake.publish.catalog import publish

@@ -7,8 +7,7 @@ from typing import NamedTuple
 from roclake.archive.create import require_outside
 from roclake.export.delivery import already_exists
 from roclake.settings import Settings
-from roclake.storage.locations import absolute as absolute
-from roclake.storage.locations import is_local, is_within
+from roclake.storage.locations import absolute, is_local, is_within
 from roclake.support.errors import UsageError
 
 _HEAD_BYTES = 4096

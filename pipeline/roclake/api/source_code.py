@@ -20,11 +20,11 @@ from roclake.formats.trace.decoded.snapshots import copies_of
 from roclake.lake.file_pruning import prune_to_capture
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
+from roclake.publish.rederive.originals import unpack_raw_copy
 from roclake.settings import Settings
 from roclake.storage.locations import is_within
 from roclake.storage.scratch import scratch_folder
 from roclake.support.errors import AnalysisRefused, UsageError
-from roclake.upkeep.originals import unpack_raw_copy
 
 Catalog = duckdb.DuckDBPyConnection
 

@@ -7,12 +7,12 @@ from roclake.archive.selection import Selection
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
 from roclake.publish.catalog import publish
+from roclake.publish.rederive import reread as rereading
+from roclake.publish.rederive.reread import Reingested
 from roclake.schema.manifest import Manifest
 from roclake.settings import Settings
 from roclake.storage.locations import absolute
-from roclake.upkeep import reingest as rereading
 from roclake.upkeep.audit import Audit, audit
-from roclake.upkeep.reingest import Reingested
 from roclake.upkeep.sources import RawCopies, Verdict, check_sources
 from roclake.upkeep.vacuum import Garbage, clear, find_garbage
 

@@ -13,8 +13,8 @@ from roclake.archive import layout
 from roclake.archive.bag.checking import Bag, Problem
 from roclake.archive.bag.reading import open_container
 from roclake.archive.bag.tags import INFO, TAG_CHECKSUMS, ArchiveRefused
-from roclake.archive.streams import save
 from roclake.lake.catalog_schema import capture_row
+from roclake.lake.checksums import save
 from roclake.lake.layout import require_known_version
 from roclake.schema.manifest import Manifest, StoredFile
 from roclake.settings import Settings

@@ -11,7 +11,7 @@ from roclake.archive import layout
 from roclake.archive.bag import tags
 from roclake.archive.bag.tags import ArchiveRefused, BagMember
 from roclake.archive.bag.writing import write_bag
-from roclake.archive.streams import checked_chunks
+from roclake.lake.checksums import checked_chunks
 from roclake.lake.layout import OWN_NAMES
 from roclake.lake.records import Records
 from roclake.schema.manifest import FORMAT_VERSION, Manifest, StoredFile

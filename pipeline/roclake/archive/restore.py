@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from roclake.archive import layout
 from roclake.archive.bag.tags import ArchiveRefused
 from roclake.archive.contents import Archive
-from roclake.archive.streams import fault_of
 from roclake.ingest.commit import require_within_grace
+from roclake.lake.checksums import fault_of
 from roclake.lake.identity import claim_id
 from roclake.lake.layout import new_table_keys
 from roclake.lake.manifests import Manifests

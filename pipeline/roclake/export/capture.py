@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from roclake.archive.streams import checked_chunks, measure, save
 from roclake.lake import engine
+from roclake.lake.checksums import checked_chunks, measure, save
 from roclake.lake.file_views import select_files
 from roclake.lake.parquet import read_batches
 from roclake.schema.facts import Facts

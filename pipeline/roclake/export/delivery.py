@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from roclake.archive.bag.writing import upload
-from roclake.archive.streams import chunks_of
+from roclake.lake.checksums import chunks_of
 from roclake.settings import Settings
 from roclake.storage.locations import filesystem, is_local
 from roclake.support.atomic_files import move_into_place, staged

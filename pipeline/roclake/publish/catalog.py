@@ -6,7 +6,7 @@ from pathlib import Path
 
 from roclake.analysis.fleet.refresh import refresh
 from roclake.lake.catalog import Draft
-from roclake.publish.backfill import backfill, describe_rollups, outdated
+from roclake.publish.rederive.rollups import backfill, describe_rollups, outdated
 from roclake.settings import Settings
 from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Store

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from roclake.analysis.fleet.triage import Decision
-from roclake.archive.streams import fault_of
 from roclake.lake.catalog import read_published
+from roclake.lake.checksums import fault_of
 from roclake.lake.manifests import Manifests, manifest_key
 from roclake.lake.records import Records
+from roclake.publish.rederive.originals import source_is_unchanged
 from roclake.schema.manifest import Manifest, StoredFile
 from roclake.settings import Settings
 from roclake.storage.store import Store
 from roclake.support.errors import LakeError
-from roclake.upkeep.originals import source_is_unchanged
 
 _THREADS = 4
 _AT_ONCE = 256

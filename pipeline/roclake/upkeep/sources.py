@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roclake.archive.contents import Archive, open_archive
-from roclake.archive.streams import measure
 from roclake.ingest.discover.walk import stat_source
 from roclake.lake import raw
+from roclake.lake.checksums import measure
 from roclake.lake.manifests import Manifests
+from roclake.publish.rederive.originals import source_chunks, unpack_raw_copy
 from roclake.schema.manifest import Manifest, SourceCopy
 from roclake.settings import Settings
 from roclake.storage.locations import filesystem, is_local
 from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Store
 from roclake.support.errors import RoclakeError, UsageError
-from roclake.upkeep.originals import source_chunks, unpack_raw_copy
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from roclake.archive.bag import tags
 from roclake.archive.bag.reading import Container
 from roclake.archive.bag.tags import CHECKSUMS, DECLARATION, INFO, TAG_CHECKSUMS, ArchiveRefused
-from roclake.archive.streams import measure
+from roclake.lake.checksums import measure
 
 
 @dataclass(frozen=True, order=True)

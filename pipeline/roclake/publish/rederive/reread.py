@@ -10,7 +10,6 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import BinaryIO
 
-from roclake.archive.streams import fault_of
 from roclake.formats.listing import Entry
 from roclake.formats.probe import Probe
 from roclake.formats.registry import readers
@@ -22,16 +21,17 @@ from roclake.ingest.load.workspace import Workspace
 from roclake.ingest.merge import merge
 from roclake.ingest.outcome import Outcome
 from roclake.lake import raw
+from roclake.lake.checksums import fault_of
 from roclake.lake.identity import claim_id, own_id
 from roclake.lake.manifests import Manifests
 from roclake.lake.parquet import TableFile
+from roclake.publish.rederive.originals import source_is_unchanged, unpack_raw_copy
 from roclake.schema.manifest import Manifest, SourceCopy
 from roclake.settings import Settings
 from roclake.settings.caps import Caps
 from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Store
 from roclake.support.errors import LakeError, RoclakeError
-from roclake.upkeep.originals import source_is_unchanged, unpack_raw_copy
 
 
 @dataclass(frozen=True)

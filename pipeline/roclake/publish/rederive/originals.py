@@ -4,9 +4,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from roclake.archive.streams import chunks_of, measure, save
 from roclake.ingest.discover.walk import open_source, stat_source
 from roclake.lake import raw
+from roclake.lake.checksums import chunks_of, measure, save
 from roclake.schema.manifest import SourceCopy
 from roclake.settings import Settings
 from roclake.storage.store import Store
