@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from roclake.analysis.changes import find_changes
-from roclake.analysis.rollups.registry import ROLLUPS, compute_rollups
+from roclake.analysis.rollup_registry import ROLLUPS, compute_rollups
 from roclake.lake.parquet import TableFile, columns_of, full_batch
 from roclake.schema.facts import Facts
 from roclake.schema.tables import TABLES

@@ -7,8 +7,8 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
-from roclake.analysis.rollups import registry as rollups
-from roclake.analysis.rollups.registry import ROLLUPS
+from roclake.analysis import rollup_registry as rollups
+from roclake.analysis.rollup_registry import ROLLUPS
 from roclake.ingest.run import Ingestion
 from roclake.lake.catalog import Draft
 from roclake.lake.layout import open_lake

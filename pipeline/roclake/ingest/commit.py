@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from roclake.analysis.rollups.registry import compute_rollups
+from roclake.analysis.rollup_registry import compute_rollups
 from roclake.ingest.discover.jobs import Job
 from roclake.ingest.load.event_tables import LoadedCapture
 from roclake.ingest.merge import adds_to, merge_with_stored

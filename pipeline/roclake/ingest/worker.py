@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
-from roclake.analysis.rollups.registry import compute_rollups
+from roclake.analysis.rollup_registry import compute_rollups
 from roclake.ingest.commit import commit_capture
 from roclake.ingest.discover.jobs import Job
 from roclake.ingest.load.event_tables import LoadedCapture

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from roclake.analysis.rollup_registry import ROLLUPS, compute_rollups
 from roclake.analysis.rollups import attribution, intervals
-from roclake.analysis.rollups.registry import ROLLUPS, compute_rollups
 from roclake.lake.parquet import TableFile, columns_of, full_batch
 from roclake.schema.facts import Facts
 from roclake.schema.tables import TABLES

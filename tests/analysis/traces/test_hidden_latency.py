@@ -7,7 +7,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roclake.analysis.rollups.registry import compute_rollups
+from roclake.analysis.rollup_registry import compute_rollups
 from roclake.analysis.traces import ROLLUPS
 from roclake.formats.trace import READERS
 from roclake.settings import Settings

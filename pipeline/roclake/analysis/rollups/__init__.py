@@ -1,1 +1,1 @@
-"""Rollups: views that are computed once per capture, from its events. `registry` lists them."""
+"""Rollups: views that are computed once per capture. `analysis.rollup_registry` lists them."""
