@@ -182,10 +182,10 @@ def test_without_an_api_trace_a_kernel_belongs_to_the_range_whose_id_it_carries(
 
 
 def test_publish_reclasses_earlier_captures_when_the_patterns_change(process, roclake, tmp_path):
-    process.kernels(["gemm", "my_allreduce"])
+    process.kernels(["gemm", "my_exchange"])
     roclake.ingest(process.folder)
     assert roclake.value("SELECT communication_ns FROM gpu_time") == 0
     config = tmp_path / "settings.toml"
-    config.write_text('[analysis]\ncommunication_kernels = "allreduce"')
+    config.write_text('[analysis]\ncommunication_kernels = "exchange"')
     roclake("publish", "--config", config)
     assert roclake.value("SELECT communication_ns FROM gpu_time") == 1000
