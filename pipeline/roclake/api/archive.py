@@ -110,6 +110,7 @@ def restore(
         archive.require_intact(wanted)
         store = open_lake(settings, create=True)
         restoration = Restoration(archive, store, settings, Path(scratch))
+        restoration.restore_settings()
         captures: list[Restored] = []
         for manifest in wanted:
             progress(len(captures), len(wanted))

@@ -10,6 +10,7 @@ from roclake.lake.catalog import Draft, attach, stamps
 from roclake.lake.catalog_schema import layout_stamp
 from roclake.lake.file_views import bind_views
 from roclake.lake.layout import CATALOG, open_lake
+from roclake.lake.stored_settings import inherit_settings, only_stored_settings
 from roclake.settings import Settings
 from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Store
@@ -33,6 +34,11 @@ def connect(settings: Settings) -> duckdb.DuckDBPyConnection:
             if layout == layout_stamp():
                 return attach(_rebound(store, path, folder), store, read_only=True)
         return attach(_rebuilt(store, settings, folder), store, read_only=True)
+
+
+def with_stored_settings(settings: Settings) -> Settings:
+    """`settings`, with the lake's value for each key that it does not give. Stores nothing."""
+    return inherit_settings(open_lake(settings), settings)
 
 
 def require_lake(settings: Settings) -> None:
@@ -73,7 +79,7 @@ def _rebuilt(store: Store, settings: Settings, folder: Path) -> Path:
     from roclake.publish.catalog import update
 
     draft = Draft(store, folder, rebuild=True)
-    update(draft, settings, fill_in=False)
+    update(draft, only_stored_settings(store, settings), fill_in=False)
     with suppress(OSError):  # the user may have read-only access
         draft.swap_in()
     return draft.path

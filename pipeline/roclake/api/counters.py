@@ -19,7 +19,7 @@ from roclake.analysis.counters.recorded import (
 )
 from roclake.analysis.counters.sampled import evaluate_domain
 from roclake.analysis.counters.scalars import evaluate_scalars
-from roclake.api.catalog import connect, find_unarchived
+from roclake.api.catalog import connect, find_unarchived, with_stored_settings
 from roclake.lake.file_pruning import prune_to_capture
 from roclake.lake.query import explain
 from roclake.settings import Settings
@@ -41,23 +41,24 @@ def list_series(settings: Settings, capture: str) -> tuple[pa.Table, list[str]]:
     inputs = {DURATION, *(one.name for one in series if one.domain == PER_DISPATCH)}
     notes = [
         f"{name} is not derived for its dispatches, which lack {', '.join(sorted(needed))}."
-        for name, needed in lacking(settings.counters.parsed, inputs).items()
+        for name, needed in lacking(with_stored_settings(settings).counters.parsed, inputs).items()
         if needed
     ]
     return pa.Table.from_pylist(rows), notes
 
 
 def evaluate_expressions(settings: Settings, capture: str, expressions: Sequence[str]) -> pa.Table:
-    definitions = parse_scalars(expressions, settings.counters)
+    limits = with_stored_settings(settings).counters
+    definitions = parse_scalars(expressions, limits)
     with _recorded(settings, capture) as (query, series):
-        return evaluate_scalars(query, series, definitions, settings.counters)
+        return evaluate_scalars(query, series, definitions, limits)
 
 
 def evaluate_file(
     settings: Settings, capture: str, path: Path, domain: str | None = None
 ) -> pa.Table:
     """The rows of every definition, in the file's order."""
-    limits = settings.counters
+    limits = with_stored_settings(settings).counters
     written = read_definitions(path, limits)
     definitions = in_order(written, limits)
     with _recorded(settings, capture) as (query, series):

@@ -3,16 +3,19 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 from roclake.cluster.runner import default_workers
-from roclake.ingest.discover.period import Period, period_of
+from roclake.ingest.discover.period import Period
 from roclake.ingest.discover.sources import resolve_sources
 from roclake.ingest.outcome import IngestReport, Outcome
 from roclake.ingest.run import Ingestion, Progress
 from roclake.lake.layout import open_lake
+from roclake.lake.stored_settings import inherit_settings
 from roclake.publish import catalog as publishing
 from roclake.settings import Settings
 from roclake.support.display import plural, workload_name
+from roclake.support.errors import LakeError
 
 Sources = Sequence[str | os.PathLike[str]]
 
@@ -84,6 +87,8 @@ def require_sources(sources: Sources, settings: Settings) -> None:
 def validate(
     sources: Sources, settings: Settings, progress: Progress = lambda done, total: None
 ) -> IngestReport:
+    with suppress(LakeError):  # validating needs no lake
+        settings = inherit_settings(open_lake(settings), settings)
     ingestion = Ingestion(sources, settings, preview=True)
     ingestion.discover()
     return ingestion.execute(progress)

@@ -9,6 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from roclake.api.catalog import connect
+from roclake.api.stored_settings import stored_settings
 from roclake.lake.file_pruning import prune_files
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
@@ -76,5 +77,6 @@ def status(settings: Settings) -> dict[str, Any]:
             **rows(_TOTALS)[0],
             "unpublished": len(Manifests(store).revisions().items() - published),
             "workloads": rows(_WORKLOADS),
+            "settings": stored_settings(settings),
             "quarantine": rows("SELECT source, reason FROM quarantine ORDER BY source"),
         }

@@ -13,10 +13,13 @@ from roclake.analysis import compare as comparing
 from roclake.analysis.check import Check
 from roclake.analysis.compare import Comparison
 from roclake.analysis.fleet.triage import Action, Decision
-from roclake.api.catalog import connect
+from roclake.api.catalog import connect, with_stored_settings
 from roclake.lake.layout import open_lake
 from roclake.lake.records import Records
+from roclake.lake.stored_settings import StoredSettings, only_stored_settings
 from roclake.settings import Settings
+from roclake.settings.analysis import ROLLUP_KEYS, AnalysisSettings
+from roclake.settings.counters import CounterSettings
 from roclake.storage.scratch import scratch_folder
 from roclake.support.errors import AnalysisRefused, UsageError
 from roclake.support.ids import expand_id
@@ -63,7 +66,7 @@ def baselines(settings: Settings, workloads: Sequence[str] = ()) -> list[Row]:
 
 def compare(settings: Settings, a: str, b: str) -> Comparison:
     with connect(settings) as catalog:
-        return comparing.compare(catalog, a, b, settings.analysis)
+        return comparing.compare(catalog, a, b, with_stored_settings(settings).analysis)
 
 
 def check(
@@ -72,6 +75,7 @@ def check(
     """The new captures go into a temporary lake, so the real one is only read."""
     from roclake.api.ingest import ingest
 
+    settings = _settings_for_check(settings)
     if max_slowdown_percent is None:
         max_slowdown_percent = settings.analysis.min_change_percent
     if not 0 <= max_slowdown_percent < math.inf:
@@ -88,6 +92,16 @@ def check(
         with connect(temporary) as trial:
             allowed = max_slowdown_percent / 100
             return checking.check(lake, trial, workload, settings.analysis, allowed)
+
+
+def _settings_for_check(settings: Settings) -> Settings:
+    """The new captures' rollups must be computed as the baseline's were, whatever is given."""
+    store, analysis = open_lake(settings), with_stored_settings(settings).analysis.model_dump()
+    if StoredSettings(store).exist:
+        analysis |= only_stored_settings(store, settings).analysis.model_dump(include=ROLLUP_KEYS)
+    # Every key is now explicit, so the temporary lake stores it. A check reads no derived counter.
+    sections = {"analysis": AnalysisSettings(**analysis), "counters": CounterSettings()}
+    return settings.model_copy(update=sections)
 
 
 def triage(settings: Settings, id: str, action: Action, note: str | None = None) -> list[Row]:

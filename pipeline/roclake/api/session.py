@@ -22,7 +22,7 @@ from roclake.analysis.traces import waves
 from roclake.analysis.traces.comparison import compare_traces
 from roclake.analysis.traces.hotspots import Measure, hotspots
 from roclake.analysis.traces.waves import Subject, Window
-from roclake.api.catalog import connect, find_capture
+from roclake.api.catalog import connect, find_capture, with_stored_settings
 from roclake.lake.confinement import confine, parse_confined
 from roclake.lake.engine import literal, sql_type
 from roclake.lake.file_pruning import prune_files, prune_to_capture
@@ -83,7 +83,8 @@ class QuerySession:
         return page
 
     def compare(self, a: str, b: str) -> Row:
-        result = compare(self.catalog, a, b, self.settings.analysis).to_json()
+        analysis = with_stored_settings(self.settings).analysis
+        result = compare(self.catalog, a, b, analysis).to_json()
         self.track([result["a"], result["b"]])
         return result
 

@@ -1,4 +1,4 @@
-"""Reads an archive's manifests and triage decisions, and verifies its files."""
+"""Reads an archive's manifests, triage decisions and settings, and verifies its files."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -16,8 +16,10 @@ from roclake.archive.bag.tags import INFO, TAG_CHECKSUMS, ArchiveRefused
 from roclake.lake.catalog_schema import capture_row
 from roclake.lake.checksums import save
 from roclake.lake.layout import require_known_version
+from roclake.lake.stored_settings import VALUES, Value, sections_of
 from roclake.schema.manifest import Manifest, StoredFile
 from roclake.settings import Settings
+from roclake.support.errors import RoclakeError
 
 _MAX_NAMED = 5
 
@@ -29,8 +31,9 @@ class Archive:
         self._require_version()
         self.manifests: dict[str, Manifest] = {}
         self.decisions: dict[str, dict[str, Any]] = {}
+        self.settings: dict[str, Value] = {}
         for path in bag.container.sizes:
-            if path.startswith((layout.MANIFESTS, layout.DECISIONS)):
+            if path.startswith((layout.MANIFESTS, layout.DECISIONS)) or path == layout.SETTINGS:
                 self._load(path)
 
     def problems(self, manifests: Iterable[Manifest] | None = None) -> list[Problem]:
@@ -80,11 +83,14 @@ class Archive:
         try:
             if path.startswith(layout.MANIFESTS):
                 self._add_manifest(path, Manifest.model_validate_json(data))
+            elif path == layout.SETTINGS:
+                self.settings = VALUES.validate_json(data)
+                sections_of(self.settings)
             else:
                 self._add_decision(path.removeprefix(layout.DECISIONS), json.loads(data))
         except ValidationError as error:
             self._bag.note(path, "invalid", error.errors()[0]["msg"])
-        except (ValueError, KeyError, OverflowError, RecursionError) as error:
+        except (ValueError, KeyError, OverflowError, RecursionError, RoclakeError) as error:
             self._bag.note(path, "invalid", f"{type(error).__name__}: {error}"[:200])
 
     def _add_manifest(self, path: str, manifest: Manifest) -> None:

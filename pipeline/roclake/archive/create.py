@@ -14,6 +14,7 @@ from roclake.archive.bag.writing import write_bag
 from roclake.lake.checksums import checked_chunks
 from roclake.lake.layout import OWN_NAMES
 from roclake.lake.records import Records
+from roclake.lake.stored_settings import VALUES, StoredSettings
 from roclake.schema.manifest import FORMAT_VERSION, Manifest, StoredFile
 from roclake.settings import Settings
 from roclake.settings.caps import GIB, MIB
@@ -68,7 +69,9 @@ class Packer:
     def __init__(self, store: Store, settings: Settings, *, with_raw: bool = True) -> None:
         self._store, self._settings, self._with_raw = store, settings, with_raw
         note = (files("roclake.archive") / "note.txt").read_bytes()
-        self._note = BagMember.of(layout.NOTE, note)
+        self._common = [BagMember.of(layout.NOTE, note)]
+        if stored := StoredSettings(store).values:
+            self._common.append(BagMember.of(layout.SETTINGS, VALUES.dump_json(stored)))
         self._decisions: dict[str, list[BagMember]] = defaultdict(list)
         records = Records(store, "triage")
         for name in filter(layout.PLAIN_NAME.fullmatch, records.names()):
@@ -113,8 +116,8 @@ class Packer:
             yield batch
 
     def _start(self) -> dict[str, BagMember]:
-        """The members of every archive: the README, and decisions that name no capture."""
-        return {member.path: member for member in (self._note, *self._decisions[""])}
+        """The members of every archive: the README, settings, and decisions on no capture."""
+        return {member.path: member for member in (*self._common, *self._decisions[""])}
 
     def _members(self, manifest: Manifest) -> dict[str, BagMember]:
         members = list(self._decisions.get(manifest.capture_id, ()))

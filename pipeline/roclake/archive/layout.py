@@ -8,6 +8,7 @@ VERSION_FIELD = "Roclake-Format-Version"
 NOTE = "data/README.txt"
 MANIFESTS = "data/manifests/"
 DECISIONS = "data/triage/"
+SETTINGS = "data/settings.json"
 PLAIN_NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
 

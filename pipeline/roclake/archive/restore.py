@@ -19,6 +19,7 @@ from roclake.lake.identity import claim_id
 from roclake.lake.layout import new_table_keys
 from roclake.lake.manifests import Manifests
 from roclake.lake.records import Records
+from roclake.lake.stored_settings import StoredSettings
 from roclake.schema.manifest import Manifest, SourceCopy, StoredFile
 from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import READ_ROLES
@@ -64,6 +65,12 @@ class Restoration:
             while manifests.commit(capture_id, partial(_repeat_until, archived.revision)):
                 pass
         return outcome
+
+    def restore_settings(self) -> None:
+        """Only a new lake takes the archive's settings. Call this before restoring captures."""
+        stored = StoredSettings(self._store)
+        if self._archive.settings and not (stored.exist or Manifests(self._store).revisions()):
+            stored.append(self._archive.settings)
 
     def restore_decisions(self, capture_ids: set[str]) -> int:
         records = Records(self._store, "triage")

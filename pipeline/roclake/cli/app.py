@@ -17,6 +17,7 @@ from roclake.cli import (
     regressions,
     relabel,
     report,
+    stored_settings,
     traces,
     upkeep,
     waves,
@@ -100,6 +101,7 @@ for module in (
     doctor,
     upkeep,
     relabel,
+    stored_settings,
 ):
     app.add_typer(module.app)
 

@@ -15,6 +15,7 @@ from roclake.cli.options import (
     parse_mappings,
     settings_from,
 )
+from roclake.cli.stored_settings import show_settings
 from roclake.cli.terminal import explains_errors, print_json, print_table, say
 from roclake.support.display import plural, size, workload_name
 from roclake.support.errors import RoclakeError, UsageError
@@ -97,6 +98,9 @@ def status(
     if rows:
         headers = ("workload", "runs", "captures", "first", "latest")
         print_table(headers, rows, numeric=("runs", "captures"))
+    if state["settings"]:
+        say("\nStored settings:")
+        show_settings(state["settings"])
     if state["unpublished"]:
         say(f"\n{plural(state['unpublished'], 'revision')} unpublished: run `roclake publish`.")
     if refused := state["quarantine"]:

@@ -20,6 +20,7 @@ from roclake.ingest.outcome import IngestReport, Outcome, failure
 from roclake.lake import quarantine
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
+from roclake.lake.stored_settings import store_settings
 from roclake.schema.labels import clean_labels
 from roclake.settings import Settings
 from roclake.storage.locations import absolute, is_within
@@ -55,6 +56,8 @@ class Ingestion:
         self.jobs: list[Job] = []
         self._roots = resolve_sources(sources, settings)
         self._store = None if preview else open_lake(self.settings, create=True)
+        if self._store:
+            self.settings = store_settings(self._store, self.settings)
         self._cache = SourceCache(self._store)
         self._quarantined = set(self._store.walk(quarantine.FOLDER)) if self._store else set()
         self._listed: list[ListedCapture] = []

@@ -6,6 +6,9 @@ from pydantic import Field, NonNegativeInt, field_validator
 
 from roclake.settings.section import Section
 
+ROLLUP_KEYS = {"communication_kernels", "copy_kernels", "step_markers", "warmup_steps"}
+"""The keys that change a capture's rollups. The others only affect what is done with those."""
+
 
 class AnalysisSettings(Section):
     """The `[analysis]` section."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, PrivateAttr
 
-from roclake.settings.formulas.definitions import define, in_order, read_definitions
+from roclake.settings.formulas.definitions import define, in_order, parse_definitions, read_text
 from roclake.settings.formulas.limits import CounterLimits
 from roclake.settings.formulas.syntax import Definition, Position
 
@@ -14,16 +14,27 @@ class CounterSettings(CounterLimits):
     """The `[counters]` section."""
 
     files: tuple[str, ...] = ()
-    """Definition files to evaluate for every dispatch, into the view `derived_counters`. `[]`
-    without `definitions` empties the view; with neither key, it stays as it is."""
+    """Definition files to evaluate for every dispatch, into the view `derived_counters`. The
+    lake stores their text. `[]` removes them."""
     definitions: dict[str, str] = Field(default_factory=dict)
     """Further definitions for that view, as `Name = "expression"`."""
 
     _parsed: tuple[Definition, ...] = PrivateAttr()
+    _texts: tuple[tuple[str, str], ...] = PrivateAttr()
+    _is_configured: bool = PrivateAttr()
 
     def model_post_init(self, context: Any) -> None:
-        """The files are read now, since a worker on another machine may not see them."""
-        found = [one for path in self.files for one in read_definitions(Path(path), self)]
+        """The files are read now, since a worker on another machine may not see them.
+
+        Settings that come from a lake pass the stored texts in `context` instead.
+        """
+        self._is_configured = not self.model_fields_set.isdisjoint(("files", "definitions"))
+        if context:
+            self._texts = tuple(context["texts"])
+            self._is_configured |= context["is_configured"]
+        else:
+            self._texts = tuple(read_text(Path(path), self) for path in self.files)
+        found = [one for text in self._texts for one in parse_definitions(*text, self)]
         for name, formula in self.definitions.items():
             found.append(define(name, formula, Position(f"counters.definitions.{name}"), 0, self))
         self._parsed = tuple(in_order(found, self))
@@ -34,6 +45,11 @@ class CounterSettings(CounterLimits):
         return self._parsed
 
     @property
+    def texts(self) -> tuple[tuple[str, str], ...]:
+        """The name and text of each of `files`."""
+        return self._texts
+
+    @property
     def is_configured(self) -> bool:
-        """An empty list or table asks for no definitions. Leaving both out asks for no change."""
-        return not self.model_fields_set.isdisjoint(("files", "definitions"))
+        """False until definitions, even none, are named. Derived counters then stay as they are."""
+        return self._is_configured

@@ -34,7 +34,11 @@ class _Library(BaseModel):
 
 
 def read_definitions(path: Path, limits: CounterLimits) -> list[Definition]:
-    """A definition file however it was saved, or the selected file of a library."""
+    return parse_definitions(*read_text(path, limits), limits)
+
+
+def read_text(path: Path, limits: CounterLimits) -> tuple[str, str]:
+    """The name and text of a definition file, or of the selected file of a library."""
     most = _MAX_BYTES_PER_BYTE * max(limits.max_library_mib * MIB, limits.max_file_kib * _KIB)
     try:
         with path.expanduser().open("rb") as file:
@@ -47,8 +51,8 @@ def read_definitions(path: Path, limits: CounterLimits) -> list[Definition]:
     # DOS editors end a file with Ctrl-Z.
     source, text = str(path), decode_text(data).removesuffix("\x1a")
     if text.lstrip().startswith("{"):
-        source, text = _selected_file(source, text, limits)
-    return parse_definitions(source, text, limits)
+        return _selected_file(source, text, limits)
+    return source, text
 
 
 def parse_definitions(source: str, text: str, limits: CounterLimits) -> list[Definition]:
