@@ -111,7 +111,7 @@ class _NightlyRun:
         settings = self._settings
         try:
             self._stages.run("discover", self._discover)
-            self._ingest_and_publish()
+            outdated = self._ingest_and_publish().outdated
         except Exception as error:
             with suppress(Exception):  # must not hide the original error
                 artifacts.post_failure(NAME, explanation(error), self._ingestion.report)
@@ -119,6 +119,8 @@ class _NightlyRun:
         report = self._ingestion.report
         dashboard = self._optional("report", lambda: reports.refresh_reports(settings))
         self._optional("notify", lambda: reports.notify(settings))
+        if outdated and settings.rederive_minutes and self._optional("rederive", self._rederive):
+            dashboard = self._optional("report", lambda: reports.refresh_reports(settings))
         self._optional(
             "summarize",
             lambda: artifacts.post_night(NAME, report, self._failures, dashboard, settings),
@@ -130,15 +132,24 @@ class _NightlyRun:
         count = self._ingestion.discover()
         get_run_logger().info("New or changed: %s", plural(count, "source"))
 
-    def _ingest_and_publish(self) -> None:
+    def _ingest_and_publish(self) -> api.Published:
         try:
             self._stages.run("ingest", self._ingest)
         except Exception:
             if self._ingestion.report.ingested:
                 with suppress(RoclakeError, OSError):
-                    self._stages.run("publish", lambda: api.publish(self._settings), retry=False)
+                    self._stages.run(
+                        "publish",
+                        lambda: api.publish(self._settings, rederive_minutes=0),
+                        retry=False,
+                    )
             raise
-        self._stages.run("publish", lambda: api.publish(self._settings))
+        return self._stages.run("publish", lambda: api.publish(self._settings, rederive_minutes=0))
+
+    def _rederive(self) -> int:
+        count = api.rederive(self._settings)
+        get_run_logger().info("Re-derived: %s", plural(count, "capture"))
+        return count
 
     def _ingest(self) -> None:
         in_prefect = artifacts.ProgressArtifact("Sources read")

@@ -103,5 +103,10 @@ def test_an_undoing_that_fails_gives_its_reason(roclake, ids, inbox):
 
 
 def test_publish_counts_what_it_brought_in(roclake, ids):
-    assert result_of(roclake, "publish") == {"captures": 3, "revisions": 0, "backfilled": 0}
+    assert result_of(roclake, "publish") == {
+        "captures": 3,
+        "revisions": 0,
+        "backfilled": 0,
+        "outdated": 0,
+    }
     assert result_of(roclake, "publish", "--rebuild")["revisions"] == 3

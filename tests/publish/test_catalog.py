@@ -14,7 +14,7 @@ from roclake.lake.catalog import Draft
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
 from roclake.publish import catalog as publish
-from roclake.publish.rederive import rollups as backfill
+from roclake.publish.rederive import plan
 from roclake.schema.tables import TABLES
 from roclake.settings import Settings
 from tests.support.rocpd import training_step
@@ -138,7 +138,7 @@ def test_publish_fills_in_rollups_for_captures_ingested_before_them(roclake, inb
     process.api_calls(["hipLaunchKernel"] * 2)
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(rollups, "applies", lambda rollup, counts: False)
-        earlier_release.setattr(backfill, "ROLLUPS", ())
+        earlier_release.setattr(plan, "ROLLUPS", ())
         roclake.ingest(inbox)
         assert roclake.rows("FROM kernel_summary") == []
 
@@ -148,7 +148,7 @@ def test_publish_fills_in_rollups_for_captures_ingested_before_them(roclake, inb
     assert "filled in" not in roclake("publish").stdout
 
     newer = tuple(dataclasses.replace(rollup, version=99) for rollup in ROLLUPS)
-    monkeypatch.setattr(backfill, "ROLLUPS", newer)
+    monkeypatch.setattr(plan, "ROLLUPS", newer)
     assert "filled in for 1" in roclake("publish").stdout
     assert roclake.value("SELECT sum(total_ns) FROM kernel_summary") == 2000
 

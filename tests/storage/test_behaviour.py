@@ -126,7 +126,7 @@ def test_of_writers_that_swap_one_version_exactly_one_wins(store, tmp_path):
 def test_of_two_publishers_the_older_never_wins(filled, inbox, tmp_path):
     store = open_lake(filled.settings)
     older = Draft(store, tmp_path, rebuild=True)
-    update(older, filled.settings, fill_in=False)
+    update(older, filled.settings)
     Process(inbox / "late").kernels(["late"])
     filled.deliver(inbox / "late", f"{filled.inbox}/late")
     filled.ingest()

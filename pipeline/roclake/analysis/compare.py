@@ -132,7 +132,8 @@ def compare(catalog: Catalog, a: str, b: str, settings: AnalysisSettings) -> Com
 def find_side(catalog: Catalog, text: str) -> Side:
     tests = (
         "capture_id = $text OR run = $text OR workload || '/' || run = $text",
-        "starts_with(capture_id, lower($text))",
+        "capture_id IN (SELECT coalesce(merged_into, capture_id) FROM _manifests "
+        "WHERE starts_with(capture_id, lower($text)))",
         "source IN ($text, $path) OR starts_with(source, $path || '/')",
         "starts_with(run, $text) OR contains(source || '/', '/' || $text || '/')",
     )
@@ -155,7 +156,7 @@ def find_side(catalog: Catalog, text: str) -> Side:
 
 def _side(text: str, rows: Sequence[tuple[str, str, str, bool]], is_id_prefix: bool) -> Side:
     runs = list(dict.fromkeys(f"{workload}/{run}" for _, workload, run, _ in rows))
-    if is_id_prefix:
+    if is_id_prefix and len(rows) > 1:
         expand_id(text, (row[0] for row in rows))  # raises if the prefix is ambiguous
     if len(runs) > 1:
         cause = f"{len(runs)} runs match, such as {runs[0]} and {runs[1]}"

@@ -42,20 +42,35 @@ def _both(settings: Settings) -> object:
 
 _KERNELS, _MARKERS = ("dispatches",), ("markers",)
 
+_WORK = ("dispatches", "memory_copies", "memsets", "api_calls")
+
 ROLLUPS: tuple[Rollup, ...] = (
     Rollup(views.KERNEL_SUMMARY, _KERNELS, kernels.kernel_summary, 2, _classes),
     Rollup(views.KERNEL_SHAPES, _KERNELS, kernels.kernel_shapes, 2),
     Rollup(views.COLLECTIVES, _KERNELS, collectives.collectives, 2, _classes),
-    Rollup(COLLECTIVE_CALLS, _KERNELS, collectives.collective_calls, 1, _classes),
-    Rollup(views.GPU_TIME, _KERNELS, gpu_time.gpu_time, 3, _classes),
-    Rollup(views.IDLE_GAPS, _KERNELS, gpu_time.idle_gaps, 2),
-    Rollup(views.LAUNCH_LATENCY, ("api_calls",), latency.launch_latency, 2),
-    Rollup(views.MARKER_RANGES, _MARKERS, markers.marker_ranges, 2, _steps),
-    Rollup(views.MARKER_TIME, _MARKERS, markers.marker_time, 2, _steps),
-    Rollup(STEPS, _MARKERS, steps.steps, 1, _steps),
-    Rollup(STEP_KINDS, _MARKERS, steps.step_kinds, 1, _both),
-    Rollup(STEP_KERNELS, _MARKERS, steps.step_kernels, 1, _steps),
-    Rollup(views.COVERAGE, (), coverage.coverage, 2),
+    Rollup(
+        COLLECTIVE_CALLS,
+        _KERNELS,
+        collectives.collective_calls,
+        1,
+        _classes,
+        reads=(*_WORK, "markers", "api_args"),
+    ),
+    Rollup(views.GPU_TIME, _KERNELS, gpu_time.gpu_time, 3, _classes, reads=(*_WORK, "agents")),
+    Rollup(views.IDLE_GAPS, _KERNELS, gpu_time.idle_gaps, 2, reads=(*_WORK, "agents")),
+    Rollup(views.LAUNCH_LATENCY, ("api_calls",), latency.launch_latency, 2, reads=_WORK),
+    Rollup(views.MARKER_RANGES, _MARKERS, markers.marker_ranges, 2, _steps, reads=_WORK),
+    Rollup(views.MARKER_TIME, _MARKERS, markers.marker_time, 2, _steps, reads=_WORK),
+    Rollup(STEPS, _MARKERS, steps.steps, 1, _steps, reads=_WORK),
+    Rollup(STEP_KINDS, _MARKERS, steps.step_kinds, 1, _both, reads=_WORK),
+    Rollup(STEP_KERNELS, _MARKERS, steps.step_kernels, 1, _steps, reads=_WORK),
+    Rollup(
+        views.COVERAGE,
+        (),
+        coverage.coverage,
+        2,
+        reads=(*_WORK, "graph_launches", "profiler_stats", "counters"),
+    ),
     *traces.ROLLUPS,
     *counters.ROLLUPS,
 )

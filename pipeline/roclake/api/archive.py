@@ -1,7 +1,7 @@
 """Creating, verifying and restoring archives, and retiring old captures into them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from roclake.api.catalog import connect
@@ -58,6 +58,7 @@ def chosen(settings: Settings, selection: Selection) -> list[Manifest]:
     if selection.is_everything:
         return sorted(manifests.live(), key=lambda m: (m.labels.captured_at, m.capture_id))
     revisions = manifests.revisions()
+    selection = replace(selection, ids=[_live_id(manifests, revisions, id) for id in selection.ids])
     if selection.where is not None:
         # The catalog lets a condition use other views, but a stale one has outdated labels.
         with connect(settings) as catalog:
@@ -72,6 +73,14 @@ def chosen(settings: Settings, selection: Selection) -> list[Manifest]:
     candidates = manifests.read_all(revisions.items())
     live = {manifest.capture_id: manifest for manifest in candidates if not manifest.removed}
     return [live[capture_id] for capture_id in selection.among_manifests(live.values())]
+
+
+def _live_id(manifests: Manifests, revisions: Mapping[str, int], prefix: str) -> str:
+    """The id of a capture that was merged into another leads to that one."""
+    found = matching_ids(prefix, revisions)
+    if len(found) != 1:
+        return prefix
+    return manifests.read(found[0], revisions[found[0]]).merged_into or prefix
 
 
 def create(
@@ -116,7 +125,7 @@ def restore(
             progress(len(captures), len(wanted))
             captures.append(restoration.restore(manifest))
         decisions = restoration.restore_decisions({manifest.capture_id for manifest in wanted})
-    publish(store, settings)
+    publish(store, settings, rederive_minutes=settings.rederive_minutes)
     return Merged(captures, decisions)
 
 

@@ -17,6 +17,12 @@ from roclake.storage.store import Store
 from roclake.support.errors import AnalysisRefused
 from roclake.support.ids import expand_id
 
+# The id of a capture that was merged into another leads to that one.
+_IDS_FROM = """
+SELECT capture_id, coalesce(merged_into, capture_id) AS live FROM _manifests
+WHERE starts_with(capture_id, ?) AND live IN (SELECT capture_id FROM captures)
+"""
+
 
 def connect(settings: Settings) -> duckdb.DuckDBPyConnection:
     """A read-only connection to the catalog as it is now. A later `publish` does not change it."""
@@ -48,8 +54,8 @@ def require_lake(settings: Settings) -> None:
 
 def find_capture(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
     """The id of the one capture that starts with `prefix`."""
-    known = connection.sql("SELECT capture_id FROM captures").fetchall()
-    return expand_id(prefix, (capture_id for (capture_id,) in known))
+    known = dict(connection.execute(_IDS_FROM, [prefix.strip().lower()]).fetchall())
+    return str(known[expand_id(prefix, known)])
 
 
 def find_unarchived(connection: duckdb.DuckDBPyConnection, prefix: str) -> str:
@@ -79,7 +85,7 @@ def _rebuilt(store: Store, settings: Settings, folder: Path) -> Path:
     from roclake.publish.catalog import update
 
     draft = Draft(store, folder, rebuild=True)
-    update(draft, only_stored_settings(store, settings), fill_in=False)
+    update(draft, only_stored_settings(store, settings))
     with suppress(OSError):  # the user may have read-only access
         draft.swap_in()
     return draft.path

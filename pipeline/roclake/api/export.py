@@ -53,6 +53,8 @@ def _with_events(manifests: Manifests, prefix: str) -> Manifest:
     revisions = manifests.revisions()
     capture_id = expand_id(prefix, revisions)
     manifest = manifests.read(capture_id, revisions[capture_id])
+    if manifest.merged_into:
+        return _with_events(manifests, manifest.merged_into)
     if manifest.removed:
         raise UsageError(capture_id, "it was removed", f"Run `roclake remove --undo {capture_id}`")
     require_unarchived(capture_id, manifest.archived_to)

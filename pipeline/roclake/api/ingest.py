@@ -1,5 +1,6 @@
 """Ingesting, validating and publishing captures, and summarizing the result."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from roclake.ingest.run import Ingestion, Progress
 from roclake.lake.layout import open_lake
 from roclake.lake.stored_settings import inherit_settings
 from roclake.publish import catalog as publishing
+from roclake.publish.catalog import Published
 from roclake.settings import Settings
 from roclake.support.display import plural, workload_name
 from roclake.support.errors import LakeError
@@ -75,7 +77,7 @@ def ingest(
 ) -> IngestReport:
     run = IngestRun(sources, settings)
     run.load(progress)
-    publish(settings)
+    publish(settings, rederive_minutes=settings.rederive_minutes)
     return run.report
 
 
@@ -94,8 +96,18 @@ def validate(
     return ingestion.execute(progress)
 
 
-def publish(settings: Settings, *, rebuild: bool = False) -> publishing.Published:
-    return publishing.publish(open_lake(settings), settings, rebuild=rebuild)
+def publish(
+    settings: Settings, *, rebuild: bool = False, rederive_minutes: float = math.inf
+) -> Published:
+    """Update the catalog, after computing outdated rollups for up to that long."""
+    store = open_lake(settings)
+    return publishing.publish(store, settings, rebuild=rebuild, rederive_minutes=rederive_minutes)
+
+
+def rederive(settings: Settings) -> int:
+    """Bring outdated captures up to date within the budget, publish, and return their count."""
+    store, minutes = open_lake(settings), settings.rederive_minutes
+    return publishing.publish(store, settings, rederive_minutes=minutes, reread=True).backfilled
 
 
 def headline(report: IngestReport, *, preview: bool = False) -> str:

@@ -14,6 +14,7 @@ from roclake.lake.file_pruning import prune_files
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
 from roclake.lake.query import Parameters, explain, parse_query
+from roclake.publish.rederive.plan import backlog
 from roclake.settings import Settings
 
 _TOTALS = """
@@ -76,6 +77,7 @@ def status(settings: Settings) -> dict[str, Any]:
             "lake": store.root,
             **rows(_TOTALS)[0],
             "unpublished": len(Manifests(store).revisions().items() - published),
+            "rederivation": backlog(connection, settings),
             "workloads": rows(_WORKLOADS),
             "settings": stored_settings(settings),
             "quarantine": rows("SELECT source, reason FROM quarantine ORDER BY source"),

@@ -1,14 +1,16 @@
 """Verifying, repairing, relabelling and vacuuming a lake."""
 
-from collections.abc import Mapping, Sequence
+import posixpath
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from roclake.api.archive import EVERYTHING, Progress, chosen
 from roclake.archive.selection import Selection
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
 from roclake.publish.catalog import publish
-from roclake.publish.rederive import reread as rereading
-from roclake.publish.rederive.reread import Reingested
+from roclake.publish.rederive.plan import StoredCapture, Versions, reread_tasks
+from roclake.publish.rederive.run import Reingested, rederive
 from roclake.schema.manifest import Manifest
 from roclake.settings import Settings
 from roclake.storage.locations import absolute
@@ -37,9 +39,16 @@ def verify_sources(
 
 
 def reingest(
-    settings: Settings, selection: Selection = EVERYTHING, progress: Progress = _no_progress
+    settings: Settings,
+    selection: Selection = EVERYTHING,
+    progress: Progress = _no_progress,
+    *,
+    only_outdated: bool = False,
 ) -> list[Reingested]:
-    return _reread(settings, chosen(settings, selection), progress)
+    manifests = chosen(settings, selection)
+    if only_outdated:
+        manifests = [m for m in manifests if Versions.of(m).has_older_reader]
+    return _reread(settings, manifests, progress)
 
 
 def relabel(
@@ -75,7 +84,11 @@ def remove(settings: Settings, capture_ids: Sequence[str]) -> list[str]:
 
 def removed(settings: Settings, selection: Selection) -> list[Manifest]:
     manifests = Manifests(open_lake(settings))
-    gone = {m.capture_id: m for m in manifests.read_all(manifests.revisions().items()) if m.removed}
+    gone = {
+        m.capture_id: m
+        for m in manifests.read_all(manifests.revisions().items())
+        if m.removed and not m.merged_into
+    }
     return [gone[capture_id] for capture_id in selection.among_manifests(gone.values())]
 
 
@@ -95,10 +108,23 @@ def vacuum(settings: Settings, *, delete: bool = False) -> Garbage:
 def _reread(
     settings: Settings, manifests: Sequence[Manifest], progress: Progress
 ) -> list[Reingested]:
-    store, outcomes = open_lake(settings), []
-    progress(0, len(manifests))
-    for outcome in rereading.reingest(store, manifests, settings):
+    store = open_lake(settings)
+    outcomes = [
+        Reingested(m.capture_id, "archived", f"restore it from {m.archived_to} first")
+        for m in manifests
+        if m.archived_to
+    ]
+    restores = any(manifest.removed for manifest in manifests)
+
+    def neighbours(folders: Collection[str]) -> list[StoredCapture]:
+        live = (m for m in Manifests(store).live() if not m.archived_to and not restores)
+        return [StoredCapture.of(m) for m in live if posixpath.dirname(m.source) in folders]
+
+    tasks = reread_tasks([StoredCapture.of(m) for m in manifests if not m.archived_to], neighbours)
+    total = len(outcomes) + sum(len(task.capture_ids) for task in tasks)
+    progress(0, total)
+    for outcome in rederive([replace(task, restores=restores) for task in tasks], settings):
         outcomes.append(outcome)
-        progress(len(outcomes), len(manifests))
+        progress(len(outcomes), total)
     publish(store, settings)
     return outcomes

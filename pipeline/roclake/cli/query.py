@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from importlib.util import find_spec
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -103,6 +103,7 @@ def status(
         show_settings(state["settings"])
     if state["unpublished"]:
         say(f"\n{plural(state['unpublished'], 'revision')} unpublished: run `roclake publish`.")
+    _print_backlog(state["rederivation"])
     if refused := state["quarantine"]:
         say(f"\n{plural(len(refused), 'source')} in quarantine:")
         for row in refused[:_MAX_LINES]:
@@ -122,3 +123,21 @@ def mcp(mappings: MapOption = None, lake: LakeOption = None, config: ConfigOptio
     from roclake.mcp.server import serve
 
     serve(settings_from(lake, config, source_code=parse_mappings(mappings)))
+
+
+def _print_backlog(backlog: dict[str, Any]) -> None:
+    if backlog["pending"]:
+        say(
+            f"\n{plural(backlog['pending'], 'capture')} to re-derive, which `nightly` does by itself."
+        )
+    for kind, what in (("needs_source", "whose source is needed again"), ("failed", "that failed")):
+        if rows := backlog[kind]:
+            say(f"\n{plural(len(rows), 'outdated capture')} {what}:")
+            for row in rows[:_MAX_LINES]:
+                say(f"  {row['capture_id']}  {row['reason']}")
+            if len(rows) > _MAX_LINES:
+                say("  ... see them all with --json")
+    if archives := backlog["archived"]:
+        say("\nOutdated captures in cold storage, which are re-derived once restored:")
+        for row in archives[:_MAX_LINES]:
+            say(f"  {row['archive']}: {plural(row['captures'], 'capture')}")

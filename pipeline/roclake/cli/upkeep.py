@@ -10,6 +10,8 @@ from roclake.cli.options import (
     ConfigOption,
     JsonOption,
     LakeOption,
+    SchedulerOption,
+    WorkersOption,
     selects_captures,
     settings_from,
 )
@@ -110,18 +112,24 @@ def _print_verdicts(verdicts: "list[Verdict]", as_json: bool) -> None:
 @selects_captures
 def reingest(
     selection: "Selection",
+    outdated: Annotated[
+        bool, typer.Option("--outdated", help="Only those that an older reader read.")
+    ] = False,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
     as_json: JsonOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Rebuild the tables of all captures, or those chosen, from their raw copies.
 
-    Ids and labels stay. Exits with 3 if a capture could not be rebuilt; it is left as it was.
+    Ids and given labels stay. Exits with 3 if a capture could not be rebuilt; it is left as it was.
     """
     from roclake.api import upkeep as api
 
     with progress_bar("Reading") as progress:
-        outcomes = api.reingest(settings_from(lake, config), selection, progress)
+        settings = settings_from(lake, config, workers=workers, scheduler=scheduler)
+        outcomes = api.reingest(settings, selection, progress, only_outdated=outdated)
     counts = Counter(outcome.status for outcome in outcomes)
     if as_json:
         totals = {status: counts[status] for status in ("rebuilt", "archived", "failed")}

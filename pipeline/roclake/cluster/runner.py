@@ -23,7 +23,11 @@ def default_workers(tasks: Sequence[Task]) -> int:
 
 
 def run_tasks(
-    function: Callable[[T, Settings], R], tasks: Sequence[T], settings: Settings
+    function: Callable[[T, Settings], R],
+    tasks: Sequence[T],
+    settings: Settings,
+    *,
+    largest_first: bool = True,
 ) -> Generator[tuple[T, R | RoclakeError], None, None]:
     """Each task as it finishes, with its result or with the reason why the cluster gave none."""
     is_small = len(tasks) < _FEW_TASKS and sum(task.size for task in tasks) < _FEW_BYTES
@@ -36,4 +40,4 @@ def run_tasks(
 
     workers = min(settings.workers or default_workers(tasks), len(tasks))
     with open_cluster(settings, workers) as cluster:
-        yield from TaskQueue(cluster, function, tasks, settings).run()
+        yield from TaskQueue(cluster, function, tasks, settings, largest_first).run()

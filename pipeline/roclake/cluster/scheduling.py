@@ -43,9 +43,12 @@ class TaskQueue(Generic[T, R]):
         function: Callable[[T, Settings], R],
         tasks: Sequence[T],
         settings: Settings,
+        largest_first: bool = True,
     ) -> None:
         self._cluster, self._function, self._settings = cluster, function, settings
-        self._waiting = deque(sorted(tasks, key=lambda task: -task.size))
+        self._waiting = deque(
+            sorted(tasks, key=lambda task: -task.size) if largest_first else tasks
+        )
         self._suspects: deque[T] = deque()
         self._running: dict[Future[bytes | str], T] = {}
         self._done: SimpleQueue[Future[bytes | str]] = SimpleQueue()

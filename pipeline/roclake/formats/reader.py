@@ -114,6 +114,13 @@ class Reader(ABC):
     def read(self, source: Source) -> Iterator[Capture]:
         """Yield each process, or raise CaptureRefused. Each is consumed before the next."""
 
+    def companion_folder(self, path: str) -> str | None:
+        """If an earlier version may have grouped this file wrongly, the folder of its capture.
+
+        Re-derivation then groups the stored files of that folder again.
+        """
+        return None
+
     def abilities(self, settings: Settings) -> str:
         """A fingerprint. When it changes, refused and provisional captures are read again."""
         return str(self.version)

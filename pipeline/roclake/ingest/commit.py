@@ -43,6 +43,9 @@ def commit_capture(
     duplicate = replace(duplicate, capture_id=capture_id)
     while True:  # again if another writer commits this capture first
         stored = manifests.latest(capture_id)
+        if stored and stored.merged_into:
+            reason = "it is a part of that capture"
+            return replace(duplicate, capture_id=stored.merged_into, reason=reason)
         if stored and stored.removed:
             return replace(duplicate, reason="it was removed from the lake")
         if stored and not adds_to(store, stored, capture, job):

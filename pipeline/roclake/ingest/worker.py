@@ -60,7 +60,7 @@ def _with_retry(
 def _ingest(job: Job, workspace: Workspace) -> Iterator[Outcome]:
     settings, started = workspace.settings, time.time()
     store = store_of(settings)
-    raw_copy = cache(lambda: _store_raw_copy(job, workspace))
+    raw_copy = cache(lambda: _upload_unchanged(job, workspace))
     for capture in _load(job, workspace):
         if isinstance(capture, Outcome):
             outcome = capture
@@ -104,14 +104,18 @@ def _load(job: Job, workspace: Workspace) -> Iterator[LoadedCapture | Outcome]:
         raise
 
 
-def _store_raw_copy(job: Job, workspace: Workspace) -> SourceCopy:
+def _upload_unchanged(job: Job, workspace: Workspace) -> SourceCopy:
+    try:
+        return upload_raw_copy(job, workspace)
+    finally:
+        require_unchanged(job.files, workspace.settings)
+
+
+def upload_raw_copy(job: Job, workspace: Workspace) -> SourceCopy:
     prefix = posixpath.commonprefix([entry.folder + "/" for entry in job.files])
     folder, target = prefix[: prefix.rindex("/")], workspace.new_folder() / "raw"
     files = {e.path[len(folder) :].lstrip("/"): workspace.original(e) for e in job.files}
-    try:
-        copy = raw.pack(job.location, folder, files, target)
-    finally:
-        require_unchanged(job.files, workspace.settings)
+    copy = raw.pack(job.location, folder, files, target)
     assert copy.raw
     store_of(workspace.settings).put({copy.raw.path: target})
     target.unlink()

@@ -35,6 +35,8 @@ from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Store
 from roclake.support.errors import LakeError
 
+# DuckDB 1.x clients cannot open the default storage version of 2.0.
+_WRITE_OPTIONS = "BLOCK_SIZE 16384, STORAGE_VERSION 'v1.2.0'"
 _MANIFESTS_AT_ONCE = 2000
 _ROLLUPS = tuple(table for table in RESIDENT if table.role is Role.ROLLUP)
 
@@ -47,7 +49,7 @@ def attach(path: Path, store: Store, *, read_only: bool) -> duckdb.DuckDBPyConne
             from roclake.storage.duckdb_filesystem import TableFiles
 
             connection.register_filesystem(TableFiles(store.fs, store.root))
-        mode = "READ_ONLY" if read_only else "BLOCK_SIZE 16384"
+        mode = "READ_ONLY" if read_only else _WRITE_OPTIONS
         connection.execute(f"ATTACH {engine.literal(str(path))} AS lake ({mode}); USE lake")
     except BaseException:
         connection.close()
@@ -79,7 +81,7 @@ class Draft:
         root, _, self.settings_stamp = stamps(self.sql)
         self.changed = self.is_new or root != store.root
 
-    def add_manifests(self, describe_rollups: Callable[[Manifest], str]) -> int:
+    def add_manifests(self, describe_versions: Callable[[Manifest], str]) -> int:
         """Load the revisions that are new to the catalog, and return their count."""
         manifests = Manifests(self.store)
         known = dict(self.sql.execute("SELECT capture_id, revision FROM _manifests").fetchall())
@@ -89,17 +91,7 @@ class Draft:
         pending = manifests.read_all(new)
         while some := list(islice(pending, _MANIFESTS_AT_ONCE)):
             self._remove([m.capture_id for m in some if m.capture_id in known])
-            self._insert(
-                "_manifests",
-                (
-                    {
-                        "capture_id": m.capture_id,
-                        "revision": m.revision,
-                        "rollups": describe_rollups(m),
-                    }
-                    for m in some
-                ),
-            )
+            self._insert("_manifests", (_manifest_row(m, describe_versions(m)) for m in some))
             self._add([m for m in some if not m.removed])
         return len(new)
 
@@ -210,6 +202,18 @@ class Draft:
             self.sql.execute(f"INSERT INTO {name} BY NAME FROM _arriving")
             self.sql.unregister("_arriving")
             self.changed = True
+
+
+def _manifest_row(manifest: Manifest, versions: str) -> dict[str, Any]:
+    failure = manifest.reread_failure
+    return {
+        "capture_id": manifest.capture_id,
+        "revision": manifest.revision,
+        "versions": versions,
+        "merged_into": manifest.merged_into,
+        "reread_failure": failure and failure.reason,
+        "needs_source": failure and failure.needs_source,
+    }
 
 
 def unreadable_files(store: Store, error: duckdb.Error) -> LakeError:

@@ -23,7 +23,8 @@ CREATE TABLE _lake (root VARCHAR, layout VARCHAR, settings VARCHAR, published_at
 INSERT INTO _lake VALUES (NULL, NULL, NULL, NULL);
 -- The revision shown of each capture, removed ones included, and since when.
 CREATE TABLE _manifests (
-    capture_id VARCHAR, revision BIGINT, rollups VARCHAR, published_at TIMESTAMPTZ
+    capture_id VARCHAR, revision BIGINT, versions VARCHAR, published_at TIMESTAMPTZ,
+    merged_into VARCHAR, reread_failure VARCHAR, needs_source BOOLEAN, superseded BOOLEAN
 );
 CREATE TABLE _files (capture_id VARCHAR, view_name VARCHAR, path VARCHAR, size BIGINT);
 CREATE TABLE _macros (name VARCHAR);

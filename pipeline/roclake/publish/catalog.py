@@ -1,15 +1,27 @@
 """Makes committed captures visible: brings the catalog up to date and runs detection."""
 
 import hashlib
+import logging
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from roclake.analysis.fleet.refresh import refresh
 from roclake.lake.catalog import Draft
-from roclake.publish.rederive.rollups import backfill, describe_rollups, outdated
+from roclake.lake.stored_settings import store_settings
+from roclake.publish.rederive.plan import count_pending, describe_versions, plan, versions_where
+from roclake.publish.rederive.run import rederive
 from roclake.settings import Settings
 from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Store
+from roclake.support.display import plural
+
+log = logging.getLogger(__name__)
+
+_MARK_SUPERSEDED = """
+UPDATE _manifests SET superseded = list_contains($versions::VARCHAR[], versions)
+WHERE coalesce(superseded, false) != list_contains($versions::VARCHAR[], versions)
+"""
 
 
 @dataclass(frozen=True)
@@ -18,44 +30,71 @@ class Published:
     revisions: int
     """Manifests that were new to the catalog."""
     backfilled: int
+    """Captures that were re-derived."""
+    outdated: int
+    """Captures that are still to be re-derived."""
 
 
-def publish(store: Store, settings: Settings, *, rebuild: bool = False) -> Published:
-    """Retried if another publisher swaps first, so an older catalog never replaces a newer."""
+def publish(
+    store: Store,
+    settings: Settings,
+    *,
+    rebuild: bool = False,
+    rederive_minutes: float = 0,
+    reread: bool = False,
+) -> Published:
+    """First spend up to `rederive_minutes` on outdated rollups and, with `reread`, on captures
+    that an older reader read.
+    """
+    settings = store_settings(store, settings)
+    deadline, backfilled = time.monotonic() + 60 * rederive_minutes, 0
+    # Retried if another publisher swaps first, so that an older catalog never replaces a newer.
     while True:
         with scratch_folder(settings) as scratch:
             draft = Draft(store, Path(scratch), rebuild=rebuild)
-            published = update(draft, settings, fill_in=True)
+            with draft.sql:
+                revisions = draft.add_manifests(describe_versions)
+                if rederive_minutes and (not backfilled or time.monotonic() < deadline):
+                    backfilled += _rederive(draft, settings, deadline, reread)
+                outdated = count_pending(draft.sql, settings)
+                captures = _complete(draft, settings)
             if not draft.changed or draft.swap_in():
-                return published
+                return Published(captures, revisions, backfilled, outdated)
 
 
-def update(draft: Draft, settings: Settings, *, fill_in: bool) -> Published:
-    """Complete a draft. With `fill_in`, captures that lack a current rollup are revised first."""
+def update(draft: Draft, settings: Settings) -> None:
+    """Complete a draft from the manifests as they are."""
     with draft.sql:
-        revisions = draft.add_manifests(describe_rollups)
-        stale_ids = _with_outdated_rollups(draft, settings) if fill_in else []
-        for capture_id in stale_ids:
-            backfill(draft.store, capture_id, settings)
-        if stale_ids:
-            draft.add_manifests(describe_rollups)
-        draft.add_refusals()
-        decisions = draft.decisions()
-        [(captures,)] = draft.sql.execute("SELECT count(*) FROM captures").fetchall()
-        stamp = hashlib.sha256(repr(settings.analysis).encode()).hexdigest()[:16]
-        from_scratch = draft.is_new or stamp != draft.settings_stamp
-        draft.changed |= from_scratch
-        if draft.changed:
-            draft.bind()
-            refresh(draft.sql, settings, decisions, None if from_scratch else draft.workloads)
-            draft.finish(stamp)
-    return Published(captures, revisions, len(stale_ids))
+        draft.add_manifests(describe_versions)
+        _complete(draft, settings)
 
 
-def _with_outdated_rollups(draft: Draft, settings: Settings) -> list[str]:
-    kinds = draft.sql.execute("SELECT DISTINCT rollups FROM _manifests").fetchall()
-    stale = [description for (description,) in kinds if outdated(description, settings)]
-    if not stale:
-        return []
-    query = "SELECT capture_id FROM _manifests WHERE rollups IN (SELECT unnest(?))"
-    return [capture_id for (capture_id,) in draft.sql.execute(query, [stale]).fetchall()]
+def _rederive(draft: Draft, settings: Settings, deadline: float, reread: bool) -> int:
+    if not (tasks := plan(draft.sql, settings, reread)):
+        return 0
+    results = list(rederive(tasks, settings, deadline))
+    if failed := [result for result in results if result.status == "failed"]:
+        log.warning(
+            "Warning: %s could not be re-derived. %s",
+            plural(len(failed), "capture"),
+            failed[0].reason,
+        )
+    draft.add_manifests(describe_versions)
+    return len(results) - len(failed)
+
+
+def _complete(draft: Draft, settings: Settings) -> int:
+    """Returns the number of captures."""
+    draft.add_refusals()
+    decisions = draft.decisions()
+    [(captures,)] = draft.sql.execute("SELECT count(*) FROM captures").fetchall()
+    stamp = hashlib.sha256(repr(settings.analysis).encode()).hexdigest()[:16]
+    from_scratch = draft.is_new or stamp != draft.settings_stamp
+    draft.changed |= from_scratch
+    if draft.changed:
+        superseded = versions_where(draft.sql, lambda one: one.has_other_series_settings(settings))
+        draft.sql.execute(_MARK_SUPERSEDED, {"versions": superseded})
+        draft.bind()
+        refresh(draft.sql, settings, decisions, None if from_scratch else draft.workloads)
+        draft.finish(stamp)
+    return int(captures)

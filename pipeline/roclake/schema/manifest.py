@@ -71,6 +71,13 @@ class RollupState(BaseModel, frozen=True):
     warnings: tuple[str, ...] = ()
 
 
+class RereadFailure(BaseModel, frozen=True):
+    reader_version: int
+    """The version of the reader that could not read the capture again."""
+    reason: str
+    needs_source: bool
+
+
 class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     capture_id: CaptureId
@@ -81,6 +88,9 @@ class Manifest(BaseModel, frozen=True):
     committed_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
     ingested_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
     removed: bool = False
+    merged_into: CaptureId | None = None
+    """Set with `removed` when its files turned out to be part of that capture."""
+    reread_failure: RereadFailure | None = None
     archived_to: str | None = None
     """Set when event tables and raw copies were dropped in favour of that archive."""
 

@@ -1,8 +1,9 @@
 """Derived counters: scalar expressions, tensor definitions, and their views across the lake."""
 
 from roclake.analysis.counters import per_dispatch
-from roclake.analysis.rollups.rollup import Rollup
+from roclake.analysis.rollups.rollup import Compute, Rollup
 from roclake.schema.tables import counters as views
+from roclake.schema.tables.table import Table
 from roclake.settings import Settings
 
 
@@ -13,10 +14,11 @@ def _definitions(settings: Settings) -> object:
     return (formulas, counters.model_dump(exclude={"files", "definitions"})) if formulas else None
 
 
-ROLLUPS: tuple[Rollup, ...] = tuple(
-    Rollup(view, ("counters",), compute, varies_with=_definitions)
-    for view, compute in (
-        (views.DERIVED_COUNTERS, per_dispatch.derived_counters),
-        (views.KERNEL_COUNTERS, per_dispatch.kernel_counters),
-    )
+def _rollup(view: Table, compute: Compute, *reads: str) -> Rollup:
+    return Rollup(view, ("counters",), compute, varies_with=_definitions, reads=reads)
+
+
+ROLLUPS: tuple[Rollup, ...] = (
+    _rollup(views.DERIVED_COUNTERS, per_dispatch.derived_counters, "dispatches"),
+    _rollup(views.KERNEL_COUNTERS, per_dispatch.kernel_counters, "dispatches", "derived_counters"),
 )

@@ -41,7 +41,10 @@ _OLD_READINGS = """
 SELECT capture_id FROM captures
 WHERE format = 'kineto' AND reader_version = 1 AND regexp_matches(source, '/merged-[^/]*$')"""
 
-_SUPERSEDED = f"{_OLD_ROLLUPS} UNION ALL {_OLD_READINGS}"
+# Rollups that still follow settings which have since changed.
+_OLD_SETTINGS = "SELECT capture_id FROM _manifests WHERE superseded"
+
+_SUPERSEDED = f"{_OLD_ROLLUPS} UNION ALL {_OLD_READINGS} UNION ALL {_OLD_SETTINGS}"
 
 
 _CAPTURES = """

@@ -117,14 +117,23 @@ def _database(settings: Settings) -> duckdb.DuckDBPyConnection:
     return cast(duckdb.DuckDBPyConnection, _per_thread.database)
 
 
+Compute = Callable[[CaptureTables], pa.Table | Iterable[pa.RecordBatch]]
+
+
 @dataclass(frozen=True)
 class Rollup:
     table: Table
     needs: tuple[str, ...]
     """It is computed if the capture has rows in any of these views; if empty, always."""
-    compute: Callable[[CaptureTables], pa.Table | Iterable[pa.RecordBatch]]
+    compute: Compute
     """May raise AnalysisRefused, which `evidence` records. It can query earlier rollups."""
     version: int = 1
     """Increment it when results change, so that `publish` recomputes older captures."""
     varies_with: Callable[[Settings], object] = lambda settings: None
     """The settings that affect the result. A change in their `repr` also recomputes it."""
+    reads: tuple[str, ...] = ()
+    """The other views that it reads. Only its inputs are fetched to recompute it."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return *self.needs, *self.reads

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from roclake.formats.kineto import grouping, serving
 from roclake.formats.kineto.trace import MERGED, Trace
-from roclake.formats.listing import UNREADABLE, Listing, Match
+from roclake.formats.listing import UNREADABLE, Listing, Match, plain_name
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, Group, LocalFile, Reader, Source
 from roclake.formats.toolkit.arrow.spool import Spool, open_spool
@@ -42,6 +42,13 @@ class KinetoReader(Reader):
 
     def group(self, listing: Listing) -> Iterable[Group]:
         return grouping.groups(listing)
+
+    def companion_folder(self, path: str) -> str | None:
+        folder, name = posixpath.dirname(path), plain_name(path)
+        if posixpath.basename(folder) in serving.GRAPH_FOLDERS:
+            return posixpath.dirname(folder)
+        patterns = (serving.SGLANG_MERGED, serving.GRAPH_CAPTURE, serving.VLLM_FRONT_END)
+        return folder if any(pattern.fullmatch(name) for pattern in patterns) else None
 
     def read(self, source: Source) -> Iterator[Capture]:
         file, *companions = source.files

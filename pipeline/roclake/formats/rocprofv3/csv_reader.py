@@ -78,6 +78,12 @@ class CsvReader(Reader):
                 files = (*lost, *entries, *unknown[folder, prefix])
                 yield Group(process_key(folder, prefix), files[0].path, files, problem)
 
+    def companion_folder(self, path: str) -> str | None:
+        """Version 1 took the trace of an API that it did not know for a process of its own."""
+        api = re.search(r"([a-z]+)_api_trace\.csv", posixpath.basename(path))
+        known = ("hip", "hsa", "rccl", "rocdecode", "rocjpeg", "marker")
+        return posixpath.dirname(path) if api and api[1] not in known else None
+
     def read(self, source: Source) -> Iterator[Capture]:
         for file in source.of_kind(_HEADLESS):
             raise CaptureRefused(

@@ -26,6 +26,7 @@ _WORD_OPTIONS = re.compile(
 )
 _PART_OF_A_RUN = re.compile(r"(pmc|pass)_\d+|rank[-_]?\d+|ui_output_.*", re.IGNORECASE)
 _PACKED_ENDING = re.compile(r"(?i)(?<=.)\.(zip|tar|tgz|tzst|txz|tbz2?)(\.(gz|zst|xz|bz2))?$")
+_GUESSED = ("folder", "file time", "source path")
 _SCHEDULERS = (
     ("slurm", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"),
     ("pbs", "PBS_JOBID", "", ""),
@@ -43,6 +44,12 @@ def labels_for(facts: Facts, job: Job, flags: dict[str, str]) -> Labels:
     labels = job.labels.model_copy(update={"flag": flags, "defaults": defaults})
     run = _run(facts, output, labels.captured_at)
     return labels.model_copy(update={"defaults": {"run": run, **defaults}})
+
+
+def with_better_defaults(stored: Labels, new: Labels) -> Labels:
+    """Take the defaults that `stored` lacks, and those that the capture itself records."""
+    recorded = {key: label for key, label in new.defaults.items() if label.origin not in _GUESSED}
+    return stored.model_copy(update={"defaults": new.defaults | stored.defaults | recorded})
 
 
 def program_of(command: str) -> str | None:

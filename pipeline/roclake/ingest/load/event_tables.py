@@ -36,6 +36,8 @@ class LoadedCapture:
     notes: dict[str, str] = field(default_factory=dict)
     provisional: bool = False
     labels: Labels = field(default_factory=Labels)
+    paths: frozenset[str] = frozenset()
+    """The files that it was read from."""
 
     @property
     def counts(self) -> dict[str, int]:

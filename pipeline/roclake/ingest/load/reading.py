@@ -55,6 +55,7 @@ def _load_group(job: Job, workspace: Workspace) -> Iterator[LoadedCapture | Outc
             result = write_tables(capture, name, reader, settings, folder)
             _require_content(result)
             result.labels = labels_for(result.facts, job, settings.labels)
+            result.paths = frozenset(entry.path for entry in job.files)
         except TRANSIENT:
             raise
         except Exception as error:

@@ -1,182 +1,239 @@
-"""Reads captures again from their original files, keeping their ids and labels."""
+"""Reads stored captures again from their original files. Ids and given labels stay."""
 
 import os
-import shutil
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
-from typing import BinaryIO
+from typing import NamedTuple
 
 from roclake.formats.listing import Entry
 from roclake.formats.probe import Probe
 from roclake.formats.registry import readers
 from roclake.ingest.commit import build_manifest, require_within_grace
 from roclake.ingest.discover.jobs import jobs_of, recognize
+from roclake.ingest.load.default_labels import with_better_defaults
 from roclake.ingest.load.event_tables import LoadedCapture
 from roclake.ingest.load.reading import load_captures
 from roclake.ingest.load.workspace import Workspace
 from roclake.ingest.merge import merge
 from roclake.ingest.outcome import Outcome
+from roclake.ingest.worker import upload_raw_copy
 from roclake.lake import raw
 from roclake.lake.checksums import fault_of
 from roclake.lake.identity import claim_id, own_id
 from roclake.lake.manifests import Manifests
 from roclake.lake.parquet import TableFile
 from roclake.publish.rederive.originals import source_is_unchanged, unpack_raw_copy
+from roclake.publish.rederive.plan import StoredCapture
 from roclake.schema.manifest import Manifest, SourceCopy
 from roclake.settings import Settings
 from roclake.settings.caps import Caps
-from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Store
-from roclake.support.errors import LakeError, RoclakeError
+from roclake.support.errors import CaptureDeferred, LakeError, RoclakeError
 
 
-@dataclass(frozen=True)
-class Reingested:
-    capture_id: str
-    status: str
-    """`rebuilt`, `archived` (so left alone) or `failed` (and left as it was)."""
-    reason: str | None = None
+class SourceNeeded(LakeError):
+    """Neither the lake nor the source folder has a capture's original files."""
 
 
-def reingest(
-    store: Store, manifests: Iterable[Manifest], settings: Settings
-) -> Iterator[Reingested]:
-    """Captures that came from the same files share one reading of them."""
-    groups: dict[tuple[SourceCopy, ...], list[Manifest]] = defaultdict(list)
-    for manifest in manifests:
-        if manifest.archived_to:
-            reason = f"restore it from {manifest.archived_to} first"
-            yield Reingested(manifest.capture_id, "archived", reason)
-        else:
-            groups[manifest.sources].append(manifest)
-    for group in groups.values():
-        with scratch_folder(settings) as scratch:
-            yield from _Rereading(store, group, settings, Path(scratch)).run()
+class _Form(NamedTuple):
+    """One process, as one set of files has it."""
+
+    capture: LoadedCapture
+    copy: SourceCopy
 
 
-class _Rereading:
+class Rereading:
+    """Captures that share their files. With `regroup`, all their files are grouped afresh."""
+
     def __init__(
-        self, store: Store, group: list[Manifest], settings: Settings, scratch: Path
+        self,
+        store: Store,
+        stored: Sequence[Manifest],
+        regroup: bool,
+        settings: Settings,
+        scratch: Path,
     ) -> None:
-        self._store, self._group, self._started = store, group, time.time()
-        self._workspace = Workspace(group[0].source, _with_caps_of(group[0], settings), scratch)
+        self._store, self._regroup, self._started = store, regroup, time.time()
+        # A companion comes last, so that it cannot claim the capture that it now belongs to.
+        self._stored = sorted(stored, key=lambda one: (_is_companion(one), one.ingested_at))
+        self._settings, self._scratch = _with_caps_of(stored, settings), scratch
         self._failures: list[RoclakeError] = []
+        self._owners: dict[Path, str] = {}
+        """The stored capture that each form turned out to be, by the form's folder."""
 
-    def run(self) -> Iterator[Reingested]:
+    def run(self) -> Iterator[tuple[Manifest, RoclakeError | None]]:
+        """Each stored capture, with the reason why it was left as it was, if it was."""
         try:
-            read = [self._read(copy) for copy in self._group[0].sources]
+            readings = [self._read(copies) for copies in self._file_sets()]
         except RoclakeError as error:
-            yield from (Reingested(m.capture_id, "failed", str(error)) for m in self._group)
+            yield from ((stored, error) for stored in self._stored)
             return
-        copies = tuple(copy for copy, _ in read)
-        for old in self._group:
+        for stored in self._stored:
             try:
-                self._commit(old, [self._own_form(old, forms) for _, forms in read], copies)
-                yield Reingested(old.capture_id, "rebuilt")
+                self._replace(stored, readings)
+                yield stored, None
             except RoclakeError as error:
-                yield Reingested(old.capture_id, "failed", str(error))
+                yield stored, error
 
-    def _read(self, copy: SourceCopy) -> tuple[SourceCopy, list[LoadedCapture]]:
-        folder = self._workspace.new_folder()
-        copy = self._recover(copy, folder)
-        entries = []
-        for file in copy.files:
-            # Under their old paths, since one file may name another by its full path.
-            path, local = f"{copy.folder}/{file.name}", folder / file.name
-            match = recognize(Probe(path, file.size, partial(_open, local)))
-            entries.append(Entry(path, file.size, 0, match=match))
-            self._workspace.provide(entries[-1], local)
+    def _file_sets(self) -> list[list[SourceCopy]]:
+        """The raw copies to read together. Two versions of one path are never in one set."""
+        oldest_first = sorted(self._stored, key=lambda one: one.ingested_at)
+        sets: list[list[SourceCopy]] = []
+        checksums: dict[str, str] = {}
+        for copy in dict.fromkeys(copy for stored in oldest_first for copy in stored.sources):
+            own = {f"{copy.folder}/{file.name}": file.sha256 for file in copy.files}
+            if not (self._regroup and sets) or any(checksums.get(p, own[p]) != own[p] for p in own):
+                sets.append([])
+                checksums = {}
+            sets[-1].append(copy)
+            checksums |= own
+        return sets
+
+    def _read(self, copies: Sequence[SourceCopy]) -> list[_Form]:
+        workspace = Workspace(copies[0].location, self._settings, self._scratch)
+        entries, recovered = {}, []
+        for copy in copies:
+            folder = workspace.new_folder()
+            recovered.append(self._recover(copy, folder, workspace))
+            for file in copy.files:
+                # Under their old paths, since one file may name another by its full path.
+                path, local = f"{copy.folder}/{file.name}", folder / file.name
+                match = recognize(Probe(path, file.size, partial(Path.open, local, "rb")))
+                entries[path] = Entry(path, file.size, 0, match=match)
+                workspace.provide(entries[path], local)
         forms = []
-        for job in jobs_of(entries, lambda path: None)[0]:
-            for capture in load_captures(job, self._workspace):
+        for job in jobs_of(entries.values(), lambda path: None)[0]:
+            paths = {entry.path for entry in job.files}
+            same = (copy for copy in recovered if not self._regroup or copy.paths() == paths)
+            copy = next(same, None) or upload_raw_copy(job, workspace)
+            for capture in load_captures(job, workspace):
                 if isinstance(capture, Outcome):
-                    assert capture.error
-                    self._failures.append(capture.error)
+                    self._failures += filter(None, [capture.error])
                 else:
-                    forms.append(self._keep(capture))
-        shutil.rmtree(folder)
-        return copy, forms
+                    forms.append(_Form(_moved(capture, workspace.new_folder()), copy))
+        return forms
 
-    def _recover(self, copy: SourceCopy, folder: Path) -> SourceCopy:
+    def _recover(self, copy: SourceCopy, folder: Path, workspace: Workspace) -> SourceCopy:
         """Put the original files in `folder`, and return an intact raw copy of them."""
         if unpack_raw_copy(self._store, copy, folder):
             # A removed capture's files may be vacuumed at any moment, so it needs new ones.
-            is_safe = not any(manifest.removed for manifest in self._group)
+            is_safe = not any(stored.removed for stored in self._stored)
             if is_safe and copy.raw and not fault_of(self._store, copy.raw):
                 return copy
-        elif not source_is_unchanged(copy, self._workspace.settings, folder):
-            raise LakeError(
+        elif not source_is_unchanged(copy, self._settings, folder):
+            raise SourceNeeded(
                 copy.location,
                 "the lake has no intact raw copy of it, and the source has changed or gone",
-                "Restore the capture from an archive that has raw copies",
+                "Put the source back and run `roclake reingest`, or restore the capture from an "
+                "archive that has raw copies",
             )
-        packed = self._workspace.new_folder() / "raw"
+        packed = workspace.new_folder() / "raw"
         files = {file.name: folder / file.name for file in copy.files}
         fresh = raw.pack(copy.location, copy.folder, files, packed)
         assert fresh.raw
         self._store.put({fresh.raw.path: packed})
         return fresh
 
-    def _keep(self, capture: LoadedCapture) -> LoadedCapture:
-        """Move its files, which would be deleted when the next capture is loaded."""
-        folder, files = self._workspace.new_folder(), {}
-        for view, file in capture.files.items():
-            if file.rows:
-                os.rename(file.path, folder / view)
-            files[view] = TableFile.existing(file.table, folder / view, file.rows)
-        return replace(capture, files=files, folder=folder)
-
-    def _own_form(self, old: Manifest, forms: list[LoadedCapture]) -> LoadedCapture:
-        found = [form for form in forms if _is_same_process(old, form)]
-        if not found and old.format not in readers():
+    def _replace(self, stored: Manifest, readings: list[list[_Form]]) -> None:
+        source = stored.source.partition("#")[0]
+        unowned = [[f for f in forms if f.capture.folder not in self._owners] for forms in readings]
+        same = [[f for f in forms if _is_same_process(stored, f.capture)] for forms in unowned]
+        is_companion = self._regroup and _is_companion(stored)
+        # The captures that its file is now a part of.
+        wholes = [
+            f for forms in readings for f in forms if is_companion and source in f.capture.paths
+        ]
+        if self._regroup and any(same):
+            own = [max(forms, key=_rank) for forms in same if forms]
+        elif owner := next(
+            filter(None, (self._owners.get(f.capture.folder) for f in wholes)), None
+        ):
+            self._add_captures(stored, wholes)
+            self._commit(stored, stored.revised("regroup", removed=True, merged_into=owner))
+            return
+        else:
+            own = [self._own_form(stored, *pair) for pair in zip(same, unowned, strict=True)]
+        self._owners |= {form.capture.folder: stored.capture_id for form in own}
+        self._add_captures(stored, wholes)
+        capture = reduce(merge, [form.capture for form in sorted(own, key=_rank)[::-1]])
+        if capture.provisional and not (stored.provisional or stored.removed):
             raise LakeError(
-                old.source,
-                f"it was read by the {old.format} reader, which is not installed",
-                "Install the plug-in or the version of roclake that has it, and run this again",
-            )
-        if not found and not self._failures:
-            # A corrected reader can give other rows, and so other fingerprints.
-            same_pid = [f for f in forms if len(forms) == 1 or f.facts.pid == old.facts.pid]
-            found = same_pid if len(same_pid) == 1 else []
-        if found:
-            return max(found, key=_rank)
-        if self._failures:
-            raise self._failures[0]
-        raise LakeError(old.source, "no reader finds the capture in it now", "Please report this")
-
-    def _commit(
-        self, old: Manifest, forms: list[LoadedCapture], copies: tuple[SourceCopy, ...]
-    ) -> None:
-        form = reduce(merge, sorted(forms, key=_rank)[::-1])
-        if form.provisional and not (old.provisional or old.removed):
-            raise LakeError(
-                old.source,
+                stored.source,
                 "a tool that it was first read with is missing here, so detail would be lost",
                 "Run `roclake doctor`, and install what it lacks",
             )
-        settings, form = (
-            self._workspace.settings,
-            replace(form, source=old.source, labels=old.labels),
+        if not self._regroup:
+            capture = replace(capture, source=stored.source)
+        built = self._build(stored, stored.capture_id, capture, [form.copy for form in own])
+        claim_id(self._store, built.facts, built.fingerprints, stored.capture_id)
+        self._commit(stored, built.revised("reingest"))
+
+    def _own_form(self, stored: Manifest, same: list[_Form], unowned: list[_Form]) -> _Form:
+        if not same and stored.format not in readers():
+            raise LakeError(
+                stored.source,
+                f"it was read by the {stored.format} reader, which is not installed",
+                "Install the plug-in or the version of roclake that has it, and run this again",
+            )
+        if not same and not self._failures:
+            # A corrected reader can give other rows, and so other fingerprints.
+            alike = [f for f in unowned if not self._regroup or f.capture.source == stored.source]
+            alike = [f for f in alike if len(alike) == 1 or f.capture.facts.pid == stored.facts.pid]
+            same = alike if len(alike) == 1 else []
+        if same:
+            return max(same, key=_rank)
+        if self._failures:
+            raise self._failures[0]
+        raise LakeError(
+            stored.source, "no reader finds the capture in it now", "Please report this"
         )
-        built = build_manifest(self._store, old.capture_id, form, copies, settings)
-        require_within_grace(old.source, self._started, settings)
-        claim_id(self._store, built.facts, built.fingerprints, old.capture_id)
 
+    def _add_captures(self, stored: Manifest, forms: Sequence[_Form]) -> None:
+        """Commit the further ranks of a merged file that was read as one capture."""
+        manifests = Manifests(self._store)
+        for capture, copy in forms:
+            if capture.folder not in self._owners:
+                capture_id = claim_id(self._store, capture.facts, capture.fingerprints)
+                if manifests.latest(capture_id) is None:
+                    manifests.commit_after(None, self._build(stored, capture_id, capture, [copy]))
+
+    def _build(
+        self, stored: Manifest, capture_id: str, capture: LoadedCapture, copies: list[SourceCopy]
+    ) -> Manifest:
+        labels = with_better_defaults(stored.labels, capture.labels)
+        capture = replace(capture, labels=labels)
+        built = build_manifest(self._store, capture_id, capture, tuple(copies), self._settings)
+        require_within_grace(stored.source, self._started, self._settings)
+        return built.model_copy(update={"ingested_at": stored.ingested_at})
+
+    def _commit(self, stored: Manifest, revised: Manifest) -> None:
         def decide(latest: Manifest | None) -> Manifest:
-            if latest is None or (latest.sources, latest.removed) != (old.sources, old.removed):
-                raise LakeError(old.capture_id, "it changed meanwhile", "Run the command again")
-            kept = {"labels": latest.labels, "ingested_at": latest.ingested_at}
-            return built.revised("reingest", **kept)
+            if latest is None or (latest.sources, latest.removed) != (
+                stored.sources,
+                stored.removed,
+            ):
+                raise CaptureDeferred(stored.capture_id, "it changed meanwhile", "Run this again")
+            labels = latest.labels.model_copy(update={"defaults": revised.labels.defaults})
+            return revised.model_copy(update={"labels": labels})
 
-        Manifests(self._store).commit(old.capture_id, decide)
+        Manifests(self._store).commit(stored.capture_id, decide)
 
 
-def _open(path: Path) -> BinaryIO:
-    return path.open("rb")
+def _is_companion(stored: Manifest) -> bool:
+    return StoredCapture.of(stored).companion_folder is not None
+
+
+def _moved(capture: LoadedCapture, folder: Path) -> LoadedCapture:
+    """Move its files, which would be deleted when the next capture is loaded."""
+    files = {}
+    for view, file in capture.files.items():
+        if file.rows:
+            os.rename(file.path, folder / view)
+        files[view] = TableFile.existing(file.table, folder / view, file.rows)
+    return replace(capture, files=files, folder=folder)
 
 
 def _is_same_process(old: Manifest, new: LoadedCapture) -> bool:
@@ -190,13 +247,15 @@ def _is_same_process(old: Manifest, new: LoadedCapture) -> bool:
     )
 
 
-def _rank(capture: LoadedCapture) -> tuple[int, int]:
-    return capture.richness, sum(capture.counts.values())
+def _rank(form: _Form) -> tuple[int, int]:
+    return form.capture.richness, sum(form.capture.counts.values())
 
 
-def _with_caps_of(manifest: Manifest, settings: Settings) -> Settings:
+def _with_caps_of(manifests: Sequence[Manifest], settings: Settings) -> Settings:
     """A capture that was ingested under raised caps is read again under them."""
-    known = {cap: value for cap, value in manifest.caps.items() if cap in Caps.model_fields}
-    old = Caps.model_validate(known).model_dump(exclude_unset=True)
-    caps = {cap: max(value, old.get(cap, 0)) for cap, value in settings.caps}
+    caps = dict(settings.caps)
+    for manifest in manifests:
+        known = {cap: value for cap, value in manifest.caps.items() if cap in Caps.model_fields}
+        old = Caps.model_validate(known).model_dump(exclude_unset=True)
+        caps = {cap: max(value, old.get(cap, 0)) for cap, value in caps.items()}
     return settings.model_copy(update={"caps": Caps.model_validate(caps)})
