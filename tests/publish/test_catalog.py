@@ -113,7 +113,7 @@ def test_of_two_publishers_the_older_view_never_wins(roclake, filled, inbox, tmp
     store = open_lake(filled)
     commit_without_publishing(inbox / "second", filled)
     slow = Draft(store, tmp_path)
-    publish.update(slow, filled, fill_in=True)
+    publish.update(slow, filled)
     commit_without_publishing(inbox / "third", filled)
     publish.publish(store, filled)
 

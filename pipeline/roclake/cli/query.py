@@ -127,9 +127,7 @@ def mcp(mappings: MapOption = None, lake: LakeOption = None, config: ConfigOptio
 
 def _print_backlog(backlog: dict[str, Any]) -> None:
     if backlog["pending"]:
-        say(
-            f"\n{plural(backlog['pending'], 'capture')} to re-derive, which `nightly` does by itself."
-        )
+        say(f"\n{plural(backlog['pending'], 'capture')} to re-derive, which `nightly` will do.")
     for kind, what in (("needs_source", "whose source is needed again"), ("failed", "that failed")):
         if rows := backlog[kind]:
             say(f"\n{plural(len(rows), 'outdated capture')} {what}:")

@@ -44,7 +44,7 @@ class Settings(Section):
     grace_hours: PositiveFloat = 24
     """How long `vacuum` keeps an unlisted file. An ingest must finish within this time."""
     rederive_minutes: NonNegativeFloat = 30
-    """How long `nightly` or `ingest` may spend on captures that an upgrade or a setting outdated."""
+    """How long `nightly` or `ingest` may spend on re-deriving outdated captures."""
     decoder: Literal["auto", "builtin", "amd"] = "auto"
     """Decoder of raw thread traces. `auto` takes AMD's library if it is named, or from gfx10 on."""
     decoder_lib: str | None = None

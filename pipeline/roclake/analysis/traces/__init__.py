@@ -19,7 +19,7 @@ ROLLUPS: tuple[Rollup, ...] = (
         ("wave_instructions",),
         hidden_latency,
         varies_with=lambda settings: settings.caps.max_hidden_tokens,
-        reads=("waves", "other_simd_instructions", "instruction_stats"),
+        reads=("waves", "other_simd_instructions", "instruction_listing", "instruction_stats"),
     ),
     Rollup(
         traces.ACTIVITY_SUMMARY,

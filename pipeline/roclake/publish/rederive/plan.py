@@ -203,7 +203,7 @@ def backlog(catalog: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str,
 
     def rows(query: str, test: Callable[[Versions], object]) -> list[dict[str, Any]]:
         chosen = "captures JOIN _manifests USING (capture_id) WHERE versions IN (SELECT unnest(?))"
-        result = catalog.execute(query.format(chosen), [versions_where(catalog, test)])
+        result = catalog.sql(query.format(chosen), params=[versions_where(catalog, test)])
         return list(result.to_arrow_table().to_pylist())
 
     failed = rows(
