@@ -47,6 +47,14 @@ def _nothing_from_the_developers_environment():
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _no_fsync():
+    """Only a power cut could show a difference. Processes that a test starts still call it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared() -> Path:
     """The folder of real captures beside the checkout."""
