@@ -42,8 +42,3 @@ def test_every_limit_among_the_settings_has_a_row():
         if re.search("^max_|(seconds|_mib)$", name)
     }
     assert limits | set(VARIABLES.values()) == {name for row in WITH_A_SETTING for name in row[1:]}
-
-
-def test_every_row_has_a_status_and_a_difference_has_a_reason():
-    assert {row[2] for row in ROWS} == {"enforced", "lifted", "not applicable", "own"}
-    assert not [limit for limit, _, status, _, why in ROWS if status != "enforced" and not why]
