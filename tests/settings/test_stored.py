@@ -102,7 +102,7 @@ def test_definition_files_are_stored_by_content(given, tmp_path):
     assert list(values(given())) == ["counters.files"]
     StoredSettings(store).append({"counters.files": None})
     emptied = store_settings(store, given()).counters
-    assert emptied.is_configured and not emptied.parsed
+    assert (emptied.is_configured, emptied.parsed) == (True, ())
 
 
 def test_a_slow_writer_does_not_undo_a_change_to_a_key_it_inherited(given):

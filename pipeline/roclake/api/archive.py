@@ -59,8 +59,8 @@ def chosen(settings: Settings, selection: Selection) -> list[Manifest]:
         return sorted(manifests.live(), key=lambda m: (m.labels.captured_at, m.capture_id))
     revisions = manifests.revisions()
     selection = replace(selection, ids=[_live_id(manifests, revisions, id) for id in selection.ids])
-    if selection.where is not None:
-        # The catalog lets a condition use other views, but a stale one has outdated labels.
+    if selection.needs_catalog:
+        # A stale catalog has outdated labels.
         with connect(settings) as catalog:
             published = catalog.execute("SELECT capture_id, revision FROM _manifests").fetchall()
             if dict(published) == revisions:
@@ -166,6 +166,17 @@ def retire_batch(
 ) -> None:
     """Archive a batch, verify the copy, and only then drop its events. Publish afterwards."""
     store = open_lake(settings)
+
+    def drop(location: str, verified: list[Manifest]) -> None:
+        dropped = [m.capture_id for m in verified if retire.drop(store, m, location)]
+        report.archives.setdefault(location, []).extend(dropped)
+
+    for location, verified in retire.already_archived(batch, absolute(cold_storage), settings):
+        drop(location, verified)
+        done = {manifest.capture_id for manifest in verified}
+        batch = [manifest for manifest in batch if manifest.capture_id not in done]
+    if not batch:
+        return
     try:
         location, exists = retire.place_for(batch, absolute(cold_storage), settings)
         if not exists:
@@ -181,4 +192,4 @@ def retire_batch(
     except RoclakeError as error:
         report.problems.append(f"{error} Captures left in the lake: {len(batch)}.")
         return
-    report.archives[location] = [m.capture_id for m in verified if retire.drop(store, m, location)]
+    drop(location, verified)

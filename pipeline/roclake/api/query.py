@@ -31,7 +31,8 @@ FROM captures
 """
 _WORKLOADS = """
 SELECT workload, count(DISTINCT run) AS runs, count(*) AS captures,
-       min(captured_at) AS first, max(captured_at) AS latest, bool_or(synthetic) AS synthetic
+       coalesce(min(captured_at) FILTER (epoch(captured_at) > 0), min(captured_at)) AS first,
+       max(captured_at) AS latest, bool_or(synthetic) AS synthetic
 FROM captures GROUP BY workload ORDER BY latest DESC, workload
 """
 _BATCH_ROWS = 64 * 1024

@@ -39,6 +39,20 @@ SELECT listed.* FROM listed JOIN (
 ) USING (group_id)
 ORDER BY NOT any_open, NOT urgent, open_ns DESC, group_id, lost_ns DESC, regression_id
 """
+_TO_DECIDE = """
+SELECT found.*, capture_ids,
+    regression_id IN (SELECT regression_id FROM triage_history WHERE standing AND NOT on_group)
+        AS decided_alone,
+    (
+        SELECT list(slowest_capture_id ORDER BY point.captured_at, point.run)
+            [:least(found.runs - 1, 30)]
+        FROM series_points AS point JOIN runs AS later USING (workload, run)
+        WHERE point.series_id = found.series_id AND point.captured_at > found.started_at
+            AND (len(later.hosts) = 0 OR list_has_any(later.hosts, found.hosts))
+    ) AS later_capture_ids
+FROM regressions AS found JOIN runs USING (workload, run)
+WHERE $id IN (regression_id, group_id) ORDER BY lost_ns DESC
+"""
 
 
 def regressions(settings: Settings, workloads: Sequence[str] = ()) -> list[Row]:
@@ -105,13 +119,21 @@ def _settings_for_check(settings: Settings) -> Settings:
 
 
 def triage(settings: Settings, id: str, action: Action, note: str | None = None) -> list[Row]:
-    """Record a decision on a regression or a whole group, and return its updated rows."""
+    """Record a decision on a regression or a whole group, and return its updated rows.
+
+    A decision on a group leaves alone the members that have a decision of their own.
+    """
     from roclake.api.ingest import publish
 
     with connect(settings) as catalog:
-        chosen = _find_regressions(catalog, id)
+        id = _find_id(catalog, id)
+        chosen = _rows(catalog, _TO_DECIDE, {"id": id})
+    is_group = chosen[0]["regression_id"] != id
+    members = [row for row in chosen if not (is_group and row["decided_alone"])]
+    if action == "reopened" and not any(row["triage"] for row in members):
+        members = chosen  # there is no decision on the group to undo, so theirs are meant
     records = Records(open_lake(settings), "triage")
-    for row in chosen:
+    for row in members:
         decision = Decision(
             action=action,
             regression_id=row["regression_id"],
@@ -121,6 +143,10 @@ def triage(settings: Settings, id: str, action: Action, note: str | None = None)
             slower=row["ratio"] > 1,
             note=note,
             decided_at=datetime.now(UTC),
+            group_id=id if is_group else None,
+            later_capture_ids=row["later_capture_ids"] or [],
+            series_id=row["series_id"],
+            ratio=row["ratio"],
         )
         records.append(decision.model_dump(mode="json"))
     publish(settings, rederive_minutes=0)
@@ -129,16 +155,11 @@ def triage(settings: Settings, id: str, action: Action, note: str | None = None)
         return _rows(catalog, query, {"ids": [row["regression_id"] for row in chosen]})
 
 
-def _find_regressions(catalog: duckdb.DuckDBPyConnection, prefix: str) -> list[Row]:
-    """The rows of the one regression or group whose id starts with `prefix`."""
+def _find_id(catalog: duckdb.DuckDBPyConnection, prefix: str) -> str:
+    """The id of the one regression or group whose id starts with `prefix`."""
     pairs = catalog.execute("SELECT regression_id, group_id FROM regressions").fetchall()
     known = {id for pair in pairs for id in pair if id}
-    id = expand_id(prefix, known, "regression or group", "See `roclake regressions --all`")
-    query = (
-        "SELECT regressions.*, capture_ids FROM regressions JOIN runs USING (workload, run) "
-        "WHERE $id IN (regression_id, group_id) ORDER BY lost_ns DESC"
-    )
-    return _rows(catalog, query, {"id": id})
+    return expand_id(prefix, known, "regression or group", "See `roclake regressions --all`")
 
 
 def _rows(catalog: duckdb.DuckDBPyConnection, query: str, parameters: Row) -> list[Row]:

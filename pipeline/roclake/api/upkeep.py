@@ -8,6 +8,7 @@ from roclake.api.archive import EVERYTHING, Progress, chosen
 from roclake.archive.selection import Selection
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
+from roclake.lake.stored_settings import store_settings
 from roclake.publish.catalog import publish
 from roclake.publish.rederive.plan import StoredCapture, Versions, reread_tasks
 from roclake.publish.rederive.run import Reingested, rederive
@@ -109,6 +110,7 @@ def _reread(
     settings: Settings, manifests: Sequence[Manifest], progress: Progress
 ) -> list[Reingested]:
     store = open_lake(settings)
+    settings = store_settings(store, settings)
     outcomes = [
         Reingested(m.capture_id, "archived", f"restore it from {m.archived_to} first")
         for m in manifests

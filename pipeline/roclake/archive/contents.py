@@ -105,8 +105,9 @@ class Archive:
                 raise ValueError(f"{view!r} is not one of its views")
         if not all(0 <= rows < 2**63 for rows in manifest.counts.values()):
             raise ValueError("it has an impossible row count")
-        if capture_row(manifest)["captured_at"].tzinfo is None:
+        if manifest.labels.captured_at.tzinfo is None:
             raise ValueError("its date has no time zone")
+        capture_row(manifest)  # raises if the catalog could not list it
         for file in manifest.files():
             listed = layout.payload_path(file)
             if self._bag.checksums.get(listed) != file.sha256:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 from importlib.resources import files
 
+from roclake.analysis.fleet.triage import captures_of
 from roclake.archive import layout
 from roclake.archive.bag import tags
 from roclake.archive.bag.tags import ArchiveRefused, BagMember
@@ -76,7 +77,7 @@ class Packer:
         records = Records(store, "triage")
         for name in filter(layout.PLAIN_NAME.fullmatch, records.names()):
             member = BagMember.of(layout.DECISIONS + name, store.read(records.key(name)))
-            for capture_id in records.read(name).get("capture_ids") or [""]:
+            for capture_id in captures_of(records.read(name)) or [""]:
                 self._decisions[capture_id].append(member)
 
     def write(self, location: str, manifests: list[Manifest]) -> Created:

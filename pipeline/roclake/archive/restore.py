@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from roclake.analysis.fleet.triage import captures_of
 from roclake.archive import layout
 from roclake.archive.bag.tags import ArchiveRefused
 from roclake.archive.contents import Archive
@@ -79,7 +80,7 @@ class Restoration:
             records.append(record, name)
             for name, record in self._archive.decisions.items()
             if name not in present
-            and (not record.get("capture_ids") or capture_ids.intersection(record["capture_ids"]))
+            and (not captures_of(record) or capture_ids.intersection(captures_of(record)))
         ]
         return len(new)
 

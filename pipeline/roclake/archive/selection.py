@@ -1,5 +1,6 @@
 """Chooses captures by id, workload, run, date or SQL condition."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,6 +16,8 @@ from roclake.schema.tables import TABLES
 from roclake.support.dates import parse_instant
 from roclake.support.errors import UsageError
 from roclake.support.ids import expand_id
+
+_DATED_RUN = re.compile(r"@\d{4}-\d\d-\d\d(T\d{4})?$")
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,17 @@ class Selection:
     def is_everything(self) -> bool:
         return not (self.ids or self.has_filter)
 
+    @property
+    def needs_catalog(self) -> bool:
+        """Only the catalog has other views, and the dated names of runs that share a label."""
+        return self.where is not None or any(map(_DATED_RUN.search, self.runs))
+
     def among(self, catalog: duckdb.DuckDBPyConnection) -> list[str]:
         """Ids of the chosen rows of `captures`, oldest first. Choosing none is an error."""
         since, before = _instant("--since", self.since), _instant("--before", self.before)
         rows = catalog.execute(
-            "SELECT capture_id, workload, run, captured_at FROM captures ORDER BY 4, 3, 1"
+            "SELECT capture_id, workload, run, captured_at, labels['run'] FROM captures "
+            "ORDER BY 4, 3, 1"
         ).fetchall()
         known = {row[0] for row in rows}
         allowed = {expand_id(prefix, known) for prefix in self.ids} or known
@@ -49,16 +58,19 @@ class Selection:
             allowed &= set(captures_where(catalog, self.where))
         chosen = [
             capture_id
-            for capture_id, workload, run, captured_at in rows
+            for capture_id, workload, run, captured_at, label in rows
             if capture_id in allowed
             and (not self.workloads or workload in self.workloads)
-            and (not self.runs or run in self.runs)
+            and (not self.runs or run in self.runs or label in self.runs)
             and (since is None or captured_at >= since)
             and (before is None or captured_at < before)
         ]
         # One mistyped name among several would otherwise leave a run out unnoticed.
-        for flag, names, column in (("--workload", self.workloads, 1), ("--run", self.runs, 2)):
-            if unknown := set(names) - {row[column] for row in rows}:
+        for flag, names, columns in (
+            ("--workload", self.workloads, [1]),
+            ("--run", self.runs, [2, 4]),
+        ):
+            if unknown := set(names) - {row[column] for row in rows for column in columns}:
                 raise _nothing(f"{flag} {min(unknown)}")
         if not chosen and not self.is_everything:
             raise _nothing("the selection")

@@ -162,10 +162,14 @@ def triage(
     if as_json:
         print_json(rows)
         return
-    lead = decided.replace("_", " ").capitalize()
     Printer(markdown=False).lines(
-        f"{lead}: {row['regression_id']}  {row['summary']}" for row in rows
+        f"{_lead(row['triage'], decided)}: {row['regression_id']}  {row['summary']}" for row in rows
     )
+
+
+def _lead(standing: str | None, decided: str) -> str:
+    lead = decided if standing in (None, decided) else f"keeps its own decision ({standing})"
+    return lead.replace("_", " ").capitalize()
 
 
 def _printer(as_json: bool, markdown: bool) -> Printer:

@@ -21,6 +21,7 @@ from roclake.lake.catalog_schema import (
     evidence_rows,
     file_rows,
     layout_stamp,
+    removed_row,
 )
 from roclake.lake.file_views import bind_views, select_files
 from roclake.lake.layout import CATALOG
@@ -93,6 +94,7 @@ class Draft:
             self._remove([m.capture_id for m in some if m.capture_id in known])
             self._insert("_manifests", (_manifest_row(m, describe_versions(m)) for m in some))
             self._add([m for m in some if not m.removed])
+            self._insert("_removed", (removed_row(m) for m in some if m.removed))
         return len(new)
 
     def add_refusals(self) -> None:
@@ -176,7 +178,13 @@ class Draft:
         delete = "DELETE FROM {} WHERE capture_id IN (FROM _leaving)"
         gone = self.sql.execute(f"{delete.format('captures')} RETURNING workload").fetchall()
         self.workloads.update(workload for (workload,) in gone)
-        for name in ("_manifests", "_files", "evidence", *(table.name for table in _ROLLUPS)):
+        for name in (
+            "_manifests",
+            "_removed",
+            "_files",
+            "evidence",
+            *(table.name for table in _ROLLUPS),
+        ):
             self.sql.execute(delete.format(name))
         self.sql.unregister("_leaving")
         self.changed = True

@@ -11,7 +11,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from roclake.lake.engine import identifier, sql_type
-from roclake.lake.file_views import IN_PARQUET, select_files
+from roclake.lake.file_views import IN_PARQUET, view_definition
 from roclake.schema.manifest import Manifest
 from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import READ_ROLES, Role, Table
@@ -27,6 +27,7 @@ CREATE TABLE _manifests (
     merged_into VARCHAR, reread_failure VARCHAR, needs_source BOOLEAN, superseded BOOLEAN
 );
 CREATE TABLE _files (capture_id VARCHAR, view_name VARCHAR, path VARCHAR, size BIGINT);
+CREATE TABLE _removed (capture_id VARCHAR, workload VARCHAR, captured_at TIMESTAMPTZ);
 CREATE TABLE _macros (name VARCHAR);
 CREATE TABLE _refusals (key VARCHAR, version VARCHAR, source VARCHAR);
 CREATE TABLE _decisions (name VARCHAR, record VARCHAR);
@@ -36,6 +37,7 @@ CREATE TABLE _decisions (name VARCHAR, record VARCHAR);
 @cache
 def layout_stamp() -> str:
     derived = [_view_sql(t) for t in TABLES.values() if t.role is Role.VIEW]
+    derived += map(view_definition, IN_PARQUET)
     tables = [(t.name, t.role.name, _column_types(t)) for t in TABLES.values()]
     return hashlib.sha256(repr((_BOOKKEEPING, tables, derived)).encode()).hexdigest()[:16]
 
@@ -43,7 +45,7 @@ def layout_stamp() -> str:
 def create_schema(catalog: DuckDBPyConnection) -> None:
     statements = [_BOOKKEEPING]
     statements += [f"CREATE TABLE {t.name} ({_column_types(t)});" for t in RESIDENT]
-    statements += [f"CREATE VIEW {t.name} AS {select_files(t, '', [])};" for t in IN_PARQUET]
+    statements += map(view_definition, IN_PARQUET)
     statements += [
         f"CREATE VIEW {t.name} AS {_view_sql(t)}\n;" for t in TABLES.values() if t.role is Role.VIEW
     ]
@@ -72,7 +74,7 @@ def capture_row(manifest: Manifest) -> Row:
         "workload": labels["workload"],
         "run": labels["run"],
         "host": labels.get("host", facts.host),
-        "captured_at": manifest.labels.captured_at,
+        "captured_at": manifest.captured_at,
         "labels": labels,
         "synthetic": labels.get("synthetic") == "true",
         "warnings": manifest.all_warnings(),
@@ -94,6 +96,12 @@ def capture_row(manifest: Manifest) -> Row:
         "archived_to": manifest.archived_to,
         "reader_version": manifest.reader_version,
     }
+
+
+def removed_row(manifest: Manifest) -> Row:
+    """What triage decisions still need to know of a removed capture."""
+    row = capture_row(manifest)
+    return {column: row[column] for column in ("capture_id", "workload", "captured_at")}
 
 
 def evidence_rows(manifest: Manifest) -> list[Row]:

@@ -46,10 +46,10 @@ def publish(
     """First spend up to `rederive_minutes` on outdated rollups and, with `reread`, on captures
     that an older reader read.
     """
-    settings = store_settings(store, settings)
     deadline, backfilled = time.monotonic() + 60 * rederive_minutes, 0
     # Retried if another publisher swaps first, so that an older catalog never replaces a newer.
     while True:
+        settings = store_settings(store, settings)
         with scratch_folder(settings) as scratch:
             draft = Draft(store, Path(scratch), rebuild=rebuild)
             with draft.sql:

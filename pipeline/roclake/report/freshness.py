@@ -18,7 +18,7 @@ SELECT workload, coalesce(synthetic, false) AS synthetic,
     max(captured_at) AS last_at, max(ingested_at) AS ingested_at,
     arg_max(labels['owner'], (captured_at, capture_id)) AS owner,
     list_sort(list(DISTINCT epoch_ms(captured_at) // 86400000))[-15:] AS days
-FROM captures GROUP BY ALL ORDER BY ALL
+FROM captures WHERE epoch(captured_at) > 0 GROUP BY ALL ORDER BY ALL
 """
 
 

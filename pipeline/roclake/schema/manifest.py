@@ -7,6 +7,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, StringCons
 
 from roclake.schema.facts import Facts
 from roclake.schema.labels import Labels
+from roclake.support.dates import UNDATED, is_plausible
 
 FORMAT_VERSION = 1
 
@@ -115,6 +116,12 @@ class Manifest(BaseModel, frozen=True):
     notes: dict[str, str] = Field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
+    @property
+    def captured_at(self) -> datetime:
+        """The labelled date, or UNDATED if that is implausible."""
+        labelled = self.labels.captured_at
+        return labelled if is_plausible(labelled, self.ingested_at) else UNDATED
+
     def files(self) -> list[StoredFile]:
         """Every file that this revision refers to."""
         if self.removed:
@@ -124,7 +131,13 @@ class Manifest(BaseModel, frozen=True):
     def all_warnings(self) -> list[str]:
         warnings = [*self.warnings]
         warnings += [warning for state in self.rollups.values() for warning in state.warnings]
-        if self.labels.origins()["captured_at"] == "file time":
+        origin = self.labels.origins()["captured_at"]
+        if self.captured_at == UNDATED:
+            warnings.append(
+                f"Its date, {self.labels.captured_at.date()} (from {origin}), is implausible, so "
+                "it is in no series. Correct captured_at with `roclake relabel`."
+            )
+        elif origin == "file time":
             warnings.append(
                 "It is dated by its file's time, which copying resets. Label it with captured_at."
             )

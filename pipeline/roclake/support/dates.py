@@ -12,6 +12,15 @@ _IN_PATH = re.compile(
     r"(?<![0-9A-Fa-f])(20\d\d)([-_./]?)(\d\d)\2(\d\d)"
     r"(?:[-_T ]?([01]\d|2[0-3])[-_:.]?([0-5]\d)(?:[-_:.]?([0-5]\d))?)?(?!\d)"
 )
+UNDATED = datetime(1970, 1, 1, tzinfo=UTC)
+"""Stands for an implausible date. It sorts first, so such a capture is never the latest."""
+_EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
+_CLOCK_SKEW = timedelta(days=2)
+
+
+def is_plausible(captured_at: datetime, seen_at: datetime) -> bool:
+    """Whether a capture that existed at `seen_at` can have this date."""
+    return _EARLIEST <= captured_at < seen_at + _CLOCK_SKEW
 
 
 def parse_instant(text: str) -> datetime:
@@ -37,7 +46,7 @@ def date_in_path(path: str) -> datetime | None:
         with suppress(ValueError):
             found = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
             # A job number can look like a date, but no capture comes from the future.
-            if found < datetime.now(UTC) + timedelta(days=2):
+            if is_plausible(found, datetime.now(UTC)):
                 return found
     return None
 

@@ -46,7 +46,7 @@ def explain(
                 "what_changed": [d._asdict() for d in _what_changed(finding, setups, resources)],
                 "triage": decision and decision.action,
                 "triage_note": decision and decision.note,
-                "triaged_at": decision and round(decision.decided_at.timestamp() * 1e6),
+                "triaged_at": decision and decision.decided_us,
             }
         )
     return sorted(rows, key=lambda row: (not row["open"], -row["lost_ns"], row["regression_id"]))

@@ -51,8 +51,6 @@ class Finding:
     against_peers: bool = False
     """Whether it compares a host with its peers, not a series with its past."""
     waits: bool = False
-    nearby_captures: list[str]
-    """The anchor of each run near its start, by which a triage decision finds it again."""
     runs_before: list[tuple[int, list[str]]] = field(default_factory=list)
     runs_after: list[tuple[int, list[str]]] = field(default_factory=list)
     """The time and hosts of the runs on either side of its start."""
@@ -81,7 +79,7 @@ class Finding:
 
 def placement(history: History, start: int) -> dict[str, Any]:
     """The fields of a finding that follow from its history and its first run."""
-    context, nearby = history.context, slice(max(0, start - NEARBY_RUNS), start + NEARBY_RUNS + 1)
+    context = history.context
     return {
         "workload": context.workload,
         "synthetic": context.synthetic,
@@ -90,7 +88,6 @@ def placement(history: History, start: int) -> dict[str, Any]:
         "mode": context.mode,
         "run": history.runs[start].name,
         "started_at": history.runs[start].captured_us,
-        "nearby_captures": [run.anchor for run in history.runs[nearby]],
     }
 
 

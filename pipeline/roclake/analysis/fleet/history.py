@@ -73,7 +73,9 @@ SELECT capture_id, workload, run, coalesce(synthetic, false), host,
     coalesce(mode, 'trace'), total_ns, union_ns, compute_ns, communication_ns,
     coalesce(verdict, 'unproven'), coalesce(verdict = 'gap' OR untimed, false),
     coalesce(counters_failed, false),
-    lower(coalesce(labels['baseline'], '')) NOT IN ('false', 'no', '0'), [{labels}]::VARCHAR[],
+    lower(coalesce(labels['baseline'], '')) NOT IN ('false', 'no', '0')
+        AND epoch(captured_at) IS DISTINCT FROM 0,
+    [{labels}]::VARCHAR[],
     details['stage'],
     CASE WHEN capture_id IN ({superseded}) THEN 'superseded'
         WHEN serves THEN 'batch' ELSE 'run' END,
@@ -200,7 +202,8 @@ class Run:
 
     @cached_property
     def captured_us(self) -> int:
-        return min(capture.captured_us for capture in self.captures)
+        """0 if no capture has a plausible date."""
+        return min((one.captured_us for one in self.captures if one.captured_us), default=0)
 
     @property
     def hosts(self) -> list[str]:

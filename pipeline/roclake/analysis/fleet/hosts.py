@@ -166,5 +166,4 @@ def _finding(
         recovered_at=record.visits[episode.end].time if episode.recovered else None,
         before_capture_id=first.peer_capture_id,
         after_capture_id=first.capture_id,
-        nearby_captures=[visit.capture_id for visit in visits[:CONFIRMING_RUNS]],
     )

@@ -25,6 +25,7 @@ from roclake.analysis.fleet.history import (
 )
 from roclake.analysis.fleet.models import assign_models
 from roclake.analysis.fleet.peers import measure_peers
+from roclake.analysis.fleet.run_names import separate_runs
 from roclake.analysis.fleet.runs import describe_run
 from roclake.analysis.fleet.scope import assign_scopes
 from roclake.analysis.fleet.series import GPU_TIME, Series, build_series
@@ -96,6 +97,7 @@ def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
 
 @collector_paused()
 def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: AnalysisSettings) -> None:
+    notes = separate_runs(catalog, workloads)
     captures = assign_models(read_captures(catalog, workloads, settings))
     rows: dict[str, list[Row]] = defaultdict(list)
     points = []
@@ -108,7 +110,7 @@ def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: Analysi
             for run, baseline in levels.against_baseline(history, total).items():
                 baselines.setdefault((history.context.workload, run), baseline)
         _examine(history, series, settings, rows)
-    rows["runs"] = _describe_runs(catalog, captures, baselines, settings)
+    rows["runs"] = _describe_runs(catalog, captures, baselines, notes, settings)
     if points:
         _append(catalog, views.SERIES_POINTS, pa.concat_tables(points))
     for table in _BY_WORKLOAD:
@@ -134,6 +136,7 @@ def _describe_runs(
     catalog: Catalog,
     captures: Sequence[CaptureSummary],
     baselines: Mapping[tuple[str, str], Row],
+    notes: Mapping[tuple[str, str], str],
     settings: AnalysisSettings,
 ) -> list[Row]:
     """The rows of `runs`, after bringing the comparisons of their ranks up to date."""
@@ -144,7 +147,9 @@ def _describe_runs(
         for workload, own in itertools.groupby(captures, lambda capture: capture.workload)
         for run in group_runs(own)
     }
-    rows = {key: describe_run(run, refused.get(key, 0)) for key, run in runs.items()}
+    rows = {
+        key: describe_run(run, refused.get(key, 0), notes.get(key)) for key, run in runs.items()
+    }
     incomplete = {key for key, row in rows.items() if not row["complete"]}
     compared = ranks.compare_changed_runs(catalog, runs, incomplete, settings)
     for table in ranks.TABLES:
@@ -167,8 +172,12 @@ def _refresh_fleet(catalog: Catalog, decisions: Sequence[Row], settings: Analysi
         records,
         {(s["host"], s["synthetic"]): s["last_at"] or 0 for s in scores if s["gpu"] is None},
     )
-    regressions = explain(catalog, findings, Triage(catalog, decisions), settings)
-    for table, rows in ((views.HOST_SCORES, scores), (views.REGRESSIONS, regressions)):
+    triage = Triage(catalog, decisions, findings)
+    for table, rows in (
+        (views.HOST_SCORES, scores),
+        (views.REGRESSIONS, explain(catalog, findings, triage, settings)),
+        (views.TRIAGE_HISTORY, list(triage.history())),
+    ):
         catalog.execute(f"TRUNCATE {table.name}")
         _insert(catalog, table, rows)
 

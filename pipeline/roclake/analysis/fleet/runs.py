@@ -13,7 +13,7 @@ _MAX_RANKS = 1 << 20
 """A larger world size is a mistaken label, and its missing ranks are not listed."""
 
 
-def describe_run(run: Run, refused: int) -> Row:
+def describe_run(run: Run, refused: int, name_note: str | None = None) -> Row:
     captures = run.captures
     size = max(capture.world_size or 0 for capture in captures) or None
     ranks = {capture.rank for capture in captures} - {None}
@@ -21,7 +21,9 @@ def describe_run(run: Run, refused: int) -> Row:
     if size and ranks and size <= _MAX_RANKS:
         missing = [rank for rank in range(size) if rank not in ranks]
     absent = len(missing) if missing is not None else max(0, (size or 0) - len(captures))
-    notes = []
+    notes = [name_note] if name_note else []
+    if undated := sum(not capture.captured_us for capture in captures):
+        notes.append(f"{plural(undated, 'capture')} with an implausible date; see the warnings.")
     if refused:
         notes.append(f"{plural(refused, 'source')} refused; see the quarantine.")
     if absent:

@@ -47,11 +47,12 @@ _STAMPS = {
         LEFT JOIN (SELECT workload, run, sum(hash(s)) AS ranks FROM stragglers s GROUP BY ALL)
             USING (workload, run)
         GROUP BY ALL""",
-    "hosts": """SELECT {month} || '/' || host, sum(hash(capture_id, revision, ingested_at, ratio))
+    "hosts": """SELECT {month} || '/' || host, sum(
+            hash(capture_id, revision, ingested_at, run, ratio))
         FROM captures LEFT JOIN (SELECT capture_id, ratio FROM host_points) USING (capture_id)
         WHERE host IS NOT NULL GROUP BY ALL""",
 }
-_CAPTURE_STAMPS = "SELECT capture_id, hash(revision, ingested_at) FROM captures"
+_CAPTURE_STAMPS = "SELECT capture_id, hash(revision, ingested_at, run) FROM captures"
 
 
 def write_shards(catalog: Catalog, folder: SiteFolder) -> dict[str, str]:

@@ -22,9 +22,11 @@ CAPTURES = Table(
         Column("source", TEXT, "The file or folder that it was read from."),
         Column("format", TEXT, "The reader's name, such as `rocpd`."),
         Column("workload", TEXT, "What was run."),
-        Column("run", TEXT, "The job. The ranks or passes of one job share it."),
+        Column(
+            "run", TEXT, "The job, which its ranks and passes share. A reused label gets a date."
+        ),
         Column("host", TEXT, "The machine, if known."),
-        Column("captured_at", INSTANT, "When it was captured."),
+        Column("captured_at", INSTANT, "When it was captured; 1970-01-01 if that is implausible."),
         Column("labels", TEXT_MAP, "Every label, as in `labels['commit']`."),
         Column("synthetic", BOOL, "True for synthetic data."),
         Column("warnings", TEXTS, "Problems found while reading or analysing it."),

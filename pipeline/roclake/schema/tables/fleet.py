@@ -210,4 +210,30 @@ REGRESSIONS = Table(
     ),
 )
 
-TABLES = (RUNS, STRAGGLERS, SERIES, SERIES_POINTS, HOST_POINTS, HOST_SCORES, REGRESSIONS)
+TRIAGE_HISTORY = Table(
+    "triage_history",
+    Role.CATALOG,
+    "One row per triage decision and regression that it applies to, replaced decisions included.",
+    (
+        Column("regression_id", TEXT, "Its id now; NULL if the change is no longer found."),
+        WORKLOAD,
+        Column("name", TEXT, "As in `regressions`."),
+        Column("action", TEXT, "`accepted`, `muted`, `false_alarm` or `reopened`."),
+        Column("note", TEXT, "The note given, or kept from the same action before."),
+        Column("decided_at", INSTANT, "When it was made."),
+        Column("decided_on", TEXT, "The id of the regression or group at that time."),
+        Column("on_group", BOOL, "True if it was made on the whole group."),
+        Column("standing", BOOL, "True if it is the decision that `regressions` shows."),
+    ),
+)
+
+TABLES = (
+    RUNS,
+    STRAGGLERS,
+    SERIES,
+    SERIES_POINTS,
+    HOST_POINTS,
+    HOST_SCORES,
+    REGRESSIONS,
+    TRIAGE_HISTORY,
+)

@@ -1,6 +1,7 @@
 -- The overview page's data. Its size grows with workloads and hosts, but not with history.
 WITH nights AS (
-    SELECT DISTINCT {night} AS night FROM runs ORDER BY night DESC LIMIT 30
+    SELECT DISTINCT {night} AS night FROM runs WHERE epoch(captured_at) > 0
+    ORDER BY night DESC LIMIT 30
 ), cells AS (
     SELECT workload, synthetic, list(cell ORDER BY night) AS nights
     FROM (
@@ -101,7 +102,7 @@ WITH nights AS (
     WHERE verdict = 'gap' ORDER BY captured_at DESC, capture_id LIMIT 20
 ), arrivals AS (
     SELECT {night} AS night, count(*) AS captures
-    FROM captures GROUP BY night ORDER BY night DESC LIMIT 90
+    FROM captures WHERE epoch(captured_at) > 0 GROUP BY night ORDER BY night DESC LIMIT 90
 ), refused AS (
     SELECT workload, count(*) AS sources, max(refused_at) AS refused_at,
         arg_max(cause, (refused_at, source)) AS cause
