@@ -3,6 +3,7 @@
 import gzip
 import json
 from contextlib import contextmanager
+from functools import cache
 from itertools import count
 
 from tests.support.fleet import night_of
@@ -95,17 +96,24 @@ def vllm_step(prompts=(), contexts=()):
     return f"execute_{new + len(contexts)}_context_{prefill}_generation_{decode}"
 
 
+@cache
+def _real_trace(source):
+    """Its header, its events without Python frames, and the ids of its launch calls."""
+    header = json.loads(gzip.decompress(source.read_bytes()))
+    events = [event for event in header["traceEvents"] if event.get("cat") != "python_function"]
+    launched = {e["args"]["correlation"] for e in events if e.get("cat") == "cuda_runtime"}
+    return header | {"traceEvents": []}, events, launched
+
+
 def real_night(source, folder, night, keep_leftovers=True):
     """A copy of a real trace as another night's: the same work, a little later."""
-    trace = json.loads(gzip.decompress(source.read_bytes()))
-    events = [event for event in trace["traceEvents"] if event.get("cat") != "python_function"]
-    launched = {e["args"]["correlation"] for e in events if e.get("cat") == "cuda_runtime"}
-    trace["traceEvents"] = [
+    header, events, launched = _real_trace(source)
+    shifted = [
         event | {"ts": event["ts"] + 10**6 * night}
         for event in events
         if event["ph"] == "X"
         and event["cat"] != "cpu_op"
         and (keep_leftovers or event["cat"] != "kernel" or event["args"]["correlation"] in launched)
     ]
-    write_json(label_night(folder, night) / "trace.json", trace)
+    write_json(label_night(folder, night) / "trace.json", header | {"traceEvents": shifted})
     return folder
