@@ -49,7 +49,7 @@ def create_schema(catalog: DuckDBPyConnection) -> None:
     statements += [
         f"CREATE VIEW {t.name} AS {_view_sql(t)}\n;" for t in TABLES.values() if t.role is Role.VIEW
     ]
-    catalog.execute("\n".join(statements))
+    catalog.execute("\n".join(["BEGIN;", *statements, "COMMIT;"]))
 
 
 def _column_types(table: Table) -> str:
