@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from roclake.api import archive as api
 from roclake.api.ingest import publish
 from roclake.archive import retire
@@ -90,6 +92,33 @@ def test_nothing_is_dropped_if_the_copy_reads_back_wrong(filled, tmp_path, monke
 
     assert (report.archives, len(report.problems)) == ({}, 1)
     assert filled.value("SELECT count(archived_to) FROM captures") == 0
+
+
+@pytest.mark.parametrize("dropped", [0, 1])
+def test_a_killed_run_is_taken_up_though_other_captures_are_due_now(filled, tmp_path, dropped):
+    settings, cold = settings_of(filled.lake), tmp_path / "cold"
+    [batch] = api.plan_retirement(settings, str(cold), 30)
+    location, _ = retire.place_for(batch[:2], str(cold), settings)
+    api.Packer(open_lake(settings), settings).write(location, batch[:2])
+    for manifest in batch[:dropped]:
+        assert retire.drop(open_lake(settings), manifest, location)
+
+    report = retire_all(filled.lake, cold)
+
+    assert report.archives.pop(location) == [m.capture_id for m in batch[dropped:2]]
+    assert list(report.archives.values()) == [[batch[2].capture_id]]
+    assert sum(api.verify(settings, str(path)).captures for path in cold.iterdir()) == 3
+
+
+def test_verify_says_when_a_cold_archive_is_gone(filled, tmp_path):
+    [archive] = retire_all(filled.lake, tmp_path / "cold").archives
+    assert filled("verify").exit_code == 0
+    Path(archive).unlink()
+
+    result = filled("verify")
+
+    assert result.exit_code == 1
+    assert f"{archive} is gone. It holds the events of 3 captures" in result.stdout
 
 
 def test_a_damaged_capture_stays_and_the_others_go(filled, model, tmp_path):

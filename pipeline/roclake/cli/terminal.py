@@ -17,13 +17,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from roclake.support import full_disk
 from roclake.support.display import printable
-from roclake.support.errors import RoclakeError, UsageError
+from roclake.support.errors import RoclakeError, UsageError, is_interrupt
 from roclake.support.markdown import escaped, table
 
 P = ParamSpec("P")
 
 FAILED, WRONG_USAGE, NEEDS_ATTENTION = 1, 2, 3
+INTERRUPTED = 130
 _UNWRAPPED_WIDTH = 10_000
 
 
@@ -39,8 +41,16 @@ def explains_errors(command: Callable[P, None]) -> Callable[P, None]:
             sys.stdout.flush()
         except BrokenPipeError:
             _discard(sys.stdout)
-        except (RoclakeError, OSError) as error:
+        except (typer.Exit, typer.Abort):
+            raise
+        except (KeyboardInterrupt, Exception) as caught:
             if os.environ.get("ROCLAKE_DEBUG"):
+                raise
+            if is_interrupt(caught):
+                warn("Interrupted. What was finished is kept; run it again to do the rest.")
+                raise typer.Exit(INTERRUPTED) from None
+            error = full_disk.full_disk_error(caught) or caught
+            if not isinstance(error, RoclakeError | OSError):
                 raise
             stderr().print(Text.assemble(("Error: ", "bold red"), printable(_message(error))))
             raise typer.Exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED) from None
@@ -51,6 +61,8 @@ def explains_errors(command: Callable[P, None]) -> Callable[P, None]:
 def _message(error: RoclakeError | OSError) -> str:
     if isinstance(error, RoclakeError):
         return str(error)
+    if error.errno in full_disk.CODES:
+        return f"{error.filename or 'the output'}: {error.strerror}. {full_disk.REMEDY}."
     what = "permissions" if isinstance(error, PermissionError) else "storage"
     cause = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else error
     return f"{cause}. Check the path and its {what}."

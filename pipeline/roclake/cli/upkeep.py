@@ -88,7 +88,14 @@ def _print_audit(audit: "Audit", as_json: bool) -> None:
     if audit.repairable:
         count = plural(len(audit.repairable), "capture")
         say(f"To repair {count}, run: roclake reingest {' '.join(audit.repairable)}")
-    if lost := sorted({d.capture_id or d.path for d in audit.damage if not d.repair}):
+    for archive in audit.lost_archives:
+        say(
+            f"The cold archive {archive.location} {archive.cause}. It holds the events of "
+            f"{plural(len(archive.capture_ids), 'capture')}: put it back, or run "
+            "`roclake archive restore` on a copy."
+        )
+    unrepairable = {d.capture_id or d.path for d in audit.damage if not d.repair}
+    if lost := sorted(unrepairable - {archive.location for archive in audit.lost_archives}):
         say(f"Only `roclake archive restore` or a backup can repair: {' '.join(lost)}")
 
 

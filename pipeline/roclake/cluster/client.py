@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import dask
 from distributed import Client, LocalCluster
 
+from roclake.cluster.interrupts import interrupts_postponed
 from roclake.cluster.remote import own_versions
 from roclake.support.errors import RoclakeError
 
@@ -44,17 +45,22 @@ class Cluster:
 @contextmanager
 def own_scheduler(**options: Any) -> Iterator[Client]:
     """A scheduler in this process, which serves no web page."""
-    with (
-        dask.config.set(_OWN_CLUSTER),
-        LocalCluster(
-            dashboard_address=None,
-            scheduler_kwargs=_NO_DASHBOARD,
-            silence_logs=logging.CRITICAL,
-            **options,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    stack = ExitStack()
+    try:
+        with interrupts_postponed():
+            stack.enter_context(dask.config.set(_OWN_CLUSTER))
+            cluster = LocalCluster(
+                dashboard_address=None,
+                scheduler_kwargs=_NO_DASHBOARD,
+                silence_logs=logging.CRITICAL,
+                **options,
+            )
+            stack.enter_context(cluster)
+            client = stack.enter_context(Client(cluster, set_as_default=False))
         yield client
+    finally:
+        with interrupts_postponed():
+            stack.close()
 
 
 def version_mismatch(cluster: str, who: str, versions: str) -> ClusterError:

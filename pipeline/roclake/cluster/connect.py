@@ -17,6 +17,7 @@ from roclake.settings.cluster import SLURM
 from roclake.settings.report import ReportSettings
 from roclake.settings.s3 import S3Settings
 from roclake.storage.locations import absolute, filesystem, is_s3
+from roclake.storage.scratch import clear_abandoned
 from roclake.support.errors import UsageError
 
 
@@ -32,6 +33,7 @@ def open_cluster(settings: Settings, local_workers: int = 1) -> Iterator[Cluster
             _require_same_versions(cluster)
             yield cluster
         else:
+            stack.callback(clear_abandoned, settings.scratch)  # of workers stopped in a task
             own = own_scheduler(host="127.0.0.1", n_workers=local_workers, threads_per_worker=1)
             yield Cluster(stack.enter_context(own), "the local cluster")
 

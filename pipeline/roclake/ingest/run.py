@@ -15,6 +15,7 @@ from roclake.ingest.discover.jobs import Job
 from roclake.ingest.discover.period import Period
 from roclake.ingest.discover.source_cache import CachedJob, SourceCache, labels_stamp
 from roclake.ingest.discover.sources import Discovery, discover, resolve_sources
+from roclake.ingest.discover.vanished import vanished_sources, with_mount
 from roclake.ingest.label_edits import LabelEdits, ListedCapture
 from roclake.ingest.outcome import IngestReport, Outcome, failure
 from roclake.lake import quarantine
@@ -23,7 +24,7 @@ from roclake.lake.manifests import Manifests
 from roclake.lake.stored_settings import store_settings
 from roclake.schema.labels import clean_labels
 from roclake.settings import Settings
-from roclake.storage.locations import absolute, is_within
+from roclake.storage.locations import absolute, is_local
 from roclake.support.errors import RoclakeError, UsageError
 from roclake.support.garbage_collection import collector_paused
 
@@ -123,19 +124,15 @@ class Ingestion:
             outcome = failure(source, error)
             self.report.captures.append(outcome)
             if self._store and outcome.refusal:
-                quarantine.quarantine(self._store, outcome.refusal)
+                quarantine.quarantine(self._store, with_mount(outcome.refusal))
                 self._cache.put_job(
                     f"unread {source}", CachedJob("", None, "", [_recorded(outcome)])
                 )
 
     def _release_vanished(self, found: Discovery) -> None:
         """Remove the quarantine entries of sources that were deleted."""
-        jobs = [*found.jobs, *found.outside_period]
-        keys = {job.key for job in jobs}
-        present = {job.location for job in jobs} | dict(found.problems).keys()
-        for key, source in self._cache.refusals():
-            is_listed = any(is_within(source, root) for root in found.roots)
-            if is_listed and key not in keys and source not in present:
+        if self._store:
+            for source in vanished_sources(self._store, self._quarantined, found, self._cache):
                 self._release(source)
 
     def _is_current(self, cached: CachedJob, job: Job) -> bool:
@@ -217,6 +214,9 @@ class Ingestion:
         try:
             for source in {job.location, *earlier, *(o.source for o in outcomes)} - refused:
                 self._release(source)
+            for refusal in (o.refusal for o in outcomes if is_local(o.source)):
+                if refusal:  # a worker may have other mounts, so they are recorded here
+                    quarantine.quarantine(self._store, with_mount(refusal))
         except OSError:
             return  # not cached, so the next run does it again
         may_improve = bool(refused) or any(outcome.provisional for outcome in outcomes)

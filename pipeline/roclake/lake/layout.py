@@ -49,7 +49,7 @@ def open_lake(settings: Settings, *, create: bool = False) -> Store:
     except OSError as error:
         what = "path and permissions" if is_local(store.root) else "endpoint and credentials"
         raise LakeError(store.root, f"it cannot be opened ({error})", f"Check its {what}") from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise LakeError(
             store.url(MARKER), "it does not name a format version", "Restore it from a backup"
         ) from None

@@ -19,6 +19,9 @@ class Refusal(BaseModel):
     workload: str | None = None
     run: str | None = None
     refused_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+    host: str | None = None
+    mount: str | None = None
+    """The mount point of a local source on that host. While it is missing, the entry stays."""
 
 
 def refusal_key(source: str) -> str:

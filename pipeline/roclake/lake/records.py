@@ -35,7 +35,7 @@ class Records:
     def read(self, name: str) -> dict[str, Any]:
         try:
             return dict(json.loads(self._store.read(self.key(name))))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, RecursionError):
             raise LakeError(
                 self._store.url(self.key(name)), "the record is damaged", "Restore or delete it"
             ) from None

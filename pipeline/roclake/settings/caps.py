@@ -68,37 +68,42 @@ class Caps(Section):
     def require_rows(
         self, source: str, format: str, view: str, count: int, *, detail: bool = False
     ) -> None:
-        """Refuse `count` rows of a view if that is over its cap in this format."""
+        """Refuse a view if the `count` rows read so far are over its cap in this format."""
         if format != _PYTORCH_FORMAT or view not in _PYTORCH_HOST_VIEWS:
-            self.require_records(source, f"rows of {view}", count, detail=detail)
+            self.require_records(source, f"rows of {view}", count, detail=detail, at_least=True)
         elif count > self.max_pytorch_records:
             raise CaptureRefused(
                 source,
-                f"{count} rows of {view} are over the {self.max_pytorch_records} record limit",
+                f"at least {count} rows of {view} are over the "
+                f"{self.max_pytorch_records} record limit",
                 self._remedy("max_pytorch_records"),
             )
 
-    def require_records(self, source: str, what: str, count: int, *, detail: bool = False) -> None:
+    def require_records(
+        self, source: str, what: str, count: int, *, detail: bool = False, at_least: bool = False
+    ) -> None:
         """Refuse `count` rows of `what` if that is over the record cap."""
         limit = self.max_records * (DETAIL_FACTOR if detail else 1)
         if count > limit:
             basis = f" ({DETAIL_FACTOR} times {self.max_records})" if detail else ""
             raise CaptureRefused(
                 source,
-                f"{count} {what} are over the {limit} record limit{basis}",
+                f"{_amount(count, at_least)} {what} are over the {limit} record limit{basis}",
                 self._remedy("max_records"),
             )
 
     def file_mib(self, format: str) -> int:
         return self.max_pytorch_file_mib if format == _PYTORCH_FORMAT else self.max_file_mib
 
-    def require_file_size(self, source: str, size: int, format: str = "") -> None:
+    def require_file_size(
+        self, source: str, size: int, format: str = "", *, at_least: bool = False
+    ) -> None:
         """Refuse a file of `size` bytes if that is over the file cap of its format."""
         if size > (limit := self.file_mib(format)) * MIB:
             cap = "max_pytorch_file_mib" if format == _PYTORCH_FORMAT else "max_file_mib"
             raise CaptureRefused(
                 source,
-                f"{size} bytes are over the {limit} MiB per-file import limit",
+                f"{_amount(size, at_least)} bytes are over the {limit} MiB per-file import limit",
                 self._remedy(cap),
             )
 
@@ -106,6 +111,11 @@ class Caps(Section):
         general = _PYTORCH_CAPS.get(cap, cap)
         in_force = general if getattr(self, general) == getattr(self, cap) else cap
         return f"Raise {how_to_raise(in_force)}, or capture a shorter window"
+
+
+def _amount(count: int, at_least: bool) -> str:
+    """Reading stops at a cap, so the full amount may be unknown."""
+    return f"at least {count}" if at_least else str(count)
 
 
 def how_to_raise(cap: str) -> str:

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 
 PREFIX, NESTING = "ROCLAKE_", "__"
+_MAX_NESTING = 32
+_TOO_DEEP = f"its tables or lists are nested more than {_MAX_NESTING} deep"
 _NOT_SETTINGS = ("CONFIG", "DEBUG")
 # What Kubernetes sets in every pod for a service named roclake, or roclake-anything.
 _INJECTED = re.compile(
@@ -59,7 +61,24 @@ def parse_toml(data: bytes, parse_float: Callable[[str], Any] = float) -> dict[s
 
     Labels need `parse_float=str`: the version 6.10 is not 6.1, nor is the commit 1234e56 a number.
     """
-    text = decode_text(data)
+    try:
+        document = _parse_text(decode_text(data), parse_float)
+        _require_shallow(document, _MAX_NESTING)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    return document
+
+
+def _require_shallow(value: Any, levels: int) -> None:
+    """Dotted keys nest without any recursion in the parser, but not in the code that follows."""
+    if isinstance(value, dict | list):
+        if levels < 0:
+            raise RecursionError
+        for inner in value.values() if isinstance(value, dict) else value:
+            _require_shallow(inner, levels - 1)
+
+
+def _parse_text(text: str, parse_float: Callable[[str], Any]) -> dict[str, Any]:
     try:
         return tomllib.loads(text, parse_float=parse_float)
     except tomllib.TOMLDecodeError as error:
@@ -92,6 +111,9 @@ def _from_environment() -> dict[str, Any]:
     source.env_vars = {k: v for k, v in source.env_vars.items() if is_for_settings(k)}
     try:
         found = source()
+        _require_shallow(found, _MAX_NESTING)
+    except RecursionError:
+        raise UsageError("ROCLAKE_* in the environment", _TOO_DEEP, "Correct the value") from None
     except SettingsError as error:
         raise UsageError(
             "ROCLAKE_* in the environment", str(error), 'Write a list as JSON: ["a", "b"]'

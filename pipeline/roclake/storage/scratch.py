@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 
 from roclake.settings import Settings
+from roclake.support.full_disk import writing_to
 
 
 @contextmanager
@@ -23,7 +24,8 @@ def scratch_folder(settings: Settings) -> Iterator[str]:
     _clear_once(parent)
     folder, lock = _new_locked_folder(parent)
     try:
-        yield folder
+        with writing_to(parent):
+            yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         os.close(lock)

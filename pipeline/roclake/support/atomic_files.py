@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from roclake.support.errors import RoclakeError
+from roclake.support.full_disk import writing_to
 
 OWNER_AND_GROUP = 0o660  # raw copies can hold secrets
 TEMPORARY_NAME = r"\.[0-9a-f]{32}\.tmp"
@@ -30,7 +31,8 @@ def temporary_beside(target: Path) -> Iterator[Path]:
     """An unused path in the folder of `target`, deleted at the end of the block."""
     temporary = target.with_name(temporary_name())
     try:
-        yield temporary
+        with writing_to(target):
+            yield temporary
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -50,10 +52,13 @@ def atomic_file(target: Path, *, replace: bool = True) -> Iterator[Path]:
             os.link(temporary, target)
 
 
-def write_atomically(target: Path, data: bytes) -> None:
-    """Replace a file that can be generated again, and so needs no fsync."""
+def write_atomically(target: Path, data: bytes, *, mode: int | None = None) -> None:
+    """Replace a file that can be generated again, and so needs no fsync. `mode` ignores umask."""
     with temporary_beside(target) as temporary:
         temporary.write_bytes(data)
+        if mode is not None:
+            with suppress(PermissionError):  # some filesystems have no modes
+                temporary.chmod(mode)
         os.replace(temporary, target)
 
 
@@ -66,7 +71,7 @@ def staged(target: Path, *, replace: bool = False) -> Iterator[Path]:
     folder = target.parent / _PATTERN.format(uuid.uuid4().hex[:16])
     folder.mkdir()
     try:
-        with (folder / "lock").open("wb") as lock:
+        with writing_to(target), (folder / "lock").open("wb") as lock:
             with suppress(OSError):  # not every filesystem has locks
                 fcntl.flock(lock, fcntl.LOCK_EX)
             yield folder / "new"

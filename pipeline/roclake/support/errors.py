@@ -1,5 +1,7 @@
 """Errors that a user can act on. The type says whether a retry can help."""
 
+from collections.abc import Iterator
+
 COPY_AGAIN = "Copy the file again, or rerun the job and let the profiler finish writing"
 """The remedy for a capture that is cut short."""
 
@@ -34,3 +36,18 @@ class AnalysisRefused(RoclakeError):
 
 class LakeError(RoclakeError):
     """The lake cannot be read or written."""
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """An error, then the one that it was raised from or while handling, and so on."""
+    seen: set[int] = set()
+    cause: BaseException | None = error
+    while cause is not None and id(cause) not in seen:
+        seen.add(id(cause))
+        yield cause
+        cause = cause.__cause__ or cause.__context__
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Whether Ctrl-C caused it. DuckDB and Numba raise errors of their own for one."""
+    return any(isinstance(cause, KeyboardInterrupt) for cause in causes(error))

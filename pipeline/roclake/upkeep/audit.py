@@ -1,5 +1,6 @@
 """Checks every file of a lake against its manifest."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -13,8 +14,9 @@ from roclake.lake.records import Records
 from roclake.publish.rederive.originals import source_is_unchanged
 from roclake.schema.manifest import Manifest, StoredFile
 from roclake.settings import Settings
+from roclake.storage.locations import filesystem
 from roclake.storage.store import Store
-from roclake.support.errors import LakeError
+from roclake.support.errors import LakeError, RoclakeError
 
 _THREADS = 4
 _AT_ONCE = 256
@@ -30,12 +32,22 @@ class Damage:
     """`reingest`, or None if it takes an archive or a backup."""
 
 
+@dataclass(frozen=True)
+class LostArchive:
+    """An archive in cold storage that holds the only copy of some captures' events."""
+
+    location: str
+    cause: str
+    capture_ids: list[str]
+
+
 @dataclass
 class Audit:
     captures: int = 0
     files: int = 0
     bytes: int = 0
     damage: list[Damage] = field(default_factory=list)
+    lost_archives: list[LostArchive] = field(default_factory=list)
 
     @property
     def repairable(self) -> list[str]:
@@ -67,7 +79,25 @@ def audit(store: Store, settings: Settings, progress: Callable[[int, int], None]
                 Damage(f.path, faults[f], manifest.capture_id, repair) for f in damaged
             ]
     report.damage += _damaged_decisions(store)
+    report.lost_archives = list(_lost_archives(live, settings))
+    report.damage += [Damage(lost.location, "missing") for lost in report.lost_archives]
     return report
+
+
+def _lost_archives(live: list[Manifest], settings: Settings) -> Iterator[LostArchive]:
+    """Archives are only looked up, since reading from cold storage can be slow and costly."""
+    captures = defaultdict(list)
+    for manifest in live:
+        if manifest.archived_to:
+            captures[manifest.archived_to].append(manifest.capture_id)
+    for location, capture_ids in sorted(captures.items()):
+        try:
+            if not filesystem(location, settings).info(location)["size"]:
+                yield LostArchive(location, "is empty", capture_ids)
+        except (FileNotFoundError, NotADirectoryError):
+            yield LostArchive(location, "is gone", capture_ids)
+        except (OSError, RoclakeError) as error:
+            yield LostArchive(location, f"cannot be reached ({error})", capture_ids)
 
 
 def _read_manifests(store: Store, settings: Settings, report: Audit) -> Iterator[Manifest]:

@@ -107,7 +107,7 @@ def test_a_link_that_escapes_refuses_the_bundle(inbox, trace):
 @pytest.mark.parametrize("pack", [as_zip, as_tar])
 def test_member_count_and_total_size_are_capped_inclusively(inbox, trace, pack):
     (inbox / "bundle").write_bytes(pack({NAME: trace, "a.log": b"1", "b.log": b"2"}))
-    gib = (len(trace) + 2) / 2**30
+    gib = len(trace) / 2**30  # the logs stay packed
     assert check(inbox, max_source_files=3, max_source_gib=gib)[0].status == "valid"
     assert "3 files are over the limit of 2" in check(inbox, max_source_files=2)[0].reason
     assert "max_source_gib" in check(inbox, max_source_gib=gib - 2**-30)[0].reason

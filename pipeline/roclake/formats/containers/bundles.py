@@ -105,10 +105,11 @@ class UnpackBudget:
         self.files += files
         self.bytes += size
         if self.files > self.caps.max_source_files:
-            self._refuse(f"{self.files} files", f"{self.caps.max_source_files}", "max_source_files")
+            limit = f"{self.caps.max_source_files}"
+            self._refuse(f"at least {self.files} files", limit, "max_source_files")
         if self.bytes > self.caps.max_source_gib * GIB:
             limit = f"{self.caps.max_source_gib:g} GiB"
-            self._refuse(f"{self.bytes} unpacked bytes", limit, "max_source_gib")
+            self._refuse(f"at least {self.bytes} unpacked bytes", limit, "max_source_gib")
 
     def require_depth(self, depth: int) -> None:
         if depth > self.caps.max_nesting:
@@ -125,7 +126,7 @@ class UnpackBudget:
 def members(
     location: str, path: Path, kind: str, budget: UnpackBudget
 ) -> Iterator[BundleMember | Link]:
-    """The regular files and links of a bundle, in stored order."""
+    """The regular files and links of a bundle, in stored order. The caller counts their sizes."""
     names: set[str] = set()
     read_members = _zip_members if kind == "zip" else _tar_members
     for member in read_members(location, path, budget):
@@ -134,9 +135,7 @@ def members(
         if member.name in names:
             raise CaptureRefused(location, f"it holds {member.name!r} twice", "Pack it again")
         names.add(member.name)
-        if isinstance(member, BundleMember):
-            budget.spend(size=member.size)
-        elif _escapes(member.target):
+        if isinstance(member, Link) and _escapes(member.target):
             cause = f"the member {member.name!r} is a link that escapes its folder"
             raise CaptureRefused(location, cause, FOLLOW_LINKS)
         yield member
@@ -171,8 +170,16 @@ def _tar_members(location: str, path: Path, budget: UnpackBudget) -> Iterator[Bu
                 yield Link(name, _normalized(info.linkname))
             elif info.isfile() and (content := bundle.extractfile(info)):
                 yield BundleMember(name, info.size, info.mtime, content)
+            _skip_to_next_header(bundle)
         while stream.read(2**20):  # the checksum is verified only at the end of the stream
             budget.spend(size=2**20)
+
+
+def _skip_to_next_header(bundle: tarfile.TarFile) -> None:
+    """tarfile would go on reading past the end of the file, for as long as a header claims."""
+    while (left := bundle.offset - bundle.fileobj.tell()) > 0:
+        if not bundle.fileobj.read(min(left, MIB)):
+            raise tarfile.ReadError("unexpected end of data")
 
 
 class _Header(tarfile.TarInfo):

@@ -18,12 +18,17 @@ from roclake.ingest.outcome import Outcome, failure
 from roclake.schema.facts import Facts
 from roclake.settings import Settings
 from roclake.storage.locations import is_within
-from roclake.support.errors import CaptureDeferred, CaptureRefused, RoclakeError
+from roclake.support.errors import CaptureDeferred, CaptureRefused, RoclakeError, is_interrupt
+from roclake.support.full_disk import full_disk_error
 
 log = logging.getLogger(__name__)
 
 # Failures of the machine or the store, which say nothing about the capture.
 TRANSIENT = (OSError, MemoryError)
+
+# These describe the machine or the program, and are written even if nothing was recorded.
+_DESCRIPTIVE_VIEWS = ("agents", "code_objects", "kernel_symbols", "counter_info")
+_NO_RECORDS = "holds no records, so the profiler was stopped early or traced nothing"
 
 
 def load_captures(job: Job, workspace: Workspace) -> Iterator[LoadedCapture | Outcome]:
@@ -68,16 +73,26 @@ def _load_group(job: Job, workspace: Workspace) -> Iterator[LoadedCapture | Outc
 
 
 def _require_content(capture: LoadedCapture) -> None:
+    """Refuse an empty capture, unless it describes its process, as that of a launcher does."""
     facts = capture.facts
-    if capture.fingerprints or facts.guid or facts.identity:
-        return
-    if not (facts.pid and (facts.host or facts.details or facts.command)):
+    has_records = any(n for view, n in capture.counts.items() if view not in _DESCRIPTIVE_VIEWS)
+    # A thread trace that could not be decoded has no rows either, and its notes say why.
+    if has_records or capture.notes or capture.provisional:
+        if capture.fingerprints or facts.guid or facts.identity:
+            return
+        is_described = facts.pid and (facts.host or facts.details or facts.command)
+    else:
+        # A pid and a host can come from the path alone.
+        is_described = facts.guid or (facts.pid and (facts.details or facts.command))
+        capture.warnings.append(f"It {_NO_RECORDS} in this process.")
+    if not is_described:
         raise CaptureRefused(
             capture.source,
-            "it holds no records, so the profiler was stopped early or traced nothing",
+            f"it {_NO_RECORDS}",
             "Profile the program again with a trace option, such as --kernel-trace",
         )
-    facts.identity = facts.model_dump_json()
+    if not (facts.guid or facts.identity):
+        facts.identity = facts.model_dump_json()
 
 
 def _load_bundle(job: Job, workspace: Workspace) -> Iterator[LoadedCapture | Outcome]:
@@ -93,12 +108,19 @@ def _load_bundle(job: Job, workspace: Workspace) -> Iterator[LoadedCapture | Out
             return parse_label_file(entry.path, stream.read(MAX_BYTES + 1))
 
     label_files = LabelFiles(members, read_labels, job.labels)
-    for inner in jobs_of(members, look_up)[0]:
+    jobs, _ = jobs_of(members, look_up)
+    workspace.unpack_members(bundle, (entry for inner in jobs for entry in inner.files))
+    for inner in jobs:
         labels = label_files.labels_in(inner.folder)
         yield from load_captures(replace(inner, labels=labels), workspace)
 
 
 def _failure(source: str, error: Exception, job: Job, settings: Settings) -> Outcome:
+    """Raises instead if a library or a reader has disguised Ctrl-C or a full disk as `error`."""
+    if is_interrupt(error):
+        raise KeyboardInterrupt from error
+    if full := full_disk_error(error):
+        raise full from error
     labels = labels_for(Facts(), job, settings.labels)
     return failure(source, _as_refusal(source, job.format, error), job.format, labels)
 

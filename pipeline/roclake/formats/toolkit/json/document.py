@@ -242,6 +242,8 @@ class Node:
         decoded = data.decode(errors="replace")
         try:
             value = json.loads(decoded, strict=False)
+        except RecursionError:
+            raise self._document.refusal("the JSON is nested too deeply", start) from None
         except ValueError as error:
             before = decoded[: getattr(error, "pos", 0)].encode()
             raise self._document.refusal(

@@ -1,0 +1,42 @@
+"""Turns every library's report of a full disk into one OSError that names the place."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from roclake.support.errors import causes
+
+CODES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+REMEDY = "Free some space or quota there, or set `scratch` to a larger disk, and run it again"
+
+_BY_TEXT = {os.strerror(code): code for code in CODES}
+_DUCKDB_MESSAGE = re.compile(rf'Could not [\w ]+ "([^"]+)": ({"|".join(_BY_TEXT)})')
+
+
+def full_disk_error(error: BaseException, place: str | None = None) -> OSError | None:
+    """The full disk that caused `error`, if one did. `place` is named if the error has no path."""
+    for cause in causes(error):
+        if isinstance(cause, OSError) and cause.errno in CODES:
+            # A failed copy names its source first.
+            code, path = cause.errno, cause.filename2 or cause.filename
+        elif getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL":
+            code, path = errno.ENOSPC, None
+        elif "duckdb" in type(cause).__module__ and (found := _DUCKDB_MESSAGE.search(str(cause))):
+            code, path = _BY_TEXT[found[2]], found[1]
+        else:
+            continue
+        return OSError(code, os.strerror(code), path or place)
+    return None
+
+
+@contextmanager
+def writing_to(place: str | os.PathLike[str]) -> Iterator[None]:
+    """Raise a full disk in the block as an OSError, whatever other error it was reported as."""
+    try:
+        yield
+    except Exception as error:
+        if full := full_disk_error(error, os.fspath(place)):
+            raise full from error
+        raise
