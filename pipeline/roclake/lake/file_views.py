@@ -29,6 +29,17 @@ GROUP BY views ORDER BY views
 """
 
 
+def view_definition(table: Table) -> str:
+    """A view over a macro that `bind_views` replaces, so that publishing opens no file.
+
+    A view with DEFER_BINDING would store no column types, which DuckDB before 1.5 requires.
+    """
+    return (
+        f"CREATE MACRO _rows_of_{table.name}() AS TABLE {_nothing(table)};"
+        f"CREATE VIEW {table.name} AS FROM _rows_of_{table.name}();"
+    )
+
+
 def bind_views(catalog: DuckDBPyConnection, root: str) -> None:
     """Point every view at the files that `_files` lists for it. No file is touched."""
     kinds = catalog.execute(_NAMES_BY_KIND, [[table.name for table in IN_PARQUET]]).fetchall()
@@ -45,7 +56,7 @@ def bind_views(catalog: DuckDBPyConnection, root: str) -> None:
         lines = f"concat_ws(chr(10), {', '.join(macros[table.name])})"
         folder = f"{root}/tables/{table.name}"
         select = _select(table, folder, lines) if macros[table.name] else _nothing(table)
-        statements.append(f"CREATE OR REPLACE VIEW {table.name} WITH (DEFER_BINDING) AS {select}")
+        statements.append(f"CREATE OR REPLACE MACRO _rows_of_{table.name}() AS TABLE {select}")
     catalog.execute(";\n".join(statements))
 
 
