@@ -4,6 +4,7 @@ import itertools
 import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -222,3 +223,45 @@ def test_requests_grow_with_the_new_captures_and_not_with_the_lake(proxy, s3, tm
     assert large["nothing new"].keys() <= {"LIST", "GET", "HEAD"}
     assert large["new captures"]["PUT"] > 2
     assert large["one capture's dispatches"] == Counter(GET=3)  # lake.json, catalog, one file
+
+
+def test_a_bucket_with_object_lock_takes_a_lake_and_an_archive(proxy, s3, source):
+    bucket = f"locked-{os.urandom(4).hex()}"
+    s3.fs.call_s3("create_bucket", Bucket=bucket, ObjectLockEnabledForBucket=True)
+    rule = {"DefaultRetention": {"Mode": "GOVERNANCE", "Days": 1}}
+    lock = {"ObjectLockEnabled": "Enabled", "Rule": rule}
+    s3.fs.call_s3("put_object_lock_configuration", Bucket=bucket, ObjectLockConfiguration=lock)
+    # Amazon's rule, which SeaweedFS does not enforce.
+    proxy.decide = lambda r: "no checksum" if r.method == "PUT" and not r.has_checksum else None
+    roclake = Roclake(f"s3://{bucket}/lake")
+
+    roclake.ingest(source)
+    archived = roclake("archive", "create", "--out", f"s3://{bucket}/all.tar")
+
+    assert archived.exit_code == 0, archived.stderr
+    assert roclake.value("SELECT count(*) FROM dispatches") == 2
+    assert s3.fs.call_s3("head_object", Bucket=bucket, Key="all.tar")["ObjectLockMode"]
+
+
+def test_a_conflict_is_retried_and_never_taken_for_an_existing_key(
+    proxy, store, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(s3_module, "time", SimpleNamespace(sleep=lambda seconds: None))
+    monkeypatch.setattr(s3_module, "_PART_BYTES", 5 * 2**20)
+    (file := tmp_path / "large").write_bytes(content := os.urandom(6 * 2**20))
+    conflicts = itertools.cycle(["conflict", "conflict", None])
+    proxy.decide = lambda request: next(conflicts) if request.conditions else None
+
+    store.create("new", b"first")
+    proxy.requests.clear()
+    assert store.swap("new", file, store.stat("new").version)
+
+    parts = [request for request in proxy.requests if request.method == "PUT"]
+    assert [part.has_checksum for part in parts] == [True] * 6, "two parts, uploaded three times"
+    assert store.read("new") == content
+    with pytest.raises(FileExistsError):
+        store.create("new", b"second")
+    proxy.decide = lambda request: "conflict"
+    with pytest.raises(OSError, match="ConditionalRequestConflict") as failure:
+        store.create("other", b"")
+    assert not isinstance(failure.value, FileExistsError)

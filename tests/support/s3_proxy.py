@@ -13,6 +13,8 @@ _ERRORS = {
     "throttle": (503, "SlowDown"),
     "fail": (500, "InternalError"),
     "deny": (403, "AccessDenied"),
+    "conflict": (409, "ConditionalRequestConflict"),
+    "no checksum": (400, "InvalidRequest"),
     "not implemented": (501, "NotImplemented"),
 }
 
@@ -23,6 +25,7 @@ class Request:
     """The HTTP method, or LIST."""
     key: str
     conditions: frozenset[str]
+    has_checksum: bool = False
 
 
 class Proxy(ThreadingHTTPServer):
@@ -95,7 +98,8 @@ class _Handler(BaseHTTPRequestHandler):
         conditions = frozenset(n for n in ("if-match", "if-none-match") if n in self.headers)
         if "list-type" in query:
             return Request("LIST", query.get("prefix", [""])[0], conditions)
-        return Request(self.command, unquote(url.path).split("/", 2)[-1], conditions)
+        key = unquote(url.path).split("/", 2)[-1]
+        return Request(self.command, key, conditions, "content-md5" in self.headers)
 
     def _forward(self, body, ignored):
         headers = {name.lower(): value for name, value in self.headers.items()}

@@ -53,10 +53,10 @@ class ObjectStore(Store):
 
     def create(self, key: str, data: bytes) -> None:
         self.require_safe_writes()
-        self.fs.request("put_object", self.url(key), Body=data, IfNoneMatch="*")
+        self.fs.put_bytes(self.url(key), data, IfNoneMatch="*")
 
     def replace(self, key: str, data: bytes) -> None:
-        self.fs.request("put_object", self.url(key), Body=data)
+        self.fs.put_bytes(self.url(key), data)
 
     def swap(self, key: str, file: Path, expected_version: str | None) -> bool:
         """If the response is lost, the retry fails its ETag check and returns False."""
@@ -104,13 +104,13 @@ def _require_conditional_writes(fs: Any, root: str) -> None:
 
     def writes(**condition: str) -> bool:
         try:
-            fs.request("put_object", url, Body=b"probe", **condition)
+            fs.put_bytes(url, b"probe", **condition)
         except FileExistsError:
             return False
         return True
 
     try:
-        version = fs.request("put_object", url, Body=b"probe")["ETag"]
+        version = fs.put_bytes(url, b"probe")["ETag"]
     except FileNotFoundError:
         raise LakeError(root, "its bucket does not exist", "Create the bucket first") from None
     try:

@@ -1,13 +1,16 @@
 """The S3 filesystem: s3fs with conditional writes, one layer of retries, and only OSError."""
 
+import base64
 import errno
+import hashlib
 import os
+import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from io import BytesIO
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from aiohttp import ClientError as TransportError
 from botocore.exceptions import (
@@ -16,12 +19,14 @@ from botocore.exceptions import (
     NoCredentialsError,
     PartialCredentialsError,
 )
-from fsspec.asyn import mirror_sync_methods, sync
+from fsspec.asyn import mirror_sync_methods, sync, sync_wrapper
 from fsspec.spec import AbstractBufferedFile
 from pydantic import SecretStr
 from s3fs import S3FileSystem
 
 from roclake.settings.s3 import S3Settings
+
+T = TypeVar("T")
 
 _PART_BYTES = 32 * 2**20
 _MAX_PARTS = 10_000
@@ -37,6 +42,10 @@ _S3FS_METHODS = (
 
 class _Interrupted(ConnectionError):
     """The response body was cut short. botocore does not retry after the headers."""
+
+
+class _Conflict(OSError):
+    """A 409: another request on the key overlapped this write. It does not mean the key exists."""
 
 
 class S3(S3FileSystem):
@@ -73,6 +82,15 @@ class S3(S3FileSystem):
         for name in _S3FS_METHODS:
             setattr(self, name, _only_os_errors()(getattr(self, name)))
 
+    async def _call_s3(self, method: str, *defaults: Any, **parameters: Any) -> Any:
+        # A bucket with Object Lock refuses an upload without a checksum. Every store takes MD5.
+        if method in ("put_object", "upload_part"):
+            digest = hashlib.md5(parameters.get("Body", b""), usedforsecurity=False).digest()
+            parameters["ContentMD5"] = base64.b64encode(digest).decode()
+        return await super()._call_s3(method, *defaults, **parameters)
+
+    call_s3 = sync_wrapper(_call_s3)
+
     def portable_settings(self, *, credentials: bool) -> S3Settings:
         """Settings with which a worker reaches the same store, whatever its environment.
 
@@ -108,6 +126,11 @@ class S3(S3FileSystem):
         bucket, key, _ = self.split_path(url)
         return self.call_s3(method, Bucket=bucket, Key=key, **parameters)
 
+    def put_bytes(self, url: str, data: bytes, **conditions: str) -> Any:
+        """Write an object in one request. A failed condition raises FileExistsError."""
+        write = partial(self.request, "put_object", url, Body=data, **conditions)
+        return self._retrying(_Conflict, write)
+
     def open(self, path: str, mode: str = "rb", **options: Any) -> Any:
         if mode != "rb":
             return super().open(path, mode, **{"block_size": _PART_BYTES, **options})
@@ -131,22 +154,30 @@ class S3(S3FileSystem):
 
     def _download(self, url: str, target: IO[bytes], **headers: str) -> Any:
         """A retry starts from the first byte, since the object may have been replaced."""
-        attempt = 1
-        while True:
+
+        def download() -> Any:
             reply = self.request("get_object", url, **headers)
             target.seek(0)
             target.truncate()
-            try:
-                sync(self.loop, _copy_body, reply["Body"], target)
-                return reply
-            except _Interrupted:
-                if attempt == self._settings.attempts:
-                    raise
-                time.sleep(min(0.1 * 2**attempt, 20))
-                attempt += 1
+            sync(self.loop, _copy_body, reply["Body"], target)
+            return reply
+
+        return self._retrying(_Interrupted, download)
+
+    def _retrying(self, failure: type[OSError], action: Callable[[], T]) -> T:
+        """For the failures that botocore does not retry."""
+        for attempt in range(1, self._settings.attempts):
+            with suppress(failure):
+                return action()
+            time.sleep(min(0.1 * 2**attempt, 20) * random.uniform(0.5, 1))
+        return action()
 
     def upload(self, lpath: str | os.PathLike[str], url: str, **conditions: str) -> None:
         """Like `put_file`, but in bounded memory, and a multipart upload is conditional too."""
+        # After a conflict, S3 wants a multipart upload to start again.
+        self._retrying(_Conflict, partial(self._upload_once, lpath, url, **conditions))
+
+    def _upload_once(self, lpath: str | os.PathLike[str], url: str, **conditions: str) -> None:
         part_bytes = max(_PART_BYTES, os.path.getsize(lpath) // _MAX_PARTS + 1)
         with open(lpath, "rb") as stream:
             chunk = stream.read(part_bytes)
@@ -208,7 +239,9 @@ def _only_os_errors() -> Iterator[None]:
         if not isinstance(error.__cause__, ClientError):
             raise
         code = error.__cause__.response["Error"].get("Code")
-        if code in ("PreconditionFailed", "ConditionalRequestConflict", "412"):
+        if code in ("ConditionalRequestConflict", "OperationAborted", "409"):
+            raise _Conflict(errno.EBUSY, f"the store reports a conflict: {code}") from None
+        if code in ("PreconditionFailed", "412"):
             raise FileExistsError(errno.EEXIST, "another writer got there first") from None
         if code == "NoSuchBucket":
             raise FileNotFoundError(errno.ENOENT, "the bucket does not exist") from None
