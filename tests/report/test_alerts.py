@@ -202,3 +202,50 @@ def test_a_webhook_that_is_no_url_is_explained(nights):
     nights.settings = {"webhook_url": "#gpu-alerts"}
     with pytest.raises(RoclakeError, match="not an http or https URL"):
         nights.send()
+
+
+def slow_workloads(nights, count, link):
+    names = [f"w{number}" for number in range(count)]
+    for name in names:
+        nights.history(*[400] * 8, *[480] * 4, workload=name)
+    nights.settings["dashboard_url"] = f"https://perf.example/{'x' * link}"
+    return names
+
+
+@pytest.mark.parametrize(
+    ("limit", "status", "link"),
+    [(2000, 400, 200), (700, 413, 0), (400, 400, 500), (9999, 400, 400)],
+)
+def test_a_message_too_long_for_its_webhook_is_split(nights, chat, limit, status, link):
+    names = slow_workloads(nights, 9, link)
+    chat.max_characters, chat.too_long = limit, status
+
+    count = nights.send()
+
+    messages = chat.take()
+    assert count == len(messages) > 1
+    assert sorted(re.findall(r"• `(w\d)`", "".join(messages))) == names
+    assert headings(messages) == ["*Confirmed regressions*"] * count
+    assert all(len(text) <= 4000 and text.count("<") == text.count(">") for text in messages)
+    assert nights.send() == 0
+
+
+def test_only_the_parts_that_failed_are_sent_again(nights, chat):
+    names = slow_workloads(nights, 12, 400)
+    chat.answers["all"] = [200, 403]
+
+    with pytest.raises(RoclakeError, match="status 403"):
+        nights.send()
+    nights.send()
+
+    assert sorted(re.findall(r"• `(w\d+)`", "".join(chat.take()))) == sorted(names)
+
+
+def test_a_webhook_that_refuses_everything_gets_few_requests(nights, chat):
+    slow_workloads(nights, 8, 0)
+    chat.max_characters = 0
+
+    with pytest.raises(RoclakeError, match="status 400"):
+        nights.send()
+
+    assert chat.attempts == 4, "8 lines, then 4, 2 and 1"

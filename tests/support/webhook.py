@@ -15,6 +15,7 @@ class Chat(HTTPServer):
         self.answers = defaultdict(list)
         """By channel, the statuses to answer with before 200; one may be (status, Retry-After)."""
         self.attempts = 0
+        self.max_characters, self.too_long = 40_000, 400
         self._messages = defaultdict(list)
 
     def url(self, channel="all"):
@@ -33,6 +34,8 @@ class _Handler(BaseHTTPRequestHandler):
         answers = self.server.answers[channel]
         answer = answers.pop(0) if answers else 200
         status, wait = answer if isinstance(answer, tuple) else (answer, None)
+        if len(body["text"]) > self.server.max_characters:
+            status = self.server.too_long
         if status == 200:
             self.server._messages[channel].append(body["text"])
         if status != HANG_UP:

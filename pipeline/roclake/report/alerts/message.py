@@ -1,9 +1,12 @@
-"""Formats a night's alerts as one message in Slack's markup."""
+"""Formats a night's alerts as messages in Slack's markup."""
 
 import html
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 from urllib.parse import quote
 
 from roclake.report.alerts.due import Alert, Kind
@@ -21,38 +24,60 @@ _HEADINGS: dict[Kind, str] = {
     "recovered": "Recovered",
     "improved": "Confirmed improvements",
 }
-Line = tuple[str, str]
-"""A text, and the address of its page within the dashboard."""
+_BRIEF_CHARACTERS = 300
 
 
-def compose(alerts: Sequence[Alert], dashboard_url: str | None, now: datetime) -> str:
-    parts = [f"*roclake, {now:%Y-%m-%d}*"]
-    rows = shortened([alert.row for alert in alerts])
-    for kind, heading in _HEADINGS.items():
-        found = [row for alert, row in zip(alerts, rows, strict=True) if alert.kind == kind]
-        lines = list(_lines(kind, found))
-        if lines:
-            parts += ["", f"*{heading}*"]
-        for text, page in lines[:_MAX_LINES]:
+@dataclass(frozen=True)
+class Line:
+    kind: Kind
+    text: str
+    alerts: Sequence[Alert]
+    """The alerts that count as sent once this line is delivered."""
+
+    def brief(self) -> "Line":
+        """Cut short, with no open quote, link or character reference."""
+        if len(self.text) <= _BRIEF_CHARACTERS:
+            return self
+        text = re.sub(r"<[^>]*$|&\w*$", "", self.text[:_BRIEF_CHARACTERS])
+        return Line(self.kind, text + "…" + "`" * (text.count("`") % 2), self.alerts)
+
+
+def lines_of(alerts: Sequence[Alert], dashboard_url: str | None) -> list[Line]:
+    rows = shortened([alert.row | {"alert": alert} for alert in alerts])
+    lines = []
+    for kind in _HEADINGS:
+        entries = list(_entries(kind, [row for row in rows if row["alert"].kind == kind]))
+        for text, page, members in entries[:_MAX_LINES]:
             link = f" <{_escaped(dashboard_url)}#/{page}|Open>" if dashboard_url else ""
-            parts.append(f"• {text}{link}")
-        if len(lines) > _MAX_LINES:
-            parts.append(f"… and {len(lines) - _MAX_LINES:,} more on the dashboard.")
+            lines.append(Line(kind, f"• {text}{link}", [row["alert"] for row in members]))
+        if rest := entries[_MAX_LINES:]:
+            counted = [row["alert"] for _, _, members in rest for row in members]
+            lines.append(Line(kind, f"… and {len(rest):,} more on the dashboard.", counted))
+    return lines
+
+
+def compose(lines: Sequence[Line], now: datetime) -> str:
+    parts = [f"*roclake, {now:%Y-%m-%d}*"]
+    for kind, section in groupby(lines, lambda line: line.kind):
+        parts += ["", f"*{_HEADINGS[kind]}*", *(line.text for line in section)]
     return "\n".join(parts)
 
 
-def _lines(kind: Kind, found: list[Row]) -> Iterator[Line]:
+def _entries(kind: Kind, found: list[Row]) -> Iterator[tuple[str, str, list[Row]]]:
+    """Each line's text, its page within the dashboard, and the rows that it reports."""
     if kind == "overdue":
-        yield from map(_overdue, found)
+        for row in found:
+            yield *_overdue(row), [row]
     elif kind == "refused":
         by_workload = defaultdict(list)
         for row in found:
             by_workload[row["workload"]].append(row)
-        yield from map(_refusal, by_workload.values())
+        for refused in by_workload.values():
+            yield _refusal(refused), "ingestion", refused
     else:
         for group in grouped(found):
             text = _recovery(group) if kind == "recovered" else _change(group)
-            yield text, f"regression/{group.lead['regression_id']}"
+            yield text, f"regression/{group.lead['regression_id']}", group.members
 
 
 def _change(group: ChangeGroup) -> str:
@@ -85,18 +110,18 @@ def _subject(group: ChangeGroup) -> str:
     return f"{_workload(group.lead)}: {_code(group.lead['name'])}{more} is"
 
 
-def _overdue(row: Row) -> Line:
+def _overdue(row: Row) -> tuple[str, str]:
     interval = "daily" if row["every_days"] == 1 else f"every {row['every_days']} days"
     text = f"{_workload(row)} ran {interval}, but has no capture since {row['last_at']:%Y-%m-%d}."
     return text, f"workload/{quote(row['workload'], safe='')}"
 
 
-def _refusal(refused: list[Row]) -> Line:
+def _refusal(refused: list[Row]) -> str:
     first = refused[0]
     who = _workload(first) if first["workload"] else "Unknown workload"
     more = f" and {plural(len(refused) - 1, 'other source')}" if len(refused) > 1 else ""
     why = _code(f"{first['cause']}. {first['remedy']}", 300)
-    return f"{who}: {_code(first['source'], 200)}{more}: {why}", "ingestion"
+    return f"{who}: {_code(first['source'], 200)}{more}: {why}"
 
 
 def _workload(row: Row) -> str:

@@ -15,6 +15,12 @@ _BACKOFF_S = (1.0, 4.0)
 """The delay before each retry."""
 _MAX_DELAY_S = 60
 _TIMEOUT_S = 15
+_TOO_LONG = (400, 413, 422)
+"""The statuses with which chat services refuse a long message."""
+
+
+class MessageRefused(RoclakeError):
+    """The webhook refused this message, and may take a shorter one."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class Webhook:
                 if response.is_success:
                     return
                 cause = f"the webhook answered with status {response.status_code}"
+                if response.status_code in _TOO_LONG:
+                    raise MessageRefused(self.setting, cause, "Check the webhook")
                 if response.status_code != 429 and not response.is_server_error:
                     break
                 retry_after = response.headers.get("Retry-After", "")
