@@ -10,6 +10,7 @@ from roclake.formats.trace.amd.locate import find_library
 from roclake.formats.trace.decoder import gfxip_of
 from roclake.settings import Settings
 from roclake.support.errors import CaptureRefused
+from tests.support.att_tokens import RdnaTrace
 from tests.support.code_objects import KERNEL, assemble
 from tests.support.reading import read_folder
 from tests.support.stand_in import stand_in, using
@@ -159,10 +160,26 @@ def test_amds_decoder_reads_a_code_object_once_a_disassembler_appears(roclake, i
     assert roclake.rows(query) == [{"kernel_name": "axpy(float*)", "arch": "gfx90a", "revision": 2}]
 
 
+def test_auto_gives_a_library_that_it_finds_only_what_the_built_in_decoder_cannot_read(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(stand_in().parent))
+    write_raw(tmp_path / "gfx9", GFX9_HEADER + bytes(8))
+    write_raw(tmp_path / "gfx12", bytes(RdnaTrace(12))[:8] + stand_in_trace()[8:])
+
+    def decoder(folder, **settings):
+        [found] = read_folder(tmp_path / folder, READERS, Settings(**settings))
+        return found.capture.facts.details["decoder"]
+
+    assert (decoder("gfx9"), decoder("gfx12")) == ("builtin", "amd")
+    write_raw(tmp_path / "chosen")
+    assert decoder("chosen", decoder="amd") == "amd"
+
+
 def test_auto_falls_back_when_the_library_that_it_finds_does_not_load(tmp_path, inbox, monkeypatch):
     (tmp_path / "librocprof-trace-decoder.so").write_text("not a library")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    write_raw(inbox, GFX9_HEADER + bytes(8))
+    write_raw(inbox, bytes(RdnaTrace(12).start(1, 4).end(9, 4)))
 
     [found] = read_folder(inbox, READERS)
 

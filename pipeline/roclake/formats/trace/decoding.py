@@ -80,6 +80,12 @@ def limits_of(settings: Settings) -> DecodeLimits:
     return DecodeLimits(settings.caps, traces.decoder_seconds, log_bytes, memory_bytes)
 
 
+def requires_amd(settings: Settings) -> bool:
+    """Whether the user chose AMD's library, by the setting or by naming its file."""
+    is_named = settings.decoder == "auto" and bool(named_library(settings))
+    return settings.decoder == "amd" or is_named
+
+
 def decoding_abilities(settings: Settings) -> str:
     """A fingerprint of the installed tools that affect how a raw trace decodes."""
     library = None if settings.decoder == "builtin" else find_library(settings)
@@ -95,11 +101,11 @@ class Decoding:
         self._origin, self._settings, self._capture = source.location, source.settings, capture
         self._limits = limits_of(source.settings)
         self._code_objects: CodeObjects | None = None
-        self._decoder = self._open_decoder()
+        self._amd = self._open_amd() if requires_amd(source.settings) else None
 
     def close(self) -> None:
-        if isinstance(self._decoder, AmdDecoder):
-            self._decoder.close()
+        if self._amd:
+            self._amd.close()
 
     def disassemble(self, files: Mapping[int, LocalFile]) -> CodeObjects | None:
         if files and (objdump := find_objdump(self._settings)):
@@ -110,7 +116,7 @@ class Decoding:
         return self._code_objects
 
     def rows(self, traces: Sequence[RawTrace], sources: Sequence[Disassembly]) -> Iterator[Rows]:
-        capture, decoder = self._capture, self._decoder
+        capture, decoder = self._capture, self._decoder_for(traces)
         capture.facts.details |= {"decoder": decoder.name, "decoder_version": decoder.version}
         capture.facts.details.setdefault("arch", f"gfx{traces[0].gfxip}")
         code = _UsedCode(sources)
@@ -139,21 +145,22 @@ class Decoding:
         if problems or rows.unplaced_instructions or "wave_instructions" in capture.notes:
             capture.provisional = True
 
-    def _open_decoder(self) -> TraceDecoder:
+    def _decoder_for(self, traces: Sequence[RawTrace]) -> TraceDecoder:
+        """Under `auto`, a library that was merely found gets only what the built-in one lacks."""
         settings = self._settings
-        if settings.decoder == "builtin":
-            return BuiltinDecoder()
-        named = named_library(settings)
-        required = settings.decoder == "amd" or named
-        if library := find_library(settings):
+        is_covered = all(trace.gfxip in BuiltinDecoder.reads_instructions_of for trace in traces)
+        if not (self._amd or is_covered or settings.decoder == "builtin") and find_library(
+            settings
+        ):
             try:
-                return AmdDecoder(library, self._origin, self._limits)
+                self._amd = self._open_amd()
             except CaptureDeferred as error:
-                if required:
-                    raise
                 warning = f"The built-in decoder was used, since {error.cause}."
                 self._capture.warnings.append(warning)
-        elif required:
-            cause = f"AMD's decoder {named or LIBRARY} is not found"
+        return self._amd or BuiltinDecoder()
+
+    def _open_amd(self) -> AmdDecoder:
+        if not (library := find_library(self._settings)):
+            cause = f"AMD's decoder {named_library(self._settings) or LIBRARY} is not found"
             raise CaptureDeferred(self._origin, cause, HOW_TO_GET)
-        return BuiltinDecoder()
+        return AmdDecoder(library, self._origin, self._limits)

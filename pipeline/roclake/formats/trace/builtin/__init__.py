@@ -22,6 +22,8 @@ class BuiltinDecoder:
 
     name = "builtin"
     version = "1"
+    reads_instructions_of = (9,)
+    """GPU generations, as `RawTrace.gfxip` gives them."""
 
     def decode(
         self, trace: RawTrace, disassembly: Disassembly, limits: DecodeLimits
