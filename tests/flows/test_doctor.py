@@ -2,7 +2,9 @@
 
 import json
 import os
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from tests.support.cli import Roclake
@@ -151,6 +153,13 @@ def test_workers_must_exist_and_see_the_sources(doctor, inbox, dask_cluster):
         client.wait_for_workers(1)
         assert trouble(doctor(*flag)[1]) == {}
 
+        def limit_memory(dask_worker, limit):
+            dask_worker.memory_manager.memory_limit = limit
+            dask_worker.memory_manager.memory_pause_fraction = False
+
+        client.run(limit_memory, limit=2**29)
+        assert "--memory-limit" in doctor(*flag)[1]["scheduler"]["remedy"]
+
         def unmount():
             from fsspec.implementations.local import LocalFileSystem
 
@@ -158,3 +167,37 @@ def test_workers_must_exist_and_see_the_sources(doctor, inbox, dask_cluster):
 
         client.run(unmount)
         assert f"cannot reach {inbox}" in doctor(*flag)[1]["scheduler"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "named"),
+    [
+        ("lustre", "rw,localflock,lazystatfs", "localflock"),
+        ("nfs", "rw,vers=3,nolock,local_lock=all", "nolock"),
+        ("nfs4", "rw,vers=4.2,local_lock=flock", "local_lock=flock"),
+        ("lustre", "rw,flock", None),
+        ("nfs4", "rw,vers=4.2,local_lock=posix", None),
+    ],
+)
+def test_locks_that_stay_on_one_node_are_a_warning(
+    doctor, tmp_path, monkeypatch, kind, options, named
+):
+    (tmp_path / "mount").mkdir()
+    (tmp_path / "link").symlink_to("mount")
+    table = [
+        ("/", "nfs", "nolock"),
+        (tmp_path / "mount", "autofs", "rw"),
+        (tmp_path / "mount", kind, options),
+        (tmp_path / "mount/la", "lustre", "localflock"),
+    ]
+    mounts = [SimpleNamespace(mountpoint=str(at), fstype=fs, opts=opts) for at, fs, opts in table]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
+    site = str(tmp_path / "mount/site")
+
+    status, findings = doctor(
+        cli=Roclake(tmp_path / "link/lake"), ROCLAKE_REPORT__DASHBOARD_DIR=site
+    )
+
+    warned = ("create-if-absent", "dashboard") if named else ()
+    assert (status, trouble(findings)) == (3 if named else 0, dict.fromkeys(warned, "warning"))
+    assert all(f"mounted with {named}," in findings[check]["detail"] for check in warned)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from roclake.formats.trace.amd.locate import HOW_TO_GET, LIBRARY, find_library, named_library
@@ -27,6 +27,7 @@ from roclake.settings import Settings
 from roclake.settings.cluster import SLURM
 from roclake.settings.load import load_settings, parse_toml, unknown_variables
 from roclake.storage.locations import absolute, filesystem, is_local, is_s3
+from roclake.storage.mounts import node_local_locks
 from roclake.support.display import duration, plural, size
 from roclake.support.errors import CaptureDeferred, RoclakeError, UsageError
 
@@ -35,6 +36,7 @@ Check = Callable[[], str]
 """Returns what it found, or raises an error."""
 
 _MIN_SCRATCH_BYTES = 2**30
+_MIN_WORKER_BYTES = 2**30
 _SECRETS = {"report": ("webhook_url", "owner_webhooks"), "s3": ("secret_access_key",)}
 _FIRST_LLVM_WITH_GFX950 = 20
 
@@ -182,7 +184,18 @@ def _safe_writes(settings: Settings) -> str:
     if is_local(lake := absolute(settings.lake)):
         settings = settings.model_copy(update={"lake": str(writable_folder(lake, "lake"))})
     store_of(settings).require_safe_writes()
+    if is_local(lake):
+        _require_shared_locks(Path(settings.lake), "a publish could replace a newer catalog")
     return "the store keeps two writers apart"
+
+
+def _require_shared_locks(folder: Path, risk: str) -> None:
+    if found := node_local_locks(folder):
+        raise _CheckWarning(
+            str(folder),
+            f"it is mounted with {found[0]}, so its locks exclude nobody on another node: {risk}",
+            f"Mount it with {found[1]} on every node, or write to it from one node only",
+        )
 
 
 def writable_folder(location: str, setting: str) -> Path:
@@ -217,7 +230,8 @@ def _dashboard(settings: Settings) -> str:
         )
     if not is_local(folder):
         raise UsageError(folder, "it is a URL", "Set report.dashboard_dir to a local folder")
-    writable_folder(folder, "report.dashboard_dir")
+    existing = writable_folder(folder, "report.dashboard_dir")
+    _require_shared_locks(existing, "two refreshes could mix their pages")
     return folder
 
 
@@ -231,6 +245,7 @@ def _scheduler(settings: Settings, locations: list[str]) -> str:
     with open_cluster(settings) as cluster:
         sent = settings_for_workers(settings, *locations)
         missed = cluster.client.run(_first_unreachable, locations, sent, on_error="return")
+        limits = cluster.client.run(_memory_limit, on_error="ignore")
     if not missed:
         remedy = f"Start some with `dask worker {settings.scheduler}`, unless they start on demand"
         raise _CheckWarning(settings.scheduler, "it has no workers", remedy)
@@ -238,9 +253,18 @@ def _scheduler(settings: Settings, locations: list[str]) -> str:
         if what:
             remedy = "Mount it at the same path there, or give the workers access to the store"
             raise RoclakeError(f"worker {worker}", f"it cannot reach {what}", remedy)
+    for worker, limit in limits.items():
+        if limit and limit < _MIN_WORKER_BYTES:
+            remedy = "Start it with --memory-limit 4GiB; the default is the memory per core"
+            raise _CheckWarning(f"worker {worker}", f"Dask limits it to {size(limit)}", remedy)
     return (
         f"{settings.scheduler}: {plural(len(missed), 'worker')}, with the same versions and files"
     )
+
+
+def _memory_limit(dask_worker: Any) -> int | None:
+    """Runs on a worker."""
+    return dask_worker.memory_manager.memory_limit
 
 
 def _first_unreachable(locations: list[str], settings: Settings) -> str | None:
@@ -254,18 +278,19 @@ def _first_unreachable(locations: list[str], settings: Settings) -> str | None:
 
 
 def _decoder(settings: Settings) -> str:
+    from roclake.formats.trace.amd.supervisor import AmdDecoder
+    from roclake.formats.trace.decoding import limits_of, requires_amd
+
     library = None if settings.decoder == "builtin" else find_library(settings)
-    required = settings.decoder == "amd" or (settings.decoder == "auto" and named_library(settings))
+    required = requires_amd(settings)
     if not library:
         if required:
             raise RoclakeError(named_library(settings) or LIBRARY, "it is not found", HOW_TO_GET)
         return "built in"
-    from roclake.formats.trace.amd.supervisor import AmdDecoder
-    from roclake.formats.trace.decoding import limits_of
-
     try:
         with closing(AmdDecoder(library, str(library), limits_of(settings))) as decoder:
-            return f"AMD's, version {decoder.version}, at {library}"
+            found = f"AMD's, version {decoder.version}, at {library}"
+            return found if required else f"built in for gfx9; for later GPUs {found}"
     except CaptureDeferred as error:
         if required:
             raise
