@@ -43,8 +43,13 @@ services:
 
   worker:
     <<: *roclake
-    command: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --no-dashboard]
-    environment: *s3
+    # Keep --memory-limit equal to the container's. Dask's default divides that by the host's cores.
+    command:
+      [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --memory-limit, 4GiB, --no-dashboard]
+    environment:
+      <<: *s3
+      # Pausing a worker frees none of a capture's memory.
+      DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE: "False"
     deploy:
       replicas: 2
       resources: {limits: {memory: 4G}}

@@ -43,7 +43,13 @@ spec:
       containers:
         - name: main
           image: roclake
-          args: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --no-dashboard]
+          # Keep --memory-limit equal to the container's. Dask's default divides that by the
+          # node's cores.
+          args:
+            [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --memory-limit, 4GiB, --no-dashboard]
+          env:
+            # Pausing a worker frees none of a capture's memory.
+            - {name: DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE, value: "False"}
           envFrom:
             - secretRef: {name: s3}
           resources:

@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
 import shutil
+import stat
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 import yaml
@@ -134,6 +137,56 @@ def test_the_containers_use_only_settings_and_flags_that_exist(services, manifes
     wanted = ", ".join(name for name in names if name.startswith("PREFECT_"))
     script = f"from prefect.settings import {wanted}"
     passes(sys.executable, "-c", script, env={"PREFECT_HOME": tmp_path})
+
+
+def test_a_worker_may_use_its_containers_memory_on_a_node_with_many_cores(
+    services, manifests, dask_cluster, tmp_path
+):
+    from dask.utils import parse_bytes
+
+    service = services["worker"]
+    [pod] = [c for c in containers_of(manifests) if c.get("args", ())[:2] == ["dask", "worker"]]
+    workers = {
+        "compose": (service["command"], service["environment"], service["deploy"]),
+        "kubernetes": (pod["args"], {v["name"]: v["value"] for v in pod["env"]}, pod),
+    }
+    limits = {n: parse_bytes(w[2]["resources"]["limits"]["memory"]) for n, w in workers.items()}
+
+    def memory_of(dask_worker):
+        memory = dask_worker.memory_manager
+        return dask_worker.name, (memory.memory_limit, memory.memory_pause_fraction)
+
+    with dask_cluster(n_workers=0) as client, ExitStack() as stack:
+        for name, (command, env, _) in workers.items():
+            # What Dask detects in this container on a node with 32 cores.
+            script = (
+                "import dask.system; dask.system.CPU_COUNT = 32; import distributed.system; "
+                f"distributed.system.MEMORY_LIMIT = {limits[name]}; "
+                "from distributed.cli.dask_worker import main; main()"
+            )
+            local = [client.scheduler.address, "--host", "127.0.0.1", "--no-nanny", "--name", name]
+            local += ["--dashboard-address", "127.0.0.1:0"]
+            start = [sys.executable, "-c", script, *local, *command[3:]]
+            env = {key: value for key, value in env.items() if key.startswith("DASK_")}
+            stack.enter_context(running(start, tmp_path / "log", env=env, cwd=tmp_path))
+        client.wait_for_workers(2, timeout=300)
+        found = dict(client.run(memory_of).values())
+
+    assert found == {name: (limit, False) for name, limit in limits.items()}
+
+
+def test_under_the_units_umask_others_can_read_the_metrics_and_not_the_lake(filled, tmp_path):
+    unit = (DEPLOY / "systemd/roclake-nightly.service").read_text()
+    metrics = tmp_path / "roclake.prom"
+    before = os.umask(int(re.search(r"^UMask=(\d+)", unit, re.MULTILINE)[1], 8))
+    try:
+        result = filled("dashboard", env={"ROCLAKE_REPORT__METRICS_FILE": str(metrics)})
+    finally:
+        os.umask(before)
+
+    assert result.exit_code == 0, result.stderr
+    assert metrics.stat().st_mode & stat.S_IROTH
+    assert not (filled.lake / "dashboard/index.html").stat().st_mode & stat.S_IROTH
 
 
 @pytest.fixture

@@ -60,7 +60,8 @@ def write_metrics(
 ) -> None:
     families = (*_health(catalog, now), *_arrivals(workloads), *_speed(catalog))
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, generate_latest(_Snapshot(families)))
+    # node_exporter runs as another user. The folder decides who can reach the file.
+    write_atomically(path, generate_latest(_Snapshot(families)), mode=0o644)
 
 
 def _health(catalog: Catalog, now: datetime) -> Iterator[GaugeMetricFamily]:
