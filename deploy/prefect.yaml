@@ -1,9 +1,11 @@
 # The same deployments as `roclake serve`, but for a work pool:
 #   prefect work-pool create roclake --type process
 #   prefect deploy --prefect-file deploy/prefect.yaml --all
-#   ROCLAKE_CONFIG=/etc/roclake/settings.toml prefect worker start --pool roclake
+#   ROCLAKE_CONFIG=/etc/roclake/settings.toml prefect worker start --pool roclake --limit 1
 # roclake must be installed where the runs start. For a Docker or Kubernetes pool, give the image
 # and ROCLAKE_CONFIG under job_variables.
+# The worker's --limit keeps runs apart. Set no concurrency limit on the deployments or the pool:
+# a run that a reboot cuts short would keep its slot, and block every later one.
 name: roclake
 
 # The flows are installed, so there is no code to fetch.
@@ -18,7 +20,7 @@ deployments:
     schedules:
       - cron: "0 6 * * *"
         timezone: UTC
-    concurrency_limit: 1
+    concurrency_limit: null
     work_pool:
       name: roclake
 
@@ -31,6 +33,6 @@ deployments:
       - cron: "0 12 * * 0"
         timezone: UTC
         active: false # until archive.cold_storage is set
-    concurrency_limit: 1
+    concurrency_limit: null
     work_pool:
       name: roclake

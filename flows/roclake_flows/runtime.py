@@ -57,6 +57,14 @@ def reach_server() -> str | None:
     return shown
 
 
+def prepare_run() -> None:
+    """Before a flow runs in this process: reach the server, or else set up a temporary one."""
+    if not reach_server():
+        from roclake_flows import temporary_server
+
+        temporary_server.install()
+
+
 def check() -> str:
     """For `doctor`."""
     if server := reach_server():

@@ -34,7 +34,9 @@ def deployment_of(
         name=name,
         schedules=[schedule] if schedule else [],
         parameters={key: value for key, value in parameters.items() if value},
-        concurrency_limit=1,  # a run that finds another in progress waits for it
+        # Prefect keeps a limit's slots in its database and their leases in memory, so after a
+        # reboot during a run the slot is never freed. None also removes an earlier limit.
+        concurrency_limit=None,
         tags=["roclake"],
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
@@ -42,4 +44,5 @@ def deployment_of(
 
 def serve_until_stopped(*deployments: RunnerDeployment) -> None:
     # The schedules stay on, so a run that is due during a restart starts late and is not lost.
-    serve(*deployments, pause_on_shutdown=False, print_starting_message=False)
+    # With `limit`, a run waits for the one in progress.
+    serve(*deployments, limit=1, pause_on_shutdown=False, print_starting_message=False)

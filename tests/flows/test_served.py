@@ -2,11 +2,13 @@
 
 import json
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
+import psutil
 import pytest
 
 from tests.support.cli import Roclake
@@ -52,11 +54,29 @@ def start_dask(stack, folder):
     return client
 
 
+def cut_short_by_a_reboot(server, name):
+    """Leave what a reboot leaves: a run that stays Running, and any slot that it took."""
+    path = f"/deployments/{server.deployment(name)['id']}/create_flow_run"
+    run = server.post(path, state={"type": "PENDING"})
+    state = server.post(f"/flow_runs/{run['id']}/set_state", state={"type": "RUNNING"})["state"]
+    assert state["type"] == "RUNNING"
+
+
+def blocked_by_the_first_release(server, name):
+    """A deployment with a limit of one run, whose slot is taken and has no lease to expire."""
+    flow, _, deployment = name.partition("/")
+    flow_id = server.post("/flows/", name=flow)["id"]
+    made = server.post("/deployments/", name=deployment, flow_id=flow_id, concurrency_limit=1)
+    limit = f"/v2/concurrency_limits/{made['global_concurrency_limit']['id']}"
+    server.request("PATCH", limit, {"active_slots": 1}).raise_for_status()
+
+
 def test_a_served_deployment_ingests_real_captures_from_s3_to_s3(
     server, s3_server, s3, shared, tmp_path
 ):
     source, roclake = s3_server.upload(shared / "captures/rocpd"), Roclake(s3_server.url())
     name, log = "roclake-nightly/fleet", tmp_path / "serve.log"
+    blocked_by_the_first_release(server, name)
     with ExitStack() as stack:
         dask = start_dask(stack, tmp_path / "dask")
         (tmp_path / "settings.toml").write_text(
@@ -74,6 +94,8 @@ def test_a_served_deployment_ingests_real_captures_from_s3_to_s3(
             return server.deployment("roclake-archive/fleet")
 
         archiving = wait_until(registered, "the deployments", 600, pause=1)
+        assert server.deployment(name)["global_concurrency_limit"] is None
+        cut_short_by_a_reboot(server, name)
         runs = [server.trigger(name), server.trigger(name)]
         first, second = sorted(map(server.finished, runs), key=lambda run: run["end_time"])
         tasks_run = dask.run(lambda dask_worker: dask_worker.state.executed_count)
@@ -119,20 +141,22 @@ def test_prefect_yaml_deploys_to_a_work_pool_whose_worker_runs_a_backfill(
         )
         assert done.returncode == 0, done.stdout + done.stderr
 
+    blocked_by_the_first_release(server, "roclake-nightly/pool")
     prefect("work-pool", "create", "roclake", "--type", "process")
     prefect("deploy", "--prefect-file", ROOT / "deploy/prefect.yaml", "--all")
     deployment = server.deployment("roclake-nightly/pool")
     [schedule] = deployment["schedules"]
     path = f"/deployments/{deployment['id']}/schedules/{schedule['id']}"
     server.request("DELETE", path).raise_for_status()  # it may be six o'clock
+    assert deployment["global_concurrency_limit"] is None
+    cut_short_by_a_reboot(server, "roclake-nightly/pool")
     run = server.trigger("roclake-nightly/pool", since="2025-03-02", settle_seconds=0)
-    prefect("worker", "start", "--pool", "roclake", "--run-once")
+    prefect("worker", "start", "--pool", "roclake", "--limit", "1", "--run-once")
 
     assert server.finished(run)["state_name"] == "Completed"
     assert roclake.column("SELECT captured_at::DATE FROM captures") == ["2025-03-02"]
     assert schedule["schedule"]["cron"] == "0 6 * * *"
-    for deployed in (deployment, server.deployment("roclake-archive/pool")):
-        assert deployed["global_concurrency_limit"]["limit"] == 1
+    assert server.deployment("roclake-archive/pool")["global_concurrency_limit"] is None
 
 
 def test_by_default_it_runs_on_a_temporary_server_and_a_local_cluster(
@@ -150,3 +174,37 @@ def test_by_default_it_runs_on_a_temporary_server_and_a_local_cluster(
     with closing(sqlite3.connect(home / "prefect.db")) as history:
         [(summary,)] = history.execute("SELECT data FROM artifact WHERE key = 'roclake-nightly'")
     assert "0 quarantined, 0 deferred" in summary
+
+
+@pytest.mark.parametrize(("ending", "when"), [("SIGTERM", "serving"), ("SIGKILL", "starting")])
+def test_the_temporary_server_ends_with_nightly(roclake, inbox, prefect_home, ending, when):
+    write_kernel_trace(inbox / "job")
+    env = {"PREFECT_HOME": str(prefect_home())}
+
+    def alive(processes):
+        found = []
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                found += [process] * (process.status() != psutil.STATUS_ZOMBIE)
+        return found
+
+    with roclake.spawn("nightly", inbox, "--workers", 0, "--settle", 0, env=env) as run:
+
+        def started():
+            assert run.poll() is None, run.communicate()
+            with suppress(psutil.Error):
+                children = psutil.Process(run.pid).children()
+                for child in children:
+                    if "uvicorn" in child.cmdline() and len(children) > 1:
+                        listens = any(c.status == "LISTEN" for c in child.net_connections())
+                        return (listens or when == "starting") and children
+            return None
+
+        children = wait_until(started, "the temporary server")
+        try:
+            run.send_signal(getattr(signal, ending))
+            run.wait()
+            wait_until(lambda: not alive(children), "the temporary server's end", 60)
+        finally:
+            for child in alive(children):
+                child.kill()

@@ -170,7 +170,7 @@ def retire(
             count = plural(sum(map(len, batches)), "capture")
             say(f"Would move {count} to {plural(len(batches), 'archive')} in {folder}.")
         return
-    runtime.reach_server()
+    runtime.prepare_run()
     from roclake_flows.archive import archive
 
     report = archive(days, folder, settings.lake, str(config) if config else None)

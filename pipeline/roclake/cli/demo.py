@@ -58,7 +58,7 @@ def demo(
     captures = write_captures(settings, out)
     stderr().print(f"Wrote 30 nights of synthetic captures to {captures}")
     stderr().print("Running the nightly flow on Prefect and Dask; its first start is the slowest")
-    runtime.prepare()
+    runtime.prepare_run()
     from roclake_flows.nightly import run_nightly
 
     night = run_nightly([str(captures)], settings, settle_seconds=0, progress_bar=progress_bar)

@@ -58,7 +58,7 @@ def nightly(
     period = period_of(since, before)
     if sources:  # report a mistyped source before Prefect's slow start
         require_sources(sources, settings)
-    runtime.reach_server()
+    runtime.prepare_run()
     from roclake_flows.nightly import run_nightly
 
     night = run_nightly(sources or [], settings, settle, period, progress_bar)
