@@ -57,7 +57,7 @@ def bind_views(catalog: DuckDBPyConnection, root: str) -> None:
         folder = f"{root}/tables/{table.name}"
         select = _select(table, folder, lines) if macros[table.name] else _nothing(table)
         statements.append(f"CREATE OR REPLACE MACRO _rows_of_{table.name}() AS TABLE {select}")
-    catalog.execute(";\n".join(statements))
+    catalog.execute(";\n".join(["BEGIN", *statements, "COMMIT"]))
 
 
 def select_files(table: Table, root: str, paths: Sequence[str]) -> str:
