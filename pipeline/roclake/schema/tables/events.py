@@ -1,7 +1,8 @@
 """Views of what a process did. Times are nanoseconds on the capture's own clock.
 
 Readers give what their format records. Ingestion fills `duration_ns`, `valid_time`, `overrun`,
-`leftover`, `recorded_name` and, from the three dimensions, `grid_size` and `workgroup_size`.
+`leftover`, `recorded_name`, what links work to `operators` and, from the three dimensions,
+`grid_size` and `workgroup_size`.
 """
 
 from roclake.schema.tables.table import BOOL, INT, NAME, TEXT, UINT, Column, Role, Table
@@ -34,6 +35,9 @@ GRAPH = (
 )
 LEFTOVER = Column(
     "leftover", BOOL, "It was queued before profiling began, and is in no summary.", default="false"
+)
+OPERATOR = Column(
+    "operator_id", INT, "The innermost operator around its launch; see `operators`.", rising=True
 )
 CODE_PLACE = (
     Column("function", NAME, "Function name."),
@@ -105,6 +109,7 @@ DISPATCHES = Table(
         Column("collective_dtype", NAME, "The type of its elements, as recorded."),
         Column("collective_in_elements", INT, "Elements in this rank's input."),
         Column("collective_out_elements", INT, "Elements in this rank's output."),
+        OPERATOR,
     ),
     identity=("start_ns", "end_ns", "kernel_name"),
 )
@@ -174,6 +179,7 @@ MEMORY_COPIES = Table(
         *GRAPH,
         EVENT_ID,
         LEFTOVER,
+        OPERATOR,
     ),
     identity=("start_ns", "end_ns"),
 )
@@ -190,6 +196,7 @@ MEMSETS = Table(
         *THREAD,
         CORRELATION,
         LEFTOVER,
+        OPERATOR,
     ),
 )
 
@@ -265,12 +272,41 @@ KFD_EVENTS = Table(
 OPERATORS = Table(
     "operators",
     Role.EVENT,
-    "One row per framework operator, such as PyTorch's `aten::mm`.",
+    "One row per framework operator, such as PyTorch's `aten::mm`, or else per ROCTx range.",
     (
         Column("name", NAME, "Operator name."),
         *THREAD,
         *SPAN,
         Column("external_id", INT, "Matches `api_calls.external_id` of the calls that it made."),
+        Column("operator_id", INT, "Its number in the capture.", rising=True),
+        Column("parent_id", INT, "`operator_id` of the enclosing operator.", rising=True),
+        Column("input_dims", NAME, "Each input's shape, as JSON: `[[8,64],[64,32]]`."),
+        Column("input_types", NAME, "Each input's type, as JSON."),
+        Column("input_strides", NAME, "Each input's strides, as JSON."),
+        Column("concrete_inputs", NAME, "Each scalar input's value, as JSON strings."),
+        Column("module", NAME, "The enclosing `nn.Module`s, outermost first, joined by `/`."),
+        Column(
+            "from_graph",
+            BOOL,
+            "It comes from a graph capture trace, and is timed as the replay's launch call.",
+            default="false",
+        ),
+    ),
+)
+
+MEMORY_EVENTS = Table(
+    "memory_events",
+    Role.EVENT,
+    "One row per allocation or free by PyTorch's allocator. It needs `profile_memory=True`.",
+    (
+        Column("timestamp_ns", INT, "When it happened.", rising=True),
+        *THREAD,
+        Column("device_type", NAME, "`CPU` or `GPU`."),
+        Column("device", INT, "PyTorch's number for the GPU, as in `cuda:0`."),
+        Column("address", UINT, "Start address."),
+        Column("bytes", INT, "Size; negative for a free."),
+        Column("allocated_bytes", INT, "Bytes allocated on that device afterwards."),
+        Column("reserved_bytes", INT, "Bytes that the allocator then held, cached ones included."),
     ),
 )
 
@@ -359,6 +395,7 @@ TABLES = (
     HIP_EVENTS,
     KFD_EVENTS,
     OPERATORS,
+    MEMORY_EVENTS,
     CALL_STACKS,
     LINE_INFO,
     CODE_OBJECTS,
