@@ -2,6 +2,9 @@
 
 from pydantic import AwareDatetime, BaseModel, Field
 
+MEASURED_PEAK = "roofline."
+"""Starts the keys of `details` with the capture's own measured peaks, in TFLOP/s or GB/s."""
+
 
 class Facts(BaseModel):
     """Filled in by a reader, as recorded. Ingestion masks secrets before anything is stored."""

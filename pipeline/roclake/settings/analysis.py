@@ -1,13 +1,26 @@
 """Settings for rollups, series and regression detection."""
 
 import re
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, field_validator
 
 from roclake.settings.section import Section
 
-ROLLUP_KEYS = {"communication_kernels", "copy_kernels", "step_markers", "warmup_steps"}
+ROLLUP_KEYS = {
+    "communication_kernels",
+    "copy_kernels",
+    "step_markers",
+    "warmup_steps",
+    "datasheet_peaks",
+    "achievable_peaks",
+}
 """The keys that change a capture's rollups. The others only affect what is done with those."""
+
+PeakRates = dict[
+    Literal["hbm", "fp64", "fp32", "fp16", "bf16", "fp8", "int8", "fp4", "valu"],
+    Annotated[float, Field(ge=0.001, le=1e9)],
+]
 
 
 class AnalysisSettings(Section):
@@ -25,6 +38,10 @@ class AnalysisSettings(Section):
     """Regular expression for step markers, matched after numbers are replaced by `#`."""
     warmup_steps: NonNegativeInt = 2
     """Initial steps left out of the time per step. The last step always counts."""
+    datasheet_peaks: dict[str, PeakRates] = {}
+    """Overrides [peaks](operators.md#peaks) by GPU model or architecture, in TFLOP/s and GB/s."""
+    achievable_peaks: dict[str, PeakRates] = {}
+    """The same for the achievable peaks."""
     series_labels: tuple[str, ...] = ()
     """Labels that split series, with one per value, such as `batch_size` or `branch`."""
     ignored_labels: tuple[str, ...] = ("date", "time", "night", "job", "job_id")

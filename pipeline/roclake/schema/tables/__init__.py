@@ -6,6 +6,7 @@ from roclake.schema.tables import (
     counters,
     events,
     fleet,
+    operators,
     rollups,
     samples,
     steps,
@@ -18,6 +19,7 @@ GROUPS: dict[str, tuple[Table, ...]] = {
     "Events": events.TABLES,
     "Counters and samples": samples.TABLES + counters.TABLES,
     "Analysis of one capture": (*rollups.TABLES, *steps.TABLES, collectives.COLLECTIVE_CALLS),
+    "Operators": operators.TABLES,
     "Thread traces": traces.TABLES,
     "Across the fleet": (*fleet.TABLES, collectives.COLLECTIVE_SUMMARY, *counters.FLEET_TABLES),
 }

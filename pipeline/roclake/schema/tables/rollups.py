@@ -10,6 +10,7 @@ from roclake.schema.tables.table import BOOL, FLOAT, INT, NAME, Column, Role, Ta
 
 KERNEL = Column("kernel_name", NAME, "The kernel; NULL if the capture has no symbol for it.")
 KERNEL_CLASS = Column("kernel_class", NAME, "`compute`, `communication` or `copy`.")
+CATEGORY = Column("category", NAME, "Such as `gemm`; see [Operators](operators.md#categories).")
 AGENT = Column("agent", INT, "The GPU; see `agents`.")
 LEFT_OUT = (
     Column("invalid_calls", INT, "Launches left out of the times because `valid_time` is false."),
@@ -43,6 +44,7 @@ KERNEL_SUMMARY = Table(
         Column("share", FLOAT, "Its fraction of the summed time of all kernels, not of wall time."),
         *LEFT_OUT,
         *RESOURCES,
+        CATEGORY,
     ),
 )
 
