@@ -168,7 +168,11 @@ class Draft:
     def _create(self) -> duckdb.DuckDBPyConnection:
         self.path.unlink(missing_ok=True)
         connection = attach(self.path, self.store, read_only=False)
-        create_schema(connection)
+        try:
+            create_schema(connection)
+        except BaseException:
+            connection.close()  # or a retry finds the disk still full
+            raise
         return connection
 
     def _remove(self, capture_ids: list[str]) -> None:

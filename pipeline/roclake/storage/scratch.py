@@ -24,7 +24,7 @@ def scratch_folder(settings: Settings) -> Iterator[str]:
     _clear_once(parent)
     folder, lock = _new_locked_folder(parent)
     try:
-        with writing_to(parent):
+        with writing_to(parent, folder):
             yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)

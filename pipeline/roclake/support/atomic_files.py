@@ -31,7 +31,7 @@ def temporary_beside(target: Path) -> Iterator[Path]:
     """An unused path in the folder of `target`, deleted at the end of the block."""
     temporary = target.with_name(temporary_name())
     try:
-        with writing_to(target):
+        with writing_to(target, temporary):
             yield temporary
     finally:
         temporary.unlink(missing_ok=True)
@@ -71,7 +71,7 @@ def staged(target: Path, *, replace: bool = False) -> Iterator[Path]:
     folder = target.parent / _PATTERN.format(uuid.uuid4().hex[:16])
     folder.mkdir()
     try:
-        with writing_to(target), (folder / "lock").open("wb") as lock:
+        with writing_to(target, folder), (folder / "lock").open("wb") as lock:
             with suppress(OSError):  # not every filesystem has locks
                 fcntl.flock(lock, fcntl.LOCK_EX)
             yield folder / "new"

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from roclake.support.errors import causes
 
@@ -12,11 +13,12 @@ CODES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 REMEDY = "Free some space or quota there, or set `scratch` to a larger disk, and run it again"
 
 _BY_TEXT = {os.strerror(code): code for code in CODES}
-_DUCKDB_MESSAGE = re.compile(rf'Could not [\w ]+ "([^"]+)": ({"|".join(_BY_TEXT)})')
+# DuckDB may wrap the message in JSON, which escapes its quotes.
+_DUCKDB_MESSAGE = re.compile(rf'Could not [\w ]+ \\?"([^"]+?)\\?": ({"|".join(_BY_TEXT)})')
 
 
-def full_disk_error(error: BaseException, place: str | None = None) -> OSError | None:
-    """The full disk that caused `error`, if one did. `place` is named if the error has no path."""
+def full_disk_error(error: BaseException) -> OSError | None:
+    """The full disk that caused `error`, if one did."""
     for cause in causes(error):
         if isinstance(cause, OSError) and cause.errno in CODES:
             # A failed copy names its source first.
@@ -27,16 +29,18 @@ def full_disk_error(error: BaseException, place: str | None = None) -> OSError |
             code, path = _BY_TEXT[found[2]], found[1]
         else:
             continue
-        return OSError(code, os.strerror(code), path or place)
+        return OSError(code, os.strerror(code), path)
     return None
 
 
 @contextmanager
-def writing_to(place: str | os.PathLike[str]) -> Iterator[None]:
-    """Raise a full disk in the block as an OSError, whatever other error it was reported as."""
+def writing_to(place: str | Path, temporary: str | Path) -> Iterator[None]:
+    """Raise a full disk as an OSError. It names `place`, unless it is outside `temporary`."""
     try:
         yield
     except Exception as error:
-        if full := full_disk_error(error, os.fspath(place)):
+        if full := full_disk_error(error):
+            if not full.filename or str(full.filename).startswith(str(temporary)):
+                full.filename = str(place)
             raise full from error
         raise

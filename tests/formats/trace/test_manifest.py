@@ -12,6 +12,7 @@ from roclake.formats.trace.raw import manifest
 from roclake.settings import Settings
 from roclake.settings.caps import Caps
 from roclake.support.errors import CaptureRefused
+from tests.support.containers import as_tar
 from tests.support.stand_in import using
 from tests.support.traces import stand_in_trace, write_code, write_json, write_raw
 
@@ -174,6 +175,20 @@ def test_a_manifest_past_a_variables_cap_loads_once_it_is_raised(roclake, inbox,
     assert (refused["status"], loaded["status"]) == ("quarantined", "ingested")
     assert variable in refused["reason"]
     assert roclake.value("SELECT sum(hitcount) FROM instruction_stats") == 10
+
+
+def test_files_that_only_a_manifest_names_arrive_from_a_tar(roclake, inbox, tmp_path):
+    content = listed(traces=[trace("blob")], codeObjects=[code("1", "listing")])
+    write_code(tmp_path)
+    members = {
+        "blob": write_raw(tmp_path).read_bytes(),
+        "listing": (tmp_path / "code.json").read_bytes(),
+        "x.rocprof-att": json.dumps(content).encode(),
+    }
+    (inbox / "job.tar").write_bytes(as_tar(members))
+
+    assert roclake.ingest(inbox, env=using())["ingested"] == 1
+    assert roclake.value("SELECT count(*) FROM waves") > 0
 
 
 def test_absolute_paths_may_lead_into_extra_roots(verdict, inbox):
