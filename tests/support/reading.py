@@ -5,11 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from roclake.formats.registry import readers
-from roclake.ingest.load.event_tables import write_tables
 from roclake.formats.listing import Entry, Listing
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, LocalFile, Source
+from roclake.formats.registry import readers
+from roclake.ingest.load.event_tables import write_tables
 from roclake.schema.tables import TABLES
 from roclake.settings import Settings
 
