@@ -29,6 +29,7 @@ CREATE TABLE _manifests (
 CREATE TABLE _files (capture_id VARCHAR, view_name VARCHAR, path VARCHAR, size BIGINT);
 CREATE TABLE _removed (capture_id VARCHAR, workload VARCHAR, captured_at TIMESTAMPTZ);
 CREATE TABLE _macros (name VARCHAR);
+CREATE TABLE _bound_views (name VARCHAR);
 CREATE TABLE _refusals (key VARCHAR, version VARCHAR, source VARCHAR);
 CREATE TABLE _decisions (name VARCHAR, record VARCHAR);
 """

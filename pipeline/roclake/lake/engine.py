@@ -1,6 +1,7 @@
 """DuckDB connections, SQL quoting and SQL types."""
 
 import re
+from functools import cache
 
 import duckdb
 import pyarrow as pa
@@ -50,6 +51,7 @@ def no_glob(path: str) -> str:
     return re.sub(r"([*?\[])", r"[\1]", path)
 
 
+@cache
 def sql_type(kind: pa.DataType) -> str:
     if pa.types.is_dictionary(kind):
         return sql_type(kind.value_type)

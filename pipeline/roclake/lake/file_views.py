@@ -7,6 +7,7 @@ macros, one for each set of views.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 from duckdb import DuckDBPyConnection
 
@@ -52,7 +53,10 @@ def bind_views(catalog: DuckDBPyConnection, root: str) -> None:
         statements.append(f"INSERT INTO _macros VALUES ('{macro}')")
         for view in views:
             macros[view].append(f"{macro}()")
-    for table in IN_PARQUET:
+    # A view that neither has nor had files stays as it is.
+    bound = {name for (name,) in catalog.execute("FROM _bound_views").fetchall()}
+    statements += [f"INSERT INTO _bound_views VALUES ('{view}')" for view in macros.keys() - bound]
+    for table in (table for table in IN_PARQUET if table.name in bound or table.name in macros):
         lines = f"concat_ws(chr(10), {', '.join(macros[table.name])})"
         folder = f"{root}/tables/{table.name}"
         select = _select(table, folder, lines) if macros[table.name] else _nothing(table)
@@ -73,6 +77,7 @@ def _select(table: Table, folder: str, lines_sql: str) -> str:
     return f"SELECT {_CAPTURE_ID}, {names} FROM {scan(table, located)}"
 
 
+@cache
 def _nothing(table: Table) -> str:
     nulls = (f"NULL::{sql_type(c.type)} AS {identifier(c.name)}" for c in table.columns)
     return f"SELECT {', '.join(nulls)} WHERE false"

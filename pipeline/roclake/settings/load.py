@@ -6,7 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, get_origin
 
@@ -107,8 +107,15 @@ def _from_file(path: Path) -> dict[str, Any]:
 def _from_environment() -> dict[str, Any]:
     for unknown in unknown_variables(os.environ):
         _warn_once(str(unknown))
+    variables = frozenset(item for item in os.environ.items() if is_for_settings(item[0]))
+    found = _parse_variables(variables) if variables else {}
+    return _merge(found, {"caps": caps_from_environment(os.environ)})
+
+
+@lru_cache(maxsize=1)
+def _parse_variables(variables: frozenset[tuple[str, str]]) -> dict[str, Any]:
     source = EnvSettingsSource(_Environment)
-    source.env_vars = {k: v for k, v in source.env_vars.items() if is_for_settings(k)}
+    source.env_vars = {name.lower(): value for name, value in variables if value}
     try:
         found = source()
         _require_shallow(found, _MAX_NESTING)
@@ -118,7 +125,7 @@ def _from_environment() -> dict[str, Any]:
         raise UsageError(
             "ROCLAKE_* in the environment", str(error), 'Write a list as JSON: ["a", "b"]'
         ) from None
-    return _merge(found, {"caps": caps_from_environment(os.environ)})
+    return found
 
 
 @cache
