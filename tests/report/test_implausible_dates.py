@@ -30,12 +30,12 @@ def test_it_is_in_no_series_and_stops_no_command(roclake, inbox, tmp_path, date)
     for command in (
         ["status"],
         ["dashboard"],
-        ["report", "--out", tmp_path / "r.md"],
+        ["report", "--since", "30d"],
         ["regressions"],
         ["verify"],
         ["compare", "night-5", odd["capture_id"]],
         ["timeline", odd["capture_id"], "--out", tmp_path / "t.html"],
-        ["export", odd["capture_id"], "--format", "rocpd", "--out", tmp_path / "e.db"],
+        ["export", odd["capture_id"], "--format", "rocpd3", "--out", tmp_path / "e.db"],
         ["archive", "create", "--out", tmp_path / "a.tar"],
         ["archive", "verify", tmp_path / "a.tar"],
     ):
