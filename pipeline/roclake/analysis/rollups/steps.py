@@ -150,7 +150,7 @@ def read_steps(events: CaptureTables) -> Steps:
     batches = [ranges.batches[code] for code in codes if code in ranges.batches]
     tid, launched, _, _ = events.shared(read_launches)
     kernels = slice(len(events.shared(read_kernels).start))
-    return Steps(rows, batches, _step_at(ranges, rows, tid[kernels], launched[kernels]))
+    return Steps(rows, batches, step_at(ranges, rows, tid[kernels], launched[kernels]))
 
 
 def _outermost_steps(ranges: Ranges) -> Array:
@@ -165,7 +165,7 @@ def _outermost_steps(ranges: Ranges) -> Array:
     return rows[outer]
 
 
-def _step_at(ranges: Ranges, rows: Array, tid: Ints, time: Ints) -> Array:
+def step_at(ranges: Ranges, rows: Array, tid: Ints, time: Ints) -> Array:
     """The step that is open at each time. A thread with its own steps uses only those."""
     start, end, threads = ranges.start[rows], ranges.end[rows], ranges.tid[rows]
     step = innermost(start, end, time)
