@@ -1,10 +1,12 @@
 import os
 import signal
+import threading
 
 import psutil
 import pytest
 
 from roclake.formats.rocprofv3.csv_reader import CsvReader
+from roclake.lake import engine
 from tests.support.processes import wait_until
 from tests.support.rocprofv3 import write_kernel_trace
 
@@ -27,11 +29,18 @@ def test_ctrl_c_while_workers_start_prints_one_line_and_ends_them(roclake, inbox
     assert not worker.is_running()
 
 
-@pytest.mark.parametrize("disguise", [RuntimeError, SystemError])
-def test_ctrl_c_inside_a_library_quarantines_nothing(roclake, inbox, monkeypatch, disguise):
-    def read(self, source):
-        raise disguise("Query interrupted") from KeyboardInterrupt()
+def in_numba(reader, source):
+    raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
 
+
+def in_duckdb(reader, source):
+    with engine.connect() as connection:
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        connection.sql("SELECT sum(hash(range)) FROM range(1000000000000)").fetchall()
+
+
+@pytest.mark.parametrize("read", [in_numba, in_duckdb])
+def test_ctrl_c_inside_a_library_quarantines_nothing(roclake, inbox, monkeypatch, read):
     write_kernel_trace(inbox)
     monkeypatch.setattr(CsvReader, "read", read)
 

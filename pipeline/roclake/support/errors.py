@@ -50,4 +50,8 @@ def causes(error: BaseException) -> Iterator[BaseException]:
 
 def is_interrupt(error: BaseException) -> bool:
     """Whether Ctrl-C caused it. DuckDB and Numba raise errors of their own for one."""
-    return any(isinstance(cause, KeyboardInterrupt) for cause in causes(error))
+    return any(
+        isinstance(cause, KeyboardInterrupt)
+        or (type(cause) is RuntimeError and str(cause) == "Query interrupted")
+        for cause in causes(error)
+    )
