@@ -70,14 +70,16 @@ def _instinct(
 
 _TRACELENS, _BENCHMARK = "TraceLens", "rocprof-compute benchmark"
 _MI200 = {"bf16": 170, "fp16": 165, HBM: 1389}
+_MI300X = {"bf16": 708, "fp16": 654, "fp8": 1273}
+_MI325X = {"bf16": 843, "fp16": 794, "fp8": 1519}
 _MI350X = {"bf16": 1128, "fp16": 1074, "fp8": 2210, HBM: 4886}
 _H100 = {"fp16": 989.4, "bf16": 989.4, "fp8": 1978.9, "fp32": 66.9, "fp64": 66.9, HBM: 3350}
 _MODELS = (
     _instinct("MI2[15]0", "gfx90a", 104, 1.7, 1638.4, _BENCHMARK, _MI200),
     _instinct("MI250X", "gfx90a", 110, 1.7, 1638.4),
     _instinct("MI300A", "gfx942", 228, 2.1, 5300),
-    _instinct("MI300X", "gfx942", 304, 2.1, 5300, _TRACELENS, dict(bf16=708, fp16=654, fp8=1273)),
-    _instinct("MI325X", "gfx942", 304, 2.1, 6000, _TRACELENS, dict(bf16=843, fp16=794, fp8=1519)),
+    _instinct("MI300X", "gfx942", 304, 2.1, 5300, _TRACELENS, _MI300X),
+    _instinct("MI325X", "gfx942", 304, 2.1, 6000, _TRACELENS, _MI325X),
     _instinct("MI350X", "gfx950", 256, 2.2, 8000, _BENCHMARK, _MI350X),
     _instinct("MI355X", "gfx950", 256, 2.4, 8000),
     _Model(r"\bH100\b(?! (PCIe|NVL))", "sm_90", 132, _H100, "NVIDIA datasheet"),
@@ -121,6 +123,14 @@ def peaks_by_agent(events: CaptureTables) -> dict[int, Peaks]:
         )
         for agent in events.columns("agents", ["agent", *described]).to_pylist()
     }
+
+
+def common_peaks(devices: list[Peaks]) -> Peaks:
+    """The peaks on which all the devices agree."""
+    return Peaks(
+        _in_common([peaks.datasheet for peaks in devices]),
+        _in_common([peaks.achievable for peaks in devices]),
+    )
 
 
 def peak_settings(settings: Settings) -> object:

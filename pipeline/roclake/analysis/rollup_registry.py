@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from roclake.analysis import counters, traces
+from roclake.analysis import counters, operators, traces
 from roclake.analysis.rollups import (
     collectives,
     coverage,
@@ -45,7 +45,7 @@ _KERNELS, _MARKERS = ("dispatches",), ("markers",)
 _WORK = ("dispatches", "memory_copies", "memsets", "api_calls")
 
 ROLLUPS: tuple[Rollup, ...] = (
-    Rollup(views.KERNEL_SUMMARY, _KERNELS, kernels.kernel_summary, 2, _classes),
+    Rollup(views.KERNEL_SUMMARY, _KERNELS, kernels.kernel_summary, 3, _classes, ("operators",)),
     Rollup(views.KERNEL_SHAPES, _KERNELS, kernels.kernel_shapes, 2),
     Rollup(views.COLLECTIVES, _KERNELS, collectives.collectives, 2, _classes),
     Rollup(
@@ -71,6 +71,7 @@ ROLLUPS: tuple[Rollup, ...] = (
         2,
         reads=(*_WORK, "graph_launches", "profiler_stats", "counters"),
     ),
+    *operators.ROLLUPS,
     *traces.ROLLUPS,
     *counters.ROLLUPS,
 )

@@ -38,9 +38,9 @@ class AnalysisSettings(Section):
     """Regular expression for step markers, matched after numbers are replaced by `#`."""
     warmup_steps: NonNegativeInt = 2
     """Initial steps left out of the time per step. The last step always counts."""
-    datasheet_peaks: dict[str, PeakRates] = {}
+    datasheet_peaks: dict[str, PeakRates] = Field(default={})
     """Overrides [peaks](operators.md#peaks) by GPU model or architecture, in TFLOP/s and GB/s."""
-    achievable_peaks: dict[str, PeakRates] = {}
+    achievable_peaks: dict[str, PeakRates] = Field(default={})
     """The same for the achievable peaks."""
     series_labels: tuple[str, ...] = ()
     """Labels that split series, with one per value, such as `batch_size` or `branch`."""

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from roclake.analysis.groups import Array, Distribution, Ints, factorize, first_rows
+from roclake.analysis.rollups.categories import kernel_categories
 from roclake.analysis.rollups.columns import MISSING, Names, build, ints, null_where
 from roclake.analysis.rollups.intervals import union_by
 from roclake.analysis.rollups.rollup import CaptureTables
@@ -35,6 +36,7 @@ def kernel_summary(events: CaptureTables) -> pa.Table:
         "share": total / max(total.sum(), 1),
     }
     resources = _resources(events, kernels)
+    categories = kernel_categories(events, kernels)
     rows = np.flatnonzero(calls)
     rows = rows[np.argsort(-total[rows], kind="stable")]
     return build(
@@ -42,6 +44,7 @@ def kernel_summary(events: CaptureTables) -> pa.Table:
         {
             "kernel_name": Names(rows, kernels.name.texts),
             "kernel_class": Names(kernels.classes[rows], CLASS_NAMES),
+            "category": [categories[row] for row in rows],
             "calls": calls[rows],
             "stddev_ns": null_where(times.counts[rows] < 2, times.stddev()[rows]),
             **{key: null_where(times.empty[rows], value[rows]) for key, value in timed.items()},

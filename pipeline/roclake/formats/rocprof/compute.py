@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from roclake.formats.listing import Listing, Match
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, Group, LocalFile, Reader, Rows, Source
-from roclake.formats.rocprof import sysinfo
+from roclake.formats.rocprof import roofline, sysinfo
 from roclake.formats.rocprof.dispatch_table import (
     V1_EMPTY,
     V1_SIGNATURES,
@@ -30,6 +30,7 @@ _JOINED = re.compile(r"(?i)pmc_perf(\.csv)?")
 _LONG_PASS = re.compile(r"(?i)results_pmc_perf_([0-9]{1,9})(\.csv)?")
 _LEVEL_PASS = re.compile(r"(?i)(?:results_)?(SQ\w*LEVEL\w*)(\.csv)?")
 _TIMESTAMPS = re.compile(r"(?i)timestamps(\.csv)?")
+_ROOFLINE = re.compile(r"(?i)roofline(\.csv)?")
 _OWN_NAME = re.compile(
     r"(?i)(results_)?(pmc_|SQC?_|timestamps|roofline|empirRoof)|(log\.txt|profiling_config\.yaml)$"
 )
@@ -78,6 +79,8 @@ class _Folder:
         for file in source.of_kind("sysinfo")[:1]:
             self._system = sysinfo.System(file, capture.warnings)
             capture.facts = self._system.facts()
+        for file in [file for file in source.files if _ROOFLINE.fullmatch(file.name)][:1]:
+            capture.facts.details |= roofline.measured_peaks(file, capture.warnings)
 
     def rows(self) -> Iterator[Rows]:
         tables = self._named(_JOINED)[:1] or self._named(_LONG_PASS)

@@ -30,9 +30,10 @@ OPERATOR_TIME = Table(
         ),
         Column("formula", NAME, "The cost formula; NULL if none applies."),
         Column("compute_type", NAME, "The type whose peak applies, such as `bf16`."),
-        Column("flops", FLOAT, "Floating-point operations."),
-        Column("bytes", FLOAT, "Bytes moved, each tensor once."),
-        Column("modelled_ns", INT, "The GPU time that the formula covers. No two rows share any."),
+        Column("modelled_calls", INT, "The calls that the formula covers; usually all."),
+        Column("modelled_ns", INT, "Their GPU time, with descendants. No two rows share any."),
+        Column("flops", FLOAT, "Their floating-point operations."),
+        Column("bytes", FLOAT, "The bytes that they move, each tensor once."),
         Column("roofline_ns", FLOAT, "The least time for that work, at datasheet peaks."),
         Column("achievable_ns", FLOAT, "The same at achievable peaks."),
         Column("bound", NAME, "`compute` or `memory`: the larger term of `roofline_ns`."),
@@ -47,13 +48,12 @@ OPERATOR_KERNELS = Table(
     "One row per capture, kind of step, row of `operator_time` and kernel that it launched itself. "
     "Copies and memsets are named `[copy]` and `[memset]`.",
     (
-        Column("step_kind", NAME, "As in `step_kinds`; NULL outside the steps that it covers."),
+        Column("step_kind", NAME, "As in `step_kinds`; NULL outside steps."),
         *_OPERATOR,
         KERNEL,
-        Column("calls", INT, "The operator's calls in those steps; the same for each kernel."),
+        Column("calls", INT, "The operator's calls that launched work there, whichever kernel."),
         Column("launches", INT, "Launches of this kernel."),
         Column("total_ns", INT, "Their summed duration."),
-        Column("in_step_ns", INT, "The part launched in any step, warm-up included."),
     ),
 )
 

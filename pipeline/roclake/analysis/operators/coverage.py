@@ -1,0 +1,69 @@
+"""`operator_coverage`: how much GPU time operators explain, and how to raise that."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from roclake.analysis.rollups.calls import CallKind, read_calls
+from roclake.analysis.rollups.columns import MISSING, build, read_ints
+from roclake.analysis.rollups.rollup import CaptureTables
+from roclake.analysis.rollups.work import read_kernels
+from roclake.schema.tables.operators import OPERATOR_COVERAGE
+
+_ENOUGH = 0.95
+_RECORD_OPERATORS = (
+    "Record with PyTorch's profiler (CPU and GPU activities, record_shapes=True), "
+    "or add ROCTx ranges and trace markers and HIP calls."
+)
+_RECORD_CALLS = "Trace HIP calls too: they link kernels to operators."
+_RECORD_GRAPHS = (
+    "Graph replays hide their operators: put the server's capture_traces folder beside the trace, "
+    "or record once in eager mode."
+)
+_WRAP_LAUNCHES = (
+    "Some kernels are launched outside any operator: register them with torch.library, "
+    "or wrap them in ROCTx ranges."
+)
+_RECORD_SHAPES = "Record with PyTorch's profiler and record_shapes=True, for shapes and rooflines."
+
+
+def operator_coverage(events: CaptureTables) -> pa.Table:
+    if not events.has("operator_time"):
+        return build(OPERATOR_COVERAGE, {})
+    rows = events.columns(
+        "operator_time", ["name", "input_dims", "direct_ns", "modelled_ns", "roofline_ns"]
+    )
+    gpu_ns = pc.sum(rows["direct_ns"]).as_py()
+
+    def share(time: str, present: str) -> float:
+        if rows[present].null_count == len(rows):
+            return 0.0
+        return float(pc.sum(rows[time].filter(rows[present].is_valid())).as_py() / max(gpu_ns, 1))
+
+    found, shaped = share("direct_ns", "name"), share("direct_ns", "input_dims")
+    if found < _ENOUGH:
+        advice: str | None = _how_to_find_operators(events, gpu_ns * (1 - found))
+    else:
+        advice = _RECORD_SHAPES if shaped < _ENOUGH else None
+    return build(
+        OPERATOR_COVERAGE,
+        {
+            "gpu_ns": [gpu_ns],
+            "operator_share": [found],
+            "shape_share": [shaped],
+            "modelled_share": [share("modelled_ns", "roofline_ns")],
+            "advice": [advice],
+        },
+    )
+
+
+def _how_to_find_operators(events: CaptureTables, missing_ns: float) -> str:
+    if not events.has("operators"):
+        return _RECORD_OPERATORS
+    if not events.has("api_calls"):
+        return _RECORD_CALLS
+    kernels, calls = events.shared(read_kernels), events.shared(read_calls)
+    kind = np.append(calls.kind, CallKind.OTHER)[calls.of_dispatch[kernels.rows]]
+    orphan = read_ints(events, "dispatches", "operator_id")[kernels.rows] == MISSING
+    replayed_ns = (kernels.end - kernels.start)[orphan & (kind == CallKind.GRAPH_LAUNCH)].sum()
+    return _RECORD_GRAPHS if replayed_ns > missing_ns / 2 else _WRAP_LAUNCHES
