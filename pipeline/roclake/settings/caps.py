@@ -22,7 +22,7 @@ VARIABLES = {
 }
 
 _PYTORCH_FORMAT = "kineto"
-_PYTORCH_HOST_VIEWS = ("operators", "api_calls")
+_PYTORCH_HOST_VIEWS = ("operators", "api_calls", "memory_events")
 # Each of these takes the value of the general cap, if the user sets only that.
 _PYTORCH_CAPS = {"max_pytorch_records": "max_records", "max_pytorch_file_mib": "max_file_mib"}
 
@@ -38,7 +38,7 @@ class Caps(Section):
     max_file_mib: PositiveInt = 256
     """Unpacked size of one CSV, JSON or .rgp file."""
     max_pytorch_records: PositiveInt = 32_000_000
-    """Operators or API calls in one PyTorch capture. Follows `max_records` if only that is set."""
+    """Rows of a host view in one PyTorch capture. Follows `max_records` if only that is set."""
     max_pytorch_file_mib: PositiveInt = 4096
     """Unpacked size of one PyTorch trace. Follows `max_file_mib` if only that is set."""
     max_hidden_tokens: PositiveInt = 4_000_000

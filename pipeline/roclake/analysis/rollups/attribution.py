@@ -12,6 +12,7 @@ import numpy as np
 from roclake.analysis.groups import Array, Ints, sum_by
 from roclake.analysis.rollups.columns import MISSING
 from roclake.analysis.rollups.intervals import union_by
+from roclake.formats.toolkit.arrow.nesting import outlasting
 
 _PAIRS_AT_ONCE = 1 << 19
 
@@ -74,20 +75,10 @@ def _pairs(ranges: Array, low: Array, high: Array) -> Iterator[tuple[Array, Arra
 
 def innermost(opened: Ints, closed: Ints, launched: Ints) -> Array:
     """The last opened of the ranges that are open at each launch, or MISSING."""
-    outer = _outlasting(closed)
+    outer = outlasting(closed)
     found = np.searchsorted(opened, launched, side="right") - 1
     pending = np.flatnonzero(found != MISSING)
     while len(pending := pending[closed[found[pending]] <= launched[pending]]):
         found[pending] = outer[found[pending]]
         pending = pending[found[pending] != MISSING]
     return found
-
-
-def _outlasting(closed: Ints) -> Array:
-    """For each range, the nearest earlier one that closes after it, found by pointer jumping."""
-    outer = np.arange(len(closed)) - 1
-    pending = np.arange(1, len(closed))
-    while len(pending := pending[closed[outer[pending]] <= closed[pending]]):
-        outer[pending] = outer[outer[pending]]
-        pending = pending[outer[pending] != MISSING]
-    return outer

@@ -13,7 +13,8 @@ CREATE VIEW on_host AS
            if(correlation_id IN (FROM launched), correlation_id, NULL) AS flow_out
     FROM api_calls
     UNION ALL SELECT 'marker', name, tid, start_ns, end_ns, '{{}}', NULL FROM markers
-    UNION ALL SELECT 'operator', name, tid, start_ns, end_ns, '{{}}', NULL FROM operators;
+    UNION ALL SELECT 'operator', name, tid, start_ns, end_ns, '{{}}', NULL FROM operators
+    WHERE NOT from_marker AND NOT from_graph;
 CREATE VIEW all_slices AS
     SELECT NULL::TEXT AS process, concat('Thread ', tid) AS track, true AS may_nest, * FROM on_host
     UNION ALL BY NAME

@@ -11,6 +11,8 @@ from roclake.formats.toolkit.arrow.columns import Column, encoded, matches
 
 VIEWS = ("api_calls", "operators", "markers", "dispatches", "memory_copies", "memsets")
 WAIT, FRAME, ANNOTATION, UNREAD = "wait", "frame", "annotation", "unread"
+MEMORY, MODULES = "memory_events", "modules"
+"""Two kinds of event that are kept, but do not make a capture by themselves."""
 
 # In lower case. Early versions wrote Kernel, Memcpy, Memset, Runtime, Operator, User and Net.
 _CATEGORIES = {

@@ -7,11 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.formats.kineto import categories
+from roclake.formats.kineto.modules import FRAME_PREFIX
 from roclake.formats.kineto.serving import RankLabels
+from roclake.formats.operator_names import compact_lists
 from roclake.formats.toolkit.arrow import hip
 from roclake.formats.toolkit.arrow.columns import any_of, encoded, matches
 from roclake.formats.toolkit.arrow.spool import ByProcess, Lookup, Process, Spool
-from roclake.formats.toolkit.json import Field, Node, integer, text
+from roclake.formats.toolkit.json import Field, Node, integer, text, unsigned
 
 
 def _argument(*path: str | int) -> Field:
@@ -29,6 +31,20 @@ COLLECTIVE = {
     "collective_dtype": text("args", "dtype"),
     "collective_in_elements": _argument("In msg nelems"),
     "collective_out_elements": _argument("Out msg nelems"),
+}
+INPUTS = {
+    "input_dims": text("args", "Input Dims"),
+    "input_types": text("args", "Input type"),
+    "input_strides": text("args", "Input Strides"),
+    "concrete_inputs": text("args", "Concrete Inputs"),
+}
+_MEMORY = {
+    "memory_bytes": _argument("Bytes"),
+    "allocated_bytes": _argument("Total Allocated"),
+    "reserved_bytes": _argument("Total Reserved"),
+    "address": unsigned("args", "Addr", lenient=True),
+    "device_type": _argument("Device Type"),
+    "device_id": _argument("Device Id"),
 }
 _FIELDS = {
     "phase": text("ph"),
@@ -51,6 +67,9 @@ _FIELDS = {
     **{name: _argument("block", at) for at, name in enumerate(BLOCK)},
     "kind": text("args", "kind"),
     **COLLECTIVE,
+    **INPUTS,
+    "old_input_dims": text("args", "Input dims"),
+    **_MEMORY,
     # TraceLens merges ranks by offsetting their ids, and keeps the originals here.
     "rank": _argument("rank"),
     "own_pid": _argument("pid_raw"),
@@ -64,7 +83,7 @@ _KEPT = {
     "memory_copies": [*_ON_GPU, "kind", "bytes"],
     "memsets": [*_ON_GPU, "bytes"],
     "markers": [*_ON_HOST, "category"],
-    "operators": [*_ON_HOST, "external_id"],
+    "operators": [*_ON_HOST, "external_id", *INPUTS],
 }
 _CALL_NUMBERS = ("pid", "tid", "external_id", "bytes", "lds_bytes", *GRID, *BLOCK)
 _OF_A_CALL = pa.schema(
@@ -92,13 +111,14 @@ class TraceEvents:
             lambda: Lookup(spool, "external_id", _OF_A_COLLECTIVE)
         )
         self.labels = labels
+        self.spool = spool
         self._ranks = ByProcess(spool)
         for table in events.tables(_FIELDS | {"pid": text("pid")} if labels else _FIELDS):
             self._sort(self._with_own_ids(table))
 
     def processes(self) -> list[Process]:
         """One per rank of a merged trace. Elsewhere, `rank` is just a user's argument."""
-        ranks = self._ranks.processes()
+        ranks = [p for p in self._ranks.processes() if any(map(p.has, categories.VIEWS))]
         return [self._ranks.as_one(None)] if self.seen["unranked"] and not self.labels else ranks
 
     def _with_own_ids(self, table: pa.Table) -> pa.Table:
@@ -111,6 +131,7 @@ class TraceEvents:
             "correlation_id": pc.coalesce(table["own_link"], table["link"]),
             "external_id": pc.coalesce(table["external_id"], table["old_external_id"]),
             "bytes": pc.coalesce(table["bytes"], table["size"]),
+            "input_dims": pc.coalesce(table["input_dims"], table["old_input_dims"]),
         }
         return pa.table(columns)
 
@@ -131,6 +152,10 @@ class TraceEvents:
             more = ["link", *_CALL_NUMBERS] if view == "api_calls" else []
             rows = table.select(list(dict.fromkeys([*_KEPT[view], *more, "rank"]))).filter(chosen)
             rows = rows.set_column(0, "name", encoded(rows["name"]))
+            for name in INPUTS if view == "operators" else ():
+                rows = rows.set_column(
+                    rows.column_names.index(name), name, compact_lists(rows[name])
+                )
             self.seen["unranked"] += rows["rank"].null_count
             self._ranks.add(view, rows.select(_KEPT[view]), rows["rank"])
             if view in ("api_calls", "dispatches"):
@@ -141,6 +166,29 @@ class TraceEvents:
                 described = table.select(["rank", "external_id", *COLLECTIVE])
                 is_collective = pc.and_(chosen, table["collective"].is_valid())
                 _add_by_rank(self.collectives, described.filter(is_collective))
+        if categories.FRAME in present:
+            self._keep_modules(table, categories.with_role(roles, categories.FRAME))
+        if table["memory_bytes"].null_count < len(table):
+            self._keep_memory(table)
+
+    def _keep_modules(self, table: pa.Table, is_frame: pa.Array) -> None:
+        is_module = pc.and_(is_frame, pc.starts_with(table["name"], FRAME_PREFIX))
+        frames = table.select([*_ON_HOST, "rank"]).filter(is_module)
+        self._ranks.add(categories.MODULES, frames.select(_ON_HOST), frames["rank"])
+
+    def _keep_memory(self, table: pa.Table) -> None:
+        events = table.select(["start_ns", "pid", "tid", "rank", *_MEMORY])
+        events = events.filter(pc.equal(table["name"], "[memory]"))
+        on_cpu = pc.or_kleene(pc.equal(events["device_type"], 0), pc.less(events["device_id"], 0))
+        columns = {
+            "timestamp_ns": events["start_ns"],
+            "device_type": pc.if_else(on_cpu, "CPU", "GPU"),
+            "device": pc.if_else(on_cpu, None, events["device_id"]),
+            "bytes": events["memory_bytes"],
+        }
+        same = ("pid", "tid", "address", "allocated_bytes", "reserved_bytes")
+        columns |= {name: events[name] for name in same}
+        self._ranks.add(categories.MEMORY, pa.table(columns), events["rank"])
 
     def _index_calls(self, calls: pa.Table) -> None:
         names = calls["name"]

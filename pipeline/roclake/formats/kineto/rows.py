@@ -7,7 +7,9 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from roclake.formats.kineto import categories
 from roclake.formats.kineto.events import BLOCK, COLLECTIVE, GRID, TraceEvents
+from roclake.formats.kineto.modules import operators_of
 from roclake.formats.reader import Rows
 from roclake.formats.toolkit.arrow import hip
 from roclake.formats.toolkit.arrow.columns import Column, matches
@@ -50,9 +52,11 @@ class KinetoRows:
             yield "memsets", pa.table({"agent": memsets["device"], **self._transfer(memsets)})
         for markers in process.tables("markers"):
             yield "markers", markers.append_column("instant", pa.repeat(False, len(markers)))
-        for view in ("api_calls", "operators"):
+        for view in ("api_calls", categories.MEMORY):
             for table in process.tables(view):
                 yield view, table
+        for operators in operators_of(process, self._events.spool):
+            yield "operators", operators
 
     def _dispatches(self, kernels: pa.Table) -> pa.Table:
         calls = self._calls.find(kernels["link"])

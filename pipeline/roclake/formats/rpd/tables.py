@@ -1,15 +1,15 @@
 """Partitions the rows of an `.rpd` file by process and view."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from roclake.formats.operator_names import OPERATOR_RANGE, operator_columns
 from roclake.formats.reader import Rows
 from roclake.formats.toolkit.arrow import hip
-from roclake.formats.toolkit.arrow.columns import any_of, map_text, matches
+from roclake.formats.toolkit.arrow.columns import any_of, matches
 from roclake.formats.toolkit.arrow.spool import ByProcess, Lookup, Process, Spool
 from roclake.formats.toolkit.sqlite import Database, Kind
 from roclake.formats.toolkit.sqlite.values import integers
@@ -26,9 +26,6 @@ _VIEWS = (
 _WRITER_SHIFT = 32
 _API = r"^(_*hip[A-Z]|hsa_|nccl[A-Z])"
 _OVERHEAD = r"Table::writeRows$|^(hcc_activity_callback|rpdflush|BLOCKING)$"
-# PyTorch's emit_nvtx reports operators as markers, with these after the name.
-_OPERATOR = r"^(aten|autograd|c10d|prims?|_\w+)::|, (seq|op_id) = \d"
-_OPERATOR_DETAILS = re.compile(r", (seq|op_id|sizes|input_op_ids) = .*", re.DOTALL)
 _OPERATIONS = (hip.KERNEL_OPERATION, hip.COPY_OPERATION, hip.FILL_OPERATION, hip.WAIT_OPERATION)
 _KNOWN_OPERATION = "|".join(f"({pattern})" for pattern in _OPERATIONS)
 _GRID = [f"grid{axis}" for axis in hip.AXES]
@@ -134,10 +131,13 @@ class Tables:
         messages = self._strings(marks["args_id"], table).cast(pa.string())
         is_roctx = matches(marks["name"], "^UserMarker$")
         texts = pc.if_else(is_roctx, messages, marks["name"].cast(pa.string()))
-        is_operator = matches(texts, _OPERATOR)
+        is_operator = matches(texts, OPERATOR_RANGE)
         operators = marks.filter(is_operator)
-        names = map_text(texts.filter(is_operator), lambda text: _OPERATOR_DETAILS.sub("", text))
-        columns = {"name": names, **_thread(operators), **_span(operators)}
+        columns = {
+            **operator_columns(texts.filter(is_operator)),
+            **_thread(operators),
+            **_span(operators),
+        }
         self._add("operators", columns, operators["pid"])
         marks, texts = (rows.filter(pc.invert(is_operator)) for rows in (marks, texts))
         columns = {"name": texts, "instant": pc.equal(marks["start"], marks["end"])}

@@ -28,6 +28,9 @@ def add_derived(table: Table, columns: Columns, rows: int) -> int:
     """Add the view's derived columns. Returns how many rows have a recorded but impossible time."""
     if "leftover" in table.file_schema.names:
         columns.setdefault("leftover", pa.repeat(False, rows))
+    if table.name == "operators":
+        columns.setdefault("from_graph", pa.repeat(False, rows))
+        columns.setdefault("from_marker", pa.repeat(False, rows))
     if table.name == "dispatches":
         columns.setdefault("overrun", pa.repeat(False, rows))
         _add_products(columns)

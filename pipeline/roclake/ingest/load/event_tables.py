@@ -10,6 +10,7 @@ from roclake.formats.reader import Capture, Reader, Rows
 from roclake.ingest.load.derived_columns import add_derived, with_signed_times
 from roclake.ingest.load.fingerprint import Fingerprinter
 from roclake.ingest.load.flags import MARGIN_NS, flag_leftovers, flag_overruns
+from roclake.ingest.load.operator_links import link_operators
 from roclake.ingest.load.secrets import without_secrets
 from roclake.lake.parquet import TableFile, columns_of, full_batch
 from roclake.schema.facts import Facts
@@ -66,6 +67,7 @@ def write_tables(
     if writer.longest_dispatch_ns > MARGIN_NS:
         warnings += flag_overruns(writer.files, folder)
     warnings += flag_leftovers(writer.files, reader.format, folder)
+    link_operators(writer.files, reader.format, folder)
     return LoadedCapture(
         source,
         reader.format,

@@ -35,6 +35,7 @@ timed AS (
         'operator', row_number() OVER () - 1, concat('Operators', ', thread ' || tid), name,
         start_ns, end_ns, valid_time
     FROM operators
+    WHERE NOT from_marker AND NOT from_graph
     UNION ALL
     SELECT
         'call', row_number() OVER () - 1, concat('Calls', ', thread ' || tid), name,

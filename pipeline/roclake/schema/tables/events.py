@@ -291,6 +291,7 @@ OPERATORS = Table(
             "It comes from a graph capture trace, and is timed as the replay's launch call.",
             default="false",
         ),
+        Column("from_marker", BOOL, "It repeats a ROCTx range of `markers`.", default="false"),
     ),
 )
 

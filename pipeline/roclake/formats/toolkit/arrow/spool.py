@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import pairwise
+from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple, TypeAlias
 
@@ -28,10 +29,14 @@ class Place(NamedTuple):
     size: int
 
 
+def open_spool(source: Source) -> AbstractContextManager["Spool"]:
+    return spool_in(source.scratch, source.location)
+
+
 @contextmanager
-def open_spool(source: Source) -> Iterator["Spool"]:
-    with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(source.scratch)) as stream:
-        yield Spool(stream, source.location)
+def spool_in(folder: Path, origin: str) -> Iterator["Spool"]:
+    with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(folder)) as stream:
+        yield Spool(stream, origin)
 
 
 class Spool:
@@ -136,11 +141,15 @@ class Lookup:
 
     def find(self, keys: pa.Array | pa.ChunkedArray) -> pa.Table:
         """The first row stored for each key, or one of NULLs."""
+        found = self.find_all(keys)
+        return found.take(pc.index_in(keys, found[self._key].combine_chunks()))
+
+    def find_all(self, keys: pa.Array | pa.ChunkedArray) -> pa.Table:
+        """Every row that has one of the keys."""
         wanted = pc.unique(keys).drop_null()
         ascending = np.sort(wanted.to_numpy())
         lowest, highest = np.array(self._bounds, np.int64).reshape(-1, 2).T
         overlaps = ascending.searchsorted(lowest) < ascending.searchsorted(highest, "right")
         runs = (self._spool.get(self._places[run]) for run in np.flatnonzero(overlaps))
         hits = [run.filter(pc.is_in(run[self._key], wanted)) for run in runs]
-        found = pa.concat_tables(hits or [self._schema.empty_table()])
-        return found.take(pc.index_in(keys, found[self._key].combine_chunks()))
+        return pa.concat_tables(hits or [self._schema.empty_table()])
