@@ -19,7 +19,7 @@ from roclake.analysis.counters.recorded import (
 )
 from roclake.analysis.counters.sampled import evaluate_domain
 from roclake.analysis.counters.scalars import evaluate_scalars
-from roclake.api.catalog import connect, find_unarchived, with_stored_settings
+from roclake.api.catalog import connect, find_capture, find_unarchived, with_stored_settings
 from roclake.lake.file_pruning import prune_to_capture
 from roclake.lake.query import explain
 from roclake.settings import Settings
@@ -28,6 +28,12 @@ from roclake.settings.formulas.syntax import Definition
 from roclake.support.errors import AnalysisRefused, UsageError
 
 _MAX_CHOICES = 6
+_KERNEL_METRICS = """
+SELECT kernel_metrics.* FROM kernel_metrics
+SEMI JOIN captures ON capture_id = $capture
+    AND captures.workload = kernel_metrics.workload AND captures.run = kernel_metrics.run
+ORDER BY gpu_model, kernel_name, metric
+"""
 
 
 def list_series(settings: Settings, capture: str) -> tuple[pa.Table, list[str]]:
@@ -45,6 +51,13 @@ def list_series(settings: Settings, capture: str) -> tuple[pa.Table, list[str]]:
         if needed
     ]
     return pa.Table.from_pylist(rows), notes
+
+
+def built_in_metrics(settings: Settings, capture: str) -> pa.Table:
+    """The rows of `kernel_metrics` for a capture's run."""
+    with connect(settings) as catalog:
+        chosen = {"capture": find_capture(catalog, capture)}
+        return catalog.sql(_KERNEL_METRICS, params=chosen).to_arrow_table()
 
 
 def evaluate_expressions(settings: Settings, capture: str, expressions: Sequence[str]) -> pa.Table:

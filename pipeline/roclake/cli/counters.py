@@ -5,16 +5,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from roclake.cli.counter_metrics import print_metrics
 from roclake.cli.options import CaptureArgument, ConfigOption, LakeOption, settings_from
 from roclake.cli.query import FormatOption, JsonFormatOption, OutputFormat, format_of
 from roclake.cli.report import CAPTURE_PANEL
 from roclake.cli.terminal import explains_errors, warn
-from roclake.support.errors import UsageError
+from roclake.support.errors import AnalysisRefused, UsageError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 app = typer.Typer()
+
+_HOW_TO_COLLECT = (
+    "On gfx90a, gfx942 or gfx950, use `rocprof-compute profile`, or collect counters such as "
+    "FETCH_SIZE, WRITE_SIZE, VALUBusy and MfmaUtil with `rocprofv3 --pmc` and keep agent_info.csv"
+)
 
 
 @app.command(rich_help_panel=CAPTURE_PANEL)
@@ -36,23 +42,34 @@ def counters(
         str | None,
         typer.Option(metavar="NAME", help="Where to evaluate --define, if several domains fit."),
     ] = None,
+    metrics: Annotated[
+        bool, typer.Option("--metrics", help="Only the built-in metrics of its run's kernels.")
+    ] = False,
     format: FormatOption = OutputFormat.table,
     as_json: JsonFormatOption = False,
     lake: LakeOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """List a capture's counters, or derive others from them."""
+    """List a capture's counters and built-in metrics, or derive others from them."""
     from roclake.api import counters as api
     from roclake.api.query import QueryResult
     from roclake.cli import query_output
 
     if expressions and define:
         raise UsageError("--expr", "it cannot be combined with --define", "Give one of them")
+    if metrics and (expressions or define):
+        raise UsageError("--metrics", "it cannot be combined with a formula", "Give one of them")
     if domain is not None and not define:
         raise UsageError("--domain", "it applies to --define only", "Add that, or leave it out")
     format = format_of(format, as_json)
     settings, notes = settings_from(lake, config), list[str]()
-    if define:
+    if metrics:
+        if not (rows := api.built_in_metrics(settings, capture)):
+            raise AnalysisRefused(capture, "its run has no built-in metrics", _HOW_TO_COLLECT)
+        if format is OutputFormat.table:
+            print_metrics(rows.to_pylist())
+            return
+    elif define:
         rows = api.evaluate_file(settings, capture, define, domain)
     elif expressions:
         rows = api.evaluate_expressions(settings, capture, expressions)
@@ -61,6 +78,8 @@ def counters(
     if format is OutputFormat.table:
         rows = _for_a_terminal(rows, derived=bool(define or expressions))
     query_output.PRINTERS[format](QueryResult(rows.schema, iter(rows.to_batches())))
+    if format is OutputFormat.table and not (define or expressions):
+        print_metrics(api.built_in_metrics(settings, capture).to_pylist())
     for note in notes:
         warn(note)
 

@@ -32,6 +32,12 @@ CREATE TABLE _macros (name VARCHAR);
 CREATE TABLE _bound_views (name VARCHAR);
 CREATE TABLE _refusals (key VARCHAR, version VARCHAR, source VARCHAR);
 CREATE TABLE _decisions (name VARCHAR, record VARCHAR);
+-- The revisions that each run's counter metrics came from, and the metrics that span its passes.
+CREATE TABLE _metric_runs (workload VARCHAR, run VARCHAR, signature VARCHAR);
+CREATE TABLE _joined_metrics (
+    workload VARCHAR, run VARCHAR, capture_id VARCHAR, dispatch_id BIGINT, kernel_name VARCHAR,
+    agent BIGINT, metric VARCHAR, value DOUBLE, note VARCHAR
+);
 """
 
 

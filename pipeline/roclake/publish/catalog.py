@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roclake.analysis.fleet.refresh import refresh
+from roclake.analysis.opportunities.ranking import update_opportunities
 from roclake.lake.catalog import Draft
 from roclake.lake.stored_settings import store_settings
+from roclake.publish.counter_metrics import update_metrics
 from roclake.publish.rederive.plan import count_pending, describe_versions, plan, versions_where
 from roclake.publish.rederive.run import rederive
 from roclake.settings import Settings
@@ -96,5 +98,7 @@ def _complete(draft: Draft, settings: Settings) -> int:
         draft.sql.execute(_MARK_SUPERSEDED, {"versions": superseded})
         draft.bind()
         refresh(draft.sql, settings, decisions, None if from_scratch else draft.workloads)
+        update_metrics(draft, settings, from_scratch=from_scratch)
+        update_opportunities(draft.sql, settings, None if from_scratch else draft.workloads)
         draft.finish(stamp)
     return int(captures)

@@ -1,6 +1,7 @@
-"""Derived counters: scalar expressions, tensor definitions, and their views across the lake."""
+"""Derived counters: scalar expressions, tensor definitions and built-in metrics."""
 
 from roclake.analysis.counters import per_dispatch
+from roclake.analysis.counters.builtin import per_capture
 from roclake.analysis.rollups.rollup import Compute, Rollup
 from roclake.schema.tables import counters as views
 from roclake.schema.tables.table import Table
@@ -21,4 +22,6 @@ def _rollup(view: Table, compute: Compute, *reads: str) -> Rollup:
 ROLLUPS: tuple[Rollup, ...] = (
     _rollup(views.DERIVED_COUNTERS, per_dispatch.derived_counters, "dispatches"),
     _rollup(views.KERNEL_COUNTERS, per_dispatch.kernel_counters, "dispatches", "derived_counters"),
+    Rollup(views.PASS_METRICS, ("counters",), per_capture.pass_metrics, reads=per_capture.READS),
+    Rollup(views.METRIC_INPUTS, ("counters",), per_capture.metric_inputs, reads=per_capture.READS),
 )

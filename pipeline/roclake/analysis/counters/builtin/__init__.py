@@ -1,0 +1,1 @@
+"""Built-in speed-of-light metrics. The `.counters` files here define them."""
