@@ -34,10 +34,11 @@ def view_definition(table: Table) -> str:
     """A view over a macro that `bind_views` replaces, so that publishing opens no file.
 
     A view with DEFER_BINDING would store no column types, which DuckDB before 1.5 requires.
+    DuckDB would list a macro's files as it creates it, unless they depend on a parameter: `_blank`.
     """
     return (
-        f"CREATE MACRO _rows_of_{table.name}() AS TABLE {_nothing(table)};"
-        f"CREATE VIEW {table.name} AS FROM _rows_of_{table.name}();"
+        f"CREATE MACRO _rows_of_{table.name}(_blank) AS TABLE {_nothing(table)};"
+        f"CREATE VIEW {table.name} AS FROM _rows_of_{table.name}('');"
     )
 
 
@@ -57,10 +58,11 @@ def bind_views(catalog: DuckDBPyConnection, root: str) -> None:
     bound = {name for (name,) in catalog.execute("FROM _bound_views").fetchall()}
     statements += [f"INSERT INTO _bound_views VALUES ('{view}')" for view in macros.keys() - bound]
     for table in (table for table in IN_PARQUET if table.name in bound or table.name in macros):
-        lines = f"concat_ws(chr(10), {', '.join(macros[table.name])})"
+        lines = f"concat_ws(chr(10) || _blank, {', '.join(macros[table.name])})"
         folder = f"{root}/tables/{table.name}"
         select = _select(table, folder, lines) if macros[table.name] else _nothing(table)
-        statements.append(f"CREATE OR REPLACE MACRO _rows_of_{table.name}() AS TABLE {select}")
+        macro = f"_rows_of_{table.name}(_blank)"
+        statements.append(f"CREATE OR REPLACE MACRO {macro} AS TABLE {select}")
     catalog.execute(";\n".join(["BEGIN", *statements, "COMMIT"]))
 
 
