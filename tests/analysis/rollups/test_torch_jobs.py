@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roclake.analysis.rollups.collectives import standard_name
-from roclake.analysis.rollups.step_names import parse_batch
 from roclake.analysis.rollups.work import classify
+from roclake.formats.step_names import parse_batch
 from roclake.schema.dtypes import element_bytes
 from roclake.settings.analysis import AnalysisSettings
 from tests.analysis.rollups.test_properties import roll_up

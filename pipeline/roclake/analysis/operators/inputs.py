@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any, NamedTuple
 
-from roclake.analysis.rollups.step_names import Batch
+from roclake.formats.step_names import Batch
 from roclake.schema.dtypes import ElementType, element_type
 
 _MAX_RANK = 64

@@ -10,8 +10,8 @@ from roclake.analysis.operators.work import has_steps, read_work, total_ns
 from roclake.analysis.rollups.categories import OTHER, kernel_category, operator_category
 from roclake.analysis.rollups.columns import MISSING, Names, build, names, null_where
 from roclake.analysis.rollups.rollup import CaptureTables
-from roclake.analysis.rollups.step_names import TRAINING
 from roclake.analysis.rollups.steps import read_steps
+from roclake.formats.step_names import TRAINING
 from roclake.schema.tables.operators import OPERATOR_KERNELS, OPERATOR_TIME
 
 

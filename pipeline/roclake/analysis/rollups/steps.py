@@ -13,8 +13,8 @@ from roclake.analysis.rollups.intervals import union_by
 from roclake.analysis.rollups.markers import mark
 from roclake.analysis.rollups.ranges import Ranges, read_launches
 from roclake.analysis.rollups.rollup import CaptureTables
-from roclake.analysis.rollups.step_names import TRAINING, Batch, phase_of
 from roclake.analysis.rollups.work import KernelClass, Kernels, read_kernels
+from roclake.formats.step_names import TRAINING, Batch, phase_of
 from roclake.schema.tables.steps import STEP_KERNELS, STEP_KINDS, STEPS
 
 _ATTENTION = re.compile(

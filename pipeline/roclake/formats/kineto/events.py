@@ -75,11 +75,12 @@ _FIELDS = {
     "own_pid": _argument("pid_raw"),
     "own_link": _argument("correlation_raw"),
 }
+_KERNEL_NAME = {"kernel": text("args", "kernel")}
 _ON_HOST = ["name", "pid", "tid", "start_ns", "end_ns"]
 _ON_GPU = ["name", "device", "stream", "queue", "link", "correlation_id", "start_ns", "end_ns"]
 _KEPT = {
     "dispatches": [*_ON_GPU, *GRID, *BLOCK, "lds_bytes", "external_id", *COLLECTIVE],
-    "api_calls": [*_ON_HOST, "category", "correlation_id", "external_id"],
+    "api_calls": [*_ON_HOST, "category", "correlation_id", "external_id", "link", "kernel"],
     "memory_copies": [*_ON_GPU, "kind", "bytes"],
     "memsets": [*_ON_GPU, "bytes"],
     "markers": [*_ON_HOST, "category"],
@@ -95,8 +96,16 @@ _MAX_CATEGORIES = 1000
 
 
 class TraceEvents:
-    def __init__(self, events: Node, spool: Spool, labels: RankLabels | None = None) -> None:
-        """`labels` is given for a trace that SGLang merged."""
+    def __init__(
+        self,
+        events: Node,
+        spool: Spool,
+        labels: RankLabels | None = None,
+        *,
+        kernel_names: bool = False,
+    ) -> None:
+        """`labels` is given for a trace that SGLang merged. `kernel_names` are those of launch
+        calls, which only a graph capture trace needs."""
         self.seen: Counter[str] = Counter()
         """Events of each role; `hip`, `cuda` and `launch` calls; `unranked` events."""
         self.categories: Counter[str] = Counter()
@@ -113,7 +122,8 @@ class TraceEvents:
         self.labels = labels
         self.spool = spool
         self._ranks = ByProcess(spool)
-        for table in events.tables(_FIELDS | {"pid": text("pid")} if labels else _FIELDS):
+        fields = _FIELDS | {"pid": text("pid")} if labels else _FIELDS
+        for table in events.tables(fields | _KERNEL_NAME if kernel_names else fields):
             self._sort(self._with_own_ids(table))
 
     def processes(self) -> list[Process]:
@@ -123,6 +133,7 @@ class TraceEvents:
 
     def _with_own_ids(self, table: pa.Table) -> pa.Table:
         columns = dict(zip(table.column_names, table.columns, strict=True))
+        columns.setdefault("kernel", pa.nulls(len(table)))
         if self.labels:
             columns["rank"], columns["pid"] = self.labels.split(table["pid"])
         columns |= {
@@ -149,7 +160,7 @@ class TraceEvents:
         self.has_control_characters |= _has_control_character(table["name"])
         for view in (view for view in categories.VIEWS if view in present):
             chosen = categories.with_role(roles, view)
-            more = ["link", *_CALL_NUMBERS] if view == "api_calls" else []
+            more = _CALL_NUMBERS if view == "api_calls" else ()
             rows = table.select(list(dict.fromkeys([*_KEPT[view], *more, "rank"]))).filter(chosen)
             rows = rows.set_column(0, "name", encoded(rows["name"]))
             for name in INPUTS if view == "operators" else ():

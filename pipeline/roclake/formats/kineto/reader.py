@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterable, Iterator
 
 from roclake.formats.kineto import grouping, serving
+from roclake.formats.kineto.graph_captures import GraphCaptures, batch_sizes
 from roclake.formats.kineto.trace import MERGED, Trace
 from roclake.formats.listing import UNREADABLE, Listing, Match, plain_name
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Capture, Group, LocalFile, Reader, Source
-from roclake.formats.toolkit.arrow.spool import Spool, open_spool
+from roclake.formats.toolkit.arrow.spool import Process, Spool, open_spool
 from roclake.support.errors import CaptureRefused
 
 _HEADER_KEY = re.compile(
@@ -66,10 +67,27 @@ class KinetoReader(Reader):
                     other_ranks += _ranks_from(companion, spool, source, warnings)
                 except CaptureRefused as error:
                     warnings.append(f"{companion.name} is kept, but not read: {error.cause}.")
-            for capture in trace.captures():
+            for capture in trace.captures(graphs=_graph_captures(source, spool, warnings)):
                 capture.warnings += warnings
                 yield capture
             yield from other_ranks
+
+
+def _graph_captures(source: Source, spool: Spool, warnings: list[str]) -> GraphCaptures | None:
+    traces = [file for file in source.of_kind(grouping.GRAPH_CAPTURE) if file != source.files[0]]
+    if not traces:
+        return None
+    sizes: dict[str, int] = {}
+    for index in source.of_kind(grouping.GRAPH_INDEX):
+        try:
+            sizes |= batch_sizes(index, source.scratch)
+        except CaptureRefused as error:
+            warnings.append(f"{index.name} is kept, but not read: {error.cause}.")
+
+    def parse(file: LocalFile) -> list[Process]:
+        return Trace(file, spool, source.scratch, kernel_names=True).processes
+
+    return GraphCaptures(traces, sizes, parse, spool)
 
 
 def _ranks_from(

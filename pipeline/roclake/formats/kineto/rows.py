@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 
 from roclake.formats.kineto import categories
 from roclake.formats.kineto.events import BLOCK, COLLECTIVE, GRID, TraceEvents
+from roclake.formats.kineto.graph_replays import GraphReplays
 from roclake.formats.kineto.modules import operators_of
 from roclake.formats.reader import Rows
 from roclake.formats.toolkit.arrow import hip
 from roclake.formats.toolkit.arrow.columns import Column, matches
+from roclake.formats.toolkit.arrow.nesting import numbered
 from roclake.formats.toolkit.arrow.spool import Process
 
 _OF_THE_EVENT = ("stream", "queue", "correlation_id", "start_ns", "end_ns")
@@ -20,8 +22,16 @@ _OF_THE_EVENT = ("stream", "queue", "correlation_id", "start_ns", "end_ns")
 
 class KinetoRows:
     def __init__(
-        self, process: Process, events: TraceEvents, vendor: str | None, by_sdk: bool
+        self,
+        process: Process,
+        events: TraceEvents,
+        vendor: str | None,
+        by_sdk: bool,
+        replays: GraphReplays | None,
+        warnings: list[str],
     ) -> None:
+        """What `replays` cannot recover is added to `warnings` as the rows are read."""
+        self._replays, self._warnings = replays, warnings
         self._process, self._events = process, events
         self._vendor, self._by_sdk = vendor, by_sdk
         self._calls = events.calls[process.owner]
@@ -44,19 +54,35 @@ class KinetoRows:
             yield hip.none_found("memory_copies")
             if not self._events.seen["launch"]:
                 yield hip.none_found("dispatches")
-        for kernels in process.tables("dispatches"):
-            yield "dispatches", self._dispatches(kernels)
-        for copies in process.tables("memory_copies"):
-            yield "memory_copies", self._copies(copies)
-        for memsets in process.tables("memsets"):
-            yield "memsets", pa.table({"agent": memsets["device"], **self._transfer(memsets)})
+        for operators in self._operators():
+            yield "operators", operators
+        work = {
+            "dispatches": self._dispatches,
+            "memory_copies": self._copies,
+            "memsets": self._memsets,
+        }
+        for view, convert in work.items():
+            for rows, numbers in numbered(map(convert, process.tables(view))):
+                if self._replays:
+                    rows = rows.append_column(
+                        "operator_id", self._replays.operator_ids(view, numbers)
+                    )
+                yield view, rows
         for markers in process.tables("markers"):
             yield "markers", markers.append_column("instant", pa.repeat(False, len(markers)))
-        for view in ("api_calls", categories.MEMORY):
-            for table in process.tables(view):
-                yield view, table
-        for operators in operators_of(process, self._events.spool):
-            yield "operators", operators
+        for calls in process.tables("api_calls"):
+            yield "api_calls", calls.drop_columns(["link", "kernel"])
+        for events in process.tables(categories.MEMORY):
+            yield categories.MEMORY, events
+
+    def _operators(self) -> Iterator[pa.Table]:
+        count = 0
+        for operators in operators_of(self._process, self._events.spool):
+            count += len(operators)
+            yield operators
+        if self._replays:
+            yield from filter(len, self._replays.operators(first_id=count))
+            self._warnings += self._replays.warnings()
 
     def _dispatches(self, kernels: pa.Table) -> pa.Table:
         calls = self._calls.find(kernels["link"])
@@ -99,6 +125,9 @@ class KinetoRows:
             "tid": calls["tid"],
             **{name: events[name] for name in _OF_THE_EVENT},
         }
+
+    def _memsets(self, memsets: pa.Table) -> pa.Table:
+        return pa.table({"agent": memsets["device"], **self._transfer(memsets)})
 
     def _copies(self, copies: pa.Table) -> pa.Table:
         direction = _directions(copies)

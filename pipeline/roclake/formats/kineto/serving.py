@@ -17,7 +17,7 @@ SGLANG_RANK = re.compile(
 SGLANG_MERGED = re.compile(r"merged-(?P<id>.+)\.trace\.json")
 GRAPH_FOLDERS = ("capture_traces", "graph_capture_profile")
 GRAPH_CAPTURE = re.compile(r"graph_capture_rank_?[0-9]+\..*|cuda_graph_capture-.*TP-[0-9]+.*")
-GRAPH_BY_BATCH = re.compile(r"(\w+_)?bs_[0-9]+_rank[0-9]+\.json")
+GRAPH_BY_BATCH = re.compile(r"(\w+_)?bs_(?P<size>[0-9]{1,9})_rank[0-9]+\.json")
 """Marks a graph capture trace only inside `GRAPH_FOLDERS`, since the name is generic."""
 GRAPH_INDEX = "execution_details.json"
 VLLM_FRONT_END = re.compile(r"(.*[._-])?async_llm(\.[0-9]+)?\.pt\.trace\.json")

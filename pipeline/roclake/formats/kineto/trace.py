@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 
 from roclake.formats.kineto import categories, devices
 from roclake.formats.kineto.events import TraceEvents
+from roclake.formats.kineto.graph_captures import GraphCaptures
+from roclake.formats.kineto.graph_replays import GraphReplays
 from roclake.formats.kineto.header import TraceHeader
 from roclake.formats.kineto.repair import repair
 from roclake.formats.kineto.rows import KinetoRows
@@ -24,7 +26,10 @@ _CATEGORIES_NAMED = 8
 
 
 class Trace:
-    def __init__(self, file: LocalFile, spool: Spool, scratch: Path) -> None:
+    def __init__(
+        self, file: LocalFile, spool: Spool, scratch: Path, *, kernel_names: bool = False
+    ) -> None:
+        self._kernel_names = kernel_names
         self._file, self._spool, self._scratch = file, spool, scratch
         try:
             self._parse(file.path)
@@ -32,8 +37,8 @@ class Trace:
             self._parse_repaired(error)
         self._vendor = devices.vendor_of(self._header, self._events)
         self._warnings += self._event_warnings()
-        self._processes = self._events.processes()
-        if not any(process.has(view) for process in self._processes for view in categories.VIEWS):
+        self.processes = self._events.processes()
+        if not any(process.has(view) for process in self.processes for view in categories.VIEWS):
             unread = f", only {self._unread()}" if self._events.unread else ""
             raise CaptureRefused(
                 file.origin,
@@ -41,11 +46,13 @@ class Trace:
                 "Check that the profiler's schedule reached an active step, and run again",
             )
 
-    def captures(self, without: Collection[str] = ()) -> Iterator[Capture]:
+    def captures(
+        self, without: Collection[str] = (), graphs: GraphCaptures | None = None
+    ) -> Iterator[Capture]:
         """Its processes, except those whose SGLang rank label is in `without`."""
-        for process in self._processes:
+        for process in self.processes:
             if self._label(process) not in without:
-                yield self._capture(process)
+                yield self._capture(process, graphs)
 
     def _parse(self, path: Path) -> None:
         file = self._file
@@ -54,7 +61,7 @@ class Trace:
             root = document.root
             self._header = TraceHeader(root, file.name)
             events = root if root.is_array else root["traceEvents"]
-            self._events = TraceEvents(events, self._spool, labels)
+            self._events = TraceEvents(events, self._spool, labels, kernel_names=self._kernel_names)
             self._warnings = document.warnings
 
     def _parse_repaired(self, error: InvalidJson) -> None:
@@ -113,7 +120,7 @@ class Trace:
         labels = self._events.labels
         return labels.label(process.owner) if labels and process.owner is not None else None
 
-    def _capture(self, process: Process) -> Capture:
+    def _capture(self, process: Process, graphs: GraphCaptures | None) -> Capture:
         events, header = self._events, self._header
         first = next(chain.from_iterable(map(process.tables, categories.VIEWS)))
         first_ns = pc.min(first["start_ns"]).as_py()
@@ -129,10 +136,12 @@ class Trace:
             facts.details.pop("trace_id", None)
         if list(filter(process.has, categories.VIEWS)) == ["operators"]:
             facts.identity = f"operators of {facts.pid} from {first_ns}"
-        rows = KinetoRows(process, events, self._vendor, header.by_sdk)
+        warnings = list(self._warnings)
+        replays = GraphReplays(process, graphs, self._spool) if graphs else None
+        rows = KinetoRows(process, events, self._vendor, header.by_sdk, replays, warnings)
         agents = devices.agents(header, self._vendor, rows.gpus())
         listed = [] if agents is None else [("agents", agents)]
-        capture = Capture(facts, chain(listed, rows), part, list(self._warnings))
+        capture = Capture(facts, chain(listed, rows), part, warnings)
         if frames := events.seen[categories.FRAME]:
             capture.notes["operators"] = f"{frames} Python frames are in the raw copy only"
         if waits := events.seen[categories.WAIT]:

@@ -81,7 +81,7 @@ class Nesting:
 
 
 class RangeTree:
-    """Ranges with all their columns. Each one's `id` is its row number, and it has a `parent_id`."""
+    """Ranges with all their columns, an `id` that is their row number, and a `parent_id`."""
 
     def __init__(self, ranges: Callable[[], Iterable[pa.Table]], spool: Spool) -> None:
         nesting = Nesting(spool)
@@ -91,7 +91,7 @@ class RangeTree:
             nesting.add(table, ids)
         for table, ids in numbered(ranges()):
             table = table.append_column("parent_id", nesting.parents(table, ids))
-            if ids[0] == 0:
+            if not ids[0]:  # the first table shows the columns
                 self._rows = Lookup(spool, "id", table.schema)
             self._rows.add(table.append_column("id", pa.array(ids)))
 
