@@ -159,7 +159,7 @@ def _overrides(
 ) -> dict[str, Peak]:
     """The rates set for a model win over those set for its architecture."""
     rates = {normalize_model(name).lower(): rates for name, rates in by_model.items()}
-    chosen = rates.get(arch or "", {}) | rates.get((model or "").lower(), {})
+    chosen = rates.get(arch or "", {}) | rates.get((model or "unknown").lower(), {})
     return _peaks({str(rate): value for rate, value in chosen.items()}, "settings")
 
 

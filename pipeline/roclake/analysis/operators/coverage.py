@@ -17,14 +17,15 @@ _RECORD_OPERATORS = (
 )
 _RECORD_CALLS = "Trace HIP calls too: they link kernels to operators."
 _RECORD_GRAPHS = (
-    "Graph replays hide their operators: put the server's capture_traces folder beside the trace, "
-    "or record once in eager mode."
+    "Graph replays hide their operators: record once without graphs, or put vLLM's or SGLang's "
+    "capture_traces folder beside its PyTorch trace."
 )
 _WRAP_LAUNCHES = (
     "Some kernels are launched outside any operator: register them with torch.library, "
     "or wrap them in ROCTx ranges."
 )
 _RECORD_SHAPES = "Record with PyTorch's profiler and record_shapes=True, for shapes and rooflines."
+_SET_PEAKS = "This GPU's peaks are unknown: for rooflines, set analysis.datasheet_peaks."
 
 
 def operator_coverage(events: CaptureTables) -> pa.Table:
@@ -41,17 +42,20 @@ def operator_coverage(events: CaptureTables) -> pa.Table:
         return float(pc.sum(rows[time].filter(rows[present].is_valid())).as_py() / max(gpu_ns, 1))
 
     found, shaped = share("direct_ns", "name"), share("direct_ns", "input_dims")
+    modelled = share("modelled_ns", "roofline_ns")
     if found < _ENOUGH:
         advice: str | None = _how_to_find_operators(events, gpu_ns * (1 - found))
+    elif shaped < _ENOUGH:
+        advice = _RECORD_SHAPES
     else:
-        advice = _RECORD_SHAPES if shaped < _ENOUGH else None
+        advice = _SET_PEAKS if modelled < share("modelled_ns", "modelled_ns") / 2 else None
     return build(
         OPERATOR_COVERAGE,
         {
             "gpu_ns": [gpu_ns],
             "operator_share": [found],
             "shape_share": [shaped],
-            "modelled_share": [share("modelled_ns", "roofline_ns")],
+            "modelled_share": [modelled],
             "advice": [advice],
         },
     )

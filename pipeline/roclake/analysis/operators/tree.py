@@ -1,19 +1,26 @@
 """A capture's operator calls that launched GPU work, as a tree, grouped by name and inputs."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from roclake.analysis.groups import Array, Flags, Ints, factorize, first_rows, sum_by
 from roclake.analysis.operators.work import read_work
 from roclake.analysis.rollups.categories import operator_rows
-from roclake.analysis.rollups.columns import MISSING, Names, names, read_ints, read_names
+from roclake.analysis.rollups.columns import (
+    MISSING,
+    Names,
+    names,
+    read_ints,
+    read_names,
+    read_valid,
+)
+from roclake.analysis.rollups.ranges import fold_numbers
 from roclake.analysis.rollups.rollup import CaptureTables
 
-_SGLANG_LINE_NUMBER = re.compile(r"^(sglang_profiler::.*)_\d+$")
 _MAX_RECURSION = 64
 
 
@@ -71,7 +78,8 @@ def read_tree(events: CaptureTables) -> Tree:
         texts = read.texts if None in read.texts else [*read.texts, None]
         return Names(np.append(read.codes, texts.index(None))[kept], texts)
 
-    name, dims, types = _plain(column("name")), column("input_dims"), column("input_types")
+    name = _plain(column("name"), bool(read_valid(events, "operators", "from_marker").any()))
+    dims, types = column("input_dims"), column("input_types")
     group, examples = group_by(name.codes, dims.codes, types.codes)
     return Tree(
         renumbered[parent[kept]],
@@ -110,7 +118,10 @@ def _with_descendants(parent: Array, amounts: Ints) -> Ints:
     return amounts
 
 
-def _plain(name: Names) -> Names:
-    """Without the line numbers that SGLang appends, which change with its version."""
-    texts = [text and _SGLANG_LINE_NUMBER.sub(r"\1", text) for text in name.texts]
-    return names([pa.array(texts, pa.string()).dictionary_encode()]).take(name.codes)
+def _plain(name: Names, are_ranges: bool) -> Names:
+    """Without the numbers in a ROCTx range's text, nor the line number that SGLang appends."""
+    texts = pa.array(name.texts, pa.string())
+    if are_ranges:
+        return fold_numbers(texts).take(name.codes)
+    texts = pc.replace_substring_regex(texts, r"^(sglang_profiler::.*)_\d+$", r"\1")
+    return names([texts.dictionary_encode()]).take(name.codes)

@@ -15,7 +15,7 @@ OTHER = "other"
 
 UNARY = (
     "abs|neg|exp|exp2|expm1|log|log2|log1p|sqrt|rsqrt|reciprocal|sin|cos|tanh|erf|sigmoid|silu|gelu"
-    "|relu|leaky_relu|elu|hardtanh|hardswish|mish|softplus|threshold|clamp|clamp_min|clamp_max"
+    "|leaky_relu|elu|hardtanh|hardswish|mish|softplus|threshold|clamp|clamp_min|clamp_max"
     "|floor|ceil|round|sign|sgn|bitwise_not|nan_to_num|tril|triu"
 )
 BINARY = (
@@ -37,29 +37,30 @@ _OPERATORS = {
     "attention": r"attention|attn|mha_|::(mla|pa)_",
     "convolution": r"conv(olution|[123]d|_transpose|_depthwise)",
     "normalization": _NORM,
-    "gemm": r"gemm|matmul|[:_](b|add|baddb)?mm(_activation)?$|::(linear|addmv|mv)$|wvsplitk",
+    "gemm": r"gemm|matmul|[:_](b|add|baddb)?mm(_activation)?$|::(linear|addmv|mv)$|wvspli?tk",
     "rotary": r"rotary|[:_]rope",
-    "elementwise": rf"^aten::({UNARY}|{BINARY}|{TERNARY}|{COMPARISON}|copy|fill|zero|cat)_?$"
-    r"|_and_mul$",
+    "elementwise": rf"^aten::({UNARY}|{BINARY}|{TERNARY}|{COMPARISON})_?$"
+    r"|^aten::(relu|copy|fill|zero|cat|native_dropout)_?$|_and_mul$|_quant$",
     "reduction": rf"^aten::({REDUCTION}|cumsum|(linalg_vector_)?norm)$|^aten::\w*softmax",
 }
 _KERNELS = {
     "triton": _OPERATORS["triton"],
-    "copy": r"^\[copy\]$|^__amd_rocclr_copy",
+    "copy": r"^\[copy\]$|^__amd_rocclr_copy|reshape_and_cache|store_kvcache",
     "optimizer": r"multi_tensor_apply",
-    "moe": r"moe|^_matmul_ogs|_routing_|expert",
-    "attention": r"attn|attention|fmha|flash_?(fwd|bwd)|(?<![a-z])(mla|pa)_|^reduce_segments"
-    r"|^_fwd_(grouped_)?kernel|^bwd_(kernel_d[kq]|preprocess)|batch(prefill|decode)",
+    "moe": r"moe|^_matmul_ogs|^_finalize_matmul|_routing_|expert",
+    "attention": r"attn|attention|attend_|fmha|flash_?(fwd|bwd)|(?<![a-z])(mla|pa)_"
+    r"|^reduce_segments|^_fwd_(grouped_)?kernel|^bwd_(kernel_(d[kq]|fuse)|preprocess)"
+    r"|batch(prefill|decode)",
     "convolution": r"conv(?!er)|^igemm_|im2d?2?col|col2im|winograd|[fdw](prop|grad)_",
-    "normalization": rf"{_NORM}|(?<![a-z])bn_(fw|bw)",
-    "gemm": r"cijk_|gemm|gemv|matmul|^nvjet_|wvsplitk|^triton_tem_\w*mm",
+    "normalization": rf"{_NORM}|(?<![a-z])bn_(fw|bw)|gradgammabeta",
+    "gemm": r"cijk_|gemm|gemv|mat(rix)?_?mul|mul_mat|^nvjet_|wvspli?tk|^triton_tem_\w*mm",
     "rotary": r"rotary|(?<![a-z])rope",
-    "elementwise": r"elementwise|act_and_mul|catarraybatchedcopy|optensor|tensorop"
+    "elementwise": r"elementwise|act_and_mul|catarraybatchedcopy|optensor|tensorop|dropout|_quant_"
     r"|^\[memset\]$|^__amd_rocclr_fill",
     "reduction": r"reduce|reduction|softmax",
 }
 _HAS_BACKWARD = ("attention", "convolution", "normalization")
-_BACKWARD = re.compile(r"backward|bwd|wrw|[dw]grad")
+_BACKWARD = re.compile(r"backward|bwd|wrw|[dw]grad|_grad_|gradgamma")
 _SEARCHED_CHARACTERS = 400
 
 

@@ -19,8 +19,8 @@ from roclake.analysis.rollups.columns import (
     read_valid,
 )
 from roclake.analysis.rollups.rollup import CaptureTables
-from roclake.analysis.rollups.step_names import Batch, parse_batch
 from roclake.analysis.rollups.work import read_copies, read_kernels
+from roclake.formats.step_names import Batch, parse_batch
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,10 @@ def read_ranges(events: CaptureTables) -> Ranges:
     rows = rows[np.lexsort((-end[rows], start[rows]))]
     name = read_names(events, "markers", "name").take(rows)
     texts = pa.array(name.texts, pa.string())
-    like_a_server = pc.match_substring_regex(texts, r"^(execute_|step\[)").fill_null(False)
-    codes = np.flatnonzero(like_a_server).tolist()
+    codes = np.flatnonzero(_like_a_server(texts)).tolist()
     parsed = {code: parse_batch(name.texts[code]) for code in codes}
     batches = {code: batch for code, batch in parsed.items() if batch}
-    folded = _fold_numbers(texts, like_a_server)
+    folded = fold_numbers(texts)
     pattern = events.settings.analysis.step_markers
     is_step = np.array([bool(text and re.search(pattern, text)) for text in folded.texts])
     is_step = is_step[folded.codes]
@@ -97,7 +96,12 @@ def read_launches(events: CaptureTables) -> Launches:
     return Launches(np.append(tid, MISSING)[owner], np.append(launched, MISSING)[owner], start, end)
 
 
-def _fold_numbers(texts: pa.Array, like_a_server: pa.Array) -> Names:
+def _like_a_server(texts: pa.Array) -> pa.Array:
+    return pc.match_substring_regex(texts, r"^(execute_|step\[)").fill_null(False)
+
+
+def fold_numbers(texts: pa.Array) -> Names:
+    like_a_server = _like_a_server(texts)
     folded = pc.replace_substring_regex(texts, r"#?\b\d+\b", "#")
     folded = pc.replace_substring_regex(folded, r"(?i)(step|iter|iteration)(_?)\d+$", r"\1\2#")
     if like_a_server.true_count:

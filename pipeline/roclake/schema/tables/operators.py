@@ -66,7 +66,7 @@ OPERATOR_COVERAGE = Table(
         Column("operator_share", FLOAT, "The fraction that found an operator."),
         Column("shape_share", FLOAT, "The fraction whose operator has shapes."),
         Column("modelled_share", FLOAT, "The fraction that has a roofline."),
-        Column("advice", NAME, "How to raise the first two; NULL if both reach 95%."),
+        Column("advice", NAME, "How to raise them; NULL if nothing is missing."),
     ),
 )
 
