@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from roclake.formats.containers.compression import ZIP_ENDING
+from roclake.formats.compression import ZIP_ENDING
 from roclake.support.errors import CaptureRefused
 
 UNREADABLE = "unreadable"

@@ -7,7 +7,7 @@ from functools import cached_property
 from json import detect_encoding
 from typing import BinaryIO
 
-from roclake.formats.containers.compression import (
+from roclake.formats.compression import (
     ZIP_DAMAGE,
     ZIP_ENDING,
     decompressing,

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roclake.api.ingest import validate
-from roclake.formats.containers.compression import decompressing
+from roclake.formats.compression import decompressing
 from roclake.settings import Settings
 from tests.support.containers import as_tar, as_v7_tar, as_zip
 from tests.support.rocprofv3 import Process, write_kernel_trace

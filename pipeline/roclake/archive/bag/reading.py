@@ -11,7 +11,7 @@ from fsspec.core import strip_protocol
 
 from roclake.archive.bag.tags import TAGS, ArchiveRefused, unsafe
 from roclake.archive.bag.tar_index import BrokenTar, tar_files
-from roclake.formats.containers.compression import is_compressed
+from roclake.formats.compression import is_compressed
 from roclake.lake.checksums import CHUNK_BYTES, chunks_of
 from roclake.settings import Settings
 from roclake.settings.caps import GIB, MIB

@@ -1,1 +1,1 @@
-"""Zip, tar and compressed files that hold captures."""
+"""Zip and tar files that hold captures."""

@@ -13,7 +13,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import IO
 
-from roclake.formats.containers.compression import (
+from roclake.formats.compression import (
     ZIP_DAMAGE,
     ZIP_MAGIC,
     decompressing,

@@ -11,15 +11,15 @@ from tempfile import mkdtemp
 from typing import BinaryIO
 
 from roclake.formats.capture_names import is_named_like_capture
-from roclake.formats.containers import bundles
-from roclake.formats.containers.bundles import BROKEN_LINK, UnpackBudget, destination
-from roclake.formats.containers.compression import (
+from roclake.formats.compression import (
     ZIP_DAMAGE,
     decompressing,
     is_compressed,
     is_macos_metadata,
     unzipping,
 )
+from roclake.formats.containers import bundles
+from roclake.formats.containers.bundles import BROKEN_LINK, UnpackBudget, destination
 from roclake.formats.listing import UNREADABLE, Entry
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Group, LocalFile
