@@ -130,6 +130,16 @@ def compare(catalog: Catalog, a: str, b: str, settings: AnalysisSettings) -> Com
 
 
 def find_side(catalog: Catalog, text: str) -> Side:
+    rows = find_captures(catalog, text)
+    timed = [capture_id for capture_id, _, _, has_times in rows if has_times]
+    if not timed:
+        raise AnalysisRefused(text, "it holds no kernel times", "Capture it with --kernel-trace")
+    _, workload, run, _ = rows[0]
+    return Side(f"{workload}/{run}", workload, timed)
+
+
+def find_captures(catalog: Catalog, text: str) -> list[tuple[str, str, str, bool]]:
+    """The id, workload and run of each capture that `text` names, and whether it has times."""
     tests = (
         "capture_id = $text OR run = $text OR workload || '/' || run = $text",
         "capture_id IN (SELECT coalesce(merged_into, capture_id) FROM _manifests "
@@ -150,21 +160,20 @@ def find_side(catalog: Catalog, text: str) -> Side:
             {name: value for name, value in given.items() if f"${name}" in test},
         ).fetchall()
         if rows:
-            return _side(text, rows, is_id_prefix=test is tests[1])
+            _require_one_run(text, rows, is_id_prefix=test is tests[1])
+            return rows
     raise unknown
 
 
-def _side(text: str, rows: Sequence[tuple[str, str, str, bool]], is_id_prefix: bool) -> Side:
+def _require_one_run(
+    text: str, rows: Sequence[tuple[str, str, str, bool]], is_id_prefix: bool
+) -> None:
     runs = list(dict.fromkeys(f"{workload}/{run}" for _, workload, run, _ in rows))
     if is_id_prefix and len(rows) > 1:
         expand_id(text, (row[0] for row in rows))  # raises if the prefix is ambiguous
     if len(runs) > 1:
         cause = f"{len(runs)} runs match, such as {runs[0]} and {runs[1]}"
         raise UsageError(text, cause, "Name one as workload/run")
-    timed = [capture_id for capture_id, _, _, has_times in rows if has_times]
-    if not timed:
-        raise AnalysisRefused(text, "it holds no kernel times", "Capture it with --kernel-trace")
-    return Side(runs[0], rows[0][1], timed)
 
 
 def _read_kernels(catalog: Catalog, side: Side) -> dict[str | None, _Kernel]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from roclake.analysis import counters, operators, traces
+from roclake.analysis.opportunities.window_parts import window_parts
 from roclake.analysis.rollups import (
     collectives,
     coverage,
@@ -15,6 +16,7 @@ from roclake.analysis.rollups import (
     kernels,
     latency,
     markers,
+    memory,
     steps,
 )
 from roclake.analysis.rollups.rollup import CaptureTables, Rollup
@@ -23,6 +25,7 @@ from roclake.schema.facts import Facts
 from roclake.schema.manifest import RollupState
 from roclake.schema.tables import rollups as views
 from roclake.schema.tables.collectives import COLLECTIVE_CALLS
+from roclake.schema.tables.opportunities import WINDOW_PARTS
 from roclake.schema.tables.steps import STEP_KERNELS, STEP_KINDS, STEPS
 from roclake.settings import Settings
 from roclake.support.errors import AnalysisRefused
@@ -61,9 +64,10 @@ ROLLUPS: tuple[Rollup, ...] = (
     Rollup(views.LAUNCH_LATENCY, ("api_calls",), latency.launch_latency, 2, reads=_WORK),
     Rollup(views.MARKER_RANGES, _MARKERS, markers.marker_ranges, 2, _steps, reads=_WORK),
     Rollup(views.MARKER_TIME, _MARKERS, markers.marker_time, 2, _steps, reads=_WORK),
-    Rollup(STEPS, _MARKERS, steps.steps, 1, _steps, reads=_WORK),
+    Rollup(STEPS, _MARKERS, steps.steps, 2, _steps, reads=(*_WORK, "memory_events")),
     Rollup(STEP_KINDS, _MARKERS, steps.step_kinds, 1, _both, reads=_WORK),
     Rollup(STEP_KERNELS, _MARKERS, steps.step_kernels, 1, _steps, reads=_WORK),
+    Rollup(views.MEMORY_PEAKS, ("memory_events",), memory.memory_peaks),
     Rollup(
         views.COVERAGE,
         (),
@@ -72,6 +76,21 @@ ROLLUPS: tuple[Rollup, ...] = (
         reads=(*_WORK, "graph_launches", "profiler_stats", "counters"),
     ),
     *operators.ROLLUPS,
+    Rollup(
+        WINDOW_PARTS,
+        _KERNELS,
+        window_parts,
+        1,
+        _both,
+        reads=(
+            *_WORK,
+            "markers",
+            "operators",
+            "kernel_summary",
+            "collective_calls",
+            "operator_time",
+        ),
+    ),
     *traces.ROLLUPS,
     *counters.ROLLUPS,
 )

@@ -101,7 +101,7 @@ def check(
     from roclake.api import regressions as api
     from roclake.cli.regression_output import show_check
 
-    printer = _printer(as_json, markdown)
+    printer = printer_for(as_json, markdown)
     settings = settings_from(lake, config, label, workers=workers)
     result = api.check(settings, sources, workload, max_slowdown)
     if as_json:
@@ -126,7 +126,7 @@ def compare(
     from roclake.api import regressions as api
     from roclake.cli.regression_output import show_comparison
 
-    printer = _printer(as_json, markdown)
+    printer = printer_for(as_json, markdown)
     comparison = api.compare(settings_from(lake, config), a, b)
     if as_json:
         print_json(comparison.to_json())
@@ -172,7 +172,7 @@ def _lead(standing: str | None, decided: str) -> str:
     return lead.replace("_", " ").capitalize()
 
 
-def _printer(as_json: bool, markdown: bool) -> Printer:
+def printer_for(as_json: bool, markdown: bool) -> Printer:
     if as_json and markdown:
         raise UsageError("--json", "it cannot go with --markdown", "Choose one")
     return Printer(markdown)

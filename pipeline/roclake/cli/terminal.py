@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, time
@@ -26,6 +27,7 @@ P = ParamSpec("P")
 
 FAILED, WRONG_USAGE, NEEDS_ATTENTION = 1, 2, 3
 INTERRUPTED = 130
+PAGE_WIDTH = 100
 _UNWRAPPED_WIDTH = 10_000
 
 
@@ -174,6 +176,25 @@ class Printer:
                 print_line(f"{escaped(line)}\n")
             else:
                 stdout().print(printable(line))
+
+    def paragraphs(self, texts: Iterable[str], indent: str = "") -> None:
+        """Like `lines`, but wrapped to the page even when the output is no terminal."""
+        if not self._markdown:
+            width = min(PAGE_WIDTH, stdout().width)
+            wrap = textwrap.TextWrapper(width, indent, indent, break_on_hyphens=False).wrap
+            texts = [line for text in texts for line in wrap(printable(text))]
+        self.lines(texts)
+
+    def item(self, title: str, details: Sequence[str]) -> None:
+        """An entry of a list, with its details below it."""
+        if self._markdown:
+            print_line("\n".join([f"- {escaped(title)}", *(f"  - {escaped(d)}" for d in details)]))
+        else:
+            self.paragraphs([title])
+            self.paragraphs(details, indent="    ")
+
+    def gap(self) -> None:
+        print_line()
 
     def table(self, headers: Sequence[str], rows: Sequence[Sequence[str]], *, texts: int) -> None:
         """The first `texts` columns align left, and the rest are numbers."""

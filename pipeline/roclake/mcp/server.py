@@ -12,7 +12,7 @@ from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 
 from roclake.api.catalog import require_lake
-from roclake.mcp import capture_tools, lake_tools
+from roclake.mcp import capture_tools, lake_tools, opportunity_tools
 from roclake.mcp.timeline_tool import TimelineTool
 from roclake.mcp.tool import Tool
 from roclake.mcp.worker import Workers
@@ -20,7 +20,8 @@ from roclake.settings import Settings
 from roclake.support.errors import RoclakeError
 
 TOOLS: dict[str, type[Tool]] = {
-    tool.name: tool for tool in (*lake_tools.TOOLS, *capture_tools.TOOLS, TimelineTool)
+    tool.name: tool
+    for tool in (*lake_tools.TOOLS, *opportunity_tools.TOOLS, *capture_tools.TOOLS, TimelineTool)
 }
 
 INSTRUCTIONS = """\

@@ -10,6 +10,7 @@ from roclake.support.dates import format_instant, parse_instant
 from roclake.support.errors import UsageError
 
 _KEY = re.compile(r"[A-Za-z_][\w.-]*")
+_AMOUNT = re.compile(r"[0-9]{0,15}\.?[0-9]{1,20}([eE][+-]?[0-9]{1,2})?")
 _BUILT_IN = ("workload", "run", "commit", "captured_at", "host", "owner", "date", "gpu_model")
 _WHOLE_NUMBERS = ("rank", "world_size")
 _SWITCHES = ("synthetic", "baseline")
@@ -84,7 +85,7 @@ def parse_label_flags(flag: str, pairs: Iterable[str]) -> dict[str, str]:
 def _clean_label(key: str, value: object) -> tuple[str, str]:
     if not _KEY.fullmatch(key):
         raise ValueError(f"{key!r} is no label name: use letters, digits, '_', '-' and '.'")
-    if key.lower() in (*_BUILT_IN, *_WHOLE_NUMBERS, *_SWITCHES):
+    if key.lower() in (*_BUILT_IN, *_WHOLE_NUMBERS, *_SWITCHES, "gpu_hours"):
         key = key.lower()
     if not isinstance(value, str | int | float | date):
         raise ValueError(f"label {key} must be one text, number or date")
@@ -99,4 +100,6 @@ def _clean_label(key: str, value: object) -> tuple[str, str]:
         return key, str(_TRUTH[text.lower()]).lower()
     if text and key in _WHOLE_NUMBERS and not re.fullmatch(r"[0-9]{1,9}", text):
         raise ValueError(f"label {key} must be a whole number, not {text!r}")
+    if text and key == "gpu_hours" and not _AMOUNT.fullmatch(text):
+        raise ValueError(f"label {key} must be a number of hours, such as 1200, not {text!r}")
     return key, text.encode(errors="replace").decode()

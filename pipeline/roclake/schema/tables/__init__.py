@@ -7,6 +7,7 @@ from roclake.schema.tables import (
     events,
     fleet,
     operators,
+    opportunities,
     rollups,
     samples,
     steps,
@@ -20,6 +21,7 @@ GROUPS: dict[str, tuple[Table, ...]] = {
     "Counters and samples": samples.TABLES + counters.TABLES,
     "Analysis of one capture": (*rollups.TABLES, *steps.TABLES, collectives.COLLECTIVE_CALLS),
     "Operators": operators.TABLES,
+    "Opportunities": opportunities.TABLES,
     "Thread traces": traces.TABLES,
     "Across the fleet": (*fleet.TABLES, collectives.COLLECTIVE_SUMMARY, *counters.FLEET_TABLES),
 }
