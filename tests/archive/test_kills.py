@@ -35,7 +35,7 @@ def small(model, tmp_path_factory):
 @pytest.fixture
 def no_publishing(monkeypatch):
     """The catalog is slow to build and can always be built again."""
-    monkeypatch.setattr(api, "publish", lambda *_: None)
+    monkeypatch.setattr(api, "publish", lambda *_, **__: None)
 
 
 @pytest.mark.parametrize("name", ["new.tar", "new"])
