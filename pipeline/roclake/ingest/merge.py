@@ -7,6 +7,7 @@ import numpy as np
 from roclake.ingest.discover.jobs import Job
 from roclake.ingest.load.event_tables import LoadedCapture
 from roclake.ingest.load.fingerprint import row_hashes
+from roclake.ingest.load.operator_links import LINKED_VIEWS, link_operators
 from roclake.lake.parquet import TableFile, fetch_tables
 from roclake.schema.labels import Labels
 from roclake.schema.manifest import Manifest, SourceCopy
@@ -22,7 +23,11 @@ _HASHES_IN_MEMORY = 8_000_000
 
 def merge(main: LoadedCapture, other: LoadedCapture) -> LoadedCapture:
     """Each view comes from `main`, unless `other` has more rows of it."""
-    views = [view for view, rows in other.counts.items() if rows > main.counts.get(view, -1)]
+    views = _views_from(other, main)
+    files = main.files | {view: other.files[view] for view in views}
+    # An operator's id means nothing in another form.
+    if len({view in views for view in LINKED_VIEWS if view in files and files[view].rows}) > 1:
+        link_operators(files, main.format, main.folder, again=True)
     adds_rows = any(other.counts[view] for view in views)
     missing = {
         name: value for name, value in other.facts if getattr(main.facts, name) in (None, {})
@@ -32,7 +37,7 @@ def merge(main: LoadedCapture, other: LoadedCapture) -> LoadedCapture:
     return replace(
         main,
         facts=main.facts.model_copy(update=missing),
-        files=main.files | {view: other.files[view] for view in views},
+        files=files,
         fingerprints=main.fingerprints
         | {v: f for v, f in other.fingerprints.items() if v in views},
         warnings=[*main.warnings, *other.warnings] if keeps_warnings else main.warnings,
@@ -42,6 +47,15 @@ def merge(main: LoadedCapture, other: LoadedCapture) -> LoadedCapture:
         if adds_rows and main.format == other.format
         else main.reader_version,
     )
+
+
+def _views_from(other: LoadedCapture, main: LoadedCapture) -> set[str]:
+    gains = {view: rows - main.counts.get(view, -1) for view, rows in other.counts.items()}
+    views = {view for view, gain in gains.items() if gain > 0}
+    if "operators" in views and main.format == other.format:
+        # Links to the operators of graph replays cannot be made again, so they are taken along.
+        views.update(view for view in LINKED_VIEWS if gains.get(view) == 0)
+    return views
 
 
 def adds_to(store: Store, stored: Manifest, new: LoadedCapture, job: Job) -> bool:
@@ -80,8 +94,11 @@ def merge_with_stored(
         notes=stored.notes,
         provisional=stored.provisional,
     )
-    merged = merge(old, new) if new.richness < old.richness else merge(new, old)
-    uses_old = any(file.rows and merged.files[view] is file for view, file in old.files.items())
+    if new.richness < old.richness:
+        merged, old_views = merge(old, new), old.files.keys() - _views_from(new, old)
+    else:
+        merged, old_views = merge(new, old), _views_from(old, new)
+    uses_old = any(old.files[view].rows for view in old_views)
     paths = {entry.path for entry in job.files}
     copies = tuple(copy for copy in stored.sources if uses_old or copy.paths() - paths)
     labels = _merge_labels(stored.labels, new.labels, _is_richer(new, stored))

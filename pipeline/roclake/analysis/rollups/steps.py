@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from roclake.analysis.rollups.attribution import innermost
 from roclake.analysis.rollups.columns import MISSING, Names, build
 from roclake.analysis.rollups.intervals import union_by
 from roclake.analysis.rollups.markers import mark
+from roclake.analysis.rollups.memory import peaks_by_step
 from roclake.analysis.rollups.ranges import Ranges, read_launches
 from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.analysis.rollups.work import KernelClass, Kernels, read_kernels
@@ -70,6 +72,10 @@ def steps(events: CaptureTables) -> pa.Table:
         columns["kernels"] = np.bincount(found.of_kernel[inside], minlength=count)
         columns["gpu_ns"] = _time_by_step(kernels, found.of_kernel, count, inside)
         columns["projected_ns"] = marked.work.projected_ns[rows]
+    if events.has("memory_events") and count:
+        columns["peak_allocated_bytes"] = peaks_by_step(
+            events, count, partial(step_at, ranges, rows)
+        )
     return build(STEPS, columns)
 
 

@@ -206,6 +206,18 @@ COVERAGE = Table(
     ),
 )
 
+MEMORY_PEAKS = Table(
+    "memory_peaks",
+    Role.ROLLUP,
+    "One row per capture and GPU that has `memory_events`.",
+    (
+        Column("device", INT, "PyTorch's number for the GPU."),
+        Column("peak_allocated_bytes", INT, "The most that tensors held at once."),
+        Column("peak_reserved_bytes", INT, "The most that the allocator held at once."),
+        Column("allocations", INT, "Number of allocations."),
+    ),
+)
+
 TABLES = (
     KERNEL_SUMMARY,
     KERNEL_SHAPES,
@@ -216,4 +228,5 @@ TABLES = (
     MARKER_TIME,
     COLLECTIVES,
     COVERAGE,
+    MEMORY_PEAKS,
 )

@@ -27,6 +27,7 @@ STEPS = Table(
         Column("kernels", INT, "Kernels launched; NULL when no launch call was traced."),
         Column("gpu_ns", INT, "Their summed duration."),
         Column("projected_ns", INT, "From the start of its first GPU work to the end of its last."),
+        Column("peak_allocated_bytes", INT, "The most on any one GPU; see `memory_events`."),
     ),
 )
 
