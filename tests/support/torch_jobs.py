@@ -62,13 +62,16 @@ class Trace:
         facts |= {"Process Group Name": group, "Process Group Ranks": str(list(ranks))}
         self.kernel(RCCL, length, **facts)
 
-    @contextmanager
     def range(self, name, tid=MAIN):
+        return self.span("user_annotation", name, tid)
+
+    @contextmanager
+    def span(self, category, name, tid=MAIN, **args):
         start = self.now
         self.now += 1
         yield
         self.now += 1
-        self.event("user_annotation", name, start, self.now - start, tid)
+        self.event(category, name, start, self.now - start, tid, **args)
 
     def write(self, path):
         write_json(path, self.header | {"traceEvents": self.events})
