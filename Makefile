@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup --no-loadscope
 # The tests start many processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test lint bench docs constraints clean
+.PHONY: demo quick test floors lint bench docs constraints clean
 
 demo: $(VENV)/.product ## Run the nightly flow on a synthetic fleet
 	$(BIN)/roclake demo
@@ -16,6 +16,28 @@ quick: $(VENV)/.dev ## Run the tests that need no server, cluster or browser
 
 test: $(VENV)/.dev ## Run all tests
 	$(PYTEST) $(ARGS)
+
+# Between them, these use every dependency.
+FLOOR_TESTS := \
+	tests/flows/test_served.py::test_a_served_deployment_ingests_real_captures_from_s3_to_s3 \
+	tests/flows/test_served.py::test_by_default_it_runs_on_a_temporary_server_and_a_local_cluster \
+	tests/flows/test_served.py::test_the_temporary_server_ends_with_nightly \
+	tests/storage/test_s3.py::test_a_bucket_with_object_lock_takes_a_lake_and_an_archive \
+	tests/report/test_alerts.py::test_only_the_parts_that_failed_are_sent_again \
+	tests/formats/trace/builtin/test_through_the_lake.py::test_rdna_traces_give_occupancy_and_say_what_is_missing \
+	tests/formats/test_kernel_names.py \
+	tests/formats/rocpd/test_reader.py::test_an_index_gives_a_list_one_name_or_a_glob \
+	tests/cluster/test_slurm.py::test_the_job_script_asks_for_what_the_settings_say \
+	tests/mcp/test_server.py::test_what_regressed_leads_to_the_kernel_and_its_captures
+
+floors: $(VENV)/.dev ## Run a few tests on the oldest dependencies that pyproject.toml allows
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/floors
+	sed -nE 's/^( +|[a-z0-9]+ = \[)"([^">]+)>=([0-9.]+).*/\2==\3/p' pyproject.toml | \
+		grep -v hatchling > build/floors/pins.txt
+	$(BIN)/uv pip install --quiet --compile-bytecode --python build/floors \
+		--requirement build/floors/pins.txt \
+		--editable . $$(grep -E '^(hypothesis|playwright|pytest.*)==' constraints.txt)
+	NUMBA_CACHE_DIR=$(CURDIR)/build/floors/numba build/floors/bin/pytest $(or $(ARGS),$(FLOOR_TESTS))
 
 lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
