@@ -191,7 +191,7 @@ def test_the_view_follows_the_definitions_in_the_settings(roclake, inbox, tmp_pa
     assert published("[counters.definitions]") == {}
 
 
-def test_a_writer_without_definitions_leaves_the_derived_values(roclake, inbox):
+def test_a_writer_without_definitions_inherits_them(roclake, inbox):
     nightly = {"ROCLAKE_COUNTERS__DEFINITIONS": '{"Twice": "2 * HIT"}'}
     process = Process(inbox / "both")
     process.kernels(KERNELS)
@@ -212,14 +212,16 @@ def test_a_writer_without_definitions_leaves_the_derived_values(roclake, inbox):
         assert (roclake(*command).exit_code, shown()) == (0, before)
     (roclake.lake / "catalog.duckdb").unlink()
     assert (roclake("publish").exit_code, shown()) == (0, before)
+    records = roclake.lake / "state/settings"
+    records.rename(records.with_name("aside"))  # as in a lake of the first release
+    assert (roclake("publish").exit_code, shown()) == (0, before)
+    records.with_name("aside").joinpath("00000001.json").replace(records / "00000001.json")
     # An earlier rollup that is computed again takes the later ones with it.
     other = roclake("publish", "--json", env={"ROCLAKE_ANALYSIS__COPY_KERNELS": "copy"})
     assert (json.loads(other.stdout)["backfilled"], shown()) == (1, before)
 
     Process(inbox / "later").counters([Kernel("other", counters={"HIT": 5})])
     roclake.ingest(inbox)
-    assert shown() == before
-    roclake("publish", env=nightly)
     assert shown()[0] == [0, 10, 20, 60]
     roclake("publish", env={"ROCLAKE_COUNTERS__FILES": "[]"})
     assert shown() == ([], [])

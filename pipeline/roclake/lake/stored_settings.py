@@ -158,6 +158,9 @@ def _explicit(settings: Settings) -> dict[str, Value]:
     }
     if _FILES in given:
         given[_FILES].texts = list(settings.counters.texts)
+    if given.keys() & {_FILES, _DEFINITIONS} and not settings.counters.parsed:
+        # An empty list or table by itself asks for no definitions of either kind.
+        given |= {_FILES: Value(value=[]), _DEFINITIONS: Value(value={})}
     return given
 
 

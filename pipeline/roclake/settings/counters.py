@@ -15,7 +15,7 @@ class CounterSettings(CounterLimits):
 
     files: tuple[str, ...] = ()
     """Definition files to evaluate for every dispatch, into the view `derived_counters`. The
-    lake stores their text. `[]` removes them."""
+    lake stores their text. `[]` without `definitions` empties the view."""
     definitions: dict[str, str] = Field(default_factory=dict)
     """Further definitions for that view, as `Name = "expression"`."""
 
