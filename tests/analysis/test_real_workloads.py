@@ -145,3 +145,61 @@ def test_archived_results_of_the_first_release_keep_series_of_their_own(
         {"basis": "run", "runs": 3, "last_ns": 29_743_178},
         {"basis": "superseded", "runs": 8, "last_ns": 43_062_042},
     ]
+
+
+OPERATOR_TIME = "operator_time JOIN captures USING (capture_id) WHERE workload = ?"
+
+
+@pytest.mark.parametrize("name", TRACES)
+def test_operators_and_shapes_are_as_expected(rows, expected, name):
+    found = rows(f"SELECT operator_time.* FROM {OPERATOR_TIME}", name)
+    for operator, wanted in expected[name]["operators"].items():
+        own = [row for row in found if row["name"] == operator]
+        assert sum(row["calls"] for row in own) == wanted["calls"], operator
+        assert sum(row["direct_ns"] for row in own) == pytest.approx(wanted["direct_ns"], rel=1e-3)
+    for wanted in expected[name]["shapes"]:
+        dims = json.dumps(wanted["input_dims"], separators=(",", ":"))
+        [row] = [r for r in found if (r["name"], r["input_dims"]) == (wanted["name"], dims)]
+        assert row["calls"] == row["modelled_calls"] == wanted["calls"]
+        assert row["total_ns"] == row["modelled_ns"] == pytest.approx(wanted["total_ns"], rel=1e-3)
+        assert row["flops"] == wanted["flops_each"] * row["calls"]
+        assert row["bytes"] == wanted["bytes_each"] * row["calls"]
+
+
+@pytest.mark.parametrize("name", TRACES)
+def test_direct_time_adds_up_to_the_gpu_work(rows, name):
+    work = " UNION ALL ".join(
+        f"SELECT capture_id, duration_ns FROM {view} WHERE NOT leftover {condition}"
+        for view, condition in [
+            ("dispatches", "AND kernel_name NOT LIKE 'nccl%'"),
+            ("memory_copies", ""),
+            ("memsets", ""),
+        ]
+    )
+    totals = [
+        rows(
+            f"SELECT sum({ns}) FROM {view} JOIN captures USING (capture_id) WHERE workload = ?",
+            name,
+        )
+        for ns, view in [
+            ("duration_ns", f"({work})"),
+            ("direct_ns", "operator_time"),
+            ("total_ns", "operator_kernels"),
+        ]
+    ]
+    assert len({value for [row] in totals for value in row.values()}) == 1
+
+
+def test_qwens_attention_is_far_from_its_roofline(rows):
+    attention = f"{OPERATOR_TIME} AND formula = 'attention'"
+    query = f"SELECT roofline_ns / modelled_ns AS reached FROM {attention}"
+    # 24 calls move 73,269,248 bytes each, at 5,300 GB/s.
+    assert rows(query, "qwen-mi300") == [{"reached": pytest.approx(331_785 / 4_016_343, rel=1e-3)}]
+
+
+@pytest.mark.parametrize(("name", "remedy"), [("vllm-mixed", "capture_traces"), (FUSED, "peaks")])
+def test_coverage_says_what_is_missing(rows, name, remedy):
+    query = (
+        "SELECT advice FROM operator_coverage JOIN captures USING (capture_id) WHERE workload = ?"
+    )
+    assert {remedy in row["advice"] for row in rows(query, name)} == {True}
