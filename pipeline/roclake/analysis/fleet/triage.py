@@ -117,7 +117,8 @@ class Triage:
     def history(self) -> Iterator[dict[str, Any]]:
         """The rows of `triage_history`."""
         for decision, ids in zip(self._decisions, self._applied, strict=True):
-            for regression_id in ids or [None]:
+            regression_ids: Sequence[str | None] = ids or (None,)
+            for regression_id in regression_ids:
                 yield {
                     "regression_id": regression_id,
                     "workload": min(self._workloads(decision), default=None),
