@@ -203,3 +203,21 @@ def test_coverage_says_what_is_missing(rows, name, remedy):
         "SELECT advice FROM operator_coverage JOIN captures USING (capture_id) WHERE workload = ?"
     )
     assert {remedy in row["advice"] for row in rows(query, name)} == {True}
+
+
+def test_graph_captures_explain_the_decode_step(rows):
+    [row] = rows(
+        "SELECT count(*) FILTER (from_graph) AS replayed, "
+        "sum(d.duration_ns) FILTER (input_dims IS NOT NULL) / sum(d.duration_ns) AS share "
+        "FROM dispatches d LEFT JOIN operators USING (capture_id, operator_id) "
+        "JOIN captures USING (capture_id) WHERE workload = ?",
+        "vllm-decode",
+    )
+    assert row["replayed"] == 421
+    assert row["share"] >= 0.95
+
+
+def test_peak_memory_is_the_highest_total_in_the_trace(rows):
+    peaks = "memory_peaks JOIN captures USING (capture_id) WHERE workload = ?"
+    query = f"SELECT peak_allocated_bytes FROM {peaks}"
+    assert rows(query, "qwen-mi300") == [{"peak_allocated_bytes": 2_219_047_936}]
