@@ -122,7 +122,7 @@ class Trace:
 
     def _capture(self, process: Process, graphs: GraphCaptures | None) -> Capture:
         events, header = self._events, self._header
-        first = next(chain.from_iterable(map(process.tables, categories.VIEWS)))
+        first = process.first_batch(next(filter(process.has, categories.VIEWS)))
         first_ns = pc.min(first["start_ns"]).as_py()
         pid = first["pid"][0].as_py() if "pid" in first.column_names else None
         facts, part = header.facts(first_ns, pid, self._vendor), process.part("rank")

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple, TypeAlias
@@ -18,6 +19,7 @@ from roclake.support.errors import CaptureRefused
 
 MAX_PROCESSES = 4096
 _IN_MEMORY_BYTES = 32 * MIB
+_JOINED_BYTES = 4 * MIB
 _KEY_GAP = 2**24
 _MAX_RUNS_OF_A_TABLE = 256
 
@@ -117,7 +119,17 @@ class Process:
         return kind in self._places
 
     def tables(self, kind: str) -> Iterator[pa.Table]:
-        return map(self._spool.get, self._places.get(kind, ()))
+        """Its rows in order. Small batches are joined, since each has a fixed cost."""
+        places = self._places.get(kind, [])
+        parts = np.cumsum([place.size for place in places]) // _JOINED_BYTES
+        for _, part in groupby(zip(parts, places, strict=True), itemgetter(0)):
+            tables = (self._spool.get(place) for _, place in part)
+            for _, alike in groupby(tables, attrgetter("schema")):
+                yield pa.concat_tables(alike).combine_chunks()
+
+    def first_batch(self, kind: str) -> pa.Table:
+        """The rows that were added first."""
+        return self._spool.get(self._places[kind][0])
 
 
 class Lookup:
