@@ -34,14 +34,14 @@ class Work:
 def read_work(events: CaptureTables) -> Work:
     kernels = events.shared(read_kernels)
     copies, memsets = events.shared(read_copies), events.shared(read_memsets)
-    parts = {"dispatches": kernels, "memory_copies": copies, "memsets": memsets}
+    parts = {"dispatches": kernels.rows, "memory_copies": copies.rows, "memsets": memsets.rows}
     first_copy, names = len(kernels.start), len(kernels.name.texts)
     name = np.r_[
         kernels.name.codes, np.repeat([names, names + 1], [len(copies.start), len(memsets.start)])
     ]
     kept = np.r_[kernels.classes != KernelClass.COMMUNICATION, True, True][name]
     duration = np.concatenate([part.end - part.start for part in (kernels, copies, memsets)])
-    ids = [read_ints(events, view, "operator_id")[part.rows] for view, part in parts.items()]
+    ids = [read_ints(events, view, "operator_id")[rows] for view, rows in parts.items()]
 
     direction = read_names(events, "memory_copies", "direction").take(copies.rows)
     on_device = np.array([text == "DEVICE_TO_DEVICE" for text in direction.texts], bool)
