@@ -27,6 +27,7 @@ from roclake.lake.file_views import bind_views, select_files
 from roclake.lake.layout import CATALOG
 from roclake.lake.manifests import Manifests
 from roclake.lake.records import Records
+from roclake.lake.upgrade import carry_over
 from roclake.schema.manifest import Manifest
 from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import Role
@@ -170,6 +171,7 @@ class Draft:
         connection = attach(self.path, self.store, read_only=False)
         try:
             create_schema(connection)
+            carry_over(self.store, connection, self.path.parent)
         except BaseException:
             connection.close()  # or a retry finds the disk still full
             raise

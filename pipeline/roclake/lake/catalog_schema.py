@@ -32,6 +32,9 @@ CREATE TABLE _macros (name VARCHAR);
 CREATE TABLE _bound_views (name VARCHAR);
 CREATE TABLE _refusals (key VARCHAR, version VARCHAR, source VARCHAR);
 CREATE TABLE _decisions (name VARCHAR, record VARCHAR);
+-- The last run that the previous detector judged, and its findings. See upgrade.py.
+CREATE TABLE _judged_workloads (workload VARCHAR, until_us BIGINT);
+CREATE TABLE _judged_regressions (regression_id VARCHAR, state VARCHAR);
 -- The revisions that each run's counter metrics came from, and the metrics that span its passes.
 CREATE TABLE _metric_runs (workload VARCHAR, run VARCHAR, signature VARCHAR);
 CREATE TABLE _joined_metrics (

@@ -22,7 +22,18 @@ LEFT JOIN (
     ) AS nearby_runs
     FROM series_points SEMI JOIN regressions USING (series_id)
 ) USING (series_id, run)
-WHERE triage IS NULL AND ratio IS NOT NULL
+WHERE triage IS NULL AND ratio IS NOT NULL AND regression_id NOT IN ({old_history})
+"""
+# What an upgrade found with no evidence later than the runs that the previous detector had judged.
+# One of its suspects is announced as confirmed once there is a later run.
+_OLD_HISTORY = """
+SELECT regression_id
+FROM regressions AS found JOIN _judged_workloads USING (workload)
+LEFT JOIN _judged_regressions AS earlier USING (regression_id)
+LEFT JOIN (SELECT series_id, last_at FROM series) USING (series_id)
+WHERE (earlier.state = 'suspect') IS DISTINCT FROM (found.state = 'suspect')
+    AND until_us >= epoch_us(coalesce(
+        if('suspect' IN (found.state, earlier.state), last_at, NULL), confirmed_at, started_at))
 """
 
 
@@ -47,7 +58,7 @@ def due_alerts(
     workloads = freshness(catalog, settings, now)
     owners = {(one.workload, one.synthetic): one.owner for one in workloads}
     alerts = [*_overdue(workloads), *_refusals(catalog, workloads)]
-    for row in rows(catalog, _CHANGES):
+    for row in rows(catalog, _CHANGES.format(old_history=_OLD_HISTORY)):
         kind = _kind_of(row, sent, settings, now)
         if kind and not _was_sent(kind, row, sent):
             about = (row["regression_id"], _start_key(row, row["run"]))
