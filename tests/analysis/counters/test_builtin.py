@@ -230,7 +230,7 @@ def test_gpus_are_matched_apart_and_processes_without_ranks_only_in_total(made):
     assert of_kernel(made, "twins", "k")["l2_hit_rate"] == pytest.approx(10 / 14)
 
 
-def test_a_join_follows_passes_that_arrive_and_leave(roclake, inbox, tmp_path):
+def test_a_join_follows_passes_that_arrive_break_and_leave(roclake, inbox, tmp_path, caplog):
     def joined():
         steady = "kernel_name = 'steady'"
         in_total = of_kernel(roclake, "job", "steady").get("l2_hit_rate")
@@ -246,6 +246,12 @@ def test_a_join_follows_passes_that_arrive_and_leave(roclake, inbox, tmp_path):
     assert joined() == ([1 / 4, 6 / 8], 7 / 12)
 
     late = roclake.value("SELECT capture_id FROM captures WHERE pid = 2")
+    [file] = roclake.lake.glob(f"tables/counters/*/*/capture_id={late}/*")
+    file.write_bytes(b"damaged")
+    assert roclake("publish", "--rebuild").exit_code == 0
+    assert "were not joined" in caplog.text
+    assert joined() == ([], 7 / 12)
+
     assert roclake("remove", late, "--yes").exit_code == 0
     assert joined() == ([], None)
 

@@ -74,10 +74,10 @@ def judge(metrics: Iterable[dict[str, Any]], peaks: Peaks) -> list[dict[str, Any
     return [row | {"bound": bound, "bound_reason": reason} for row in rows]
 
 
-def _against_peaks(metric: str, value: float | None, peaks: Peaks) -> dict[str, float | str | None]:
+def _against_peaks(metric: str, value: float | None, peaks: Peaks) -> dict[str, Any]:
     """The columns of `kernel_metrics` that compare one value with its peaks."""
     peak = Peak(1, "100%") if metric.endswith(_FRACTIONS) else peaks.datasheet.get(metric)
-    columns: dict[str, float | str | None] = {}
+    columns: dict[str, Any] = {}
     for name, one in (("peak", peak), ("achievable", peaks.achievable.get(metric))):
         if one:
             share = None if value is None else value / one.per_second

@@ -99,8 +99,10 @@ class RunCounters:
             yield from join_passes(gpu.arch, keyed, JOINED_COLUMNS)
 
     def _keyed(self, captures: Sequence[pa.Table]) -> pa.Table:
-        rows = self._catalog.from_arrow(pa.concat_tables(captures, promote_options="default"))
-        return rows.query("_pass", _KEYED).to_arrow_table()
+        self._catalog.register("_pass", pa.concat_tables(captures, promote_options="default"))
+        keyed = self._catalog.sql(_KEYED).to_arrow_table()
+        self._catalog.unregister("_pass")
+        return keyed
 
 
 def _table(gpu: Gpu, kernels: Sequence[Row], rates: bool) -> pa.Table:
