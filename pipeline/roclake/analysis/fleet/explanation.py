@@ -91,6 +91,8 @@ def _summary(finding: Finding) -> str:
     verb = "has drifted" if finding.change == "drift" else "is"
     cause = {"calls": " from a change in call counts", "shape": " from changed shapes"}
     place = f" on {finding.host}" if finding.host else ""
+    if finding.small_slowdowns:
+        place += f", spread over {finding.small_slowdowns:,} kernels"
     return f"{name} {verb} {by}{place}{cause.get(finding.change, '')}: {levels}."
 
 

@@ -58,6 +58,8 @@ class Finding:
     """The usual shape before and after, if that changed."""
     also_at: str | None = None
     """The kernel's other shapes that moved with this one, as in `2 more shapes`."""
+    small_slowdowns: int = 0
+    """How many kernels' small slowdowns this one finding stands for."""
 
     @property
     def slower(self) -> bool:

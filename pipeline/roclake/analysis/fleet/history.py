@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import mode
 from typing import NamedTuple
@@ -90,12 +90,14 @@ ORDER BY workload, captured_at, run, rank, host, capture_id
 """
 
 # Each gives a label for the column of a series, and then the value, the calls and the total.
+# Kernels also give the spread of their calls, which the 95th percentile bounds against outliers.
 # A server's kernels are read by the kind of step, which then stands for their shape.
 _KERNELS = """
 SELECT number, k.kernel_name AS name, kernel_class AS detail,
     coalesce(s.median_ns, k.median_ns) AS value,
     k.calls - invalid_calls - overrun_calls + coalesce(missing_steps * s.calls / steps, 0) AS calls,
-    k.total_ns + coalesce(missing_steps * s.total_ns / steps, 0) AS total_ns
+    k.total_ns + coalesce(missing_steps * s.total_ns / steps, 0) AS total_ns,
+    least(k.stddev_ns, (k.p95_ns - k.median_ns) / 1.645) AS spread_ns
 FROM kernel_summary k JOIN _numbers USING (capture_id)
 LEFT JOIN (FROM step_kernels WHERE step_kind = 'step') s
     ON s.capture_id = k.capture_id AND s.kernel_name = k.kernel_name
@@ -233,10 +235,13 @@ class Readings:
     value: Floats
     calls: Floats
     total: Floats
+    spread: Floats | None = None
+    """The standard deviation of the calls behind each value, where it is known."""
 
     def take(self, rows: Array | slice) -> "Readings":
         arrays = (self.column, self.capture, self.value, self.calls, self.total)
-        return Readings(self.labels, *(array[rows] for array in arrays))
+        spread = None if self.spread is None else self.spread[rows]
+        return replace(Readings(self.labels, *(array[rows] for array in arrays)), spread=spread)
 
     def part(self, first: int, end: int) -> "Readings":
         """The readings of a range of captures, with captures and columns renumbered from 0."""
@@ -246,7 +251,7 @@ class Readings:
         order = np.argsort(used)
         column = np.argsort(order)[column]
         labels = [self.labels[code] for code in used[order]]
-        return Readings(labels, column, part.capture - first, part.value, part.calls, part.total)
+        return replace(part, labels=labels, column=column, capture=part.capture - first)
 
 
 @dataclass(frozen=True)
@@ -382,11 +387,12 @@ def _read(catalog: duckdb.DuckDBPyConnection, query: str) -> Readings:
     labels = catalog.execute(
         f"SELECT DISTINCT hash(name, detail), name, detail FROM {source} ORDER BY name, detail"
     ).fetchall()
+    numbers = "value, calls::DOUBLE, COLUMNS('^(total|spread)_ns$')::DOUBLE"
     rows = catalog.sql(
-        f"SELECT hash(name, detail), number, value, calls::DOUBLE, total_ns::DOUBLE FROM {source}"
+        f"SELECT hash(name, detail), number, {numbers} FROM {source}"
     ).to_arrow_table()
     hashes = pa.array([label[0] for label in labels], pa.uint64())
     column = pc.index_in(rows.column(0), hashes).to_numpy()
-    capture, value, calls, total = (rows.column(place).to_numpy() for place in range(1, 5))
-    readings = Readings([label[1:] for label in labels], column, capture, value, calls, total)
+    capture, *arrays = (values.to_numpy() for values in rows.columns[1:])
+    readings = Readings([label[1:] for label in labels], column, capture, *arrays)
     return readings.take(order_by(capture, int(capture.max(initial=0)) + 1))

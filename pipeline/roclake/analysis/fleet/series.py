@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roclake.analysis.fleet.history import History, Readings, digest
+from roclake.analysis.fleet.sampling_error import sampling_error
 from roclake.analysis.groups import Array, Floats, Ints
 
 MIN_SHAPE_RUNS = 3
@@ -53,6 +54,8 @@ class Series:
     calls: Floats
     """How many times a rank spends `value` in the run."""
     share: Floats
+    error: Floats
+    """The standard error of `value`, as a fraction, from its calls and ranks. 0 if unknown."""
     readings: Readings = field(repr=False)
     """The captures' own values."""
     swaps: Sequence[int] = ()
@@ -213,6 +216,7 @@ def _collapse(
         "slowest_capture": readings.capture[last],
         "calls": np.add.reduceat(readings.calls, first) / count,
         "share": np.add.reduceat(readings.total, first) / whole_ns,
+        "error": sampling_error(readings, first, count),
     }
     bounds = np.flatnonzero(np.diff(column, prepend=-1, append=-1)).tolist()
     series = []
