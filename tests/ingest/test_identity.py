@@ -91,6 +91,7 @@ def test_two_partial_copies_of_a_process_add_up(roclake, inbox):
         ("api_calls", 2),
         ("dispatches", 2),
         ("markers", 1),
+        ("operators", 1),
     ]
     assert roclake.value("SELECT count(*) FROM api_calls") == 2
 

@@ -101,7 +101,7 @@ def test_values_under_old_and_new_settings_never_share_a_series(roclake, inbox):
 
 def test_each_rollup_needs_only_its_declared_inputs(shared, tmp_path):
     captures = shared / "captures"
-    sources = [shared / "workloads" / name for name in ("resnet-train", "vllm-mixed")]
+    sources = [shared / "workloads" / name for name in ("resnet-train", "vllm-mixed", "qwen-h100")]
     sources += [captures / "rocprofv3-csv", captures / "rocpd-synthetic", captures / "att-decoded"]
     settings = Settings(lake=str(tmp_path / "lake"), counters={"definitions": {"w": "SQ_WAVES"}})
     run = api.IngestRun(sources, settings.model_copy(update={"workers": 0}))

@@ -133,6 +133,17 @@ def test_kernels_whose_names_differ_stay_unpaired(tmp_path):
     assert "names differ" in warning
 
 
+def test_a_capture_trace_without_operators_gives_a_warning(tmp_path):
+    trace = Trace()
+    capture(trace, 2, "ab")
+    trace.events = [event for event in trace.events if event["cat"] != "cpu_op"]
+    trace.write(tmp_path / "capture_traces/bs_2_rank0.json")
+    linked = served(tmp_path, ("step[DECODE bs=2]", "ab"))
+    assert linked.stacks() == [[], []]
+    [warning] = linked.warnings
+    assert "no operator around their launch" in warning
+
+
 def test_only_the_needed_traces_are_read_and_a_damaged_one_is_named(tmp_path):
     paths = {batch: vllm_capture(tmp_path, batch, "a") for batch in (2, 4, 8)}
     index = [{"file": path.name, "batch_size": batch} for batch, path in paths.items()]

@@ -222,8 +222,10 @@ class TraceEvents:
 
 
 def _add_by_rank(lookups: dict[int | None, Lookup], rows: pa.Table) -> None:
-    for rank in pc.unique(rows["rank"]).to_pylist():
-        lookups[rank].add(rows.filter(pc.is_in(rows["rank"], pa.array([rank], pa.int64()))))
+    ranks = pc.unique(rows["rank"])
+    for n, rank in enumerate(ranks.to_pylist()):
+        own = rows if len(ranks) == 1 else rows.filter(pc.is_in(rows["rank"], ranks[n : n + 1]))
+        lookups[rank].add(own)
 
 
 def _counts(codes: pa.Array, names: pa.Array) -> dict[str, int]:

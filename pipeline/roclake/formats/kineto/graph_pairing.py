@@ -54,8 +54,11 @@ def _by_scanning(launches: Sequence[str], work: Sequence[str], streams: Sequence
 
     paired = [UNPAIRED] * len(work)
     for position, label in enumerate(launches):
-        if waiting := [queue for queue in queues.values() if queue and work[queue[0]] == label]:
-            paired[max(waiting, key=partial(matching_run, start=position)).popleft()] = position
+        waiting = [queue for queue in queues.values() if queue and work[queue[0]] == label]
+        if len(waiting) > 1:
+            waiting = [max(waiting, key=partial(matching_run, start=position))]
+        if waiting:
+            paired[waiting[0].popleft()] = position
     return paired
 
 

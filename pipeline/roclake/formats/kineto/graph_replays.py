@@ -24,6 +24,7 @@ _WORK_AT_ONCE = 128 * 1024
 _NO_GRAPH = "no graph capture trace fits their step's batch size and number of graphs"
 _AMBIGUOUS = "several captured graphs fit, and no step annotation gives the batch size"
 _OTHER_NAMES = "their names differ from those in the graph capture trace"
+_NO_OPERATOR = "the graph capture trace has no operator around their launch"
 
 
 class _Recovery(NamedTuple):
@@ -167,7 +168,9 @@ class GraphReplays:
             return None, {_OTHER_NAMES: len(work)}
         if not is_sized and misses.count(misses[best]) > 1:
             return None, {_AMBIGUOUS: len(work)}
-        return self._recovery(graphs[best], np.array(pairings[best])), {_OTHER_NAMES: misses[best]}
+        found = self._recovery(graphs[best], np.array(pairings[best]))
+        without = int((found.of_work < 0).sum()) if found else len(work)
+        return found, {_OTHER_NAMES: misses[best], _NO_OPERATOR: without - misses[best]}
 
     def _recovery(self, graph: Graph, paired: Ints) -> _Recovery | None:
         operators = self._spool.get(graph.operators)

@@ -143,8 +143,12 @@ class Lookup:
 
     def add(self, rows: Batch) -> None:
         rows = rows.select(self._schema.names)
-        rows = rows.filter(pc.is_valid(rows[self._key])).sort_by(self._key)
+        if rows[self._key].null_count:
+            rows = rows.filter(pc.is_valid(rows[self._key]))
         keys = rows[self._key].to_numpy()
+        if (keys[1:] < keys[:-1]).any():
+            order = np.argsort(keys, kind="stable")
+            rows, keys = rows.take(order), keys[order]
         # Each writer of a shared file counts from its own offset, and their rows interleave.
         gaps = np.flatnonzero(np.diff(keys) > _KEY_GAP)[:_MAX_RUNS_OF_A_TABLE] + 1
         for start, end in pairwise([0, *gaps, len(keys)] if len(keys) else []):
