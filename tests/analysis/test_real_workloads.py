@@ -221,3 +221,15 @@ def test_peak_memory_is_the_highest_total_in_the_trace(rows):
     peaks = "memory_peaks JOIN captures USING (capture_id) WHERE workload = ?"
     query = f"SELECT peak_allocated_bytes FROM {peaks}"
     assert rows(query, "qwen-mi300") == [{"peak_allocated_bytes": 2_219_047_936}]
+
+
+def test_attention_is_among_the_three_best_gains_of_qwen(rows):
+    query = "SELECT subject FROM opportunities WHERE workload = ? ORDER BY gain_ns DESC LIMIT 3"
+    assert {"subject": "aten::_scaled_dot_product_flash_attention"} in rows(query, "qwen-mi300")
+
+
+def test_a_wait_for_work_that_the_trace_lacks_is_no_gain(rows):
+    """For half of the window, SGLang waits in a copy for the step before the recorded one."""
+    query = "SELECT side, sum(gain_share) AS share FROM opportunities WHERE workload = ? GROUP BY 1"
+    [row] = rows(query, "sglang-prefill")
+    assert (row["side"], row["share"] < 0.5) == ("gpu", True)

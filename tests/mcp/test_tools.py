@@ -68,13 +68,14 @@ def test_the_summary_of_more_than_65536_kernels_is_whole(tmp_path):
 def test_every_answer_about_a_capture_has_its_clock_coverage_and_warnings(ask, ids, roclake):
     trace, gap = {"capture": ids["trace"]}, {"capture": ids["gap"]}
     calls = {
-        **dict.fromkeys(("kernel_summary", "diagnostics", "timeline"), gap),
+        **dict.fromkeys(("kernel_summary", "diagnostics", "timeline", "explain"), gap),
         **dict.fromkeys(("hotspots", "waves", "source_files"), trace),
         "source_page": trace | {"path": "axpy.hip"},
         "compare": {"a": ids["gap"], "b": ids["gap"]},
         "sql": {"sql": f"SELECT count(*) FROM dispatches WHERE capture_id = '{ids['gap']}'"},
     }
-    assert TOOLS.keys() - calls == {"status", "list_captures", "describe_views", "regressions"}
+    lake_wide = {"status", "list_captures", "describe_views", "regressions", "opportunities"}
+    assert TOOLS.keys() - calls == lake_wide
     warnings = {row["capture_id"]: row["warnings"] for row in roclake.rows("FROM captures")}
     for tool, arguments in calls.items():
         [context] = ask(tool, **arguments)["captures"]

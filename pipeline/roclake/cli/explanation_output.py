@@ -13,7 +13,9 @@ from roclake.support.operator_display import rate, shapes, share
 Row = dict[str, Any]
 
 _TABLE_ROWS, _MOST_OF_EACH, _GAINS_IN_FULL = 6, 2, 3
-_MOSTLY = 0.8
+_MOSTLY, _WORTH_NOTING = 0.8, 0.2
+_NO_ROOFLINE = "– lacks a formula, shape or peak, so {} of the window may hide further gains."
+_USAGE = ("l2_hit_rate", "valu_busy", "mfma_busy", "memory_unit_busy")
 _BEATS = "! It beats its datasheet roofline, so its formula or peak does not fit. It is not ranked."
 
 
@@ -33,12 +35,15 @@ def show_explanation(found: Explanation, printer: Printer) -> None:
     if found.warnings:
         printer.gap()
         more = len(found.warnings) - 1
-        first = _cut(found.warnings[0], 2 * PAGE_WIDTH - 50)
+        first = _cut(found.warnings[0], 2 * PAGE_WIDTH - 35)
         printer.paragraphs([f"Note: {first}{f' ({more:,} more in --json)' if more else ''}"])
 
 
 def _overview(found: Explanation) -> Iterator[str]:
-    if found.window_ns:
+    if found.is_counter_pass and found.window_ns:
+        busy = duration(found.window_ns - found.breakdown["idle_ns"])
+        yield f"One pass of counter collection kept the GPU busy for {busy}."
+    elif found.window_ns:
         parts = (
             f"{share(time / found.window_ns)} {name.removesuffix('_ns').replace('_', ' ')}"
             for name, time in found.breakdown.items()
@@ -98,7 +103,9 @@ def _coverage(found: Explanation) -> str:
     if coverage["operator_share"] is None:
         return "Operators explain no GPU time. Record with PyTorch's profiler, or --runtime-trace."
     text = f"Operators explain {share(coverage['operator_share'])} of GPU time"
-    if coverage["operator_share"]:
+    if coverage["operator_share"] and not found.operators:
+        text = f"{text}, but they are only marker ranges"
+    elif coverage["operator_share"]:
         text += f"; {share(coverage['shape_share'])} has shapes"
         text += f" and {share(coverage['modelled_share'])} a roofline"
     return f"{text}. {coverage['advice'] or ''}".rstrip()
@@ -122,17 +129,20 @@ def _show_kernels(kernels: Sequence[Row], printer: Printer) -> None:
 def _show_operators(operators: Sequence[Row], printer: Printer) -> None:
     rows = [
         (
-            _cut(row["name"].removeprefix("aten::"), 29),
-            _cut(shapes(row["input_dims"], row["input_types"]), 30),
+            _cut_middle(row["name"].removeprefix("aten::"), 29, tail=20),
+            _cut_middle(shapes(row["input_dims"], row["input_types"]), 31, tail=5),
             share(row["share"]),
             _achieved(row),
             share(row["roofline_share"]) + "!" * bool(row["beats_roofline"]),
         )
         for row in operators
     ]
-    printer.table(("Operator", "Inputs", "Window", "Rate", "Of datasheet"), rows, texts=2)
+    printer.table(("Operator", "Inputs", "Window", "Rate", "% datasheet"), rows, texts=2)
     if any(row["beats_roofline"] for row in operators):
         printer.paragraphs([_BEATS])
+    unknown = sum(row["share"] for row in operators if row["roofline_share"] is None)
+    if unknown >= _WORTH_NOTING:
+        printer.paragraphs([_NO_ROOFLINE.format(share(unknown))])
 
 
 def _achieved(row: Row) -> str:
@@ -146,7 +156,7 @@ def _show_speed_of_light(kernels: Sequence[Row], printer: Printer) -> None:
     if not kernels:
         return
     printer.gap()
-    printer.heading("Speed of light, against datasheet peaks")
+    printer.heading("Speed of light")
     names = short_names((kernel["kernel_name"] for kernel in kernels), 60)
     for kernel in kernels:
         shown = [text for metric in kernel["metrics"] if (text := _metric(metric))]
@@ -161,9 +171,11 @@ def _metric(row: Row) -> str | None:
         return None
     if name == "hbm_bytes_per_s" or (name.endswith("flops_per_s") and value):
         text = rate(value, "B" if name.startswith("hbm") else "FLOP")
-        peak = "" if row["peak_share"] is None else f" ({share(row['peak_share'])})"
+        shares = {"datasheet": row["peak_share"], "achievable": row["achievable_share"]}
+        told = [f"{share(part)} of {peak}" for peak, part in shares.items() if part is not None]
+        peak = f" ({', '.join(told)})" if told else ""
         return f"{name.rsplit('_', 3)[0].replace('_', ' ')} {text}{peak}"
-    if name.endswith(("_hit_rate", "_busy")):
+    if name in _USAGE:
         return f"{name.replace('_', ' ')} {share(value)}"
     return None
 
@@ -175,7 +187,10 @@ def _show_gains(found: Explanation, printer: Printer) -> None:
         printer.gap()
         printer.heading(HEADINGS["gpu"])
         for number, (row, title) in enumerate(zip(on_gpu, titles(on_gpu[:5]), strict=False)):
-            printer.item(title, [row["evidence"], row["advice"]] if number < in_full else [])
+            if number < in_full:
+                printer.item(title, [row["evidence"], row["advice"]])
+            else:
+                printer.item(_cut(f"{title} {shapes(row['input_dims'])}", PAGE_WIDTH), [])
     if on_host:
         printer.gap()
         printer.heading(HEADINGS["host"])
@@ -184,6 +199,11 @@ def _show_gains(found: Explanation, printer: Printer) -> None:
     if not found.opportunities and found.window_ns and not found.speed_of_light:
         printer.gap()
         printer.paragraphs(["No gains found in what this capture records."])
+
+
+def _cut_middle(text: str, width: int, tail: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= width else f"{_cut(text, width - tail)}{text[-tail:]}"
 
 
 def _cut(text: str, width: int) -> str:

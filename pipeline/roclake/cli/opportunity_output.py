@@ -32,7 +32,7 @@ def show_opportunities(rows: Sequence[Row], top: int, printer: Printer) -> None:
             printer.gap()
         printer.heading(f"{HEADINGS[side]}{' (synthetic)' * synthetic}")
         for row, title in zip(own, titles(own[:top]), strict=False):
-            hours = "" if row["gpu_hours"] is None else f", {row['score']:,.1f} GPU-hours"
+            hours = "" if row["gpu_hours"] is None else f", {_hours(row['score'])} GPU-hours"
             where = f"{row['rank']}. {row['workload']}{hours}"
             printer.item(f"{where}: {title}", [row["evidence"], row["advice"]])
         if len(own) > top:
@@ -47,3 +47,7 @@ def titles(rows: Sequence[Row]) -> list[str]:
         f"{names.get(row['subject'], row['subject'])}"
         for row in rows
     ]
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.0f}" if hours >= 10 else f"{hours:.2g}"

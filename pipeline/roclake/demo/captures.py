@@ -51,7 +51,10 @@ def write_fleet(folder: Path, now: datetime) -> None:
     workloads: list[Workload | TorchJob] = [*fleet.WORKLOADS, *_TORCH_TRACES]
     for number, workload in enumerate(workloads):
         home = folder / workload.name
-        _write(home / "roclake.toml", _labels(workload=workload.name, owner=workload.owner))
+        known = {"workload": workload.name, "owner": workload.owner}
+        if hours := fleet.GPU_HOURS.get(workload.name):
+            known["gpu_hours"] = str(hours)
+        _write(home / "roclake.toml", _labels(**known))
         for night in workload.nights:
             started = last_night - timedelta(days=fleet.NIGHTS - 1 - night, minutes=-7 * number)
             run = f"job-{48200 + 37 * night + number}"

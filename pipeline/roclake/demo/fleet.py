@@ -132,5 +132,13 @@ WORKLOADS = (
     ),
 )
 
+GPU_HOURS = {
+    "llm-decode": 9_000,
+    "llm-pretrain": 20_000,
+    "gpt-ddp-train": 12_000,
+    "chat-serve": 6_000,
+}
+"""A month's use. The other workloads have no such label."""
+
 TRAINING = TorchJob("gpt-ddp-train", "training", ("gpu-node-09",), range(22, NIGHTS), ranks=4)
 SERVING = TorchJob("chat-serve", "inference", SERVING_HOSTS, range(10, NIGHTS))

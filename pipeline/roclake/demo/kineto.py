@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from random import Random
@@ -151,9 +152,14 @@ def collective(ranks: Sequence[TorchProcess], name: str, elements: int) -> None:
 def _shapes(inputs: Sequence[Dims | str]) -> dict[str, Any]:
     return {
         "Input Dims": [() if isinstance(one, str) else one for one in inputs],
+        "Input Strides": [() if isinstance(one, str) else _strides(one) for one in inputs],
         "Input type": [_type(one) for one in inputs],
         "Concrete Inputs": [one if isinstance(one, str) else "" for one in inputs],
     }
+
+
+def _strides(dims: Dims) -> list[int]:
+    return [math.prod(dims[axis + 1 :]) for axis in range(len(dims))]
 
 
 def _type(value: Dims | str) -> str:

@@ -20,9 +20,19 @@ def _linear_backward(inputs: int, outputs: int) -> tuple[Operator, Operator]:
 
 
 _RESIDUAL = elementwise("aten::add", "CUDAFunctor_add", *[(_TOKENS, _WIDTH)] * 2, "1")
+_HIDDEN = (_TOKENS, _WIDTH)
+_ROTARY = (  # written with plain operators, which could be fused
+    elementwise("aten::mul", "MulFunctor", _HIDDEN, _HIDDEN),
+    elementwise("aten::neg", "NegFunctor", _HIDDEN),
+    elementwise("aten::mul", "MulFunctor", _HIDDEN, _HIDDEN),
+    _RESIDUAL,
+)
+_LOGGING_NS = 900_000
 _FORWARD = (
     layer_norm(_TOKENS, _WIDTH),
     mm(_TOKENS, _WIDTH, 3 * _WIDTH, bias=True),
+    *_ROTARY,  # of the queries
+    *_ROTARY,  # of the keys
     attention(_BATCH, _HEADS, _LENGTH),
     mm(_TOKENS, _WIDTH, _WIDTH, bias=True),
     _RESIDUAL,
@@ -72,6 +82,8 @@ def _step(ranks: Sequence[TorchProcess]) -> None:
         collective(ranks, "broadcast", 2 * _WIDTH)
         _run(ranks, _FORWARD, after_collectives=True)
     for process in ranks:
+        process.synchronize()  # to log the loss
+        process.cpu_ns += _LOGGING_NS
         process.tid = process.pid + 97  # autograd's thread
     # The first bucket of gradients is reduced while the second is computed.
     _run(ranks, _MLP_BACKWARD)

@@ -50,6 +50,13 @@ def short_name(name: str | None, width: int = 60) -> str:
     return _cut(form, width)
 
 
+def functor_name(name: str | None) -> str:
+    """What one of PyTorch's generic elementwise kernels does. Another gets its short name."""
+    function, _, arguments = _demangled(name or "").partition("<")
+    operation = _operation(_NAMESPACE.sub("", arguments)) if "elementwise" in function else ""
+    return operation or short_name(name, 40)
+
+
 def short_names(names: Iterable[str | None], width: int = 60) -> dict[str | None, str]:
     """A different short name for each name.
 

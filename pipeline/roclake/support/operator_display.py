@@ -13,23 +13,38 @@ _TYPES = {
 }
 
 
-def shapes(input_dims: str | None, input_types: str | None = None, most: int = 3) -> str:
-    """The first tensors and their type, as in `8x64, 64x32 bf16`. Equal shapes show once."""
-    with suppress(ValueError, TypeError, IndexError, RecursionError):
-        dims = json.loads(input_dims or "[]")
-        tensors = [n for n, one in enumerate(dims) if one and not isinstance(one[0], list)]
-        sizes = ["x".join(map(str, dims[n])) for n in tensors[:most]]
-        text = ", ".join(sizes[:1] if len(set(sizes)) == 1 else sizes)
-        if not (tensors and input_types):
-            return text
-        recorded = str(json.loads(input_types)[tensors[0]])
-        return f"{text} {_TYPES.get(recorded, recorded.removeprefix('c10::'))}"
-    return input_dims or ""
+def tensors(input_dims: str | None) -> list[tuple[int, list[int]]]:
+    """Each tensor's place among the inputs, and its sizes. Vectors count only if all are."""
+    found = [
+        (place, dims)
+        for place, dims in enumerate(_as_list(input_dims))
+        if dims and isinstance(dims, list) and all(isinstance(size, int) for size in dims)
+    ]
+    return [tensor for tensor in found if len(tensor[1]) > 1] or found
+
+
+def shapes(input_dims: str | None, input_types: str | None = None) -> str:
+    """The first two different shapes and their type, as in `8x64, 64x32 bf16`."""
+    found, types = tensors(input_dims), _as_list(input_types)
+    text = ", ".join([*dict.fromkeys("x".join(map(str, dims)) for _, dims in found)][:2])
+    if not found or found[0][0] >= len(types):
+        return text
+    recorded = str(types[found[0][0]])
+    return f"{text} {_TYPES.get(recorded, recorded.removeprefix('c10::'))}"
+
+
+def _as_list(text: str | None) -> list[object]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text or "[]"), list):
+            return value
+    return []
 
 
 def share(fraction: float | None) -> str:
     if fraction is None:
         return "–"
+    if 0 < fraction < 0.0005:
+        return "<0.1%"
     return (
         f"{fraction:.1%}"
         if 0 < fraction < 0.0995 or 0.995 <= fraction < 0.9995

@@ -39,12 +39,16 @@ def communication_gains(run: RunParts) -> Iterator[Gain]:
     for name, own in rest.items():
         calls = round(sum(part["count"] for _, part in own) / run.ranks)
         time_ns = sum(part["time_ns"] for _, part in own) / run.ranks
+        left = sum(left for left, _ in own)
+        which = (
+            "all of it" if left >= 0.99 * time_ns * run.ranks else "what other gains leave of it"
+        )
         yield Gain(
             "exposed_communication",
             name or "communication kernels",
-            sum(left for left, _ in own),
+            left,
             f"No compute ran during {duration(time_ns)} of {plural(calls, 'call')}. "
-            f"{caveat}Estimate: all of it overlapped.",
+            f"{caveat}Estimate: {which} is overlapped.",
             _OVERLAP_ADVICE.get(
                 name or "", "Launch it asynchronously, so that compute overlaps it."
             ),

@@ -13,7 +13,7 @@ from roclake.analysis.opportunities.timeline import WORK_VIEWS, Work, work_colum
 from roclake.analysis.rollups.columns import MISSING, read_ints
 from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.analysis.rollups.work import KernelClass, read_copies, read_kernels, read_memsets
-from roclake.support.kernel_display import short_name
+from roclake.support.kernel_display import functor_name
 
 Row = dict[str, Any]
 
@@ -23,7 +23,6 @@ _MOST_CHAINS, _NAMES_IN_CHAIN = 30, 5
 _KEY = ("name", "input_dims", "input_types")
 # Tensile writes the type after the layout: `S` or `SB` is single precision.
 _FP32_GEMM = re.compile(r"Cijk_[^_]+_[^_]+_SB?_(?!MX_)|(?<![a-z])sgemm")
-_FUNCTOR = re.compile(r"\w*elementwise\w*<(\w+)…>")
 
 
 @dataclass(frozen=True)
@@ -125,16 +124,11 @@ def _chain_name(events: CaptureTables, kernels: Array, owners: Array) -> str:
     pairs = dict.fromkeys(zip(kernels[:1000].tolist(), owners[:1000].tolist(), strict=True))
     names = [
         *dict.fromkeys(
-            _functor(texts[kernel]) if owner == MISSING else keys[owner]["name"]
+            functor_name(texts[kernel]) if owner == MISSING else keys[owner]["name"]
             for kernel, owner in pairs
         )
     ]
     return ", ".join(names[:_NAMES_IN_CHAIN] + ["…"] * (len(names) > _NAMES_IN_CHAIN))
-
-
-def _functor(kernel: str | None) -> str:
-    name = short_name(kernel, 70)
-    return match[1] if (match := _FUNCTOR.search(name)) else name
 
 
 def _owners(events: CaptureTables) -> Owners:

@@ -14,6 +14,7 @@ from roclake.analysis.opportunities.gain import Row
 from roclake.analysis.opportunities.gains import gains_of
 from roclake.analysis.opportunities.run_parts import COMPUTE_PARTS, IDLE_PARTS, RunParts, read_runs
 from roclake.settings import Settings
+from roclake.support.display import duration
 
 Catalog = duckdb.DuckDBPyConnection
 
@@ -35,7 +36,8 @@ FROM operator_coverage WHERE {_OWN}
 """
 _KERNELS = f"""
 SELECT kernel_name, arg_max(category, total_ns) AS category, sum(calls)::BIGINT AS calls,
-    sum(total_ns)::BIGINT AS total_ns, sum(total_ns) / nullif(sum(sum(total_ns)) OVER (), 0) AS share
+    sum(total_ns)::BIGINT AS total_ns,
+    sum(total_ns) / nullif(sum(sum(total_ns)) OVER (), 0) AS share
 FROM kernel_summary WHERE {_OWN} GROUP BY kernel_name ORDER BY 4 DESC NULLS LAST, kernel_name
 """
 _COLLECTIVES = f"""
@@ -62,6 +64,10 @@ _OPERATOR_COLUMNS = (
 _COUNTER_PASS = (
     "Counter collection runs kernels one at a time and slows them, so no gains are estimated."
 )
+_BLOCKED = (
+    "For {} of the idle time the host was waiting for the GPU, which probably ran work that the "
+    "trace lacks. That time is no gain."
+)
 _OUTDATED = "It was analysed by an older version: run `roclake publish` to see its gains."
 _GAP = "Kernels are missing from the trace, so idle time is overstated; see the view `coverage`."
 
@@ -76,6 +82,8 @@ class Explanation:
     capture_ids: list[str]
     gpu_model: str | None
     ranks: int
+    is_counter_pass: bool
+    """Its kernels ran one at a time, so its idle time says nothing."""
     window_ns: float
     """The GPU window within steps, or the whole window if there are none."""
     breakdown: dict[str, float]
@@ -112,6 +120,10 @@ def explain(catalog: Catalog, target: str, settings: Settings) -> Explanation:
     metrics.sort(key=lambda row: place.get(row["kernel_name"], len(place)))
     warnings = [_COUNTER_PASS] * is_counter_pass + [_GAP] * any(c.verdict == "gap" for c in timed)
     warnings += [_OUTDATED] * bool(timed[0].total_ns and not run.parts and _is_old(catalog, own))
+    blocked_ns = sum(part["time_ns"] for part in run.of("blocked"))
+    warnings += [_BLOCKED.format(duration(blocked_ns / run.ranks))] * (
+        blocked_ns > run.window_ns / 20
+    )
     query = f"SELECT DISTINCT unnest(warnings) FROM captures WHERE {_OWN} ORDER BY ALL"
     return Explanation(
         workload=workload,
@@ -120,6 +132,7 @@ def explain(catalog: Catalog, target: str, settings: Settings) -> Explanation:
         capture_ids=ids,
         gpu_model=timed[0].gpu_model,
         ranks=run.ranks,
+        is_counter_pass=is_counter_pass,
         window_ns=run.window_ns / run.ranks,
         breakdown=_breakdown(run),
         steps=[_per_rank(row, run, "steps") for row in rows_of(catalog, _STEPS, own)],

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from roclake.analysis.gpu_models import AMD, vendor_of
+from roclake.analysis.opportunities.advice import FP32_ADVICE
 from roclake.analysis.opportunities.communication_gains import communication_gains
 from roclake.analysis.opportunities.gain import HOST_KINDS, Gain, Row
-from roclake.analysis.opportunities.operator_gains import FP32_ADVICE, operator_gains
+from roclake.analysis.opportunities.operator_gains import operator_gains
 from roclake.analysis.opportunities.run_parts import RunParts
 from roclake.analysis.peaks import FLOPS_PER_CU_CYCLE, peaks_of
 from roclake.settings import Settings
@@ -52,7 +54,7 @@ def _find(run: RunParts, settings: Settings) -> Iterator[Gain]:
     first = run.captures[0]
     peaks = peaks_of(first.gpu_model, first.arch, None, settings)
     for part in run.of("operator"):
-        yield from operator_gains(part, peaks)
+        yield from operator_gains(part, peaks, vendor_of(first.gpu_model) == AMD)
     yield from (_fusion(part, run.ranks) for part in run.of("chain"))
     yield from map(_spill, run.of("spill"))
     yield from (_fp32_kernel(part, first.arch) for part in run.of("fp32_gemm"))
@@ -143,7 +145,9 @@ def _host(part: Row, ranks: int) -> Gain:
         advice = "Move .item(), .cpu() and synchronize() out of the step; copy with non_blocking."
     elif part["part"] == "launch_wait":
         kind, subject, cause = "launch_bound", "kernel launches", "before a late launch"
-        advice = "Replay the step as a HIP graph, or launch fewer and larger kernels."
+        advice = (
+            "Replay the step as a graph (torch.cuda.graph), or launch fewer and larger kernels."
+        )
     else:
         kind, subject, cause = "host_stall", "host code", "while the host launched nothing"
         advice = (

@@ -34,6 +34,9 @@ def idle_parts(events: CaptureTables, work: Work) -> Iterator[Row]:
         edge = np.flatnonzero((step == MISSING) | (step != work.step[following - 1]))
         length[edge] = overlap(began[edge], ended[edge], opened, closed)
     if len(opened) and events.has("api_calls") and not events.shared(clock_offset_ns):
+        blocked = np.minimum(_blocked(events, began, ended), length)
+        length -= blocked
+        yield _part("blocked", blocked)
         launched = launch_times(events, work.row[following])
         late = (launched > began) & (length > 0)
         waits = length[late]
@@ -49,6 +52,14 @@ def idle_parts(events: CaptureTables, work: Work) -> Iterator[Row]:
 
 def _part(part: str, gaps: Ints) -> Row:
     return {"part": part, "count": int(np.count_nonzero(gaps)), "time_ns": int(gaps.sum())}
+
+
+def _blocked(events: CaptureTables, began: Ints, ended: Ints) -> Ints:
+    """Long waits of the host for a GPU that seems idle, as when its work was not recorded."""
+    _, _, start, end = events.shared(_blocking_calls)
+    order = np.argsort(start, kind="stable")
+    blocked = overlap(began, ended, start[order], end[order])
+    return blocked * (blocked >= STALL_NS)
 
 
 def _after_blocking_calls(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from roclake.analysis.opportunities.advice import FP32_ADVICE, roofline_advice
 from roclake.analysis.opportunities.gain import Gain, Row
 from roclake.analysis.peaks import HBM, Peaks
 from roclake.support.display import duration
@@ -10,23 +11,9 @@ from roclake.support.operator_display import rate, shapes, share
 FAR_FROM_DATASHEET, FAR_FROM_ACHIEVABLE = 0.5, 0.75
 FASTER_ELSEWHERE = 0.8
 _TIMER_NOISE_NS = 2_000
-_SHORT_CALL_NS = 15_000
-"""A shorter kernel is mostly start-up, so tuning it gains little."""
-
-FP32_ADVICE = "Run it in bf16 with torch.autocast, if accuracy allows."
-_ADVICE = {
-    "gemm": "Tune this shape (PYTORCH_TUNABLEOP_ENABLED=1), and pad its sizes to multiples of 64.",
-    "attention": "Try another attention back end (CK, AITER or Triton), or a newer release of it.",
-    "conv": "Try channels_last, and let MIOpen search (torch.backends.cudnn.benchmark = True).",
-    "norm": "Use a fused normalization kernel, or torch.compile, on a contiguous input.",
-    "reduc": "Reduce along the contiguous dimension, or fuse it with torch.compile.",
-    "": "Make its inputs contiguous and of one type, or fuse it with torch.compile.",
-}
-_SKINNY_GEMM = "It is bound by reading its weights: batch more tokens, quantize them, or tune it."
-_SHORT_CALL = "Each call is too short to fill the GPU: fuse it with its neighbours, or batch calls."
 
 
-def operator_gains(part: Row, peaks: Peaks) -> Iterator[Gain]:
+def operator_gains(part: Row, peaks: Peaks, is_amd: bool) -> Iterator[Gain]:
     """Each gain starts from the time that the one before it leaves."""
     measured = part["modelled_ns"]
     if not measured or part["beats_roofline"]:
@@ -73,14 +60,14 @@ def operator_gains(part: Row, peaks: Peaks) -> Iterator[Gain]:
     target = max(achievable or 0, roofline or 0)
     if roofline and roofline < FAR_FROM_DATASHEET * left and target < FAR_FROM_ACHIEVABLE * left:
         datasheet_source, _, achievable_source = part["peak_source"].partition("; achievable: ")
-        peak = f"datasheet peak ({datasheet_source})"
+        peak = f"peak ({datasheet_source})"
         if target > roofline:
             peak = f"achievable peak ({achievable_source})"
         evidence = (
             f"{_achieved(part)}, {share(roofline / measured)} of its datasheet roofline. "
             f"Estimate: the {part['formula']} formula at the {peak}."
         )
-        yield gain("roofline", left - target, evidence, _advice(part))
+        yield gain("roofline", left - target, evidence, roofline_advice(part, is_amd))
 
 
 def _achieved(part: Row) -> str:
@@ -88,12 +75,3 @@ def _achieved(part: Row) -> str:
     if part["bound"] == "memory":
         return rate(part["moved_bytes"] / seconds, "B")
     return rate(part["flops"] / seconds, "FLOP")
-
-
-def _advice(part: Row) -> str:
-    category = part["category"] or ""
-    if part["modelled_ns"] < _SHORT_CALL_NS * part["calls"]:
-        return _SHORT_CALL
-    if category == "gemm" and part["bound"] == "memory":
-        return _SKINNY_GEMM
-    return next(advice for word, advice in _ADVICE.items() if word in category)

@@ -12,7 +12,7 @@ from roclake.analysis.fleet.history import CaptureSummary
 Row = dict[str, Any]
 
 COMPUTE_PARTS = ("spill", "chain", "operator", "fp32_gemm", "compute")
-IDLE_PARTS = ("sync_wait", "launch_wait", "host_stall", "idle")
+IDLE_PARTS = ("sync_wait", "launch_wait", "host_stall", "blocked", "idle")
 
 _CHOSEN = """
 chosen AS (
@@ -68,10 +68,11 @@ WITH {_CHOSEN}, spilling AS (
     SELECT number, kernel_name, median(old.median_ns) AS unspilled_ns,
         min(spilling_ns) AS spilling_ns
     FROM spilling JOIN shapes USING (number, kernel_name)
-    JOIN _comparable_captures USING (workload, synthetic, gpu_model, mode)
+    JOIN _comparable_captures other USING (workload, synthetic, mode)
     JOIN kernel_summary k USING (capture_id, kernel_name)
     JOIN kernel_shapes old USING (capture_id, kernel_name, shape)
-    WHERE k.scratch_bytes = 0 GROUP BY ALL
+    WHERE k.scratch_bytes = 0 AND other.gpu_model IS NOT DISTINCT FROM spilling.gpu_model
+    GROUP BY ALL
 )
 SELECT number, kernel_name AS name, scratch_bytes, registers, unspilled_ns, spilling_ns
 FROM spilling LEFT JOIN unspilled USING (number, kernel_name)

@@ -13,7 +13,8 @@ WINDOW_PARTS = Table(
             "part",
             NAME,
             "Compute: `spill`, `chain`, `operator`, `fp32_gemm` or `compute`. Exposed: "
-            "`communication` or `copy`. Idle: `sync_wait`, `launch_wait`, `host_stall` or `idle`.",
+            "`communication` or `copy`. Idle: `sync_wait`, `launch_wait`, `host_stall`, `blocked` "
+            "(the host waited too) or `idle`.",
         ),
         Column("name", NAME, "The kernel, chain, operator, collective or blocking call."),
         Column("input_dims", NAME, "An operator's shapes, as in `operator_time`."),
