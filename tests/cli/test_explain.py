@@ -101,7 +101,8 @@ def test_the_list_is_cut_and_says_so(stored):
 @pytest.mark.parametrize(
     ("source", "shown"),
     [
-        ("workloads/vllm-mixed", "Graph replays hide"),
+        ("workloads/vllm-mixed", "_matmul_ogs"),
+        ("workloads/vllm-decode/graph_execution.json.gz", "vllm::moe_forward"),
         ("workloads/mi200-vcopy-roofline", "memory-bound"),
         ("workloads/mi300x-rounded-times", "l2 hit rate"),
         ("captures/kineto/ddp-4rank-fused", "straggler: rank 3"),

@@ -88,6 +88,7 @@ ROLLUPS: tuple[Rollup, ...] = (
             "operators",
             "kernel_summary",
             "collective_calls",
+            "coverage",
             "operator_time",
         ),
     ),

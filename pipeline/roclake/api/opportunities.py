@@ -55,25 +55,34 @@ def explain_stored(
 def _explain_source(settings: Settings, source: str) -> Explanation:
     """Through a temporary lake."""
     from roclake.api.ingest import ingest
+    from roclake.formats.kineto.serving import GRAPH_FOLDERS
 
+    # A server's graph capture traces are found only when the whole folder is read.
+    path = Path(source).absolute()
+    has_graphs = path.is_file() and any((path.parent / name).is_dir() for name in GRAPH_FOLDERS)
     with scratch_folder(settings) as scratch:
         # A remote cluster could not write to this machine's scratch folder.
         local = {"lake": str(Path(scratch, "lake")), "scheduler": None}
         temporary = settings.model_copy(update=local)
-        report = ingest([source], temporary)
+        report = ingest([path.parent if has_graphs else source], temporary)
         with connect(temporary) as catalog:
-            runs = rows_of(catalog, "SELECT workload, run FROM runs ORDER BY ALL")
-            if not runs and report.problems:
-                cause = f"it could not be read ({report.problems[0].reason})"
-                raise AnalysisRefused(source, cause, "`roclake validate` lists every problem")
-            if not runs:
-                remedy = "docs/formats.md lists what roclake reads"
-                raise AnalysisRefused(source, "it holds no capture", remedy)
-            if len(runs) > 1:
-                remedy = (
-                    "Name one run's file or folder, or ingest it and run `roclake opportunities`"
-                )
-                raise UsageError(source, f"it holds {plural(len(runs), 'run')}", remedy)
-            result = explanation.explain(catalog, "{workload}/{run}".format(**runs[0]), temporary)
+            run = _only_run(catalog, source)
+            result = explanation.explain(catalog, run, temporary)
     result.warnings[:0] = [f"Left out: {problem.reason}" for problem in report.problems]
     return result
+
+
+def _only_run(catalog: duckdb.DuckDBPyConnection, source: str) -> str:
+    """A name for the captures of `source`, which is all that the catalog holds or one file."""
+    own = os.path.realpath(source)
+    if rows_of(catalog, "SELECT 1 FROM captures WHERE source = ?", own):
+        return own
+    runs = rows_of(catalog, "SELECT workload || '/' || run AS name FROM runs")
+    if len(runs) > 1:
+        remedy = "Name one run's file or folder, or ingest it and run `roclake opportunities`"
+        raise UsageError(source, f"it holds {plural(len(runs), 'run')}", remedy)
+    if runs:
+        return str(runs[0]["name"])
+    if refused := rows_of(catalog, "SELECT source, cause, remedy FROM quarantine ORDER BY source"):
+        raise AnalysisRefused(*refused[0].values())
+    raise AnalysisRefused(source, "it holds no capture", "docs/formats.md lists what roclake reads")

@@ -28,9 +28,9 @@ def show_explanation(found: Explanation, printer: Printer) -> None:
     if (found.coverage["operator_share"] or 0) < _MOSTLY:
         operators = [row for row in operators[:_MOST_OF_EACH] if row["share"] >= 0.01]
     if len(operators) < _MOST_OF_EACH + 1 and found.kernels:
-        _show_kernels(found.kernels[: _TABLE_ROWS - 2 * len(operators)], printer)
+        _show_kernels(found.kernels[: _TABLE_ROWS - len(operators)], printer)
     _show_operators(operators, printer)
-    _show_speed_of_light(found.speed_of_light[:3], printer)
+    _show_speed_of_light(found.speed_of_light[: 2 if found.opportunities else 3], printer)
     _show_gains(found, printer)
     if found.warnings:
         printer.gap()
@@ -94,7 +94,7 @@ def _thread_trace(trace: Row) -> str:
         return f"{text}, with no instructions."
     return (
         f"{text}; {share(trace['issue_share'])} of cycles issuing, {share(trace['stall_share'])} "
-        f"stalled. `roclake hotspots {trace['capture_id']}` ranks the stalls."
+        f"stalled. In a lake, `roclake hotspots {trace['capture_id']}` ranks the stalls."
     )
 
 

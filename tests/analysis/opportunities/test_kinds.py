@@ -50,6 +50,23 @@ def host_work(length, blocks):
     return job
 
 
+def copies(stream):
+    job = Job()
+    for _ in job.steps():
+        job.launch("work", 1000)
+        job.launch("Memcpy HtoD", 400, stream, category="gpu_memcpy")
+    return job
+
+
+def lost_kernels():
+    job = Job()
+    for _ in job.steps():
+        job.launch("work", 10)
+        job.call()
+        job.now += 100
+    return job
+
+
 def unrecorded_work():
     job = Job()
     with job.step():
@@ -116,6 +133,9 @@ def fleet(tmp_path_factory):
         "sync": [host_work(300, blocks=True)],
         "no-sync": [host_work(300, blocks=False)],
         "stall": [host_work(6000, blocks=False)],
+        "copy": [copies(stream=0)],
+        "hidden-copy": [copies(stream=1)],
+        "lost-kernels": [lost_kernels()],
         "unrecorded": [unrecorded_work()],
         "exposed": pair(1000),
         "overlapped": pair(1000, overlapped=True),
@@ -153,6 +173,7 @@ def fleet(tmp_path_factory):
         ("spill", "register_spill", "stencil", "gpu", 3000 * 128 / (128 + 4 * 96)),
         ("new-spill", "register_spill", "stencil", "gpu", 3 * 100),
         ("exposed", "exposed_communication", "all_reduce", "gpu", 4 * 1000),
+        ("copy", "exposed_copy", "memory copies", "gpu", 4 * 400),
         ("launch-bound", "launch_bound", "kernel launches", "host", 39 * 40 + 3 * 2),
         ("sync", "host_sync", "hipStreamSynchronize", "host", 4 * 305),
         ("stall", "host_stall", "host code", "host", 5005 + 3 * 4012),
@@ -171,7 +192,7 @@ def test_a_planted_gain_is_the_only_one_found(fleet, workload, kind, subject, si
     [
         *("near", "too-fast", "outside-steps", "bf16-by-name", "no-chain", "no-spill"),
         *("fastest", "about-as-fast", "other-strides", "other-type", "other-model", "synthetic"),
-        *("gpu-bound", "no-sync", "unrecorded", "overlapped"),
+        *("gpu-bound", "no-sync", "unrecorded", "lost-kernels", "overlapped", "hidden-copy"),
     ],
 )
 def test_a_clean_twin_is_silent(fleet, workload):

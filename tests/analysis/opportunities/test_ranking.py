@@ -125,7 +125,7 @@ def test_no_time_is_counted_twice(roclake, inbox):
             assert sum(row["parts"]) == row["window_ns"]  # it has no steps
 
     limits = roclake.rows("""
-        SELECT workload, avg(compute_ns + exposed_communication_ns) AS gpu, avg(idle_ns) AS host
+        SELECT workload, avg(window_ns - idle_ns) AS gpu, avg(idle_ns) AS host
         FROM gpu_time JOIN captures USING (capture_id) GROUP BY ALL""")
     gains, shares, kinds = defaultdict(float), defaultdict(float), set()
     for row in roclake.rows("FROM opportunities"):

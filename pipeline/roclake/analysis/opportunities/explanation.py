@@ -69,7 +69,9 @@ _BLOCKED = (
     "trace lacks. That time is no gain."
 )
 _OUTDATED = "It was analysed by an older version: run `roclake publish` to see its gains."
-_GAP = "Kernels are missing from the trace, so idle time is overstated; see the view `coverage`."
+_GAP = (
+    "Kernels are missing from the trace, so idle time may be overstated; see the view `coverage`."
+)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from roclake.support.display import duration, plural
 
 LEAST_SHARE = 0.005
 _LEAST_SHAPE_SHARE = 0.02
-_LEAST_HOST_SHARE = {"launch_bound": 0.1, "host_sync": 0.02, "host_stall": 0.02}
+_LEAST_SHARE_OF = {"exposed_copy": 0.05, "launch_bound": 0.1, "host_sync": 0.02, "host_stall": 0.02}
 _REGISTER_BYTES, _MOST_REGISTERS = 4, 256
 _WITH_OVERHEAD = "This includes the profiler's own overhead."
 
@@ -26,7 +26,7 @@ def gains_of(run: RunParts, settings: Settings) -> list[Row]:
     found = _joined(_find(run, settings), _LEAST_SHAPE_SHARE * window_ns)
     rows = []
     for gain in sorted(found, key=lambda gain: (-gain.gain_ns, gain.kind, gain.subject)):
-        if gain.gain_ns >= _LEAST_HOST_SHARE.get(gain.kind, LEAST_SHARE) * window_ns:
+        if gain.gain_ns >= _LEAST_SHARE_OF.get(gain.kind, LEAST_SHARE) * window_ns:
             capture = captures.get(gain.part["capture_id"], run.captures[0])
             rows.append(
                 {
@@ -59,11 +59,8 @@ def _find(run: RunParts, settings: Settings) -> Iterator[Gain]:
     yield from map(_spill, run.of("spill"))
     yield from (_fp32_kernel(part, first.arch) for part in run.of("fp32_gemm"))
     yield from communication_gains(run)
-    # Kernels that are missing from a trace look like idle time.
-    if not any(capture.partial for capture in run.captures):
-        yield from (
-            _host(part, run.ranks) for part in run.of("sync_wait", "launch_wait", "host_stall")
-        )
+    yield from (_copies(part, run.ranks) for part in run.of("copy"))
+    yield from (_host(part, run.ranks) for part in run.of("sync_wait", "launch_wait", "host_stall"))
 
 
 def _joined(gains: Iterable[Gain], least_ns: float) -> Iterator[Gain]:
@@ -133,6 +130,18 @@ def _fp32_kernel(part: Row, arch: str | None) -> Gain:
         part["time_ns"] * (1 - 1 / speedup),
         f"Its name says fp32. Estimate: the datasheet's bf16 peak is up to {speedup:g}× as high.",
         FP32_ADVICE,
+        part,
+    )
+
+
+def _copies(part: Row, ranks: int) -> Gain:
+    return Gain(
+        "exposed_copy",
+        "memory copies",
+        part["time_ns"],
+        f"Nothing else ran during {duration(part['time_ns'] / ranks)} of copying. "
+        "Estimate: all of it is overlapped.",
+        "Keep the data on the GPU, or copy from pinned memory on a stream of its own.",
         part,
     )
 

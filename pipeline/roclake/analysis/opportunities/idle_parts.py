@@ -13,11 +13,14 @@ from roclake.analysis.rollups.calls import clock_offset_ns
 from roclake.analysis.rollups.columns import MISSING, read_ints, read_names, read_valid
 from roclake.analysis.rollups.intervals import holes
 from roclake.analysis.rollups.rollup import CaptureTables
+from roclake.analysis.rollups.work import read_kernels
 
 Row = dict[str, Any]
 
 STALL_NS = 2_000_000
 """A longer wait for one launch is other work on the host, and not the cost of launching."""
+_FEW_LOST = 0.02
+"""A trace often lacks its last few kernels, which leaves no gap."""
 _BLOCKING = re.compile(
     r"(hip|cuda|cu)((Device|Stream|Event|Ctx)Synchronize|Memcpy(WithStream|DtoH|HtoD|2D)?|Free)"
     r"(_spt|_v2)?"
@@ -33,7 +36,7 @@ def idle_parts(events: CaptureTables, work: Work) -> Iterator[Row]:
         step = work.step[following]
         edge = np.flatnonzero((step == MISSING) | (step != work.step[following - 1]))
         length[edge] = overlap(began[edge], ended[edge], opened, closed)
-    if len(opened) and events.has("api_calls") and not events.shared(clock_offset_ns):
+    if len(opened) and _can_judge_host(events):
         blocked = np.minimum(_blocked(events, began, ended), length)
         length -= blocked
         yield _part("blocked", blocked)
@@ -48,6 +51,19 @@ def idle_parts(events: CaptureTables, work: Work) -> Iterator[Row]:
         yield _part("host_stall", waits[stalled])
         length = length[~late]
     yield _part("idle", length)
+
+
+def _can_judge_host(events: CaptureTables) -> bool:
+    """Kernels that are missing or have no valid time would pass for idle time."""
+    if not events.has("api_calls") or events.shared(clock_offset_ns):
+        return False
+    counts = ["empty_launches", "missing_dispatches", "empty_graph_launches"]
+    [row] = events.columns("coverage", counts).to_pylist()
+    kernels = events.shared(read_kernels)
+    lost = (
+        (row["empty_launches"] or 0) + (row["missing_dispatches"] or 0) + len(kernels.left_out.name)
+    )
+    return not row["empty_graph_launches"] and lost <= _FEW_LOST * len(kernels.start)
 
 
 def _part(part: str, gaps: Ints) -> Row:

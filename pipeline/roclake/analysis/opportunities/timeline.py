@@ -64,10 +64,10 @@ def work_by_gpu(events: CaptureTables) -> Iterator[Work]:
     agents = factorize(kernels.agent)[1].tolist()
     counts = [events.counts.get(view, 0) for view in WORK_VIEWS]
     rows = np.arange(counts[0], dtype=np.int32)[kernels.rows]
-    step = _steps_of(events, rows, kernels.start)
-    if events.has("markers") and events.shared(mark).linked:
-        found = events.shared(read_steps)
-        step = found.of_kernel.astype(np.int32) if len(found.ranges) else step
+    if len(events.shared(step_ranges)[0]) and events.shared(mark).linked:
+        step = events.shared(read_steps).of_kernel.astype(np.int32)
+    else:
+        step = _steps_of(events, rows, kernels.start)
     classes = kernels.classes[kernels.name.codes]
     launched = Work(kernels.start, kernels.end, classes, kernels.name.codes, rows, step)
     others = (
