@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 
+from roclake.analysis.compare_by import GROUPINGS, By, GroupChange, Sides, split_difference
 from roclake.analysis.fleet.differences import (
     RESOURCES,
     Difference,
@@ -19,7 +20,7 @@ from roclake.settings.analysis import AnalysisSettings
 from roclake.support.display import duration
 from roclake.support.errors import AnalysisRefused, UsageError
 from roclake.support.ids import expand_id
-from roclake.support.kernel_display import short_names, signed, slower_or_faster
+from roclake.support.kernel_display import percent, short_names, signed, slower_or_faster
 
 Catalog = duckdb.DuckDBPyConnection
 
@@ -87,6 +88,14 @@ class Comparison:
     what_changed: list[Difference]
     warnings: list[str]
     summary: list[str] = field(default_factory=list)
+    by: By | None = None
+    groups: list[GroupChange] = field(default_factory=list)
+    """The rows by `by`; without it, the operators if both sides have them."""
+    same_gpu_model: bool = True
+
+    @property
+    def groups_name(self) -> str:
+        return GROUPINGS[self.by or "operator"].plural
 
     def to_json(self) -> dict[str, Any]:
         result = asdict(self)
@@ -95,10 +104,17 @@ class Comparison:
         result["breakdown"] = {
             f"{part}_ns": {"a": a, "b": b} for part, (a, b) in self.breakdown.items()
         }
+        del result["by"], result["same_gpu_model"]
+        if groups := result.pop("groups"):
+            result[self.groups_name] = groups
+        if self.by:
+            del result["kernels"]
         return result
 
 
-def compare(catalog: Catalog, a: str, b: str, settings: AnalysisSettings) -> Comparison:
+def compare(
+    catalog: Catalog, a: str, b: str, settings: AnalysisSettings, by: By | None = None
+) -> Comparison:
     """`a` and `b` are each a capture id or its prefix, a run, `workload/run`, or a source."""
     sides = find_side(catalog, a), find_side(catalog, b)
     old, new = (_read_kernels(catalog, side) for side in sides)
@@ -111,6 +127,8 @@ def compare(catalog: Catalog, a: str, b: str, settings: AnalysisSettings) -> Com
     kernels.sort(key=lambda kernel: -abs(kernel.difference_ns))
     total_a, total_b = (sum(kernel.total_ns for kernel in side.values()) for side in (old, new))
     setups = read_setups(catalog, [side.capture_ids[0] for side in sides], settings)
+    unlike = _unlike(catalog, sides)
+    groups, lacking = _groups(catalog, sides, by, floor, any(gaps))
     comparison = Comparison(
         *sides,
         verdict=_verdict(kernels, total_b / total_a, floor, gaps),
@@ -123,10 +141,27 @@ def compare(catalog: Catalog, a: str, b: str, settings: AnalysisSettings) -> Com
             zip(_PARTS, zip(*(_breakdown(catalog, s) for s in sides), strict=True), strict=True)
         ),
         what_changed=differences(*(setups[side.capture_ids[0]] for side in sides)),
-        warnings=[*filter(None, gaps), *_unlike(catalog, sides)],
+        warnings=[*filter(None, gaps), *(_warning(w, *unlike[w]) for w in unlike), *lacking],
+        by=by,
+        groups=groups,
+        same_gpu_model="GPU model" not in unlike or not all(unlike["GPU model"]),
     )
     comparison.summary.extend(_summary(comparison, floor))
     return comparison
+
+
+def _groups(
+    catalog: Catalog, sides: Sequence[Side], by: By | None, floor: float, gap: bool
+) -> tuple[list[GroupChange], list[str]]:
+    """The rows, and a warning if one side has none."""
+    found = Sides(catalog, by or "operator", *(side.capture_ids for side in sides))
+    if by is None:
+        return found.changes(floor, gap) if all(found.have_rows) else [], []
+    plural, remedy = GROUPINGS[by].plural, GROUPINGS[by].remedy
+    if not any(found.have_rows):
+        raise AnalysisRefused(f"--by {by}", f"neither side has {plural}", remedy)
+    lacking = (side for side, has in zip(sides, found.have_rows, strict=True) if not has)
+    return found.changes(floor, gap), [f"{side.label} has no {plural}." for side in lacking]
 
 
 def find_side(catalog: Catalog, text: str) -> Side:
@@ -189,20 +224,12 @@ def _kernel_change(
 ) -> KernelChange:
     difference = b.total_ns - a.total_ns
     ratio = b.total_ns / a.total_ns if a.total_ns and b.calls else None
-    from_count = (b.calls - a.calls) * a.total_ns / a.calls if a.calls else difference
+    change, from_count = split_difference(a.calls, b.calls, a.total_ns, b.total_ns, floor)
     changed = recorded_differences(
         {"shape": a.shape, **(a.resources or {})}, {"shape": b.shape, **(b.resources or {})}
     )
-    if not a.calls or not b.calls:
-        change = "new" if b.calls else "vanished"
-    elif changed and changed[0].what == "shape":
+    if a.calls and b.calls and changed and changed[0].what == "shape":
         change = "shape"
-    elif abs(difference) < floor * a.total_ns:
-        change = "same"
-    elif abs(from_count) > abs(difference - from_count):
-        change = "calls"
-    else:
-        change = "slower" if difference > 0 else "faster"
     if gap and difference < 0 and change != "same":
         change = "unknown"
     totals = (a.total_ns, b.total_ns, difference, ratio, from_count, difference - from_count)
@@ -249,21 +276,25 @@ def _gap(catalog: Catalog, side: Side) -> str | None:
     return f"{side.label} lacks kernels: {reasons[0][0]}." if reasons else None
 
 
-def _unlike(catalog: Catalog, sides: Sequence[Side]) -> list[str]:
+def _unlike(catalog: Catalog, sides: Sequence[Side]) -> dict[str, tuple[str, str]]:
     sources = {
         "GPU model": "gpu_model FROM gpu_time WHERE true",
         "ROCm version": "rocm_version FROM captures WHERE true",
         "origin": "if(synthetic, 'synthetic', 'measured') FROM captures WHERE true",
         "kinds of record": f"kind FROM evidence WHERE rows > 0 AND kind IN {_RECORDS}",
     }
-    warnings = []
+    unlike = {}
     for what, source in sources.items():
         query = f"SELECT DISTINCT {source} AND {_OF_SIDE} ORDER BY 1"
         rows = (catalog.execute(query, {"ids": side.capture_ids}).fetchall() for side in sides)
-        a, b = (", ".join(value for (value,) in side if value) or "none recorded" for side in rows)
+        a, b = (", ".join(value for (value,) in side if value) for side in rows)
         if a != b:
-            warnings.append(f"They differ in {what}: {a} against {b}.")
-    return warnings
+            unlike[what] = a, b
+    return unlike
+
+
+def _warning(what: str, a: str, b: str) -> str:
+    return f"They differ in {what}: {a or 'none recorded'} against {b or 'none recorded'}."
 
 
 def _summary(comparison: Comparison, floor: float) -> list[str]:
@@ -274,8 +305,20 @@ def _summary(comparison: Comparison, floor: float) -> list[str]:
         "shape": "A change of shape, so the two may not do the same work.",
         "unknown": "No verdict, because kernels are missing.",
     }[comparison.verdict]
+    if comparison.verdict in ("regression", "improvement"):
+        by = slower_or_faster(comparison.ratio)
+        if comparison.a.label == comparison.b.label:
+            lead = f"B is {by} than A, its peer in the same run."
+        elif not comparison.same_gpu_model:
+            lead = f"B is {by} than A, on another GPU model."
     totals = f"{duration(comparison.total_a_ns)} to {duration(comparison.total_b_ns)}"
     lines = [f"{lead} Kernel time went from {totals}."]
+    for change in ("slower", "faster"):
+        moved = [row for row in comparison.groups if row.change == change and not row.with_children]
+        if listed := _listed([f"{row.name} {percent(row.ratio)}" for row in moved]):
+            lines.append(f"{change.capitalize()} {comparison.groups_name}: {listed}.")
+    if comparison.by:
+        return lines
     short = short_names(kernel.kernel_name for kernel in comparison.kernels)
     if replaced := comparison.replaced:
         new = _listed([short[name] for name in replaced["new"]])

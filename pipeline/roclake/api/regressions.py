@@ -12,6 +12,9 @@ from roclake.analysis import check as checking
 from roclake.analysis import compare as comparing
 from roclake.analysis.check import Check
 from roclake.analysis.compare import Comparison
+from roclake.analysis.compare_by import GROUPINGS as GROUPINGS
+from roclake.analysis.compare_by import By
+from roclake.analysis.compare_by import GroupChange as GroupChange
 from roclake.analysis.fleet.triage import Action, Decision
 from roclake.api.catalog import connect, with_stored_settings
 from roclake.lake.layout import open_lake
@@ -78,9 +81,9 @@ def baselines(settings: Settings, workloads: Sequence[str] = ()) -> list[Row]:
         return _rows(catalog, query, {"workloads": list(workloads)})
 
 
-def compare(settings: Settings, a: str, b: str) -> Comparison:
+def compare(settings: Settings, a: str, b: str, by: By | None = None) -> Comparison:
     with connect(settings) as catalog:
-        return comparing.compare(catalog, a, b, with_stored_settings(settings).analysis)
+        return comparing.compare(catalog, a, b, with_stored_settings(settings).analysis, by)
 
 
 def check(

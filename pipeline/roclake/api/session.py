@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 
 from roclake.analysis.compare import compare
+from roclake.analysis.compare_by import By
 from roclake.analysis.diagnostics import (
     CONTEXT,
     Row,
@@ -82,9 +83,9 @@ class QuerySession:
         self.track([tree, page.rows])
         return page
 
-    def compare(self, a: str, b: str) -> Row:
+    def compare(self, a: str, b: str, by: By | None = None) -> Row:
         analysis = with_stored_settings(self.settings).analysis
-        result = compare(self.catalog, a, b, analysis).to_json()
+        result = compare(self.catalog, a, b, analysis, by).to_json()
         self.track([result["a"], result["b"]])
         return result
 

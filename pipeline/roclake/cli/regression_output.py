@@ -4,14 +4,16 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from roclake.api.regressions import Check, Comparison
+from roclake.api.regressions import Check, Comparison, GroupChange
 from roclake.cli.terminal import Printer
 from roclake.support.display import duration, plural, workload_name
 from roclake.support.kernel_display import percent, short_names, signed
+from roclake.support.operator_display import share
 
 Row = dict[str, Any]
 
 _ROWS_PER_GROUP, _EXPLAINED_GROUPS, _MAX_ROWS, _MAX_DIFFERENCES = 5, 5, 20, 6
+_OPERATORS_BESIDE_KERNELS = 10
 
 
 def show_regressions(rows: Sequence[Row], baselines: Sequence[Row], everything: bool) -> None:
@@ -78,6 +80,20 @@ def show_comparison(comparison: Comparison, printer: Printer) -> None:
     printer.lines([*comparison.summary, *comparison.warnings])
     if max(len(comparison.a.capture_ids), len(comparison.b.capture_ids)) > 1:
         printer.lines(["Figures are the mean over each run's captures."])
+    if not comparison.by:
+        _show_kernels(comparison, printer)
+    if comparison.groups:
+        _show_groups(comparison, printer)
+    parts = [
+        (part.replace("_", " "), duration(a), duration(b), signed(b - a))
+        for part, (a, b) in comparison.breakdown.items()
+    ]
+    printer.table(("GPU time", "A", "B", "difference"), parts, texts=1)
+    changed = [(what, a or "–", b or "–") for what, a, b in comparison.what_changed]
+    printer.table(("also changed", "A", "B"), changed, texts=3)
+
+
+def _show_kernels(comparison: Comparison, printer: Printer) -> None:
     short = short_names(kernel.kernel_name for kernel in comparison.kernels)
     rows = [
         (
@@ -94,13 +110,41 @@ def show_comparison(comparison: Comparison, printer: Printer) -> None:
     ]
     headers = ("kernel", "change", "calls A", "calls B", "time A", "time B", "B on A")
     _first_rows(printer, (*headers, "from count", "from speed"), rows)
-    parts = [
-        (part.replace("_", " "), duration(a), duration(b), signed(b - a))
-        for part, (a, b) in comparison.breakdown.items()
+
+
+def _show_groups(comparison: Comparison, printer: Printer) -> None:
+    rooflines = not comparison.same_gpu_model and any(
+        row.roofline_share_a or row.roofline_share_b for row in comparison.groups
+    )
+    headers = [comparison.by or "operator", "change", "calls A", "calls B", "time A", "time B"]
+    headers += ["B on A", *(["roofline A", "roofline B"] if rooflines else [])]
+    shown = comparison.groups[: _MAX_ROWS if comparison.by else _OPERATORS_BESIDE_KERNELS]
+    short = short_names(row.name for row in shown)
+    rows = []
+    for row in shown:
+        name = short[row.name] + (" (with children)" if row.with_children else "")
+        cases = row.cases if comparison.by else []
+        if len(cases) == 1:
+            name, cases = f"{name} at {cases[0].shape}", []
+        rows.append(_group_cells(name, row))
+        rows += (_group_cells(f"  at {c.shape or 'unknown'}", c) for c in cases[:_ROWS_PER_GROUP])
+    printer.table(headers, [cells[: len(headers)] for cells in rows], texts=2)
+    if rooflines:
+        printer.lines(["Roofline: the estimated least time on that side's GPU, over its time."])
+    if more := len(comparison.groups) - len(shown):
+        printer.lines([f"{more:,} more; --json lists them all."])
+
+
+def _group_cells(name: str, row: GroupChange) -> list[str]:
+    return [
+        name,
+        row.change,
+        *(f"{calls:,.1f}".removesuffix(".0") for calls in (row.calls_a, row.calls_b)),
+        *(duration(total or None) for total in (row.total_a_ns, row.total_b_ns)),
+        percent(row.ratio),
+        share(row.roofline_share_a),
+        share(row.roofline_share_b),
     ]
-    printer.table(("GPU time", "A", "B", "difference"), parts, texts=1)
-    changed = [(what, a or "–", b or "–") for what, a, b in comparison.what_changed]
-    printer.table(("also changed", "A", "B"), changed, texts=3)
 
 
 def _first_rows(printer: Printer, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -34,6 +34,13 @@ class Verb(StrEnum):
     reopen = "reopen"
 
 
+class Grouping(StrEnum):
+    operator = "operator"
+    category = "category"
+    phase = "phase"
+    collective = "collective"
+
+
 _ACTIONS: "dict[Verb, Action]" = {
     Verb.accept: "accepted",
     Verb.mute: "muted",
@@ -117,6 +124,10 @@ def check(
 def compare(
     a: Annotated[str, typer.Argument(metavar="A", help=f"The old one. {_SIDE_HELP}")],
     b: Annotated[str, typer.Argument(metavar="B", help="The new one, in the same forms.")],
+    by: Annotated[
+        Grouping | None,
+        typer.Option("--by", case_sensitive=False, help="List these instead of kernels."),
+    ] = None,
     as_json: JsonOption = False,
     markdown: MarkdownOption = False,
     lake: LakeOption = None,
@@ -127,7 +138,7 @@ def compare(
     from roclake.cli.regression_output import show_comparison
 
     printer = printer_for(as_json, markdown)
-    comparison = api.compare(settings_from(lake, config), a, b)
+    comparison = api.compare(settings_from(lake, config), a, b, by.value if by else None)
     if as_json:
         print_json(comparison.to_json())
     else:

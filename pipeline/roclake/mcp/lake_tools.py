@@ -9,6 +9,8 @@ from roclake.mcp.tool import Answer, PagedTool
 from roclake.schema.tables import GROUPS, TABLES
 from roclake.support.errors import UsageError
 
+_FIRST_OPERATORS = 5
+
 
 class StatusTool(PagedTool):
     """The lake at a glance: its totals, and one row per workload. Refused sources are counted
@@ -108,7 +110,8 @@ class RegressionsTool(PagedTool):
 
 class CompareTool(PagedTool):
     """Compare two captures or runs. One row per kernel, largest difference first, split into call
-    count and speed. The verdict and totals cover all kernels, whatever the page."""
+    count and speed. The verdict and totals cover all kernels, whatever the page. `operators` has
+    the five that differ most; `by` lists them all."""
 
     name = "compare"
 
@@ -116,10 +119,15 @@ class CompareTool(PagedTool):
     """The old one: a capture id or its prefix, a run, or workload/run."""
     b: str
     """The new one, in the same forms."""
+    by: regressions.By | None = None
+    """Rows by this instead of by kernel, each with its cases: shapes, batches or sizes."""
 
     def answer(self, session: QuerySession) -> Answer:
-        result = session.compare(self.a, self.b)
-        page = session.page(result.pop("kernels"), self.paging)
+        result = session.compare(self.a, self.b, self.by)
+        rows = result.pop(regressions.GROUPINGS[self.by].plural if self.by else "kernels")
+        if operators := result.get("operators"):
+            result["operators"] = [row | {"cases": None} for row in operators[:_FIRST_OPERATORS]]
+        page = session.page(rows, self.paging)
         return result | page.to_json()
 
 

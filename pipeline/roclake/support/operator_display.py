@@ -3,6 +3,9 @@
 import json
 from contextlib import suppress
 
+from roclake.support.display import plural
+from roclake.support.display import size as byte_size
+
 _TYPES = {
     "c10::BFloat16": "bf16",
     "c10::Half": "fp16",
@@ -31,6 +34,12 @@ def shapes(input_dims: str | None, input_types: str | None = None) -> str:
         return text
     recorded = str(types[found[0][0]])
     return f"{text} {_TYPES.get(recorded, recorded.removeprefix('c10::'))}"
+
+
+def collective_size(message_bytes: int | None, group_size: int | None) -> str:
+    """As in `16.8 MiB, 8 ranks`."""
+    message = "unknown size" if message_bytes is None else byte_size(message_bytes)
+    return f"{message}, {plural(group_size, 'rank')}" if group_size else message
 
 
 def _as_list(text: str | None) -> list[object]:
