@@ -131,7 +131,7 @@ def _search(run: _Spans, outer: Ints, wanted: _Spans, until: Ints) -> NDArray[np
 
 
 def _spans(ranges: Batch, ids: Ints) -> _Spans:
-    return _Spans(*(_ints(ranges, name) for name in ("tid", "start_ns", "end_ns")), ids)
+    return _Spans(_ints(ranges, "tid"), _ints(ranges, "start_ns"), _ints(ranges, "end_ns"), ids)
 
 
 def _ints(rows: Batch, name: str) -> Ints:
