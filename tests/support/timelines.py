@@ -33,6 +33,7 @@ class Document(HTMLParser):
         elif tag == "rect":
             assert attrs["data-key"] not in self._lane
             self._record = {name: float(attrs[name]) for name in ("x", "y", "width")}
+            self._record["colour"] = attrs["class"]
             self._lane[attrs["data-key"]] = self._record
 
     def handle_data(self, data):

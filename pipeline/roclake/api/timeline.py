@@ -10,7 +10,8 @@ import duckdb
 from roclake.api.catalog import connect, find_unarchived
 from roclake.api.outputs import FileSignature, must_replace, path_of
 from roclake.lake.query import explain
-from roclake.report.timeline.document import document, notes_on
+from roclake.report.timeline.document import document, notes_on, read_annotations
+from roclake.report.timeline.longest import Span
 from roclake.report.timeline.marks import read_scene
 from roclake.report.timeline.options import TimelineBudget, TimelineOptions
 from roclake.report.timeline.paging import cut
@@ -34,6 +35,8 @@ class Timeline:
     """A record that spans several pages counts on each."""
     bytes: int
     notes: tuple[str, ...]
+    longest_kernels: tuple[Span, ...] = ()
+    longest_gaps: tuple[Span, ...] = ()
 
 
 def inline_timeline(
@@ -67,11 +70,12 @@ def _draw(
         budget = TimelineBudget(capture_id, settings.timeline, inline, options.max_bytes)
         try:
             scene = read_scene(catalog, options, budget)
+            annotations = read_annotations(catalog, scene)
         except duckdb.IOException as error:
             raise explain(error) from None
     segments = cut(scene, options, budget)
     size = 0
-    for text in document(scene, segments):
+    for text in document(scene, annotations, segments):
         size += out.write(text.encode())
         budget.require_bytes(size)
     return Timeline(
@@ -85,4 +89,6 @@ def _draw(
         records=sum(len(segment.marks) for segment in segments),
         bytes=size,
         notes=tuple(notes_on(scene)),
+        longest_kernels=annotations.kernels,
+        longest_gaps=annotations.gaps,
     )

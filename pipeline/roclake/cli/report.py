@@ -89,7 +89,7 @@ def timeline(
         typer.Option(
             "--kind",
             metavar="KIND",
-            help="Draw only these: dispatch, copy, marker, operator, call or residency.",
+            help="Draw only these: dispatch, copy, memset, marker, operator, call or residency.",
         ),
     ] = None,
     matches: Annotated[

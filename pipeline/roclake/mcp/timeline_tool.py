@@ -19,7 +19,8 @@ _DRAFT = "timeline.html"
 class TimelineTool(Tool):
     """Draw a capture's queues, copies, calls and markers, or a thread trace's waves, as one HTML
     document for a person to open. Give `out`: inline, even a small one is long to read. Nothing is
-    sampled, so a timeline that is too large is refused."""
+    sampled, so a timeline that is too large is refused. The answer lists the longest kernels and
+    idle gaps; the two halves of a `range` are a `start` and an `end` that show one closely."""
 
     name = "timeline"
     is_read_only = False
@@ -35,7 +36,7 @@ class TimelineTool(Tool):
     lanes_per_page: int = 0
     """12 by default, and at most 24."""
     kinds: tuple[str, ...] = ()
-    """Draw only these: dispatch, copy, marker, operator, call, residency."""
+    """Draw only these: dispatch, copy, memset, marker, operator, call, residency."""
     lanes: tuple[str, ...] = ()
     """Draw only lanes with one of these in their name."""
     max_bytes: int | None = Field(default=None, gt=0)

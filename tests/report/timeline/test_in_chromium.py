@@ -55,6 +55,15 @@ def test_a_rocpd_capture(opened, shared):
     assert max(box["width"] for box in boxes) / drawn == pytest.approx(longest / span, rel=0.01)
 
 
+def test_a_full_first_page_prints_on_one_sheet(opened, shared):
+    page = opened(shared / "workloads/vllm-decode")
+
+    page.emulate_media(media="print")
+    first = page.locator("section").first
+    assert first.locator(".longest tr").count() == 12
+    assert first.evaluate("section => section.scrollHeight <= section.clientHeight")
+
+
 def test_a_thread_trace(opened, shared):
     [folder] = (shared / "captures/att-decoded/gfx950-flydsl-hgemm").glob("ui_output_*")
     occupancy = json.loads((folder / "occupancy.json").read_text())

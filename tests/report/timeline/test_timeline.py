@@ -76,14 +76,14 @@ def test_each_record_is_drawn_to_scale_in_its_lane(draw):
 
     assert (page.start, page.end) == (0, 9000)
     assert [(lane, len(records)) for lane, records in page.lanes.items()] == [
-        ("Agent 1 Q7", 2),
-        ("Agent 1 Q2", 1),
+        ("GPU Q7", 2),
+        ("GPU Q2", 1),
         ("Copies HOST_TO_DEVICE", 1),
         ("Markers, thread 4242", 2),
         ("Calls, thread 4242", 3),
     ]
     whole, softmax = page.records["marker:0"], page.records["dispatch:3"]
-    assert softmax["title"] == "softmax\n1.5 µs from 3 µs"
+    assert softmax["title"].startswith("softmax\n1.5 µs from 3 µs")
     assert softmax["x"] == whole["x"] + whole["width"] * 3000 / 9000
     assert softmax["width"] == whole["width"] * 1500 / 9000
     assert "Not drawn: 1 record without a valid time." in document.notes

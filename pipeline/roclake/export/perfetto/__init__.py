@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
+from roclake.analysis.launches import device_name_sql
 from roclake.export.perfetto import queries
 from roclake.export.perfetto.lanes import MOST_LANES, Lanes
 from roclake.export.sql_text import batches_of, joined
@@ -17,7 +18,7 @@ from roclake.schema.facts import Facts
 
 CARRIED = frozenset(
     {"dispatches", "api_calls", "markers", "operators", "memory_copies", "memory_allocations"}
-    | {"counter_samples", "waves", "trace_counters"}
+    | {"memsets", "counter_samples", "waves", "trace_counters"}
 )
 _FIRST_SYNTHETIC_TID = 2**24  # above any Linux thread id
 
@@ -26,6 +27,7 @@ def write_perfetto(
     path: Path, views: DuckDBPyConnection, name: str, facts: Facts, labels: Mapping[str, str]
 ) -> list[str]:
     """Write the capture that `views` shows, and return which rows of CARRIED had to be left out."""
+    views.execute(f"CREATE MACRO device_name(agent) AS {device_name_sql(views)}")
     views.execute(queries.prepare(facts.pid if facts.pid and 0 < facts.pid < 2**22 else 1))
     [(origin,)] = views.execute(queries.ORIGIN).fetchall()
     # Microseconds since boot would lose their nanoseconds in a double.
@@ -38,8 +40,13 @@ def write_perfetto(
         for number, piece in enumerate(_events(views, name)):
             stream.write(b",\n" + piece if number else piece)
         stream.write(b"]}\n")
-    [(untimed,)] = views.execute(queries.UNTIMED).fetchall()
-    return [f"rows without a sound time or value ({untimed:,})"] if untimed else []
+    left_out = {
+        "rows without a sound time or value": views.execute(queries.UNTIMED).fetchall()[0][0],
+        "arrows to work that starts before its launch": views.execute(queries.EARLY).fetchall()[0][
+            0
+        ],
+    }
+    return [f"{what} ({count:,})" for what, count in left_out.items() if count]
 
 
 def _events(views: DuckDBPyConnection, name: str) -> Iterator[bytes]:

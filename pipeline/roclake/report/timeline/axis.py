@@ -1,5 +1,6 @@
-"""The time axis of a page, and times as text."""
+"""The time axis of a page, and times and names as text."""
 
+import html
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import count
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.analysis.groups import Floats, Ints
+from roclake.support.display import printable
 
 LEFT, WIDTH = 186, 900
 """The plot's position, in SVG units."""
@@ -40,6 +42,13 @@ class Axis:
         scale = _scales(np.array([max(abs(self.start), self.end)]))[0]
         return f"{Decimal(time) / int(_SIZES[scale]):,f} {_UNITS[scale]}"
 
+    def range_text(self) -> str:
+        """A value for `--range` that covers this axis, rounded outwards."""
+        grain = 10 ** max(0, len(str(self.end - self.start)) - 2)
+        rounded = Axis(self.start // grain * grain, -(-self.end // grain) * grain, self.unit)
+        edges = (rounded.text(rounded.start), rounded.text(rounded.end))
+        return ":".join(edges).replace(" ", "").replace(",", "").replace("µ", "u")
+
     def texts(self, times: Ints) -> pa.Array:
         """Formats each time in its own unit."""
         if self.unit != "ns":
@@ -53,6 +62,10 @@ def join(*parts: str | pa.Array | Ints | Floats) -> pa.Array:
     texts = (pa.scalar(part) if isinstance(part, str) else pa.array(part) for part in parts)
     wide = pa.large_string()
     return pc.binary_join_element_wise(*(text.cast(wide) for text in texts), pa.scalar("", wide))
+
+
+def escaped(text: str) -> str:
+    return html.escape(printable(text))
 
 
 def _scales(times: Ints) -> Ints:

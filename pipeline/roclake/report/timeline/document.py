@@ -1,32 +1,51 @@
 """Renders timeline.html, the page around the drawings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined, Template
 
+from roclake.report.rows import Catalog
 from roclake.report.timeline.axis import Axis
-from roclake.report.timeline.drawing import COLOURS, Painter
+from roclake.report.timeline.colours import OTHER, read_colours
+from roclake.report.timeline.drawing import Painter
+from roclake.report.timeline.links import Links
+from roclake.report.timeline.longest import Span, read_longest
 from roclake.report.timeline.marks import Marks, Scene
-from roclake.report.timeline.options import GPU_KINDS
+from roclake.report.timeline.options import GPU_KINDS, HOST_KINDS
 from roclake.report.timeline.paging import Segment
 from roclake.support.display import duration, plural, printable, workload_name
-from roclake.support.kernel_display import short_names
+from roclake.support.kernel_display import short_name, short_names
 
-_LEGEND_NAMES = 8
 _HOST_NAMES = 3
 _SUGGEST_ZOOM_FACTOR = 5
 
 
-def document(scene: Scene, segments: Sequence[Segment]) -> Iterator[str]:
+@dataclass(frozen=True)
+class Annotations:
+    """What a drawing takes from the whole capture, beyond its own range and lanes."""
+
+    colours: Mapping[str, str]
+    links: Links
+    kernels: tuple[Span, ...]
+    gaps: tuple[Span, ...]
+
+
+def read_annotations(catalog: Catalog, scene: Scene) -> Annotations:
+    return Annotations(read_colours(catalog), Links(catalog, scene), *read_longest(catalog, scene))
+
+
+def document(scene: Scene, annotations: Annotations, segments: Sequence[Segment]) -> Iterator[str]:
     """Streams the HTML, so that the caller can stop at its size limit."""
     return _template().generate(
         title=printable(workload_name(scene.capture["workload"], scene.capture["synthetic"])),
         facts=printable(_facts(scene)),
         notes=[printable(note) for note in notes_on(scene)],
-        pages=_pages(scene, segments),
+        longest=_longest(annotations),
+        pages=_pages(scene, annotations, segments),
         page_count=sum(len(segment.pages) for segment in segments),
     )
 
@@ -41,8 +60,27 @@ def _template() -> Template:
     return environment.from_string((folder / "timeline.html").read_text("utf-8"), {"style": style})
 
 
-def _pages(scene: Scene, segments: Sequence[Segment]) -> Iterator[dict[str, object]]:
-    painter = Painter(scene)
+def _longest(annotations: Annotations) -> dict[str, list[tuple[str, ...]]]:
+    """The rows of the first page's tables, by heading."""
+    short = annotations.links.short_names
+    tables = {
+        "Longest kernels": annotations.kernels,
+        "Longest gaps, and what follows": annotations.gaps,
+    }
+    return {
+        heading: [
+            (printable(short[span.name]), printable(span.gpu), duration(span.duration), span.range)
+            for span in spans
+        ]
+        for heading, spans in tables.items()
+        if spans
+    }
+
+
+def _pages(
+    scene: Scene, annotations: Annotations, segments: Sequence[Segment]
+) -> Iterator[dict[str, object]]:
+    painter = Painter(scene, annotations.colours, annotations.links)
     unit = "" if scene.unit == "ns" else " cycles"
     for segment in segments:
         axis = Axis(segment.start, segment.end, scene.unit)
@@ -53,7 +91,7 @@ def _pages(scene: Scene, segments: Sequence[Segment]) -> Iterator[dict[str, obje
                 "span": f"{axis.text(axis.start)} to {axis.text(axis.end)}{unit}",
                 "records": plural(len(marks), "record"),
                 "svg": painter.svg(marks, axis, load),
-                "legend": _legend(scene, marks, axis),
+                "legend": _legend(scene, annotations, marks, axis),
             }
 
 
@@ -75,11 +113,7 @@ def notes_on(scene: Scene) -> Iterator[str]:
     if len(kernels := scene.marks_of(("dispatch",))):
         first, last = int(kernels.start.min()), int(kernels.end.max())
         if 0 < _SUGGEST_ZOOM_FACTOR * (last - first) < scene.end - scene.start:
-            grain = 10 ** max(0, len(str(last - first)) - 2)
-            edges = (first // grain * grain, -(-last // grain) * grain)
-            closer = ":".join(
-                Axis(*edges, scene.unit).text(edge).replace(" ", "") for edge in edges
-            )
+            closer = Axis(first, last, scene.unit).range_text()
             yield f"The kernels fill little of this range. For a closer look, draw {closer}."
 
 
@@ -97,19 +131,30 @@ def _facts(scene: Scene) -> str:
     return " · ".join(str(fact) for fact in facts if fact)
 
 
-def _legend(scene: Scene, marks: Marks, axis: Axis) -> Iterator[tuple[int, str, str]]:
-    """The colour, name and total of the names with the most time: GPU first, then host."""
-    shown = np.minimum(marks.end, axis.end) - np.maximum(marks.start, axis.start)
-    on_gpu = np.isin(scene.kinds, GPU_KINDS)[marks.lane]
-    room = _LEGEND_NAMES if on_gpu.all() else _LEGEND_NAMES - _HOST_NAMES
-    listed = 0
-    short = short_names(scene.names[name] for name in np.unique(marks.name))
-    for side in (on_gpu, ~on_gpu):
-        names, group, counts = np.unique(marks.name[side], return_inverse=True, return_counts=True)
-        times = np.bincount(group, shown[side])
-        for index in np.argsort(-times, kind="stable")[: room - listed]:
-            listed += 1
-            time = duration(times[index]) if axis.unit == "ns" else f"{times[index]:,.0f} cycles"
-            name = printable(short[scene.names[names[index]]])
-            yield names[index] % COLOURS, name, f"{counts[index]:,} ×, {time} in sum"
-        room = _LEGEND_NAMES
+def _legend(
+    scene: Scene, annotations: Annotations, marks: Marks, axis: Axis
+) -> Iterator[tuple[str, str, str]]:
+    """The colour, name and total of each colour on the page, then of the host's longest names."""
+
+    def totals(some: Marks) -> list[tuple[str, int, float]]:
+        shown = np.minimum(some.end, axis.end) - np.maximum(some.start, axis.start)
+        names, group, counts = np.unique(some.name, return_inverse=True, return_counts=True)
+        times = np.bincount(group, shown)
+        order = np.argsort(-times, kind="stable")
+        return [(scene.names[names[i]], counts[i], times[i]) for i in order]
+
+    def text(count: int, time: float) -> str:
+        total = duration(time) if axis.unit == "ns" else f"{time:,.0f} cycles"
+        return f"{count:,} ×, {total} in sum"
+
+    colours = annotations.colours
+    short = short_names(colours) | annotations.links.short_names
+    on_gpu = totals(scene.marks_of(GPU_KINDS, marks))
+    for name, count, time in on_gpu:
+        if name in colours:
+            yield colours[name], printable(short[name]), text(count, time)
+    if grey := [total for total in on_gpu if total[0] not in colours]:
+        _, counts, times = zip(*grey, strict=True)
+        yield OTHER, plural(len(grey), "other name"), text(sum(counts), sum(times))
+    for name, count, time in totals(scene.marks_of(HOST_KINDS, marks))[:_HOST_NAMES]:
+        yield "", f"Host: {printable(short_name(name))}", text(count, time)

@@ -1,7 +1,6 @@
 """The SVG of one page."""
 
-import html
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 
@@ -9,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from roclake.analysis.groups import Floats, Ints
-from roclake.report.timeline.axis import LEFT, WIDTH, Axis, join
+from roclake.report.timeline.axis import LEFT, WIDTH, Axis, escaped, join
+from roclake.report.timeline.colours import HOST, OTHER
+from roclake.report.timeline.links import Links
 from roclake.report.timeline.marks import Marks, Scene
-from roclake.support.display import printable
+from roclake.report.timeline.options import GPU_KINDS
 from roclake.support.kernel_display import short_name
 
-COLOURS = 12
 _RIGHT = 34
 _AXIS_HEIGHT, _LOAD_HEIGHT, _ROW_HEIGHT, _LANE_GAP = 22, 46, 16, 6
 _MAX_ROWS = 6
@@ -25,13 +25,10 @@ _BATCH_MARKS = 4096
 _LOADS = {"residency": "Waves resident", "dispatch": "Kernels running"}
 
 
-def _escaped(text: str) -> str:
-    return html.escape(printable(text))
-
-
 class Painter:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, scene: Scene, colours: Mapping[str, str], links: Links) -> None:
+        self._scene, self._links = scene, links
+        self._colours = pa.array([colours.get(name, OTHER) for name in scene.names], pa.string())
 
     def svg(self, marks: Marks, axis: Axis, load: str) -> Iterator[str]:
         firsts = np.flatnonzero(np.diff(marks.lane, prepend=-1))
@@ -67,23 +64,25 @@ class Painter:
 
     @cached_property
     def _titles(self) -> pa.Array:
-        return pa.array(map(_escaped, self._scene.names), pa.large_string())
+        return pa.array(map(escaped, self._scene.names), pa.large_string())
 
     def _lane(self, marks: Marks, row: Ints, top: int, axis: Axis) -> Iterator[str]:
         name, kind = self._scene.lanes[marks.lane[0]], self._scene.kinds[marks.lane[0]]
-        label = _escaped(short_name(name, 30))
-        yield f'<g data-lane="{_escaped(name)}"><text class="lane" x="6" y="{top + 12}">{label}'
+        label = escaped(short_name(name, 34))
+        yield f'<g data-lane="{escaped(name)}"><text class="lane" x="6" y="{top + 12}">{label}'
         yield "</text>\n"
         x, y = axis.x(marks.start), top + row * _ROW_HEIGHT
         width = np.maximum(axis.x(marks.end) - x, _MIN_WIDTH)
+        links = self._links.lines(marks, axis)
         for first in range(0, len(marks), _BATCH_MARKS):
             some = slice(first, first + _BATCH_MARKS)
             start, names = marks.start[some], marks.name[some]
+            colours = self._colours.take(names) if kind in GPU_KINDS else HOST
             rects = join(
-                *(f'<rect data-key="{kind}:', marks.position[some], '" class="c', names % COLOURS),
+                *(f'<rect data-key="{kind}:', marks.position[some], '" class="', colours),
                 *('" x="', x[some].round(2), '" y="', y[some], '" width="', width[some].round(2)),
                 *(f'" height="{_ROW_HEIGHT - 1}"><title>', self._titles.take(names), "\n"),
-                *(axis.texts(marks.end[some] - start), " from ", axis.texts(start)),
+                *(axis.texts(marks.end[some] - start), " from ", axis.texts(start), links[some]),
                 "</title></rect>\n",
             )
             yield "".join(rects.to_pylist())
@@ -100,7 +99,7 @@ class Painter:
         for index in np.flatnonzero(room >= 5):
             text = short_name(self._scene.names[names[index]], max(room[index], 60))
             text = text if len(text) <= room[index] else text[: room[index] - 1] + "…"
-            yield f'<text x="{x[index] + 3:.1f}" y="{y[index] + 11}">{_escaped(text)}</text>\n'
+            yield f'<text x="{x[index] + 3:.1f}" y="{y[index] + 11}">{escaped(text)}</text>\n'
 
 
 def rows_of(lane: Marks) -> Ints:

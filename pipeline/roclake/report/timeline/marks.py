@@ -7,10 +7,10 @@ from importlib.resources import files
 import numpy as np
 
 from roclake.analysis.groups import Ints
+from roclake.analysis.launches import device_name_sql
 from roclake.lake.file_pruning import prune_to_capture
 from roclake.report.rows import Catalog, Row, rows
 from roclake.report.timeline.options import (
-    GPU_KINDS,
     KINDS,
     TimelineBudget,
     TimelineOptions,
@@ -18,7 +18,10 @@ from roclake.report.timeline.options import (
 )
 from roclake.support.errors import AnalysisRefused, UsageError
 
-_VIEWS = ("dispatches", "memory_copies", "markers", "operators", "api_calls", "occupancy")
+_VIEWS = (
+    *("dispatches", "memory_copies", "memsets", "agents"),
+    *("markers", "operators", "api_calls", "occupancy"),
+)
 
 _CAPTURE = """
 SELECT capture_id, workload, run, host, rank, captured_at, format, synthetic, warnings, time_unit,
@@ -42,22 +45,19 @@ WHERE timed AND start < {origin} + {end}::HUGEINT
 _WANTED = """(
     FROM _chosen
     WHERE list_contains($kinds, kind) AND (len($lanes::TEXT[]) = 0 OR list_bool_or(
-        list_transform($lanes::TEXT[], lambda part: contains(lower(lane) || ' ', lower(part)))
+        list_transform($lanes::TEXT[], lambda part:
+            contains(lower(lane) || ' ', lower(part)) OR contains(lower(alias) || ' ', lower(part))
+        )
     ))
 )"""
 _LANES = f"""
-SELECT lane, kind, count(*) AS records, max(strlen(name)) AS longest
+SELECT lane, kind, any_value(tid) AS tid, count(*) AS records, max(strlen(name)) AS longest
 FROM {_WANTED} GROUP BY lane, kind, family, place
 ORDER BY list_position($order, kind), min(min(start)) OVER (PARTITION BY family), place, lane
 """
-# GPU and host names alternate, so that the longest of both get distinct colours.
 _NAMES = f"""
 CREATE OR REPLACE TEMP TABLE _names AS
-SELECT name, row_number() OVER (ORDER BY place, on_gpu DESC) - 1 AS code FROM (
-    SELECT name, bool_or(kind IN {GPU_KINDS}) AS on_gpu,
-        row_number() OVER (PARTITION BY on_gpu ORDER BY sum("end" - start) DESC, name) AS place
-    FROM {_WANTED} GROUP BY name
-)
+SELECT name, row_number() OVER (ORDER BY name) - 1 AS code FROM {_WANTED} GROUP BY name
 """
 _MARKS = f"""
 SELECT lanes.code AS lane, _names.code AS name, position, start, "end"
@@ -103,6 +103,8 @@ class Scene:
     names: Sequence[str]
     untimed: int
     """The number of records without a valid time."""
+    threads: Sequence[int | None] = ()
+    """The thread of each lane."""
 
     @property
     def unit(self) -> str:
@@ -114,10 +116,15 @@ class Scene:
 
 
 def read_scene(catalog: Catalog, options: TimelineOptions, budget: TimelineBudget) -> Scene:
+    """It leaves the views `_work` and `_records`, of the whole capture, on the connection."""
     [capture] = rows(catalog, _CAPTURE, capture_id=budget.capture_id)
     prune_to_capture(catalog, budget.capture_id, _VIEWS)
-    query = (files(__package__) / "records.sql").read_text()
-    catalog.execute(f"CREATE OR REPLACE TEMP VIEW _records AS {query}")
+    catalog.execute(
+        f"CREATE OR REPLACE TEMP MACRO device_name(agent) AS {device_name_sql(catalog)}"
+    )
+    for view in ("work", "records"):
+        query = (files(__package__) / f"{view}.sql").read_text()
+        catalog.execute(f"CREATE OR REPLACE TEMP VIEW _{view} AS {query}")
     [(first, finish, untimed)] = catalog.execute(_EXTENT).fetchall()
     if first is None:
         cause = "it has no timed kernel, copy, call, marker or wave"
@@ -137,8 +144,18 @@ def read_scene(catalog: Catalog, options: TimelineOptions, budget: TimelineBudge
     listed = [lane["lane"] for lane in lanes]
     columns = catalog.sql(_MARKS, params={**wanted, "listed": listed}).to_arrow_table().columns
     marks = Marks(*(column.to_numpy() for column in columns))
-    kinds = [lane["kind"] for lane in lanes]
-    return Scene(capture, origin, start, end, marks, listed, kinds, names.to_pylist(), untimed)
+    return Scene(
+        capture,
+        origin,
+        start,
+        end,
+        marks,
+        lanes=listed,
+        kinds=[lane["kind"] for lane in lanes],
+        names=names.to_pylist(),
+        untimed=untimed,
+        threads=[lane["tid"] for lane in lanes],
+    )
 
 
 def _range(

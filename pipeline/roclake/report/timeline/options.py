@@ -9,9 +9,11 @@ from roclake.settings.caps import MIB
 from roclake.settings.report import TimelineSettings
 from roclake.support.errors import AnalysisRefused, UsageError
 
-KINDS = ("dispatch", "copy", "marker", "operator", "call", "residency")
+KINDS = ("dispatch", "copy", "memset", "marker", "operator", "call", "residency")
 """In the order of their lanes."""
-GPU_KINDS = ("dispatch", "copy", "residency")
+WORK_KINDS = ("dispatch", "copy", "memset")
+GPU_KINDS = (*WORK_KINDS, "residency")
+HOST_KINDS = ("marker", "operator", "call")
 NARROW = "Draw a shorter range, or fewer kinds or lanes"
 
 _DEFAULT_LANES = 12

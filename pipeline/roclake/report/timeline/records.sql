@@ -10,42 +10,37 @@ WITH boundaries AS (
     WINDOW in_slot AS (PARTITION BY shader_engine, cu, simd, slot ORDER BY cycle, recorded)
 ),
 
-timed AS (
-    SELECT
-        'dispatch' AS kind,
-        row_number() OVER () - 1 AS position,
-        concat('Agent ', coalesce(agent::TEXT, '?'), coalesce(' Q' || queue, ' stream ' || stream))
-            AS lane,
-        coalesce(kernel_name, '(no symbol)') AS name,
-        start_ns, end_ns, valid_time
-    FROM dispatches
-    UNION ALL
-    SELECT
-        'copy', row_number() OVER () - 1, concat('Copies', ' ' || direction),
-        concat(coalesce(direction, 'Copy'), ', ' || format('{:,}', bytes) || ' B'),
-        start_ns, end_ns, valid_time
-    FROM memory_copies
-    UNION ALL
+on_host (kind, position, lane, name, start_ns, end_ns, valid_time, tid) AS (
     SELECT
         'marker', row_number() OVER () - 1, concat('Markers', ', thread ' || tid), name,
-        start_ns, end_ns, valid_time
+        start_ns, end_ns, valid_time, tid
     FROM markers
     UNION ALL
     SELECT
         'operator', row_number() OVER () - 1, concat('Operators', ', thread ' || tid), name,
-        start_ns, end_ns, valid_time
+        start_ns, end_ns, valid_time, tid
     FROM operators
     WHERE NOT from_marker AND NOT from_graph
     UNION ALL
     SELECT
         'call', row_number() OVER () - 1, concat('Calls', ', thread ' || tid), name,
-        start_ns, end_ns, valid_time
+        start_ns, end_ns, valid_time, tid
     FROM api_calls
+),
+
+timed AS (
+    SELECT
+        kind, position, concat(lane, if(leftover, ', leftover', '')) AS lane, name,
+        start_ns, end_ns, valid_time, NULL::BIGINT AS tid, lane AS family, alias, leftover
+    FROM _work
+    UNION ALL
+    SELECT *, lane, NULL, false FROM on_host
 )
 
 SELECT
-    kind, position, lane, lane AS family, NULL::BIGINT[] AS place,
-    coalesce(name, '(unnamed)') AS name, start_ns AS start, end_ns AS "end", valid_time AS timed
+    kind, position, lane, family, [leftover::BIGINT] AS place,
+    coalesce(name, '(unnamed)') AS name, start_ns AS start, end_ns AS "end", valid_time AS timed,
+    tid, alias, leftover
 FROM timed
 UNION ALL
 SELECT
@@ -57,6 +52,7 @@ SELECT
     coalesce(kernel_name, '(no symbol)'),
     cycle,
     next_cycle,
-    coalesce(is_start AND NOT next_is_start AND least(cycle, next_cycle) >= 0, false)
+    coalesce(is_start AND NOT next_is_start AND least(cycle, next_cycle) >= 0, false),
+    NULL, NULL, false
 FROM boundaries
 WHERE is_start OR follows_start IS NOT TRUE
