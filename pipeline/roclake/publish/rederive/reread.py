@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from roclake.formats.listing import Entry
 from roclake.formats.probe import Probe
@@ -101,7 +101,7 @@ class Rereading:
             for file in copy.files:
                 # Under their old paths, since one file may name another by its full path.
                 path, local = f"{copy.folder}/{file.name}", folder / file.name
-                match = recognize(Probe(path, file.size, partial(Path.open, local, "rb")))
+                match = recognize(Probe(path, file.size, partial(_open, local)))
                 entries[path] = Entry(path, file.size, 0, match=match)
                 workspace.provide(entries[path], local)
         forms = []
@@ -220,6 +220,10 @@ class Rereading:
             return revised.model_copy(update={"labels": labels})
 
         Manifests(self._store).commit(stored.capture_id, decide)
+
+
+def _open(path: Path) -> BinaryIO:
+    return path.open("rb")
 
 
 def _is_companion(stored: Manifest) -> bool:
