@@ -62,7 +62,8 @@ def separate_runs(
         chosen,
     )
     captures = [_Capture(*row) for row in catalog.execute(_CANDIDATES, chosen).fetchall()]
-    notes, names = {}, {}
+    notes: dict[tuple[str, str], str] = {}
+    names: dict[str, str] = {}
     for (workload, label), same in groupby(captures, lambda one: (one.workload, one.label)):
         jobs = _jobs(list(same))
         for job in jobs:
