@@ -79,7 +79,7 @@ def _kernel_traits(events: CaptureTables) -> tuple[Flags, Flags, Flags]:
     summary = events.columns("kernel_summary", ["kernel_name", "category", "scratch_bytes"])
     known = {row["kernel_name"]: row for row in summary.to_pylist()}
     names = events.shared(read_kernels).name.texts
-    rows = [*(known.get(name, {}) for name in names), {}]
+    rows: list[Row] = [*(known.get(name, {}) for name in names), {}]
     return (
         np.array([bool(row.get("scratch_bytes")) for row in rows]),
         np.array([row.get("category") == "elementwise" for row in rows]),
@@ -113,7 +113,10 @@ def _chains(
     for code in np.argsort(fused - times, kind="stable")[:_MOST_CHAINS].tolist():
         own, own_chains = members[kind[chain] == code], np.flatnonzero(kind == code)
         example = members[chain == own_chains[0]]
-        row = {"part": "chain", "name": _chain_name(events, work.kernel[example], owner[example])}
+        row: Row = {
+            "part": "chain",
+            "name": _chain_name(events, work.kernel[example], owner[example]),
+        }
         row |= {"count": len(own), "chains": len(own_chains)}
         yield row | {"time_ns": int(times[code]), "fused_ns": int(fused[code])}, own
 
