@@ -8,8 +8,7 @@ from statistics import NormalDist, median
 import duckdb
 import numpy as np
 
-from roclake.analysis.changes.limits import BASELINE_RUNS
-from roclake.analysis.fleet.detection import changes_of
+from roclake.analysis.changes.limits import BASELINE_RUNS, MIN_BASELINE_RUNS, SAMPLING_MARGIN
 from roclake.analysis.fleet.history import (
     CaptureSummary,
     Context,
@@ -20,6 +19,7 @@ from roclake.analysis.fleet.history import (
 from roclake.analysis.fleet.levels import level_start, run_to_run_noise
 from roclake.analysis.fleet.models import assign_models_to_new
 from roclake.analysis.fleet.series import MIN_SHAPE_RUNS, Series, build_series
+from roclake.analysis.fleet.series_changes import changes_in
 from roclake.settings.analysis import AnalysisSettings
 from roclake.support.display import plural
 from roclake.support.errors import AnalysisRefused
@@ -145,6 +145,7 @@ def _judge(
     allowed: float,
 ) -> Iterator[Judgement]:
     known = {series.subject.key: series for series in build_series(baseline)}
+    past = {c.series.series_id: c for c in changes_in(baseline, list(known.values()), settings)}
     # A server has series only for its kinds of step, so one run must be enough for them.
     min_runs = 1 if trial.context.basis == "batch" else MIN_SHAPE_RUNS
     pairs = [
@@ -158,7 +159,7 @@ def _judge(
     latest_accepted = max((accepted.get(one.series_id, 0) for one in known.values()), default=0)
     for old, new in pairs:
         since = accepted.get(old.series_id, 0) if old.subject.kernel_name else latest_accepted
-        start = level_start(changes_of(baseline, old, settings))
+        start = level_start(past[old.series_id].changes)
         start = max(start, int(np.searchsorted(baseline.times[old.run], since)))
         level = old.value[min(start, len(old.value) - 1) :][-BASELINE_RUNS:]
         yield _judgement(old, new, level.tolist(), len(pairs), allowed, bool(trial.partial.any()))
@@ -169,10 +170,10 @@ def _judgement(
 ) -> Judgement:
     runs = min(len(old.value), BASELINE_RUNS)
     baseline_ns, value_ns = max(median(level), 1), median(new.value.tolist())
-    noise = run_to_run_noise(old.value) if runs >= MIN_RUNS else _ASSUMED_NOISE
+    noise, freedom = _noise(old)
     z = -NormalDist().inv_cdf(_FALSE_ALARM_CHANCE / tests)
     # Noise from few runs is itself uncertain: the first correction towards Student's t.
-    reach = z * (1 + (z * z + 1) / (4 * max(runs - 1, 2)))
+    reach = z * (1 + (z * z + 1) / (4 * freedom))
     error = noise * math.sqrt(1 / len(new.value) + 1.5 / len(level))
     limit, ratio = max(1 + allowed, math.exp(reach * error)), value_ns / baseline_ns
     faster = ratio < 1 / limit and not gap
@@ -187,6 +188,18 @@ def _judgement(
         lost_ns=(value_ns - baseline_ns) * float(np.median(new.calls)),
         verdict="slower" if ratio > limit else "faster" if faster else "same",
     )
+
+
+def _noise(series: Series) -> tuple[float, int]:
+    """The noise between a series' runs, and the degrees of freedom of that estimate."""
+    runs = min(len(series.value), BASELINE_RUNS)
+    if runs < MIN_RUNS:
+        return _ASSUMED_NOISE, MIN_RUNS - 1
+    noise, error = run_to_run_noise(series.value), float(np.median(series.error[-runs:]))
+    # Runs that differ about as much as their calls and ranks predict have no other noise.
+    if runs >= MIN_BASELINE_RUNS and error / SAMPLING_MARGIN <= noise <= error * SAMPLING_MARGIN:
+        return max(noise, error), BASELINE_RUNS - 1
+    return noise, runs - 1
 
 
 def _caveats(

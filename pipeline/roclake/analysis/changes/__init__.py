@@ -4,12 +4,13 @@ import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from roclake.analysis.changes.limits import (
     BASELINE_RUNS,
+    BRIEF_RUNS,
     CONFIRMING_RUNS,
     MIN_BASELINE_RUNS,
     MIN_CHANGE,
@@ -32,7 +33,7 @@ class Change:
     ratio: float
     """The new level over the old. Under 1 is an improvement."""
     state: State
-    """A slowdown is `recovered` once the series has been back at the old level."""
+    """A slowdown or a brief dip is `recovered` once the series has been back at the old level."""
     before: float
     after: float
     end: int
@@ -43,6 +44,15 @@ class Change:
     """Whether the change was gradual."""
     is_recovery: bool = False
     """Whether this improvement only undoes earlier slowdowns."""
+
+
+class Evidence(NamedTuple):
+    """What the runs behind a series tell about its values. Positions count in those values."""
+
+    settled: int
+    """Values from here on may make a suspect, but confirm nothing yet."""
+    error: Floats | None = None
+    """Each value's standard error, as a fraction."""
 
 
 @dataclass
@@ -70,6 +80,11 @@ def find_changes(values: Iterable[float | None], min_change: float = MIN_CHANGE)
         raise ValueError("find_changes takes one series of values that are not negative")
     if not min_change > 0:
         raise ValueError("min_change must be above 0")
+    return find_changes_with(series, min_change, Evidence(len(series)))
+
+
+def find_changes_with(series: Floats, min_change: float, evidence: Evidence) -> list[Change]:
+    """As `find_changes`, for values that are known to be valid."""
     positions = np.flatnonzero(np.isfinite(series) & (series > 0))
     logs, floor = np.log(series[positions]), math.log1p(min_change)
     if len(logs) <= MIN_BASELINE_RUNS or logs.max() - logs.min() < floor:
@@ -77,10 +92,12 @@ def find_changes(values: Iterable[float | None], min_change: float = MIN_CHANGE)
 
     from roclake.analysis.changes.scan import scan  # numba is slow to import
 
-    found = [_Shift(i, None if at < 0 else at, before) for i, at, before in scan(logs, floor)]
-    shifts = _join_drifts(logs, found, floor)
+    error = np.zeros(len(logs)) if evidence.error is None else evidence.error[positions]
+    scanned = scan(logs, floor, int(positions.searchsorted(evidence.settled)), error)
+    found = [_Shift(index, None if at < 0 else at, before) for index, at, before in scanned]
+    shifts = _join_drifts(logs, _without_ends_of_dips(logs, found, floor), floor)
     for shift, following in zip(shifts, [*shifts[1:], None], strict=False):
-        shift.end = following.index if following else len(logs)
+        shift.end = shift.recovered or (following.index if following else len(logs))
         _measure(logs, shift)
     for place, shift in enumerate(shifts):
         if shift.confirmed is not None and _is_slower(logs, shift):
@@ -96,13 +113,34 @@ def _is_slower(logs: Floats, shift: _Shift) -> bool:
     return bool(logs[_last_evidence(logs, shift)] > shift.before)
 
 
+def _without_ends_of_dips(logs: Floats, shifts: list[_Shift], floor: float) -> list[_Shift]:
+    """A return from a few fast runs is no slowdown, unless those had ended one."""
+    kept = shifts[:1]
+    for earlier, dip, shift in zip([None, *shifts], shifts, shifts[1:], strict=False):
+        level = np.median(logs[shift.index : _last_evidence(logs, shift) + 1])
+        if (
+            shift.index - dip.index <= BRIEF_RUNS
+            and not _is_slower(logs, dip)
+            and shift.before < level < dip.before + floor
+            and not (earlier and shift.before < earlier.before + floor / 2 < dip.before)
+        ):
+            dip.recovered = None if shift.confirmed is None else shift.index
+        else:
+            kept.append(shift)
+    return kept
+
+
 def _join_drifts(logs: Floats, shifts: list[_Shift], floor: float) -> list[_Shift]:
     """Merge the repeated detections of one continuing drift."""
     joined = shifts[:1]
     for earlier, shift in itertools.pairwise(shifts):
         # A drift is detected as it passes the threshold, so a much larger jump is a separate step.
         jump = abs(np.median(logs[shift.index : _last_evidence(logs, shift) + 1]) - shift.before)
-        if jump < 3 * floor and _continues(logs, earlier, shift):
+        if (
+            jump < 3 * floor
+            and not (earlier.recovered or shift.recovered)
+            and _continues(logs, earlier, shift)
+        ):
             joined[-1].drift |= shift.confirmed is not None
         else:
             joined.append(shift)

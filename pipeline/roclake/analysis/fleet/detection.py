@@ -1,17 +1,19 @@
-"""Finds the changes in a history's series, and keeps one finding for each cause."""
+"""Turns the changes in a history's series into findings, one for each cause."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
 import numpy as np
 
-from roclake.analysis.changes import Change, find_changes
+from roclake.analysis.changes import Change
 from roclake.analysis.fleet.finding import NEARBY_RUNS, Finding, placement, times_and_hosts
 from roclake.analysis.fleet.history import History, digest
 from roclake.analysis.fleet.mix import Mix
-from roclake.analysis.fleet.series import TOTALS, Series
+from roclake.analysis.fleet.series import GPU_TIME, Series
+from roclake.analysis.fleet.series_changes import SeriesChanges
+from roclake.analysis.fleet.small_slowdowns import find_small_slowdowns, first_ratio
 from roclake.settings.analysis import AnalysisSettings
 from roclake.support.display import plural
 
@@ -30,6 +32,8 @@ class Shift:
     """The time lost by one rank in one run."""
     other_shapes: set[str] = field(default_factory=set)
     """Ids of the series of the kernel's shapes that moved with it and get no finding."""
+    small_slowdowns: int = 0
+    """The kernels whose small slowdowns add up to this one."""
 
     @property
     def start(self) -> int:
@@ -48,50 +52,62 @@ class Shift:
         return late.start <= int(early.series.run[max(last, change.index)]) + NEARBY_RUNS
 
 
-def changes_of(history: History, series: Series, settings: AnalysisSettings) -> list[Change]:
-    """Points from captures that lack kernels may show a slowdown, but never an improvement."""
-    floor = settings.min_change_percent / 100
-    changes = find_changes(series.value, floor)
-    if not changes or series.subject.kind in TOTALS or not history.partial.any():
-        return changes
-    partial = np.isin(series.run, history.run_of[history.partial])
-    values = series.value.copy()
-    while doubtful := [span for span in _improvements(changes) if partial[slice(*span)].any()]:
-        first, end = doubtful[0]
-        as_low = values < np.nanmax(values[first:end]) * (1 + floor / 2)
-        cleared = partial & (np.arange(len(values)) >= first) & as_low
-        cleared[first:end] = partial[first:end]
-        values[cleared], partial[cleared] = np.nan, False
-        changes = find_changes(values, floor)
-    return changes
-
-
 def find_in_series(
-    history: History, changes: Sequence[tuple[Series, Sequence[Change]]], settings: AnalysisSettings
+    history: History,
+    changes: Sequence[SeriesChanges],
+    settings: AnalysisSettings,
+    known_ids: Collection[str] = (),
 ) -> list[Finding]:
+    """`known_ids` are the regressions from before an upgrade, which are not merged into others."""
     shifts = [
-        _shift(series, change)
-        for series, found in changes
-        for change in found
-        if _matters(history, series, change, settings)
+        _shift(one.series, change)
+        for one in changes
+        for change in one.changes
+        if _matters(history, one.series, change, settings)
     ]
+    merged, shifts = _merge_small_slowdowns(history, changes, shifts, settings, known_ids)
     kept = _one_per_kernel([s for s in shifts if s.series.subject.kind in ("kernel", "shape")])
     kept += [shift for shift in shifts if shift.series.subject.kind == "replacement"]
+    kept += merged
     for kind in _BROADER_KINDS:
         kept += [s for s in shifts if s.series.subject.kind == kind and not _explained(s, kept)]
     mixes: dict[tuple[int, int], Mix] = {}
     return [_finding(history, shift, mixes) for shift in kept]
 
 
-def _improvements(changes: Sequence[Change]) -> list[tuple[int, int]]:
-    """The range of points that is the evidence for each improvement or recovery."""
-    spans = [
-        (change.index, change.end if change.confirmed_index is None else change.confirmed_index + 1)
-        for change in changes
-        if change.ratio < 1
-    ]
-    returns = [change.recovered_index for change in changes if change.recovered_index]
-    return sorted(spans + [(index, index + _ONSET_RUNS) for index in returns])
+def _merge_small_slowdowns(
+    history: History,
+    changes: Sequence[SeriesChanges],
+    shifts: list[Shift],
+    settings: AnalysisSettings,
+    known_ids: Collection[str],
+) -> tuple[list[Shift], list[Shift]]:
+    """The shifts of GPU time that each stand for many small ones, and the shifts that remain."""
+    total = next((one for one in changes if one.series.subject == GPU_TIME), None)
+    if total is None:
+        return [], shifts
+    series, floor = [one.series for one in changes], settings.min_change_percent / 100
+    merged = []
+    for small in find_small_slowdowns(history, series, total.series, total.finer(floor / 4), floor):
+        whole = _shift(total.series, small.change)
+        whole.small_slowdowns = small.kernels
+        merged.append(whole)
+        shifts = [
+            shift
+            for shift in shifts
+            if not shift.began_with(whole)
+            or shift.proven < whole.proven
+            or not 1 < first_ratio(shift.series, shift.change) <= small.largest_ratio
+            or _regression_id(history, shift) in known_ids
+        ]
+        own_id = _regression_id(history, whole)
+        shifts = [shift for shift in shifts if _regression_id(history, shift) != own_id]
+    return merged, shifts
+
+
+def _regression_id(history: History, shift: Shift) -> str:
+    anchor, name = history.runs[shift.start].anchor, shift.series.subject.name
+    return digest(anchor, name, shift.change.ratio > 1, history.context.mode, length=10)
 
 
 def _matters(history: History, series: Series, change: Change, settings: AnalysisSettings) -> bool:
@@ -154,9 +170,7 @@ def _finding(history: History, shift: Shift, mixes: dict[tuple[int, int], Mix]) 
 
     finding = Finding(
         **placement(history, shift.start),
-        regression_id=digest(
-            after[0].anchor, subject.name, change.ratio > 1, history.context.mode, length=10
-        ),
+        regression_id=_regression_id(history, shift),
         series_id=series.series_id,
         kind=subject.kind,
         name=subject.name,
@@ -179,6 +193,7 @@ def _finding(history: History, shift: Shift, mixes: dict[tuple[int, int], Mix]) 
         after_capture_id=later,
         runs_before=times_and_hosts(before),
         runs_after=times_and_hosts(after[:_ONSET_RUNS]),
+        small_slowdowns=shift.small_slowdowns,
     )
     if subject.kind == "shape" and shift.other_shapes:
         finding.also_at = _more_shapes(len(shift.other_shapes), history.context.basis)

@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from roclake.analysis.fleet import hosts, levels, ranks
-from roclake.analysis.fleet.detection import changes_of, find_in_series
+from roclake.analysis.fleet.detection import find_in_series
 from roclake.analysis.fleet.explanation import explain
 from roclake.analysis.fleet.finding import Finding
 from roclake.analysis.fleet.history import (
@@ -29,6 +29,7 @@ from roclake.analysis.fleet.run_names import separate_runs
 from roclake.analysis.fleet.runs import describe_run
 from roclake.analysis.fleet.scope import assign_scopes
 from roclake.analysis.fleet.series import GPU_TIME, Series, build_series
+from roclake.analysis.fleet.series_changes import changes_in
 from roclake.analysis.fleet.slow_hosts import find_slow_hosts, host_points
 from roclake.analysis.fleet.triage import Triage
 from roclake.schema.tables import fleet as views
@@ -101,6 +102,8 @@ def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: Analysi
     captures = assign_models(read_captures(catalog, workloads, settings))
     rows: dict[str, list[Row]] = defaultdict(list)
     points = []
+    query = "SELECT regression_id FROM _judged_regressions WHERE state != 'suspect'"
+    known_ids = {regression_id for (regression_id,) in catalog.execute(query).fetchall()}
     baselines: dict[tuple[str, str], Row] = {}
     for history in read_histories(catalog, (c for c in captures if c.measurable and c.in_baseline)):
         series = build_series(history)
@@ -109,7 +112,7 @@ def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: Analysi
         for total in (one for one in series if one.subject == GPU_TIME):
             for run, baseline in levels.against_baseline(history, total).items():
                 baselines.setdefault((history.context.workload, run), baseline)
-        _examine(history, series, settings, rows)
+        _examine(history, series, settings, known_ids, rows)
     rows["runs"] = _describe_runs(catalog, captures, baselines, notes, settings)
     if points:
         _append(catalog, views.SERIES_POINTS, pa.concat_tables(points))
@@ -121,11 +124,12 @@ def _examine(
     history: History,
     series: Sequence[Series],
     settings: AnalysisSettings,
+    known_ids: Collection[str],
     rows: dict[str, list[Row]],
 ) -> None:
-    changes = [(one, changes_of(history, one, settings)) for one in series]
-    rows["series"] += (levels.series_row(history, *pair, settings) for pair in changes)
-    findings = find_in_series(history, changes, settings)
+    changes = changes_in(history, series, settings)
+    rows["series"] += (levels.series_row(history, c.series, c.changes, settings) for c in changes)
+    findings = find_in_series(history, changes, settings, known_ids)
     if peers := measure_peers(history):
         rows["host_points"] += host_points(history, peers, series)
         findings += find_slow_hosts(history, peers, series, settings)
