@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist, median
 
 import duckdb
 import numpy as np
 
 from roclake.analysis.changes.limits import BASELINE_RUNS, MIN_BASELINE_RUNS, SAMPLING_MARGIN
+from roclake.analysis.fleet.cost_shifts import Sides
 from roclake.analysis.fleet.history import (
     CaptureSummary,
     Context,
@@ -18,7 +19,9 @@ from roclake.analysis.fleet.history import (
 )
 from roclake.analysis.fleet.levels import level_start, run_to_run_noise
 from roclake.analysis.fleet.models import assign_models_to_new
-from roclake.analysis.fleet.series import MIN_SHAPE_RUNS, Series, build_series
+from roclake.analysis.fleet.operator_series import build_operator_series
+from roclake.analysis.fleet.operator_work import OperatorWork, parts_of, read_operator_work
+from roclake.analysis.fleet.series import MIN_SHAPE_RUNS, Series, Subject, build_series
 from roclake.analysis.fleet.series_changes import changes_in
 from roclake.settings.analysis import AnalysisSettings
 from roclake.support.display import plural
@@ -48,7 +51,8 @@ class Judgement:
     """The highest ratio that passes: the allowed slowdown, or the noise bound if higher."""
     lost_ns: float
     verdict: str
-    """`slower`, `faster` or `same`."""
+    """`slower`, `faster`, `same`, or `shift` if the time only moved within an operator."""
+    unit: str = "ns"
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,8 @@ class Check:
     judgements: list[Judgement]
     """Slower ones first, by time lost."""
     warnings: list[str] = field(default_factory=list)
+    cost_shifts: list[str] = field(default_factory=list)
+    """What moved, for the judgements whose verdict is `shift`."""
 
 
 def check(
@@ -78,12 +84,15 @@ def check(
     baselines = _baselines(lake, workload, held, timed)
     accepted = _accepted_levels(lake, workload)
     judgements: list[Judgement] = []
-    baseline_runs = []
+    baseline_runs, shifts = [], []
     usual_steps = {context: history.usual_steps for context, history in baselines.items()}
     for history in read_histories(trial, timed, usual_steps):
         baseline = baselines[history.context]
         baseline_runs.append(len(baseline.runs))
-        judgements += _judge(baseline, history, accepted, settings, allowed)
+        judged = list(_judge(baseline, history, accepted, settings, allowed))
+        moved = _cost_shifts(lake, trial, baseline, history, judged, allowed)
+        judgements += (replace(one, verdict="shift") if s in moved else one for s, one in judged)
+        shifts += moved.values()
     judgements.sort(key=lambda one: (one.verdict != "slower", -abs(one.lost_ns), one.name))
     slower = any(one.verdict == "slower" for one in judgements)
     caveats = list(_caveats(timed, judgements))
@@ -95,7 +104,8 @@ def check(
     ):
         warnings.append(f"The baseline is so noisy that {blind:,} of these could double and pass.")
     verdict = "slower" if slower else "passed"
-    return Check(workload, verdict, len(timed), min(baseline_runs), judgements, warnings)
+    shifts = list(dict.fromkeys(shifts))
+    return Check(workload, verdict, len(timed), min(baseline_runs), judgements, warnings, shifts)
 
 
 def _baselines(
@@ -129,11 +139,17 @@ def _shown(value: object) -> str:
 
 
 def _accepted_levels(lake: Catalog, workload: str) -> dict[str, int]:
-    """When each series' accepted level began, whether or not it is confirmed."""
-    query = (
-        "SELECT series_id, max(epoch_us(started_at)) FROM regressions "
-        "WHERE workload = ? AND triage = 'accepted' AND scope != 'host' GROUP BY ALL"
-    )
+    """When each series' accepted level began, whether or not it is confirmed.
+
+    Accepting an operator's level accepts that of its kernels.
+    """
+    query = """
+    SELECT s.series_id, max(epoch_us(started_at)) FROM regressions r JOIN series s USING (workload)
+    WHERE workload = ? AND triage = 'accepted' AND scope != 'host' AND (
+        s.series_id = r.series_id OR list_contains(kernels_after, s.kernel_name)
+            AND s.gpu_model IS NOT DISTINCT FROM r.gpu_model AND s.world_size = r.world_size
+            AND s.mode = r.mode AND s.synthetic = r.synthetic)
+    GROUP BY ALL"""
     return dict(lake.execute(query, [workload]).fetchall())
 
 
@@ -143,14 +159,17 @@ def _judge(
     accepted: Mapping[str, int],
     settings: AnalysisSettings,
     allowed: float,
-) -> Iterator[Judgement]:
-    known = {series.subject.key: series for series in build_series(baseline)}
+) -> Iterator[tuple[Subject, Judgement]]:
+    held = build_series(baseline) + build_operator_series(
+        baseline, min(len(baseline.runs), MIN_RUNS)
+    )
+    known = {series.subject.key: series for series in held}
     past = {c.series.series_id: c for c in changes_in(baseline, list(known.values()), settings)}
     # A server has series only for its kinds of step, so one run must be enough for them.
     min_runs = 1 if trial.context.basis == "batch" else MIN_SHAPE_RUNS
     pairs = [
         (known[series.subject.key], series)
-        for series in build_series(trial, min_runs)
+        for series in build_series(trial, min_runs) + build_operator_series(trial, 1)
         if series.subject.key in known
         and series.subject.kind != "replacement"
         and series.share.max() * 100 >= settings.min_share_percent
@@ -162,7 +181,35 @@ def _judge(
         start = level_start(past[old.series_id].changes)
         start = max(start, int(np.searchsorted(baseline.times[old.run], since)))
         level = old.value[min(start, len(old.value) - 1) :][-BASELINE_RUNS:]
-        yield _judgement(old, new, level.tolist(), len(pairs), allowed, bool(trial.partial.any()))
+        gap = bool(trial.partial.any())
+        yield new.subject, _judgement(old, new, level.tolist(), len(pairs), allowed, gap)
+
+
+def _cost_shifts(
+    lake: Catalog,
+    trial: Catalog,
+    baseline: History,
+    new: History,
+    judged: Sequence[tuple[Subject, Judgement]],
+    allowed: float,
+) -> dict[Subject, str]:
+    """What moved, for each slower subject whose time came from others in the same operator."""
+    slower = [(subject, one.ratio) for subject, one in judged if one.verdict == "slower"]
+    if not (slower and baseline.operators.labels and new.operators.labels):
+        return {}
+
+    def work(catalog: Catalog, history: History) -> list[OperatorWork]:
+        runs = history.run_of[history.operators.capture]
+        latest = np.unique(history.operators.capture[runs >= np.unique(runs)[-MIN_RUNS:][0]])
+        ids = [history.captures[number].capture_id for number in latest]
+        return list(read_operator_work(catalog, ids).values())
+
+    sides, classes = Sides(work(lake, baseline), work(trial, new)), dict(new.kernels.labels)
+    return {
+        subject: str(shift)
+        for subject, ratio in slower
+        if (shift := sides.cost_shift(parts_of([subject], classes), ratio, allowed))
+    }
 
 
 def _judgement(
@@ -185,8 +232,9 @@ def _judgement(
         ratio=ratio,
         noise=noise,
         limit=limit,
-        lost_ns=(value_ns - baseline_ns) * float(np.median(new.calls)),
+        lost_ns=(value_ns - baseline_ns) * float(np.median(new.calls)) * (new.subject.unit == "ns"),
         verdict="slower" if ratio > limit else "faster" if faster else "same",
+        unit=new.subject.unit,
     )
 
 

@@ -1,13 +1,13 @@
 """Prints regressions, checks and comparisons."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from roclake.api.regressions import Check, Comparison, GroupChange
 from roclake.cli.terminal import Printer
-from roclake.support.display import duration, plural, workload_name
-from roclake.support.kernel_display import percent, short_names, signed
+from roclake.support.display import amount, duration, plural, workload_name
+from roclake.support.kernel_display import KINDS_WITH_SHAPE, percent, short_names, signed
 from roclake.support.operator_display import share
 
 Row = dict[str, Any]
@@ -36,9 +36,7 @@ def show_regressions(rows: Sequence[Row], baselines: Sequence[Row], everything: 
     for first, *_ in groups[:_EXPLAINED_GROUPS]:
         printer.lines(["", f"{first['regression_id']}  {first['summary']}"])
         printer.lines(f"  {_difference(**one)}" for one in first["what_changed"][:_MAX_DIFFERENCES])
-        printer.lines(
-            [f"  roclake compare {first['before_capture_id']} {first['after_capture_id']}"]
-        )
+        printer.lines(f"  {line}" for line in _next_steps(first))
     notes = [
         "{workload}: not judged yet; baseline: {runs} of {runs_needed} runs.".format(**row)
         if row["runs"]
@@ -48,23 +46,38 @@ def show_regressions(rows: Sequence[Row], baselines: Sequence[Row], everything: 
     ]
     if len(notes) > _MAX_ROWS:
         notes = [f"{len(notes):,} workloads have too few runs to judge."]
-    if hidden := len(rows) - len(shown):
+    shifts = [] if everything else [row for row in rows if _is_current_shift(row)]
+    notes += [f"{row['workload']}: {row['summary']}" for row in shifts[:_EXPLAINED_GROUPS]]
+    if hidden := len(rows) - len(shown) - len(shifts[:_EXPLAINED_GROUPS]):
         notes.append(f"{hidden:,} more improved, recovered or were triaged; --all lists them.")
     printer.lines(["", *notes] if notes else [])
+
+
+def _is_current_shift(row: Row) -> bool:
+    return bool(row["change"] == "shift" and row["state"] == "confirmed" and not row["triage"])
+
+
+def _next_steps(row: Row) -> Iterator[str]:
+    if row["likely_cause"]:
+        yield f"likely cause: {row['likely_cause']}"
+    if row["commit_range"]:
+        yield f"commits from the last good run to the first bad one: {row['commit_range']}"
+    sound = row["peer_capture_id"] or row["before_capture_id"]
+    yield f"roclake compare {sound} {row['after_capture_id']}"
 
 
 def show_check(check: Check, printer: Printer) -> None:
     lead = "is slower than" if check.verdict == "slower" else "is no slower than"
     printer.heading(f"{check.workload} {lead} its baseline")
     compared = f"{plural(check.captures, 'capture')} against {plural(check.baseline_runs, 'run')}."
-    printer.lines([compared, *check.warnings])
+    printer.lines([compared, *check.warnings, *check.cost_shifts])
     short = short_names(one.name for one in check.judgements)
     rows = [
         (
             _subject(one.kind, short[one.name], one.shape),
             one.verdict,
-            duration(one.baseline_ns),
-            duration(one.value_ns),
+            amount(one.baseline_ns, one.unit),
+            amount(one.value_ns, one.unit),
             percent(one.ratio),
             f"{one.noise:.1%}",
             percent(one.limit),
@@ -160,13 +173,13 @@ def _group_lines(
     lines: list[Sequence[str]] = [
         (
             row["regression_id"],
-            row["triage"] or row["state"],
+            row["triage"] or ("cost shift" if row["change"] == "shift" else row["state"]),
             workload_name(row["workload"], row["synthetic"]),
             _subject(row["kind"], short[row["name"]], row["shape"]),
             _scope(row),
             f"{row['started_at']:%Y-%m-%d}",
             percent(row["ratio"]),
-            duration(row["lost_ns"]),
+            duration(None if row["unit"] == "bytes" else row["lost_ns"]),
         )
         for row in listed
     ]
@@ -184,7 +197,7 @@ def _scope(row: Row) -> str:
 
 
 def _subject(kind: str, name: str, shape: str | None) -> str:
-    return name + (f" at {shape}" if kind == "shape" else "")
+    return name + (f" at {shape}" if kind in KINDS_WITH_SHAPE else "")
 
 
 def _difference(what: str, before: str | None, after: str | None) -> str:

@@ -82,8 +82,8 @@ class SqlTool(PagedTool):
 
 
 class RegressionsTool(PagedTool):
-    """What got slower, most GPU time lost first. A row names the kernel, since when, what else
-    changed, and a capture from before and after to give to `compare`."""
+    """What got slower, most GPU time lost first. A row names the operator or kernel, since when,
+    what else changed, and a capture from before and after to give to `compare`."""
 
     name = "regressions"
     spans_the_lake = True

@@ -26,7 +26,8 @@ TOOLS: dict[str, type[Tool]] = {
 
 INSTRUCTIONS = """\
 A read-only lake of AMD GPU profiler captures. To find what got slower, call regressions, then \
-compare on a row's before_capture_id and after_capture_id, then kernel_summary or timeline. For a \
+compare on a row's before_capture_id (peer_capture_id for a slow host) and after_capture_id, then \
+kernel_summary or timeline. For a \
 thread trace go on with hotspots, waves and source_page. For anything else: describe_views and sql.
 Follow nextOffset until it is null. Report what an answer's `captures` say: a coverage of `gap` \
 means that kernels are missing, `unproven` that they may be, and `synthetic` that the data is \

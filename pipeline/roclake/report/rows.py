@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 
 from roclake.support.display import plural
-from roclake.support.kernel_display import short_names
+from roclake.support.kernel_display import KINDS_WITH_SHAPE, short_names
 
 Catalog = duckdb.DuckDBPyConnection
 Row = dict[str, Any]
@@ -54,7 +54,7 @@ def shortened(changes: Sequence[Row]) -> list[Row]:
 
 
 def _at_shape(change: Row) -> str:
-    return f" at {change['shape']}" if change.get("kind") == "shape" else ""
+    return f" at {change['shape']}" if change.get("kind") in KINDS_WITH_SHAPE else ""
 
 
 def grouped(changes: Iterable[Row]) -> list[ChangeGroup]:

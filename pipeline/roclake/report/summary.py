@@ -48,6 +48,7 @@ FROM captures GROUP BY workload, synthetic
 _SLOWDOWNS = """
 FROM regressions
 WHERE ratio > 1 AND confirmed_at IS NOT NULL AND triage IS DISTINCT FROM 'false_alarm'
+    AND change IS DISTINCT FROM 'shift'
 """
 
 

@@ -23,6 +23,11 @@ def size(count: float) -> str:
     return f"{count:.0f} B"
 
 
+def amount(value: float, unit: str | None) -> str:
+    """A level of a series, whose unit is `ns` or `bytes`."""
+    return size(value) if unit == "bytes" else duration(value)
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

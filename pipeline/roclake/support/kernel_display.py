@@ -23,6 +23,8 @@ _TYPE_OR_VALUE = re.compile(
     r"void|bool|char|short|int|long|float|double|signed|unsigned|const|true|false|__\w+|\w+_t"
     r"|_?B?Float\d\w*|Half|hip_\w+|HIP_vector_type|complex|OpaqueType|[Aa]rray|[Tt]uple"
 )
+KINDS_WITH_SHAPE = ("shape", "operator", "collective")
+"""The kinds of series whose name is shown with its shape."""
 _MOST_DIFFERENCES, _WIDEST_DIFFERENCE = 3, 28
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import median_low
 from typing import Any, NamedTuple
 
 import duckdb
@@ -199,8 +200,10 @@ def summarize(groups: Sequence[ProcessGroup]) -> Iterator[Row]:
 def _matched_figures(groups: Sequence[ProcessGroup], key: int, row: Row) -> Row:
     columns = [np.any([m.kind == key for m in group.members], axis=0) for group in groups]
     pairs = list(zip(groups, columns, strict=True))
-    latency = float(np.concatenate([g.durations[:, own].min(axis=0) for g, own in pairs]).mean())
-    figures: Row = {"latency_ns": latency}
+    shortest = np.concatenate([g.durations[:, own].min(axis=0) for g, own in pairs])
+    latency = float(shortest.mean())
+    # The lower median, since the first of two calls may be a warm-up.
+    figures: Row = {"latency_ns": latency, "median_latency_ns": median_low(shortest.tolist())}
     if not all(group.is_whole for group in groups):
         return figures | {"note": "Ranks are missing, so the latency may include waiting for them."}
     if row["bytes"] is not None and latency:

@@ -11,7 +11,7 @@ from roclake.analysis.changes import Change
 from roclake.analysis.fleet.finding import NEARBY_RUNS, Finding, placement, times_and_hosts
 from roclake.analysis.fleet.history import History, digest
 from roclake.analysis.fleet.mix import Mix
-from roclake.analysis.fleet.series import GPU_TIME, Series
+from roclake.analysis.fleet.series import GPU_TIME, OPERATOR_KINDS, Series
 from roclake.analysis.fleet.series_changes import SeriesChanges
 from roclake.analysis.fleet.small_slowdowns import find_small_slowdowns, first_ratio
 from roclake.settings.analysis import AnalysisSettings
@@ -71,6 +71,7 @@ def find_in_series(
     kept += merged
     for kind in _BROADER_KINDS:
         kept += [s for s in shifts if s.series.subject.kind == kind and not _explained(s, kept)]
+    kept += [shift for shift in shifts if shift.series.subject.kind in OPERATOR_KINDS]
     mixes: dict[tuple[int, int], Mix] = {}
     return [_finding(history, shift, mixes) for shift in kept]
 
@@ -97,6 +98,7 @@ def _merge_small_slowdowns(
             for shift in shifts
             if not shift.began_with(whole)
             or shift.proven < whole.proven
+            or shift.series.subject.kind == "memory"
             or not 1 < first_ratio(shift.series, shift.change) <= small.largest_ratio
             or _regression_id(history, shift) in known_ids
         ]

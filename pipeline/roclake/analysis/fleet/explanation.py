@@ -8,16 +8,15 @@ import duckdb
 from roclake.analysis.fleet.differences import (
     Difference,
     Setup,
-    differences,
     read_resources,
-    read_setups,
     recorded_differences,
 )
 from roclake.analysis.fleet.finding import Finding
 from roclake.analysis.fleet.scope import group_ids
+from roclake.analysis.fleet.suspects import Suspects
 from roclake.analysis.fleet.triage import Triage
 from roclake.settings.analysis import AnalysisSettings
-from roclake.support.display import duration
+from roclake.support.display import duration, size
 from roclake.support.kernel_display import short_name, short_names, signed, slower_or_faster
 
 
@@ -29,21 +28,28 @@ def explain(
 ) -> list[dict[str, Any]]:
     if not findings:
         return []
-    captures = {id for f in findings for id in (f.before_capture_id, f.after_capture_id)}
+    captures = {id for f in findings for id in (_sound_capture(f), f.after_capture_id)}
     kernels = {name for f in findings for name in (_old_kernel(f), f.kernel_name) if name}
-    setups = read_setups(catalog, captures, settings)
+    suspects = Suspects(catalog, findings, settings)
     resources = read_resources(catalog, captures, kernels)
     groups = group_ids(findings)
     rows = []
     for finding in findings:
         decision = triage.decision_on(finding)
+        clues = suspects.clues(finding)
+        commits = next((one[1:] for one in clues.ranked if one.what == "commit"), (None, None))
+        is_slowdown = finding.slower and finding.change != "shift"
         rows.append(
             {
                 **vars(finding),
                 "group_id": groups[finding.regression_id],
-                "open": finding.slower and finding.state != "recovered" and not decision,
+                "open": is_slowdown and finding.state != "recovered" and not decision,
                 "summary": _summary(finding),
-                "what_changed": [d._asdict() for d in _what_changed(finding, setups, resources)],
+                "what_changed": [
+                    one._asdict() for one in (*_kernel_changes(finding, resources), *clues.ranked)
+                ],
+                "likely_cause": clues.likely_cause,
+                "commit_range": None if None in commits else "{}..{}".format(*commits),
                 "triage": decision and decision.action,
                 "triage_note": decision and decision.note,
                 "triaged_at": decision and decision.decided_us,
@@ -56,35 +62,43 @@ def _old_kernel(finding: Finding) -> str | None:
     return finding.vanished_kernels[0] if finding.vanished_kernels else finding.kernel_name
 
 
-def _what_changed(
-    finding: Finding, setups: Mapping[str, Setup], resources: Mapping[tuple[str, str], Setup]
+def _sound_capture(finding: Finding) -> str:
+    return finding.peer_capture_id or finding.before_capture_id
+
+
+def _kernel_changes(
+    finding: Finding, resources: Mapping[tuple[str, str], Setup]
 ) -> list[Difference]:
-    before, after = finding.before_capture_id, finding.after_capture_id
+    before, after = _sound_capture(finding), finding.after_capture_id
     return [
         *([Difference("shape", *finding.shapes)] if finding.shapes else []),
         *recorded_differences(
             resources.get((before, _old_kernel(finding) or ""), {}),
             resources.get((after, finding.kernel_name or ""), {}),
         ),
-        *differences(setups[before], setups[after]),
     ]
 
 
 def _summary(finding: Finding) -> str:
+    if finding.moved:
+        return f"No regression: {finding.moved}"
+    if finding.kind == "memory":
+        by = f"{abs(finding.ratio - 1):,.1%} {'higher' if finding.slower else 'lower'}"
+        return f"{finding.name} is {by}: {size(finding.before_ns)} to {size(finding.after_ns)}."
     name = short_name(finding.name) if finding.kernel_name else finding.name
     if finding.kind in ("class", "step"):
         name = f"time in {name}" if finding.kind == "class" else f"time per '{name}'"
-    by = slower_or_faster(finding.ratio)
+    by, is_call = slower_or_faster(finding.ratio), finding.kind in ("operator", "collective")
     levels = f"{duration(finding.before_ns)} to {duration(finding.after_ns)}"
     if finding.against_peers:
         place = finding.hosts[0] + ("" if finding.gpu is None else f" GPU {finding.gpu}")
         levels = f"{duration(finding.after_ns)} against {duration(finding.before_ns)}"
         return f"{name} is {by} on {place} than on its peers: {levels}."
-    if finding.change == "kernels":
+    if finding.change == "kernels" and not is_call:
         return f"{_swap(finding)}: net {signed(finding.lost_ns)} a run, {by}."
     if finding.shapes:
         return f"{name} changed shape from {' to '.join(map(str, finding.shapes))}: {by}, {levels}."
-    if finding.kind == "shape":
+    if finding.kind == "shape" or is_call:
         name = f"{name} at {finding.shape}"
         if finding.also_at:
             name += f" and {finding.also_at}"
@@ -93,7 +107,16 @@ def _summary(finding: Finding) -> str:
     place = f" on {finding.host}" if finding.host else ""
     if finding.small_slowdowns:
         place += f", spread over {finding.small_slowdowns:,} kernels"
-    return f"{name} {verb} {by}{place}{cause.get(finding.change, '')}: {levels}."
+    return f"{name} {verb} {by}{place}{cause.get(finding.change, '')}: {levels}.{_behind(finding)}"
+
+
+def _behind(finding: Finding) -> str:
+    """A sentence on the kernels of an operator or a collective."""
+    if finding.kernels_after and finding.change == "kernels":
+        return f" {_swap(finding)}."
+    if finding.kernels_after and finding.kernel_name:
+        return f" The change is in {short_name(finding.kernel_name)}."
+    return ""
 
 
 def _swap(finding: Finding) -> str:

@@ -47,6 +47,13 @@ class Finding:
     recovered_at: int | None
     before_capture_id: str
     after_capture_id: str
+    peer_capture_id: str | None = None
+    input_dims: str | None = None
+    input_types: str | None = None
+    unit: str = "ns"
+    kernels_before: list[str] = field(default_factory=list)
+    kernels_after: list[str] = field(default_factory=list)
+    former_ids: list[str] = field(default_factory=list)
 
     against_peers: bool = False
     """Whether it compares a host with its peers, not a series with its past."""
@@ -56,6 +63,11 @@ class Finding:
     """The time and hosts of the runs on either side of its start."""
     shapes: tuple[str | None, str | None] | None = None
     """The usual shape before and after, if that changed."""
+    former_series: list[str] = field(default_factory=list)
+    former_names: list[str] = field(default_factory=list)
+    """Of the findings that it replaces."""
+    moved: str | None = None
+    """For a cost shift, what moved."""
     also_at: str | None = None
     """The kernel's other shapes that moved with this one, as in `2 more shapes`."""
     small_slowdowns: int = 0

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from statistics import mode
 from typing import NamedTuple
 
@@ -119,6 +120,48 @@ WHERE step_ns IS NOT NULL AND NOT serves
 UNION ALL
 SELECT number, step_kind, NULL, non_attention_ns, steps, non_attention_ns * steps
 FROM step_kinds JOIN _numbers USING (capture_id) WHERE serves AND non_attention_ns > 0
+"""
+# The `detail` of these is a JSON list of what else must match. An operator's value is the time
+# that one call launches itself. Without shapes its calls cannot be compared, and nor can a server's
+# attention, which follows the length of the requests.
+_OPERATORS = """
+SELECT number, name,
+    json_array(input_dims, input_types, nullif(step_kind, 'step'))::VARCHAR AS detail,
+    sum(steady_ns) / max(steady_calls) AS value, max(calls * scale) AS calls,
+    value * max(calls * scale) AS total_ns
+FROM operator_kernels o JOIN _numbers USING (capture_id)
+WHERE steady_calls > 0 AND input_dims IS NOT NULL AND (NOT serves OR EXISTS (
+    FROM step_kinds s WHERE s.capture_id = o.capture_id AND s.step_kind = o.step_kind))
+GROUP BY number, name, detail
+HAVING value > 0 AND NOT bool_or(serves AND (
+    category = 'attention' OR kernel_name NOT IN ('[copy]', '[memset]') AND NOT EXISTS (
+        FROM step_kernels s WHERE s.capture_id = o.capture_id AND s.step_kind = o.step_kind
+            AND s.kernel_name = o.kernel_name)))
+"""
+# A collective's latency belongs to the run. It is given to each capture of the run's first stage.
+_COLLECTIVES = """
+WITH members AS (
+    SELECT number, scale, workload, run, count(*) OVER (PARTITION BY workload, run) AS captures
+    FROM _numbers JOIN captures USING (capture_id)
+    QUALIFY details['stage'] IS NOT DISTINCT FROM
+        min(details['stage']) OVER (PARTITION BY workload, run)
+)
+SELECT number, name, json_array(bytes, group_size, ranks)::VARCHAR AS detail,
+    sum(median_latency_ns * s.calls) / sum(s.calls) AS value,
+    sum(s.calls * scale / captures) AS calls,
+    sum(median_latency_ns * s.calls * scale / captures) AS total_ns
+FROM collective_summary s JOIN members USING (workload, run)
+WHERE name IS NOT NULL AND bytes IS NOT NULL AND median_latency_ns > 0 GROUP BY number, name, detail
+"""
+_MEMORY = """
+SELECT number, 'peak' AS name, NULL::VARCHAR AS detail, max(peak_allocated_bytes)::DOUBLE AS value,
+    1 AS calls, 0 AS total_ns
+FROM memory_peaks JOIN _numbers USING (capture_id) WHERE peak_allocated_bytes > 0 GROUP BY number
+"""
+_HAS_ROWS = """
+SELECT EXISTS (FROM operator_kernels SEMI JOIN _numbers USING (capture_id)),
+    EXISTS (FROM collective_summary WHERE bytes IS NOT NULL),
+    EXISTS (FROM memory_peaks SEMI JOIN _numbers USING (capture_id))
 """
 
 Label = tuple[str | None, str | None]
@@ -254,6 +297,9 @@ class Readings:
         return replace(part, labels=labels, column=column, capture=part.capture - first)
 
 
+_NO_READINGS = Readings((), np.empty(0, np.int64), np.empty(0, np.int64), *np.empty((3, 0)))
+
+
 @dataclass(frozen=True)
 class History:
     context: Context
@@ -266,6 +312,9 @@ class History:
     steps: Readings
     usual_steps: int | None
     """Sums are scaled to this many steps."""
+    operators: Readings = _NO_READINGS
+    collectives: Readings = _NO_READINGS
+    memory: Readings = _NO_READINGS
 
     @cached_property
     def run_of(self) -> Ints:
@@ -352,18 +401,23 @@ def read_histories(
         "capture_id": [capture.capture_id for capture in ordered],
         "number": np.arange(len(ordered)),
         "missing_steps": [_missing_steps(capture, usual[capture.context]) for capture in ordered],
+        "scale": [(usual[c.context] or c.steps) / c.steps if c.steps else 1.0 for c in ordered],
         "serves": [capture.basis == "batch" for capture in ordered],
     }
     catalog.register("_numbers", pa.table(numbers))
     try:
         readings = [_read(catalog, query) for query in (_KERNELS, _SHAPES, _STEPS)]
+        [has_rows] = catalog.execute(_HAS_ROWS).fetchall()
+        optional = {"operators": _OPERATORS, "collectives": _COLLECTIVES, "memory": _MEMORY}
+        extras = {name: _read(catalog, optional[name]) for name in compress(optional, has_rows)}
     finally:
         catalog.unregister("_numbers")
     first = 0
     for context, history in runs.items():
         members = [capture for run in history for capture in run.captures]
         kernels, shapes, steps = (one.part(first, first + len(members)) for one in readings)
-        yield History(context, history, members, kernels, shapes, steps, usual[context])
+        own = {name: one.part(first, first + len(members)) for name, one in extras.items()}
+        yield History(context, history, members, kernels, shapes, steps, usual[context], **own)
         first += len(members)
 
 

@@ -166,4 +166,5 @@ def _finding(
         recovered_at=record.visits[episode.end].time if episode.recovered else None,
         before_capture_id=first.peer_capture_id,
         after_capture_id=first.capture_id,
+        peer_capture_id=first.peer_capture_id,
     )

@@ -13,6 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from roclake.analysis.fleet import hosts, levels, ranks
+from roclake.analysis.fleet.causes import attribute
 from roclake.analysis.fleet.detection import find_in_series
 from roclake.analysis.fleet.explanation import explain
 from roclake.analysis.fleet.finding import Finding
@@ -24,6 +25,7 @@ from roclake.analysis.fleet.history import (
     read_histories,
 )
 from roclake.analysis.fleet.models import assign_models
+from roclake.analysis.fleet.operator_series import build_operator_series
 from roclake.analysis.fleet.peers import measure_peers
 from roclake.analysis.fleet.run_names import separate_runs
 from roclake.analysis.fleet.runs import describe_run
@@ -105,15 +107,17 @@ def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: Analysi
     query = "SELECT regression_id FROM _judged_regressions WHERE state != 'suspect'"
     known_ids = {regression_id for (regression_id,) in catalog.execute(query).fetchall()}
     baselines: dict[tuple[str, str], Row] = {}
+    # This comes first, since it fills `collective_summary`, on which some series are built.
+    runs = _describe_runs(catalog, captures, notes, settings)
     for history in read_histories(catalog, (c for c in captures if c.measurable and c.in_baseline)):
-        series = build_series(history)
+        series = build_series(history) + build_operator_series(history)
         if series:
             points.append(levels.points(history, series))
         for total in (one for one in series if one.subject == GPU_TIME):
             for run, baseline in levels.against_baseline(history, total).items():
                 baselines.setdefault((history.context.workload, run), baseline)
-        _examine(history, series, settings, known_ids, rows)
-    rows["runs"] = _describe_runs(catalog, captures, baselines, notes, settings)
+        _examine(catalog, history, series, settings, known_ids, rows)
+    rows["runs"] = [row | baselines.get((row["workload"], row["run"]), {}) for row in runs]
     if points:
         _append(catalog, views.SERIES_POINTS, pa.concat_tables(points))
     for table in _BY_WORKLOAD:
@@ -121,6 +125,7 @@ def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: Analysi
 
 
 def _examine(
+    catalog: Catalog,
     history: History,
     series: Sequence[Series],
     settings: AnalysisSettings,
@@ -130,6 +135,7 @@ def _examine(
     changes = changes_in(history, series, settings)
     rows["series"] += (levels.series_row(history, c.series, c.changes, settings) for c in changes)
     findings = find_in_series(history, changes, settings, known_ids)
+    findings = attribute(catalog, history, series, findings, settings, known_ids)
     if peers := measure_peers(history):
         rows["host_points"] += host_points(history, peers, series)
         findings += find_slow_hosts(history, peers, series, settings)
@@ -139,7 +145,6 @@ def _examine(
 def _describe_runs(
     catalog: Catalog,
     captures: Sequence[CaptureSummary],
-    baselines: Mapping[tuple[str, str], Row],
     notes: Mapping[tuple[str, str], str],
     settings: AnalysisSettings,
 ) -> list[Row]:
@@ -160,10 +165,7 @@ def _describe_runs(
         _insert(catalog, table, compared[table.name])
     query = "SELECT workload, run, arg_min(rank, (wait_ns, rank)) FROM stragglers WHERE straggler"
     late = {row[:2]: row[2] for row in catalog.execute(f"{query} GROUP BY ALL").fetchall()}
-    return [
-        row | baselines.get(key, {}) | {"straggler_rank": late.get(key)}
-        for key, row in rows.items()
-    ]
+    return [row | {"straggler_rank": late.get(key)} for key, row in rows.items()]
 
 
 def _refresh_fleet(catalog: Catalog, decisions: Sequence[Row], settings: AnalysisSettings) -> None:

@@ -32,6 +32,9 @@ def assign_scopes(
     ]
     _pool_evidence(changes, last_seen)
     by_series = _by(changes, lambda finding: finding.series_id)
+    for finding in changes:
+        for series_id in finding.former_series:
+            by_series.setdefault(series_id, []).append(finding)
     # Among peers that have just slowed too, one run can seem to single out a host.
     slow = [f for f in slow if not _part_of_fleet_change(f, by_series.get(f.series_id, []))]
     for finding in slow:

@@ -18,6 +18,8 @@ _STEADY_RUNS = 3
 """Runs for which a kernel must be there, and then not, to have vanished; and the reverse."""
 NO_SYMBOL = "(no symbol)"
 TOTALS = ("replacement", "class", "gpu_time", "slowest_rank")
+OPERATOR_KINDS = ("operator", "collective", "memory")
+"""Built in operator_series.py. causes.py sets their findings against the others."""
 
 
 class Subject(NamedTuple):
@@ -29,13 +31,18 @@ class Subject(NamedTuple):
     """Whether it includes time spent waiting for other ranks."""
     members: tuple[str | None, ...] = ()
     """The kernels of a replacement."""
+    case: str | None = None
+    """What the calls of an operator or a collective share, as JSON. `shape` is its display."""
+    input_dims: str | None = None
+    input_types: str | None = None
+    unit: str = "ns"
 
     @property
     def key(self) -> tuple[object, ...]:
         """A kernel's series stays the same one when a second shape turns up."""
         if self.members:
             return self.kind, self.members
-        return self.kind, self.name, self.shape if self.kind == "shape" else None
+        return self.kind, self.name, self.shape if self.kind == "shape" else self.case
 
 
 GPU_TIME = Subject("gpu_time", "GPU time")
@@ -83,14 +90,14 @@ def build_series(history: History, min_runs: int = MIN_SHAPE_RUNS) -> list[Serie
         )
         for name, kind in history.kernels.labels
     ]
-    kernels = _collapse(history, subjects, history.kernels)
+    kernels = collapse(history, subjects, history.kernels)
     steps = [Subject("step", name or "") for name, _ in history.steps.labels]
     return [
         *kernels,
         *_shapes(history, {subject.kernel_name: subject for subject in subjects}, shapes, min_runs),
         *_replacements(history, kernels),
         *_totals(history),
-        *_collapse(history, steps, history.steps),
+        *collapse(history, steps, history.steps),
     ]
 
 
@@ -98,7 +105,7 @@ def total_of(history: History, subject: Subject, kernels: Sequence[int]) -> list
     """The series of some kernels' summed time, if any whole capture ran them."""
     chosen = history.kernels.take(np.isin(history.kernels.column, kernels))
     sums = np.bincount(chosen.capture, chosen.total, len(history.captures))
-    return _per_capture(history, subject, sums)
+    return per_capture(history, subject, sums)
 
 
 def _shapes(
@@ -141,7 +148,7 @@ def _recurring(
     wanted = np.zeros(len(readings.labels), bool)
     wanted[list(subjects)] = True
     wanted &= np.bincount(seen // len(history.runs), minlength=len(wanted)) >= min_runs
-    return _collapse(history, subjects, readings.take(wanted[readings.column]))
+    return collapse(history, subjects, readings.take(wanted[readings.column]))
 
 
 def _replacements(history: History, kernels: Sequence[Series]) -> Iterator[Series]:
@@ -178,23 +185,23 @@ def _totals(history: History) -> Iterator[Series]:
     if len(classes) > 1:
         for kind in sorted(classes, key=str):
             yield from total_of(history, Subject("class", f"{kind} kernels"), classes[kind])
-    yield from _per_capture(history, GPU_TIME, history.total)
+    yield from per_capture(history, GPU_TIME, history.total)
     if len(history.captures) > len(history.runs):
         size = history.context.world_size
         whole = np.array([run.ranks >= max(size, 2) for run in history.runs])[history.run_of]
         compute = history.compute * whole
-        for series in _per_capture(history, SLOWEST_RANK, compute):
+        for series in per_capture(history, SLOWEST_RANK, compute):
             yield replace(series, value=series.slowest)
 
 
-def _per_capture(history: History, subject: Subject, values: Array) -> list[Series]:
+def per_capture(history: History, subject: Subject, values: Array) -> list[Series]:
     captures = np.flatnonzero((values > 0) & ~history.partial)
     value, ones = values[captures].astype(np.float64), np.ones(len(captures))
     column = np.zeros(len(captures), np.int64)
-    return _collapse(history, [subject], Readings((), column, captures, value, ones, value))
+    return collapse(history, [subject], Readings((), column, captures, value, ones, value))
 
 
-def _collapse(
+def collapse(
     history: History, subjects: Sequence[Subject] | Mapping[int, Subject], readings: Readings
 ) -> list[Series]:
     """One series for each column, with the median of each run's captures."""

@@ -34,6 +34,8 @@ def changes_in(
     floor = settings.min_change_percent / 100
     judged = []
     for one, (values, settled) in zip(series, without_spells(history, series, floor), strict=True):
+        if one.subject.unit != "ns":  # a slow run says nothing about its memory
+            values, settled = one.value, len(one.value)
         evidence = Evidence(settled, one.error)
         changes = _changes_of(history, one, values, evidence, floor)
         judged.append(SeriesChanges(one, values, evidence, changes))

@@ -171,6 +171,7 @@ def _finding(
         recovered_at=time_of(episode.end if episode.recovered else None),
         before_capture_id=history.captures[sound].capture_id,
         after_capture_id=first.capture_id,
+        peer_capture_id=history.captures[peers.peer[captures[0]]].capture_id,
     )
 
 

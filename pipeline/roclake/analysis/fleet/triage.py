@@ -99,9 +99,12 @@ class Triage:
         self._decisions = _validated(records)
         names = {decision.name for decision in self._decisions}
         self._findings: dict[str, list[Finding]] = defaultdict(list)
+        decided_as = {decision.regression_id: decision.name for decision in self._decisions}
         for finding in findings:
-            if finding.name in names:
-                self._findings[finding.name].append(finding)
+            # A kernel's finding may since be told as its operator's.
+            ids = (finding.regression_id, *finding.former_ids)
+            for name in names & {finding.name, *finding.former_names, *map(decided_as.get, ids)}:
+                self._findings[name].append(finding)
         self._places: dict[str, _Place] = {}
         self._in_series: set[str] = set()
         self._points: dict[str, list[_Point]] = defaultdict(list)
@@ -171,6 +174,8 @@ class Triage:
         findings = self._findings[decision.name]
         if any(finding.regression_id == decision.regression_id for finding in findings):
             return {decision.regression_id}
+        if heirs := {f.regression_id for f in findings if decision.regression_id in f.former_ids}:
+            return heirs
         candidates = [
             finding
             for finding in findings

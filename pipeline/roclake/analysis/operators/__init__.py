@@ -11,6 +11,10 @@ def _work_and_steps(settings: Settings) -> object:
     return settings.analysis.communication_kernels, settings.analysis.step_markers
 
 
+def _with_warmup(settings: Settings) -> object:
+    return _work_and_steps(settings), settings.analysis.warmup_steps
+
+
 def _with_peaks(settings: Settings) -> object:
     return _work_and_steps(settings), peak_settings(settings)
 
@@ -30,7 +34,14 @@ ROLLUPS: tuple[Rollup, ...] = (
         views.OPERATOR_KERNELS,
         ("operators",),
         summaries.operator_kernels,
-        varies_with=_work_and_steps,
+        varies_with=_with_warmup,
+        reads=(*_WORK, *_LINKS),
+    ),
+    Rollup(
+        views.OPERATOR_CHILDREN,
+        ("operators",),
+        summaries.operator_children,
+        varies_with=_with_warmup,
         reads=(*_WORK, *_LINKS),
     ),
     Rollup(

@@ -1,9 +1,9 @@
-"""`operator_time` and `operator_kernels`."""
+"""`operator_time`, `operator_kernels` and `operator_children`."""
 
 import numpy as np
 import pyarrow as pa
 
-from roclake.analysis.groups import Distribution, max_by, min_by, sum_by
+from roclake.analysis.groups import Distribution, Flags, max_by, min_by, sum_by
 from roclake.analysis.operators.roofline import rooflines
 from roclake.analysis.operators.tree import group_by, read_tree
 from roclake.analysis.operators.work import has_steps, read_work, total_ns
@@ -12,7 +12,10 @@ from roclake.analysis.rollups.columns import MISSING, Names, build, names, null_
 from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.analysis.rollups.steps import read_steps
 from roclake.formats.step_names import TRAINING
-from roclake.schema.tables.operators import OPERATOR_KERNELS, OPERATOR_TIME
+from roclake.schema.tables.operators import OPERATOR_CHILDREN, OPERATOR_KERNELS, OPERATOR_TIME
+
+_MAX_DEPTH = 16
+"""Work is listed under this many enclosing operators."""
 
 
 def operator_time(events: CaptureTables) -> pa.Table:
@@ -56,6 +59,8 @@ def operator_kernels(events: CaptureTables) -> pa.Table:
     operator, operators = group_by(kind.codes, group)
     one_per_call = group_by(operator, tree.of_work)[1]
     calls = np.bincount(operator[one_per_call], minlength=len(operators))
+    steady = events.shared(_is_steady)
+    steady_calls = sum_by(operator[one_per_call], len(operators), steady[one_per_call].astype(int))
     row, first = group_by(operator, work.name.codes)
     labels = {key: text.take(group[first]) for key, text in events.shared(_labels).items()}
     unattributed = labels["name"].codes == labels["name"].texts.index(None)
@@ -68,8 +73,59 @@ def operator_kernels(events: CaptureTables) -> pa.Table:
             "calls": null_where(unattributed, calls[operator[first]]),
             "launches": np.bincount(row, minlength=len(first)),
             "total_ns": sum_by(row, len(first), work.duration),
+            "steady_calls": null_where(unattributed, steady_calls[operator[first]]),
+            "steady_ns": sum_by(row, len(first), work.duration * steady),
         },
     )
+
+
+def operator_children(events: CaptureTables) -> pa.Table:
+    work, tree = events.shared(read_work), events.shared(read_tree)
+    is_parent = np.zeros(len(tree.examples), bool)
+    is_parent[tree.group[tree.parent[tree.parent != MISSING]]] = True
+    has_shapes = tree.dims.codes != tree.dims.texts.index(None)
+    listed = is_parent[tree.group] & has_shapes & ~tree.is_recursive()
+
+    # Pair each launch with every listed call around it.
+    launches = np.flatnonzero(events.shared(_is_steady))
+    calls, pairs = tree.of_work[launches], []
+    for _ in range(_MAX_DEPTH):
+        pairs.append((launches[listed[calls]], calls[listed[calls]]))
+        inner = tree.parent[calls] != MISSING
+        launches, calls = launches[inner], tree.parent[calls[inner]]
+    launches, calls = map(np.concatenate, zip(*pairs, strict=True))
+    if not len(launches):
+        return build(OPERATOR_CHILDREN, {})
+
+    kind, child = _step_kinds(events).take(work.step[launches]), tree.of_work[launches]
+    parent, parents = group_by(kind.codes, tree.group[calls])
+    counts = np.bincount(parent[group_by(parent, calls)[1]], minlength=len(parents))
+    row, first = group_by(parent, tree.group[child], work.name.codes[launches])
+    return build(
+        OPERATOR_CHILDREN,
+        {
+            "step_kind": kind.take(first),
+            "name": tree.name.take(calls[first]),
+            "input_dims": tree.dims.take(calls[first]),
+            "input_types": tree.types.take(calls[first]),
+            "calls": counts[parent[first]],
+            "child_name": tree.name.take(child[first]),
+            "child_dims": tree.dims.take(child[first]),
+            "child_types": tree.types.take(child[first]),
+            "kernel_name": work.name.take(launches[first]),
+            "total_ns": sum_by(row, len(first), work.duration[launches]),
+        },
+    )
+
+
+def _is_steady(events: CaptureTables) -> Flags:
+    """Whether each entry of `Work` was launched in a step after warm-up, if there are steps."""
+    step = events.shared(read_work).step
+    if not has_steps(events):
+        return np.ones(len(step), bool)
+    steps = events.shared(read_steps)
+    warmup = 0 if steps.batches else events.settings.analysis.warmup_steps
+    return step >= min(warmup, len(steps.ranges) - 1)
 
 
 def _labels(events: CaptureTables) -> dict[str, Names]:

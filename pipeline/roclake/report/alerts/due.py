@@ -22,7 +22,8 @@ LEFT JOIN (
     ) AS nearby_runs
     FROM series_points SEMI JOIN regressions USING (series_id)
 ) USING (series_id, run)
-WHERE triage IS NULL AND ratio IS NOT NULL AND regression_id NOT IN ({old_history})
+WHERE triage IS NULL AND ratio IS NOT NULL AND change IS DISTINCT FROM 'shift'
+    AND regression_id NOT IN ({old_history})
 """
 # What an upgrade found with no evidence later than the runs that the previous detector had judged.
 # One of its suspects is announced as confirmed once there is a later run.
@@ -72,7 +73,8 @@ def _was_sent(kind: Kind, change: Row, sent: Collection[str]) -> bool:
     Two real changes lie further apart than that, since each takes three runs to confirm.
     """
     runs = None if kind == "suspect" else change["nearby_runs"]
-    known_as = [change["regression_id"], *(_start_key(change, run) for run in runs or ())]
+    known_as = [change["regression_id"], *(change["former_ids"] or ())]
+    known_as += [_start_key(change, run) for run in runs or ()]
     return any(_record_name(kind, about) in sent for about in known_as)
 
 

@@ -11,8 +11,8 @@ from urllib.parse import quote
 
 from roclake.report.alerts.due import Alert, Kind
 from roclake.report.rows import ChangeGroup, Row, grouped, shortened
-from roclake.support.display import duration, plural, printable
-from roclake.support.kernel_display import slower_or_faster
+from roclake.support.display import amount, duration, plural, printable
+from roclake.support.kernel_display import short_names, slower_or_faster
 
 _MAX_LINES = 10
 """Per section, since chat services truncate long messages."""
@@ -83,12 +83,21 @@ def _entries(kind: Kind, found: list[Row]) -> Iterator[tuple[str, str, list[Row]
 def _change(group: ChangeGroup) -> str:
     lead = group.lead
     where = {"fleet": " across the fleet", "host": f" on {_code(group.place or '')}"}
+    by = slower_or_faster(lead["ratio"])
+    if lead["unit"] == "bytes":
+        by = f"{abs(lead['ratio'] - 1):,.1%} {'higher' if lead['ratio'] > 1 else 'lower'}"
+    before, after = (amount(lead[level], lead["unit"]) for level in ("before_ns", "after_ns"))
     text = (
-        f"{_subject(group)} {slower_or_faster(lead['ratio'])}{where.get(lead['scope'], '')} since "
-        f"{lead['started_at']:%Y-%m-%d} ({duration(lead['before_ns'])} → "
-        f"{duration(lead['after_ns'])}). {'Costs' if lead['ratio'] > 1 else 'Saves'} "
-        f"{duration(abs(group.lost_ns))} of GPU time a run."
+        f"{_subject(group)} {by}{where.get(lead['scope'], '')} since "
+        f"{lead['started_at']:%Y-%m-%d} ({before} → {after})."
     )
+    if group.lost_ns:
+        verb = "Costs" if lead["ratio"] > 1 else "Saves"
+        text += f" {verb} {duration(abs(group.lost_ns))} of GPU time a run."
+    if lead["kernels_after"] and lead["vanished_kernels"] and lead["new_kernels"]:
+        kernels = lead["vanished_kernels"][0], lead["new_kernels"][0]
+        short = short_names(kernels)
+        text += f" Its kernel {_code(short[kernels[0]])} became {_code(short[kernels[1]])}."
     differences = [
         _code(f"{one['what']} {one['before'] or 'unset'} → {one['after'] or 'unset'}", 80)
         for one in lead["what_changed"] or []
@@ -96,6 +105,8 @@ def _change(group: ChangeGroup) -> str:
     ][:3]
     if differences:
         text += f" Also changed: {', '.join(differences)}."
+    if lead["likely_cause"]:
+        text += f" Likely cause: {_code(lead['likely_cause'], 160)}"
     return f"{text} Id {_code(lead['regression_id'])}."
 
 

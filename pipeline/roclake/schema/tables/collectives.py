@@ -48,5 +48,6 @@ COLLECTIVE_SUMMARY = Table(
         Column("start_skew_ns", FLOAT, "Mean of the latest start minus the earliest."),
         Column("max_start_skew_ns", INT, "The largest. Both are NULL unless the clocks agree."),
         Column("note", TEXT, "Why a figure is NULL or doubtful."),
+        Column("median_latency_ns", FLOAT, "As `latency_ns`, but the median, for series."),
     ),
 )

@@ -23,16 +23,21 @@ SERIES_ID = Column("series_id", TEXT, "See `series`.")
 KIND = Column(
     "kind",
     TEXT,
-    "What is measured: `shape`, `kernel`, `replacement`, `class`, `gpu_time`, `slowest_rank` or "
-    "`step`.",
+    "What is measured: `shape`, `kernel`, `replacement`, `class`, `gpu_time`, `slowest_rank`, "
+    "`step`, `operator`, `collective` or `memory`.",
 )
 SUBJECT = (
-    Column("name", TEXT, "Its display name: the kernel, the class, the step marker or the total."),
-    Column("kernel_name", TEXT, "The kernel; NULL for a class, a step or a total."),
-    Column("shape", TEXT, "As in `kernel_shapes`, or a server's `step_kind`; NULL across shapes."),
+    Column("name", TEXT, "The kernel, operator, collective, class, step marker or total."),
+    Column("kernel_name", TEXT, "The kernel, or the main one behind an operator's change."),
+    Column("shape", TEXT, "As in `kernel_shapes`; a `step_kind`; inputs; or a message size."),
     Column("gpu_model", TEXT, "As in `runs.gpu_models`."),
     Column("world_size", INT, "Ranks in the job; 1 if none is recorded."),
     Column("mode", TEXT, "How it was collected: `trace`, `counters` or `sampling`."),
+)
+INPUTS_AND_UNIT = (
+    Column("input_dims", TEXT, "An operator's, as in `operator_time`."),
+    Column("input_types", TEXT, "Likewise."),
+    Column("unit", TEXT, "Of its levels and points: `ns`, or `bytes` for `memory`."),
 )
 DIFFERENCES = pa.list_(pa.struct([("what", TEXT), ("before", TEXT), ("after", TEXT)]))
 
@@ -110,6 +115,7 @@ SERIES = Table(
         Column("share", FLOAT, "Its usual fraction of a run's GPU time."),
         Column("stage", TEXT, "`prefill` or `decode`, where each was profiled into its own file."),
         Column("basis", TEXT, "`run`, `batch` for a server, or `superseded` for outdated results."),
+        *INPUTS_AND_UNIT,
     ),
 )
 
@@ -179,11 +185,11 @@ REGRESSIONS = Table(
         *SUBJECT,
         SYNTHETIC,
         Column("state", TEXT, "`suspect`, `confirmed` or `recovered`."),
-        Column("open", BOOL, "True if it is slower, has not recovered and was not triaged."),
+        Column("open", BOOL, "True if it is slower, and not recovered, triaged or a `shift`."),
         Column("scope", TEXT, "`fleet`, `host`, or `unknown` on too little evidence."),
         Column("host", TEXT, "The machine at fault, when the scope is `host`."),
         Column("gpu", INT, "The GPU at fault, if the host's others are normal."),
-        Column("change", TEXT, "`speed`, `drift`, `shape`, `calls` or `kernels`."),
+        Column("change", TEXT, "`speed`, `drift`, `shape`, `calls`, `kernels`, `shift` or `size`."),
         Column("ratio", FLOAT, "New time / old time; for a slow host, its time / its peers'."),
         Column("before_ns", FLOAT, "The old level, or that of the peers."),
         Column("after_ns", FLOAT, "The new level."),
@@ -192,7 +198,7 @@ REGRESSIONS = Table(
         ),
         Column("lost_share", FLOAT, "That as a fraction of a run's GPU time."),
         Column("summary", TEXT, "What happened, in a sentence."),
-        Column("what_changed", DIFFERENCES, "What else differs from the run before it began."),
+        Column("what_changed", DIFFERENCES, "What else changed, the likeliest cause first."),
         Column("vanished_kernels", TEXTS, "Kernels that stopped running then, longest first."),
         Column("new_kernels", TEXTS, "Kernels that started running then, longest first."),
         Column("hosts", TEXTS, "The machines that showed the new level."),
@@ -207,6 +213,13 @@ REGRESSIONS = Table(
         Column("triage", TEXT, "`accepted`, `muted` or `false_alarm`; NULL if undecided."),
         Column("triage_note", TEXT, "The note given with that decision."),
         Column("triaged_at", INSTANT, "When it was made."),
+        *INPUTS_AND_UNIT,
+        Column("kernels_before", TEXTS, "The kernels behind an operator or collective before."),
+        Column("kernels_after", TEXTS, "And after."),
+        Column("peer_capture_id", TEXT, "For a slow host, a peer of `after_capture_id`."),
+        Column("likely_cause", TEXT, "Why the first of `what_changed` is, if other runs show it."),
+        Column("commit_range", TEXT, "The last good and first bad `commit` labels, as `a..b`."),
+        Column("former_ids", TEXTS, "The ids of rows that this one replaces."),
     ),
 )
 

@@ -54,6 +54,26 @@ OPERATOR_KERNELS = Table(
         Column("calls", INT, "The operator's calls that launched work there, whichever kernel."),
         Column("launches", INT, "Launches of this kernel."),
         Column("total_ns", INT, "Their summed duration."),
+        Column("steady_calls", INT, "Those of `calls` in steps after warm-up, or all if no steps."),
+        Column("steady_ns", INT, "Their part of `total_ns`. Series are built on these two."),
+    ),
+)
+
+OPERATOR_CHILDREN = Table(
+    "operator_children",
+    Role.ROLLUP,
+    "The steady work of `operator_kernels` under each operator that has shapes and whose "
+    "descendants launch work. What it launched itself has itself as the child.",
+    (
+        Column("step_kind", NAME, "As in `operator_kernels`."),
+        Column("name", NAME, "The enclosing operator."),
+        *_OPERATOR[2:],
+        Column("calls", INT, "Its calls, whichever child."),
+        Column("child_name", NAME, "The operator that launched the kernel."),
+        Column("child_dims", NAME, "Its `input_dims`."),
+        Column("child_types", NAME, "Its `input_types`."),
+        KERNEL,
+        Column("total_ns", INT, "The launches' summed duration."),
     ),
 )
 
@@ -70,4 +90,4 @@ OPERATOR_COVERAGE = Table(
     ),
 )
 
-TABLES = (OPERATOR_TIME, OPERATOR_KERNELS, OPERATOR_COVERAGE)
+TABLES = (OPERATOR_TIME, OPERATOR_KERNELS, OPERATOR_CHILDREN, OPERATOR_COVERAGE)
