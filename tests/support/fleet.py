@@ -80,6 +80,9 @@ class Fleet:
             row("marker_time", name="step #", ranges=10, cpu_ns=10 * step_ns, step_ns=step_ns)
         return capture_id
 
+    def add_rows(self, view, capture_id, *rows):
+        self._pending[view] += ({"capture_id": capture_id, **row} for row in rows)
+
     def flush(self):
         for view, rows in self._pending.items():
             if rows:
