@@ -51,7 +51,7 @@ class Reader:
         """Wait for the page whose address starts so, and for its charts. Returns its text."""
         self.page.wait_for_function(
             """start => location.hash.startsWith(`#/${start}`)
-                && document.querySelector("main").dataset.shown === location.hash.split("?")[0]
+                && document.querySelector("main").dataset.shown === location.hash
                 && !document.querySelector("main [aria-busy]")""",
             arg=start,
         )
@@ -73,8 +73,8 @@ class Reader:
         return self.main.locator("a").evaluate_all("all => all.map((a) => a.hash.slice(2))")
 
     def crawl(self, most_of_a_kind):
-        """Follow links from the five main pages, yielding each address and its text."""
-        queue = ["", "regressions", "workloads", "hosts", "ingestion"]
+        """Follow links from the main pages, yielding each address and its text."""
+        queue = ["", "regressions", "opportunities", "workloads", "hosts", "ingestion"]
         for address in queue:
             yield address, self.open(address)
             for link in self.links():

@@ -46,7 +46,7 @@ def write_dashboard(settings: Settings, out: str | None = None, *, force: bool =
     with SiteFolder(path) as folder, connect(settings) as catalog:
         now = datetime.now(UTC)
         arrivals = freshness(catalog, settings.report, now)
-        entry = write_site(catalog, folder, lake, arrivals, now)
+        entry = write_site(catalog, folder, lake, arrivals, now, settings)
         write_metrics(catalog, metrics, arrivals, now)
     return str(entry)
 

@@ -18,6 +18,13 @@ from roclake.schema.tables.table import READ_ROLES, Role, Table
 
 RESIDENT = tuple(t for t in TABLES.values() if t.role in (Role.ROLLUP, Role.CATALOG))
 
+ORIGINALS = """
+SELECT any_value(format) AS format, min(workload) AS workload,
+    bool_and(synthetic) AS synthetic, source_bytes
+FROM captures GROUP BY regexp_replace(source, '#[^/]*$', ''), source_bytes
+"""
+"""One row per source. The captures of one file, as in `trace.json#rank 0`, each carry its size."""
+
 _BOOKKEEPING = """
 CREATE TABLE _lake (root VARCHAR, layout VARCHAR, settings VARCHAR, published_at TIMESTAMPTZ);
 INSERT INTO _lake VALUES (NULL, NULL, NULL, NULL);

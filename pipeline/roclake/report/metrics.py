@@ -9,6 +9,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from roclake.lake.catalog_schema import ORIGINALS
 from roclake.report.freshness import Freshness
 from roclake.report.rows import Catalog, Row, rows
 from roclake.support.atomic_files import write_atomically
@@ -17,10 +18,13 @@ from roclake.support.kernel_display import short_name
 _MAX_REGRESSIONS = 200
 """Each is a time series of its own, so only the costliest are listed. The counts cover all."""
 
-_WORKLOADS = """
+_WORKLOADS = f"""
 SELECT workload, coalesce(synthetic, false) AS synthetic, count(*) AS captures,
-    count(*) FILTER (verdict = 'gap') AS gaps, sum(source_bytes) AS source_bytes
-FROM captures LEFT JOIN coverage USING (capture_id) GROUP BY ALL ORDER BY ALL
+    count(*) FILTER (verdict = 'gap') AS gaps, coalesce(any_value(bytes), 0) AS source_bytes
+FROM captures LEFT JOIN coverage USING (capture_id)
+LEFT JOIN (SELECT workload, synthetic, sum(source_bytes) AS bytes FROM ({ORIGINALS}) GROUP BY ALL)
+    USING (workload, synthetic)
+GROUP BY ALL ORDER BY ALL
 """
 _LATEST_RUNS = """
 SELECT workload, synthetic, gpu_time_ns / 1e9 AS seconds, ratio FROM runs

@@ -23,8 +23,12 @@ _UNKNOWN_NOISE = 0.05
 _VISITS = """
 SELECT host, {gpu}, synthetic, workload, run, series_id, min(epoch_us(captured_at)) AS time,
     median(ratio), coalesce(max(noise), $noise), median(compute_ns)::DOUBLE, count(*),
-    min(capture_id), arg_min(peer_capture_id, capture_id)
-FROM host_points WHERE {wanted} GROUP BY ALL ORDER BY time, workload, run, series_id
+    min(capture_id), arg_min(peer_capture_id, capture_id),
+    median(coalesce(total_ns, compute_ns))::DOUBLE
+FROM host_points LEFT JOIN (
+    SELECT capture_id, sum(total_ns) AS total_ns FROM gpu_time GROUP BY ALL
+) USING (capture_id)
+WHERE {wanted} GROUP BY ALL ORDER BY time, workload, run, series_id
 """
 _PLACES = """
 SELECT host, gpu, synthetic, max(epoch_us(captured_at))
@@ -55,6 +59,7 @@ class Visit(NamedTuple):
     ranks: int
     capture_id: str
     peer_capture_id: str
+    total_ns: float
 
 
 @dataclass(frozen=True)
@@ -136,6 +141,7 @@ def _finding(
 ) -> Finding:
     first, ratio = visits[0], median(visit.ratio for visit in visits)
     after_ns = median(visit.compute_ns for visit in visits)
+    lost_ns = after_ns * (1 - 1 / ratio)
     return Finding(
         regression_id=digest(first.capture_id, GPU_TIME.name, place.gpu, length=10),
         series_id=first.series_id,
@@ -156,8 +162,8 @@ def _finding(
         ratio=ratio,
         before_ns=after_ns / ratio,
         after_ns=after_ns,
-        lost_ns=after_ns * (1 - 1 / ratio) * median(visit.ranks for visit in visits),
-        lost_share=ratio - 1,
+        lost_ns=lost_ns * median(visit.ranks for visit in visits),
+        lost_share=lost_ns / (median(visit.total_ns for visit in visits) - lost_ns),
         hosts=[place.host],
         run=first.run,
         started_at=first.time,

@@ -36,6 +36,11 @@ class Peers:
     host: Array
     """Its host as a number, or -1."""
 
+    def lost_ns(self, captures: Array) -> Floats:
+        """How much longer the kernels of these captures took than their peers' would have."""
+        lost = self.total_ns[captures] * (1 - np.exp(-self.excess[captures]))
+        return np.asarray(np.nansum(lost, axis=1))
+
     def overall_excess(self) -> Floats:
         """Each capture's time over what its peers would have taken, as a logarithm."""
         taken = np.where(np.isnan(self.excess), 0, self.total_ns)

@@ -164,7 +164,7 @@ def _finding(
         before_ns=after_ns / ratio,
         after_ns=after_ns,
         lost_ns=lost_ns * float(np.median(visits.ranks[slow])),
-        lost_share=lost_ns / float(np.median(history.total[captures])),
+        lost_share=lost_ns / float(np.median(history.total[captures] - peers.lost_ns(captures))),
         hosts=[first.host or ""],
         runs=len(slow),
         confirmed_at=time_of(episode.confirmed),

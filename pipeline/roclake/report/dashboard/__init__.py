@@ -13,23 +13,33 @@ from roclake.report.dashboard import names, shards
 from roclake.report.dashboard.folder import SiteFolder
 from roclake.report.freshness import Freshness
 from roclake.report.rows import Catalog
+from roclake.settings import Settings
 from roclake.support.errors import RoclakeError
 
 _OWN = files("roclake.report.dashboard")
 
 
 def write_site(
-    catalog: Catalog, folder: SiteFolder, lake: str, arrivals: Sequence[Freshness], now: datetime
+    catalog: Catalog,
+    folder: SiteFolder,
+    lake: str,
+    arrivals: Sequence[Freshness],
+    now: datetime,
+    settings: Settings | None = None,
 ) -> Path:
     """Bring the site up to date, and return its entry page."""
-    files = shards.write_shards(catalog, folder)
+    settings = settings or Settings()
+    files = shards.write_shards(catalog, folder, settings.analysis)
     shards.write_captures(catalog, folder)
     [(overview,)] = catalog.execute(shards.query("overview")).fetchall()
+    [(highlights,)] = catalog.execute(shards.query("highlights")).fetchall()
     site = {
         "lake": lake,
         "built_at": now,
+        "max_timeline_records": settings.timeline.max_records,
         "freshness": list(arrivals),
         "overview": orjson.Fragment(names.with_short_names("overview", overview)),
+        "highlights": orjson.Fragment(names.with_short_names("highlights", highlights)),
         "shards": folder.add(shards.data_script(orjson.dumps(files).decode()), ".js"),
         "chart_scripts": [folder.add(script, ".js") for script in _chart_library()],
     }

@@ -2,7 +2,7 @@
 
 A data file is named by its content hash, and index.html is replaced last by an atomic rename, so a
 reader sees one consistent generation. The previous generation is kept for pages that are open. A
-capture's file depends on no other, so it has a fixed name and is replaced on its own.
+capture's file refers to no other, so it has a fixed name and is replaced on its own.
 """
 
 import fcntl

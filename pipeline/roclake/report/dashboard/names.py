@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from roclake.report.dashboard.panels import label_gains, label_panels
 from roclake.report.rows import Row
 from roclake.support.kernel_display import short_names
 
@@ -30,7 +31,7 @@ def _shorten(rows: Sequence[Row]) -> None:
 def _of_capture(page: Row) -> list[list[Row]]:
     traced = page.get("hotspots", {}).get("kernel")
     kernels = [*(page["kernels"] or []), *(page["counted"] or []), *([traced] if traced else [])]
-    return [kernels, page["markers"] or []]
+    return [[*kernels, *label_panels(page)], page["markers"] or []]
 
 
 def _of_changes(changes: list[Row]) -> list[list[Row]]:
@@ -46,7 +47,13 @@ def _of_changes(changes: list[Row]) -> list[list[Row]]:
 _NAMED_ROWS: dict[str, Callable[[Any], list[list[Row]]]] = {
     "captures": _of_capture,
     "changes": _of_changes,
+    "comparisons": lambda comparison: [comparison["kernels"]],
     "kernels": lambda kernels: [kernels],
+    "operator_changes": lambda kernels: [kernels],
+    "opportunities": label_gains,
+    "highlights": lambda highlights: label_gains(highlights["gains"]),
     "series": lambda series: [series],
-    "overview": lambda overview: [overview["causes"] or []],
+    "overview": lambda overview: [
+        [row for cause in overview["causes"] or [] for row in (cause, *cause["members"])]
+    ],
 }

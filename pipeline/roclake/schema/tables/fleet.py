@@ -196,7 +196,7 @@ REGRESSIONS = Table(
         Column(
             "lost_ns", FLOAT, "GPU time lost per run on the affected ranks; negative is a gain."
         ),
-        Column("lost_share", FLOAT, "That as a fraction of a run's GPU time."),
+        Column("lost_share", FLOAT, "That as a fraction of their GPU time without the change."),
         Column("summary", TEXT, "What happened, in a sentence."),
         Column("what_changed", DIFFERENCES, "What else changed, the likeliest cause first."),
         Column("vanished_kernels", TEXTS, "Kernels that stopped running then, longest first."),

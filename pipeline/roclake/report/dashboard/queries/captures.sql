@@ -40,6 +40,6 @@ FROM (
     LEFT JOIN (SELECT capture_id, verdict, reason FROM coverage) USING (capture_id)
     LEFT JOIN kernels USING (capture_id) LEFT JOIN markers USING (capture_id)
     LEFT JOIN gpus USING (capture_id) LEFT JOIN kinds USING (capture_id)
-    LEFT JOIN counted USING (capture_id)
+    LEFT JOIN counted USING (capture_id) LEFT JOIN ({panels}) USING (capture_id)
     WHERE capture_id IN (FROM wanted)
 ) AS page

@@ -1,2 +1,2 @@
 SELECT '', to_json(coalesce(list(one ORDER BY abs(lost_ns) DESC, regression_id), []))
-FROM (SELECT *, left(md5(kernel_name), 12) AS kernel_id FROM regressions) AS one
+FROM (SELECT *, {baseline_capture} AS baseline_capture_id FROM ({grouped_changes})) AS one

@@ -1,6 +1,23 @@
+-- Every kernel, with the workloads in which it has a series and its latest capture in each other.
+WITH tracked AS (
+    SELECT DISTINCT kernel_name, workload, synthetic FROM series WHERE kind IN ('kernel', 'shape')
+), untracked AS (
+    SELECT kernel_name, workload, synthetic,
+        {workload: workload, synthetic: synthetic, captures: count(DISTINCT capture_id),
+            capture_id: arg_max(capture_id, (captured_at, capture_id))} AS place
+    FROM (
+        SELECT capture_id, kernel_name FROM kernel_summary
+        UNION ALL SELECT capture_id, kernel_name FROM trace_summary
+    )
+    JOIN captures USING (capture_id) ANTI JOIN tracked USING (kernel_name, workload)
+    GROUP BY kernel_name, workload, synthetic
+)
 SELECT '', to_json(coalesce(list(kernel ORDER BY name), []))
 FROM (
     SELECT left(md5(kernel_name), 12) AS kernel_id, kernel_name AS name,
-        list_sort(list(DISTINCT workload)) AS workloads, bool_and(synthetic) AS synthetic
-    FROM series WHERE kind IN ('kernel', 'shape') AND kernel_name IS NOT NULL GROUP BY kernel_name
+        list_sort(list_distinct(list(if(place IS NULL, workload, NULL)))) AS workloads,
+        list_sort(list(place) FILTER (place IS NOT NULL)) AS untracked,
+        bool_and(synthetic) AS synthetic
+    FROM (FROM tracked UNION ALL BY NAME FROM untracked)
+    WHERE kernel_name IS NOT NULL GROUP BY kernel_name
 ) AS kernel

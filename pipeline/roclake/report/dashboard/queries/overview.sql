@@ -23,7 +23,8 @@ WITH nights AS (
         WHERE captured_at > last_at - INTERVAL 168 HOUR
     )
     WHERE label.key NOT IN (
-        'workload', 'run', 'captured_at', 'date', 'synthetic', 'rank', 'world_size', 'commit', 'host'
+        'workload', 'run', 'captured_at', 'date', 'synthetic', 'rank', 'world_size', 'commit', 'host',
+        'gpu_hours'
     )
     GROUP BY ALL
 ), baselines AS (
@@ -45,17 +46,26 @@ WITH nights AS (
     )
     LEFT JOIN cells USING (workload, synthetic) LEFT JOIN recent_labels USING (workload, synthetic)
     LEFT JOIN baselines USING (workload, synthetic) LEFT JOIN open_counts USING (workload, synthetic)
+), changes AS MATERIALIZED (
+    {grouped_changes}
 ), causes AS MATERIALIZED (
-    -- Represent each group by its costliest change.
-    SELECT regression_id, workload, synthetic, name, kind, shape, state, open, scope, host, gpu,
-        change, ratio, before_ns, after_ns, series_id, started_at, recovered_at, runs, triage,
-        what_changed[:5] AS what_changed, count(*) OVER cause - 1 AS others,
-        sum(lost_ns) OVER cause AS lost_ns, sum(lost_share) OVER cause AS lost_share
-    FROM regressions
-    WINDOW cause AS (PARTITION BY group_id, workload, synthetic, open, state, ratio > 1)
-    QUALIFY row_number() OVER (cause ORDER BY abs(regressions.lost_ns) DESC, regression_id) = 1
+    -- Represent each group by its costliest change. The groups of one slow host share a key.
+    SELECT regression_id, workload, synthetic, name, kind, shape, basis, state, open, scope, host,
+        gpu, change, ratio, before_ns, after_ns, series_id, started_at, recovered_at, runs, triage,
+        what_changed[:5] AS what_changed, lost_ns, group_size, group_lost_ns, group_lost_share,
+        if(open AND group_size > 1, members, []) AS members,
+        if(scope = 'host', left(md5(concat(host, '/', gpu, '/', synthetic)), 10), regression_id)
+            AS cause_key
+    FROM changes JOIN (
+        SELECT costliest_id AS regression_id,
+            arg_max({name: name, kind: kind, shape: shape, basis: basis, lost_ns: lost_ns},
+                coalesce(abs(lost_ns), 0), 3) AS members
+        FROM changes GROUP BY costliest_id
+    ) USING (regression_id)
 ), shown AS MATERIALIZED (
-    (FROM causes WHERE open ORDER BY state, lost_ns DESC, regression_id LIMIT 200)
+    (FROM causes WHERE open QUALIFY row_number() OVER (
+        PARTITION BY state ORDER BY group_lost_ns DESC, regression_id
+    ) <= if(state = 'confirmed', 200, 50))
     UNION ALL
     (FROM causes WHERE NOT open AND state <> 'suspect'
         ORDER BY coalesce(recovered_at, started_at) DESC, regression_id LIMIT 30)
@@ -83,12 +93,15 @@ WITH nights AS (
         SELECT host, synthetic, list({gpu: gpu, verdict: verdict, ratio: ratio} ORDER BY gpu) AS gpus
         FROM host_scores WHERE gpu IS NOT NULL AND verdict IN ('slow', 'suspect') GROUP BY ALL
     ) USING (host, synthetic)
+), originals AS (
+    SELECT format, sum(source_bytes) AS source_bytes FROM ({originals}) GROUP BY format
 ), formats AS (
-    SELECT format, count(*) AS captures, sum(source_bytes) AS source_bytes,
+    SELECT format, count(*) AS captures, any_value(originals.source_bytes) AS source_bytes,
         count(*) FILTER (verdict = 'consistent') AS consistent,
         count(*) FILTER (verdict = 'gap') AS gap, count(*) FILTER (len(warnings) > 0) AS warned,
         count(*) FILTER (synthetic) AS synthetic, max(ingested_at) AS ingested_at
-    FROM captures LEFT JOIN coverage USING (capture_id) GROUP BY format
+    FROM captures LEFT JOIN coverage USING (capture_id) JOIN originals USING (format)
+    GROUP BY format
 ), warned AS (
     -- Deduplicate warnings that differ only in their numbers, and keep the latest text.
     SELECT arg_max(text, (captured_at, capture_id)) AS warning, count(DISTINCT capture_id) AS captures,
@@ -111,10 +124,14 @@ WITH nights AS (
 SELECT json_object(
     'workloads', (SELECT list(workloads ORDER BY workload, synthetic) FROM workloads),
     'causes', (
-        SELECT list(one ORDER BY state, lost_ns DESC, regression_id)
+        SELECT list(one ORDER BY state, group_lost_ns DESC, regression_id)
         FROM (FROM shown LEFT JOIN trends USING (regression_id)) AS one
     ),
-    'open_causes', (SELECT count(*) FROM causes WHERE open),
+    'open_causes', (
+        SELECT {confirmed: count(*) FILTER (state = 'confirmed'),
+            suspect: count(*) FILTER (state = 'suspect')}
+        FROM (SELECT min(state) AS state FROM causes WHERE open GROUP BY cause_key)
+    ),
     'hosts', (SELECT list(hosts ORDER BY host, synthetic) FROM hosts),
     'formats', (SELECT list(formats ORDER BY captures DESC, format) FROM formats),
     'warnings', (SELECT list(warned ORDER BY captures DESC, warning) FROM warned),

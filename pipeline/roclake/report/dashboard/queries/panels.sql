@@ -4,17 +4,24 @@ WITH own AS MATERIALIZED (
     SELECT capture_id, workload, run FROM captures WHERE capture_id IN (FROM wanted)
 ), timed AS MATERIALIZED (
     FROM operator_time WHERE capture_id IN (FROM wanted)
+), summary AS MATERIALIZED (
+    FROM kernel_summary WHERE capture_id IN (FROM wanted)
+), linked AS MATERIALIZED (
+    FROM operator_kernels WHERE capture_id IN (FROM wanted)
+), work AS (
+    FROM linked
+    UNION ALL BY NAME
+    SELECT capture_id, kernel_name, calls AS launches, total_ns
+    FROM summary ANTI JOIN linked USING (capture_id)
+    WHERE kernel_class <> 'communication' AND total_ns > 0
 ), launched AS (
-    -- A kernel that found no operator has the category of its name.
+    -- A kernel whose operator has no category, as a ROCTx range has none, keeps its own.
     SELECT work.capture_id, name, input_dims, input_types, work.kernel_name,
-        CASE WHEN name NOTNULL THEN work.category
+        CASE WHEN name NOTNULL AND work.category <> 'other' THEN work.category
             WHEN work.kernel_name IN ('[copy]', '[memset]') THEN 'copy'
             ELSE summary.category END AS own_category,
         sum(launches) AS launches, sum(work.total_ns) AS total_ns
-    FROM (FROM operator_kernels WHERE capture_id IN (FROM wanted)) AS work
-    LEFT JOIN (
-        SELECT capture_id, kernel_name, category FROM kernel_summary WHERE capture_id IN (FROM wanted)
-    ) AS summary USING (capture_id, kernel_name)
+    FROM work LEFT JOIN summary USING (capture_id, kernel_name)
     GROUP BY ALL
 ), by_shape AS (
     SELECT capture_id, coalesce(own_category, 'other') AS category, name, input_dims, input_types,
@@ -24,6 +31,8 @@ WITH own AS MATERIALIZED (
     FROM launched GROUP BY ALL
 ), by_operator AS (
     SELECT s.capture_id, s.category, s.name, sum(ns) AS ns, sum(launches) AS launches, count(*) AS size,
+        CASE WHEN sum(ns) FILTER (roofline_ns NOTNULL) >= 0.8 * sum(ns)
+            THEN sum(roofline_ns) / sum(modelled_ns) FILTER (roofline_ns NOTNULL) END AS reached,
         arg_max({
             input_dims: s.input_dims, input_types: s.input_types, ns: ns, launches: launches,
             reached: roofline_ns / nullif(modelled_ns, 0), size: size,
@@ -36,14 +45,21 @@ WITH own AS MATERIALIZED (
 ), by_category AS (
     SELECT capture_id, category AS name, sum(ns) AS ns, sum(launches) AS launches, count(*) AS size,
         arg_max({
-            name: by_operator.name, ns: ns, launches: launches, size: size, shapes: shapes
+            name: by_operator.name, ns: ns, launches: launches, reached: reached, size: size,
+            shapes: shapes
         }, (ns, by_operator.name), 10) AS operators
     FROM by_operator GROUP BY capture_id, category
 ), categories AS (
     SELECT capture_id, list({
-        name: name, ns: ns, launches: launches, size: size, operators: operators
+        name: name, ns: ns, launches: launches, size: size, operators: operators,
+        reached: CASE WHEN modelled_ns >= 0.8 * ns THEN roofline_ns / modelled_ns END
     } ORDER BY ns DESC, name) AS categories
-    FROM by_category GROUP BY capture_id
+    FROM by_category LEFT JOIN (
+        SELECT capture_id, category AS name, sum(roofline_ns) AS roofline_ns,
+            sum(modelled_ns) AS modelled_ns
+        FROM timed WHERE roofline_ns NOTNULL AND modelled_ns > 0 GROUP BY capture_id, category
+    ) USING (capture_id, name)
+    GROUP BY capture_id
 ), modelled AS (
     SELECT capture_id, count(*) AS modelled_count, arg_max({
         name: name, category: category, input_dims: input_dims, input_types: input_types,
@@ -89,8 +105,10 @@ WITH own AS MATERIALIZED (
         list({
             metric: metric, value: value, peak: peak, peak_share: peak_share, peak_source: peak_source,
             achievable_share: achievable_share, achievable_source: achievable_source, note: note
-        } ORDER BY metric) FILTER (value NOTNULL AND (peak NOTNULL OR metric = 'hbm_bytes_per_s'))
-            AS metrics
+        } ORDER BY metric) FILTER (
+            value NOTNULL AND (peak NOTNULL OR metric = 'hbm_bytes_per_s')
+            AND metric <> 'active_cycles_per_s'
+        ) AS metrics
     FROM kernel_metrics SEMI JOIN own USING (workload, run) GROUP BY ALL
 ), run_limits AS (
     SELECT workload, run, count(*) AS limit_count, arg_max({

@@ -11,6 +11,7 @@ function dropCharts() {
 /**
  * Points are {time, value, slowest, run, captures}. With `isRatio`, values are against peers.
  * A change with a `caption` was found in another series, so its size and levels are not drawn.
+ * One with `isContrary` is grey, because this series did not move that way.
  */
 function chart(points, allChanges = [], { isRatio = false, host } = {}) {
   if (!points.length) return empty("No run has a value here.");
@@ -46,7 +47,7 @@ function figureOf(points, changes, isRatio, host) {
   const values = points.flatMap((point) => [point.value, point.slowest ?? point.value]);
   if (isRatio) values.push(1);
   const [low, high] = [Math.min(...values), Math.max(...values)];
-  const [unit, size] = unitFor(high, TIME_UNITS);
+  const [unit, size] = unitFor(high, points[0].unit === "bytes" ? SIZE_UNITS : TIME_UNITS);
   const y = (value) => (isRatio ? (value - 1) * 100 : value / size);
   // The axis spans at least a fifth of the value, so that noise does not look like a change.
   const margin = Math.max((high - low) * 0.2, (high * 0.2 - (high - low)) / 2, 1e-3);
@@ -58,7 +59,7 @@ function figureOf(points, changes, isRatio, host) {
     background_fill_color: null, border_fill_color: null, outline_line_color: null, min_border_right: 20,
   });
   styleAxes(figure, isRatio ? "%+.3g%%" : `%.4g ${unit}`);
-  changes.forEach((change, i) => markChange(figure, change, i % 3, first, last));
+  for (const [i, change] of changes.entries()) markChange(figure, change, i % 3, first, last);
   const level = (from, to, value) =>
     figure.line([from, to], [y(value), y(value)], { line_color: themed("muted"), line_dash: [4, 4] });
   if (isRatio) level(first - pad, last + pad, 1);
@@ -67,19 +68,21 @@ function figureOf(points, changes, isRatio, host) {
     level(first, instant(began), before);
     level(instant(began), ended ? instant(ended) : last, after);
   }
-  const source = new Bokeh.ColumnDataSource({ data: {
+  const newSource = () => new Bokeh.ColumnDataSource({ data: {
     x: points.map((point) => point.time),
     y: points.map((point) => y(point.value)),
     slowest: points.map((point) => (point.slowest ? y(point.slowest) : NaN)),
   } });
+  const source = newSource();
   const [x, value] = [{ field: "x" }, { field: "y" }];
   const pen = { source, line_color: themed("accent") };
   figure.scatter(x, { field: "slowest" }, { source, marker: "triangle", size: 6, color: themed("muted"), alpha: 0.7 });
   figure.line(x, value, { ...pen, line_width: 1.75 });
   figure.scatter(x, value, { ...pen, size: points.length > 90 ? 4 : 7, line_width: 1.5, fill_color: themed("surface") });
-  // Large invisible hit targets, so that the pointer need not be exactly on a dot.
+  // Large invisible hit targets, so that the pointer need not be exactly on a dot. They have
+  // their own source, because Bokeh restyles every glyph of a source that is hovered or selected.
   const reach = Math.min(Math.max((Math.min(innerWidth, 1240) * 0.7) / points.length, 6), 30);
-  addTools(figure, figure.scatter(x, value, { source, size: reach, alpha: 0 }), points, isRatio, host);
+  addTools(figure, figure.scatter(x, value, { source: newSource(), size: reach, alpha: 0 }), points, isRatio, host);
   return figure;
 }
 
@@ -98,10 +101,10 @@ function styleAxes(figure, format) {
 
 /** Adjacent changes avoid overlapping captions by using different `line`s. */
 function markChange(figure, change, line, first, last) {
-  const color = themed(change.ratio > 1 ? "bad" : "good");
+  const color = themed(change.isContrary ? "muted" : change.ratio > 1 ? "bad" : "good");
   const [began, ended] = [instant(change.started_at), change.recovered_at && instant(change.recovered_at)];
   figure.add_layout(new Bokeh.Span({ location: began, dimension: "height", line_color: color, line_width: 1.5 }));
-  if (change.ratio > 1) {
+  if (change.ratio > 1 && !change.isContrary) {
     figure.add_layout(new Bokeh.BoxAnnotation({
       left: began, ...(ended && { right: ended }), fill_color: color, fill_alpha: 0.06, line_color: null, hatch_alpha: 0,
     }));
@@ -121,7 +124,7 @@ function addTools(figure, dots, points, isRatio, host) {
     const lines = [slowest && `Slowest rank ${duration(slowest)}`, dayAndTime(time), run,
       hosts.length > 3 ? plural(hosts.length, "host") : hosts.join(", "), commit && `Commit ${commit}`];
     return el("div", { style: `font:12px/1.5 ${themed("sans")};color:#1a1f29` },
-      el("b", isRatio ? signed(value) : duration(value)), lines.map((line) => line && el("div", line)));
+      el("b", isRatio ? signed(value) : inUnitOf(points[index])(value)), lines.map((line) => line && el("div", line)));
   };
   const open = (_, { source }) => {
     const { captures } = points[source.selected.indices[0]];

@@ -46,25 +46,37 @@ async function loadWorkload(workload, since) {
     [shard("series", workload), monthly("runs", workload, since), monthly("points", workload, since)]);
   const runs = runMonths.flat();
   const byName = new Map(runs.map((run) => [run.run, run]));
+  const units = new Map(series.map((one) => [one.series_id, one.unit]));
   const pointsOf = (id) => pointMonths.flatMap((month) =>
     (month.series[id] ?? []).map(([place, value, slowest]) => {
       const { run, time } = month.runs[place];
       const captures = byName.get(run)?.captures ?? [];
-      return { time, value, slowest, run, captures, commit: byName.get(run)?.labels.commit };
+      return { time, value, slowest, unit: units.get(id), run, captures, commit: byName.get(run)?.labels.commit };
     }));
   return { series, runs, pointsOf };
 }
 
+/** Ids match as on the command line: by any prefix, in any case. */
+const hasPrefix = (id, typed) => typed.trim() !== "" && id.startsWith(typed.trim().toLowerCase());
+
 const captureIds = (prefix) =>
-  shard("ids", prefix[0]).then((ids) => ids.filter(([id]) => id.startsWith(prefix)));
+  shard("ids", prefix.trim().toLowerCase()[0]).then((ids) => ids.filter(([id]) => hasPrefix(id, prefix)));
+
+async function wholeFamily(family) {
+  const files = Object.entries(await loadScript(site.shards)).filter(([key]) => key.startsWith(`${family}/`));
+  return (await Promise.all(files.map(([, file]) => loadScript(DATA + file)))).flat();
+}
 
 async function loadCapture(prefix) {
   const found = await captureIds(prefix);
   if (found.length !== 1) {
     throw new NotFound(`${found.length ? "Several captures have" : "No capture has"} the id ${prefix}.`);
   }
-  return loadScript(`${DATA}captures/${found[0][0]}.js?${instant(site.built_at)}`);
+  return loadWholeCapture(found[0][0]);
 }
+
+/** A whole id needs no index. */
+const loadWholeCapture = (id) => loadScript(`${DATA}captures/${id}.js?${instant(site.built_at)}`);
 
 const sameWorkload = (a, b) => a.workload === b.workload && a.synthetic === b.synthetic;
 

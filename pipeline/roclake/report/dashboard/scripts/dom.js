@@ -26,6 +26,8 @@ const muted = (...text) => el("span.muted", text);
 const note = (...text) => el("p.note", text);
 const empty = (...text) => el("p.empty", text);
 const missing = (why = "not collected") => el("span.missing", why);
+/** A warning that stands beside the figure that it qualifies. */
+const caution = (...text) => el("p.caution", el("i", { "aria-hidden": "true" }, `${SIGNS.warn} `), text);
 const joined = (parts, between) => parts.filter(Boolean).flatMap((p, i) => (i ? [between, p] : [p]));
 
 /** Render a terminal message, with its backtick spans as code. */

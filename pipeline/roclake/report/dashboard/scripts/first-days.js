@@ -28,7 +28,7 @@ function firstFindings(capture) {
   if (limit?.bound) return [[el("code", shortName(limit)), ` is ${limit.bound}-bound`], limitSection(capture)];
   if (samples?.places) return [[opcode(samples.places[0]), ` takes ${percent(samples.places[0].samples / samples.total)} of the samples of ${workload}`], sampleSection(capture)[0]];
   if (panels.operator_share > 0.5 && category.name !== "other") {
-    return [`${workload} spends ${percent(category.ns / panels.gpu_ns)} of its GPU time in ${spaced(category.name)} kernels`, operatorSection(capture, new Set())];
+    return [`${workload} spends ${percent(category.ns / sum(panels.categories, (one) => one.ns))} of its GPU time in ${spaced(category.name)} kernels`, operatorSection(capture, new Set())];
   }
   if (kernel?.share) return [[el("code", shortName(kernel)), ` takes ${percent(kernel.share)} of the kernel time of ${workload}`], kernelSection(capture)];
   return [`${workload} has no kernel times`, limitSection(capture) ?? evidenceSection(capture)];

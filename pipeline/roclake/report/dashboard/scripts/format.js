@@ -16,11 +16,18 @@ function inUnits(value, units) {
 }
 
 const duration = (ns) => inUnits(ns, TIME_UNITS);
+const signedDuration = (ns) => `${ns > 0 ? "+" : ""}${duration(ns)}`;
 const bytes = (size) => inUnits(size, SIZE_UNITS);
+/** A level of a series, in the unit of a row or point. */
+const inUnitOf = (row) => (row?.unit === "bytes" ? bytes : duration);
 const count = (n) => n?.toLocaleString("en-US", { maximumFractionDigits: 1 });
 const rounded = (n) => n?.toLocaleString("en-US", Math.abs(n) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const sum = (rows, value) => rows.reduce((total, row) => total + value(row), 0);
+const median = (values) => {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.floor(sorted.length / 2)]) / 2;
+};
 const percent = (share) =>
   share == null ? null : share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`;
 
@@ -53,6 +60,15 @@ function ago(time) {
 /** A row has a short name only if it differs from the full name. */
 const shortName = (row) => row.short ?? row.name;
 
-const shellWord = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+/** Text as it would be typed, for matching: lower case, with plain spaces, minus signs, quotes and "u" for "µ". */
+const plainText = (text) =>
+  text.toLowerCase().replace(/\s+/g, " ").replaceAll("−", "-").replace(/[µμ]/g, "u").replace(/[“”]/g, '"').trim();
+
+/** Quotes a word for a POSIX shell. Double quotes keep SQL readable, where they are safe. */
+function shellWord(text) {
+  if (/^[\w@%+=:,./-]+$/.test(text)) return text;
+  return text.includes("'") && !/["$`\\!]/.test(text) ? `"${text}"` : `'${text.replaceAll("'", "'\\''")}'`;
+}
+
 const sqlText = (text) => `'${text.replaceAll("'", "''")}'`;
 const command = (...words) => ["roclake", ...words, "--lake", site.lake].map(shellWord).join(" ");

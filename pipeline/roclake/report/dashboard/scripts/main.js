@@ -3,25 +3,52 @@
 const PAGES = new Map(Object.entries({
   "": overviewPage, regressions: regressionsPage, regression: regressionPage, workloads: workloadsPage, workload: workloadPage,
   kernel: kernelPage, hosts: hostsPage, host: hostPage, capture: capturePage, ingestion: ingestionPage,
+  opportunities: opportunitiesPage, operator: operatorPage,
 }));
-const TABS = { regression: "regressions", workload: "workloads", kernel: "workloads", capture: "workloads", host: "hosts" };
+const TABS = { regression: "regressions", workload: "workloads", kernel: "workloads", operator: "workloads", capture: "workloads", host: "hosts" };
 const STALE_AFTER_MS = 1.5 * DAY_MS;
+const UNFILTERED = ["hosts", "ingestion"];
 let latestRequest = 0;
+/** The scroll position of each history entry that was left, and the entry now shown. */
+const scrollPositions = new Map();
+let shownEntry;
 
 const pathOfPage = () => location.hash.split("?")[0];
 const parameters = () => new URLSearchParams(location.hash.slice(pathOfPage().length));
 const parameter = (name) => parameters().get(name) ?? "";
 
-function setParameter(name, value) {
+function addressWith(name, value) {
   const all = parameters();
   if (value) all.set(name, value);
   else all.delete(name);
-  history.replaceState(null, "", `${pathOfPage() || "#/"}${String(all) && `?${all}`}`);
+  return `${pathOfPage() || "#/"}${String(all) && `?${all}`}`;
+}
+
+/** Changes the URL without a new history entry, and without redrawing the page. */
+function setParameter(name, value) {
+  history.replaceState(history.state, "", addressWith(name, value));
+  byId("page").dataset.shown = location.hash;
+}
+
+/** Back and Forward restore the scroll position. A menu keeps it, and another page starts at the top. */
+function onNavigation({ oldURL }) {
+  scrollPositions.set(shownEntry, scrollY);
+  const isSamePage = (new URL(oldURL).hash.split("?")[0] || "#/") === pathOfPage();
+  const menuName = isSamePage && document.activeElement.matches("select") && document.activeElement.name;
+  enterHistoryEntry();
+  showPage({ top: scrollPositions.get(shownEntry) ?? (menuName ? scrollY : 0), menuName });
+}
+
+function enterHistoryEntry() {
+  if (!history.state) history.replaceState({ entry: Math.random() }, "");
+  shownEntry = history.state.entry;
 }
 
 async function contentOf(page, name) {
   try {
     if (!PAGES.has(page)) throw new NotFound("No page has this address.");
+    const isFiltered = !name && !UNFILTERED.includes(page) && chosenLabels().length > 0;
+    if (isFiltered && !site.workloads.some(passesFilters)) return unmatchedFilterPage();
     return await PAGES.get(page)(decodeURIComponent(name));
   } catch (error) {
     const absent = error instanceof NotFound || error instanceof URIError;
@@ -31,24 +58,30 @@ async function contentOf(page, name) {
   }
 }
 
-/** `focus` names the menu to refocus; `isNew` scrolls to the top of the page. */
-async function showPage({ focus, isNew } = {}) {
+/** After a navigation, `top` is the scroll position and `menuName` the menu to refocus. */
+async function showPage({ top, menuName } = {}) {
   const request = ++latestRequest;
+  delete byId("page").dataset.shown;
   const [, page = "", ...name] = pathOfPage().split("/");
   const content = await contentOf(page, name.join("/"));
   if (request !== latestRequest) return;
   dropCharts();
-  fill(byId("page"), banners(), content);
-  byId("page").dataset.shown = pathOfPage();
+  fill(byId("page"), banners(page), content);
+  byId("page").dataset.shown = location.hash;
   byId("tip").hidden = true;
-  for (const tab of document.querySelectorAll("nav a")) {
-    tab.ariaCurrent = tab.hash === `#/${TABS[page] ?? page}` ? "page" : null;
+  for (const tab of document.querySelectorAll("nav a, a.brand")) {
+    const target = tab.hash.slice(2).split("?")[0];
+    tab.href = address(target);
+    if (tab.closest("nav")) tab.ariaCurrent = target === (TABS[page] ?? page) ? "page" : null;
   }
-  if (isNew) scrollTo(0, 0);
-  (focus ? document.getElementsByName(focus)[0] : isNew && byId("page"))?.focus?.({ preventScroll: true });
+  if (top == null) return;
+  scrollTo(0, top);
+  (menuName ? document.getElementsByName(menuName)[0] : byId("page"))?.focus({ preventScroll: true });
 }
 
-const banners = () => [
+const banners = (page) => [
+  UNFILTERED.includes(page) && chosenLabels().length > 0 &&
+    el("div.banner", notice("quiet", `This page covers the whole lake, not only ${filterText()}.`)),
   Date.now() - instant(site.built_at) > STALE_AFTER_MS &&
     el("div.banner", notice("warn", el("b", `This dashboard was last refreshed on ${day(site.built_at)}. `), "Newer captures are not shown.")),
   allSynthetic() && el("div.banner", notice("quiet", el("b", "Synthetic data. "), "Every figure here is invented.")),
@@ -87,12 +120,14 @@ applyTheme();
 addEventListener("DOMContentLoaded", () => {
   openSite(byId("site-data").data);
   fill(byId("footer"), el("span", `Refreshed ${dayAndTime(site.built_at)} from `, el("code", site.lake)),
-    el("span", el("kbd", "/"), " search ", el("kbd", "1"), "–", el("kbd", "5"), " pages ", el("kbd", "t"), " theme"));
+    el("span", el("kbd", "/"), " search ", el("kbd", "1"), "–", el("kbd", "6"), " pages ", el("kbd", "t"), " theme"));
   startSearch();
   byId("theme").onclick = switchTheme;
   byId("skip").onclick = () => byId("page").focus();
   matchMedia("(prefers-color-scheme: dark)").onchange = () => applyTheme();
-  addEventListener("hashchange", () => showPage({ isNew: true }));
+  history.scrollRestoration = "manual";
+  enterHistoryEntry();
+  addEventListener("hashchange", onNavigation);
   addEventListener("keydown", onKey);
   for (const event of ["pointerover", "focusin"]) addEventListener(event, showTip);
   showPage();

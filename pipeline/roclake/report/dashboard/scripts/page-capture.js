@@ -4,6 +4,20 @@ const PARTS = [["compute_ns", "Compute"], ["exposed_communication_ns", "Exposed 
 
 const rankOf = ({ rank, world_size: size }) => rank != null && size !== 1 && `rank ${rank}${size ? ` of ${size}` : ""}`;
 
+const TIMELINE_KINDS = ["dispatches", "memory_copies", "markers", "operators", "api_calls", "occupancy"];
+
+const hasRows = ({ evidence }, kind) => evidence?.some((one) => one.kind === kind && one.rows > 0);
+
+/** What selects the series of this capture's kernels. */
+const settingOfCapture = (capture) => ({
+  workload: capture.workload, gpu_model: capture.gpus?.[0].gpu_model,
+  mode: hasRows(capture, "counters") ? "counters" : hasRows(capture, "pc_samples") ? "sampling" : "trace",
+});
+
+/** A timeline needs events that are still in the lake, and at least one with a valid time. */
+const hasTimeline = (capture) => !capture.archived_to &&
+  TIMELINE_KINDS.some((kind) => (kind === "dispatches" ? capture.gpus?.some((gpu) => gpu.span_ns != null) : hasRows(capture, kind)));
+
 async function capturePage(id) {
   const capture = await loadCapture(id);
   // A run is stored in the shard of its first capture's month.
@@ -11,13 +25,14 @@ async function capturePage(id) {
   const runs = (await Promise.all([...months].map((month) => shard("runs", `${month}/${capture.workload}`)))).flat();
   const run = runs.find((one) => one.captures.some((member) => member.capture_id === capture.capture_id));
   const about = [dayAndTime(capture.captured_at), capture.host && link("host", capture.host),
-    rankOf(capture), capture.format];
+    rankOf(capture), capture.format, hasRows(capture, "counters") && "counter pass"];
   return [
     heading([link("workloads", null, "Workloads"), link("workload", capture.workload), capture.run],
       [`Capture ${capture.capture_id.slice(0, 8)}`, syntheticTag(capture)], el("p.lede", joined(about, " · "))),
     cautions(capture, run),
-    capture.gpus && [captureFigures(capture), section("Where the time went", "From the first kernel or copy to the last", el("div.card.padded", capture.gpus.map((gpu) => breakdown(gpu, capture))))],
+    capture.gpus && [captureFigures(capture, run), section("Where the time went", "From the first kernel or copy to the last", el("div.card.padded", capture.gpus.map((gpu) => breakdown(gpu, capture))))],
     capture.hotspots && hotspotSections(capture),
+    await panelsOfCapture(capture, run),
     (capture.kernels || !capture.hotspots) && kernelSection(capture),
     capture.counted && counterSection(capture),
     run?.captures.length > 1 && ranksSection(run, capture),
@@ -34,12 +49,14 @@ function cautions(capture, run) {
   return all.length > 0 && el("div.card.notices", all);
 }
 
-function captureFigures({ gpus, kernel_count: kernels, verdict }) {
+function captureFigures({ gpus, kernel_count: kernels, verdict }, run) {
+  const isComplete = run?.complete !== false;
   const timed = gpus.filter((gpu) => gpu.total_ns != null);
   const total = (name) => (timed.length ? duration(sum(timed, (gpu) => gpu[name])) : null);
   const each = gpus.length > 1 ? `, added over ${gpus.length} GPUs` : "";
-  return figures(["Kernel time", total("total_ns"), `sum of all launches${each}`], ["Busy", total("union_ns"), `at least one kernel running${each}`],
-    ["Launches", count(sum(gpus, (gpu) => gpu.calls)), `of ${plural(kernels, "kernel")}`], ["Coverage", coverageBadge(verdict)]);
+  return figures(["Kernel time", total("total_ns"), verdict === "gap" ? caution("Too low: kernels are missing") : `sum of all launches${each}`], ["Busy", total("union_ns"), `at least one kernel running${each}`],
+    ["Launches", count(sum(gpus, (gpu) => gpu.calls)), `of ${plural(kernels, "kernel")}`],
+    ["Coverage", coverageBadge(verdict, isComplete), !isComplete && caution("Of this capture only: its run is incomplete")]);
 }
 
 function breakdown(gpu, capture) {
@@ -51,14 +68,18 @@ function breakdown(gpu, capture) {
   return el("div.breakdown", title,
     el("div.bar", PARTS.map(([name, label], i) => gpu[name] > 0 && el(`i.part${i}`, { style: `flex-grow:${gpu[name] / gpu.window_ns}`, tip: `${label}: ${duration(gpu[name])}` }))),
     el("p.legend", PARTS.map(([name, label], i) => el("span", el(`i.swatch.part${i}`), label, figure(name))),
-      gpu.host_wait_ns > 0 && muted(`of which ${duration(gpu.host_wait_ns)} waiting for the host to launch`)));
+      gpu.host_wait_ns > 0 && muted(`of which ${duration(gpu.host_wait_ns)} waiting for the host to launch`)),
+    gpu.idle_ns > 0 && hasRows(capture, "counters") &&
+      caution("Idle time is inflated: to collect counters, the profiler runs kernels one at a time and pauses between them."),
+    capture.verdict === "gap" && caution("Idle time is inflated: it includes the kernels that are missing."));
 }
 
-function kernelSection({ kernels, kernel_count: total, evidence }) {
+function kernelSection(capture) {
+  const { kernels, kernel_count: total, evidence } = capture;
   const known = (name) => kernels?.some((kernel) => kernel[name] != null);
   const traced = evidence?.some((one) => one.kind === "dispatches" && one.rows != null);
-  return section("Top kernels", total > kernels?.length && `The ${kernels.length} longest of ${count(total)}`, table("kernels", kernels, [
-    column("Kernel", (k) => k.name, (k) => [k.left_out > 0 && badge("warn", `${k.left_out} untimed`, "Launches with invalid times are excluded"), kernelName(k)]),
+  return panel("kernels", "Top kernels", total > kernels?.length && `The ${kernels.length} longest of ${count(total)}`, table("kernels", kernels, [
+    column("Kernel", (k) => k.name, (k) => [k.left_out > 0 && badge("warn", `${k.left_out} untimed`, "Launches with invalid times are excluded"), kernelName(k, settingOfCapture(capture))]),
     column("Share", (k) => k.share, (k) => shareBar(k.share), { right: true, tip: "Of summed kernel time" }),
     numeric("Total", (k) => k.total_ns, duration), numeric("Calls", (k) => k.calls),
     numeric("Median", (k) => k.median_ns, duration), numeric("p95", (k) => k.p95_ns, duration),
@@ -79,19 +100,25 @@ function counterSection({ counted, kernel_count: total }) {
 function ranksSection({ captures }, capture) {
   const known = (name) => captures.some((one) => one[name] != null);
   const figure = (title, name, format) => known(name) && numeric(title, (r) => r[name], format, { absent: "–" });
+  const passes = captures.filter((one) => one.counters);
+  const isShared = (name) => passes.length > 1 && passes.every((pass) => pass.counters.includes(name));
+  const countersOf = ({ counters }) => counters && (counters.every(isShared) ? counters : counters.filter((name) => !isShared(name))).join(", ");
   const about = captures.find((r) => r.note)?.note ?? (known("wait_ns") && "The rank that arrives last at a collective waits least");
   return section(known("rank") && known("compute_ns") ? "Ranks" : "Captures of this run", about, table("ranks", captures, [
     column("Capture", (r) => r.capture_id, (r) => el("span.badges", captureLink(r.capture_id), r.straggler && badge("bad", "straggler"))),
     known("host") && column("Host", (r) => r.host, (r) => hostLinks(r.host && [r.host])), !known("compute_ns") && column("Format", (r) => r.format),
+    passes.length > 0 && column("Counters", countersOf, (r) => r.counters && el("code", countersOf(r)),
+      { wrap: true, absent: "–", tip: "Without those that every pass collected, if it has others" }),
     figure("Rank", "rank", count), figure("Compute", "compute_ns", duration), figure("Against the median", "compute_ratio", signed),
     figure("Communication", "communication_ns", duration), figure("Waited", "wait_ns", duration),
-  ], { isCurrent: (r) => r.capture_id === capture.capture_id, firstRows: 8 }));
+  ], { isCurrent: (r) => r.capture_id === capture.capture_id, firstRows: passes.length ? 16 : 8 }));
 }
 
 const markerSection = ({ markers }) => section("Markers", "GPU work by the range that launched it", table("markers", markers, [
   column("Marker", (m) => m.name, (m) => kernelName(m)), numeric("Ranges", (m) => m.ranges, count, { absent: "–" }),
-  numeric("CPU time", (m) => m.cpu_ns, duration, { absent: "–" }), numeric("GPU time", (m) => m.total_ns, duration),
-  numeric("Per step", (m) => m.step_ns, duration, { absent: "–", tip: "The median after warm-up" }),
+  numeric("CPU time, all ranges", (m) => m.cpu_ns, duration, { absent: "–" }),
+  numeric("GPU time, all ranges", (m) => m.total_ns, duration, { tip: "The summed duration of its kernels and copies, without idle time" }),
+  numeric("Wall time per step", (m) => m.step_ns, duration, { absent: "–", tip: "Elapsed time, idle included: the median after warm-up" }),
 ]));
 
 function hotspotSections({ hotspots: { refused, trace, kernel, instructions, source_lines: lines, notes } }) {
@@ -121,8 +148,15 @@ const evidenceSection = (capture) => section("Evidence", "What this capture reco
   table("evidence", capture.evidence, [
     column("Records", (e) => e.kind, (e) => [el("code", e.kind), e.note && note(prose(e.note))], { wrap: true }), numeric("Rows", (e) => e.rows),
   ]),
-  capture.verdict && note(coverageBadge(capture.verdict), " ", capture.reason),
+  capture.verdict && note(el("b", `Coverage: ${capture.verdict}. `), capture.reason),
   capture.not_collected && note(el("b", "Not collected: "), capture.not_collected.join(", "), "."));
+
+function timelineCommand({ capture_id: id, evidence }) {
+  const records = sum(evidence.filter((one) => TIMELINE_KINDS.includes(one.kind)), (one) => one.rows ?? 0);
+  if (records <= site.max_timeline_records) return copyable(command("timeline", id, "--out", "timeline.html"));
+  return [note(`Its ${count(records)} records are too many for one timeline, so this draws the first 100 ms.`),
+    copyable(command("timeline", id, "--range", "0ms:100ms", "--out", "timeline.html"))];
+}
 
 function captureFacts(capture) {
   const code = (text) => text && el("code", text);
@@ -133,6 +167,6 @@ function captureFacts(capture) {
       ["Command", code(capture.command)], ["ROCm", capture.rocm_version], ["OS kernel", capture.os_kernel], ...labels,
       ["Ingested", dayAndTime(capture.ingested_at)], ...(capture.archived_to ? [["Archived to", code(capture.archived_to)]] : [])]),
     environment.length > 0 && disclosure("Environment", copyable(environment.join("\n"))),
-    disclosure("Open its timeline", copyable(command("timeline", capture.capture_id, "--out", "timeline.json"))),
+    hasTimeline(capture) && disclosure("Open its timeline", timelineCommand(capture)),
   ];
 }

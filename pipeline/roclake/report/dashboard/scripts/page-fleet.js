@@ -5,7 +5,7 @@ const sameSetting = (a, b) => sameWorkload(a, b) && ["gpu_model", "world_size", 
 
 const workloadsTable = (workloads, firstRows) => table("workloads", workloads, [
   column("Workload", (w) => w.workload, workloadLink),
-  column("Status", (w) => workloadStatus(w).textContent, workloadStatus),
+  column("Status", (w) => workloadStatus(w).textContent, workloadStatus, { isStatus: true }),
   workloads.some((w) => w.owner) && column("Owner", (w) => w.owner, null, { absent: "–" }),
   numeric("Runs", (w) => w.runs),
   numeric("GPU time", (w) => w.latest.gpu_time_ns, duration, { tip: "Summed kernel time of the latest run" }),
@@ -19,26 +19,43 @@ const workloadsPage = () => [
   section("All workloads", null, workloadsTable(site.workloads.filter(passesFilters))),
 ];
 
-/** Changes to mark on a total's chart, one per group: the total itself has no row for them. */
-function changesWithin(total, changes) {
-  const causes = new Map();
-  for (const change of changes) {
-    const belongs = sameSetting(change, total) && change.state !== "suspect";
-    if (belongs && change.triage !== "false_alarm" && !causes.has(change.group_id)) causes.set(change.group_id, change);
-  }
-  const caption = (change) => (change.scope === "host" ? "a slow host" : change.ratio > 1 ? "a regression" : "an improvement");
-  return [...causes.values()].slice(0, 6).map((change) => ({ ...change, caption: caption(change) }));
+const RUNS_AROUND_CHANGE = 5;
+const LEAST_MOVE = 0.01;
+
+/** Marks a change that was found in another series. It is coloured only if these points moved with it. */
+function markOn(points, change) {
+  const began = instant(change.started_at);
+  const ended = change.recovered_at ? instant(change.recovered_at) : Infinity;
+  const level = (some) => median(some.map((point) => (change.scope === "host" && point.slowest) || point.value));
+  const moved = level(points.filter(({ time }) => time >= began && time < ended).slice(0, RUNS_AROUND_CHANGE))
+    / level(points.filter(({ time }) => time < began).slice(-RUNS_AROUND_CHANGE));
+  const isSlower = change.ratio > 1;
+  const agrees = isSlower ? moved > 1 + LEAST_MOVE : moved < 1 - LEAST_MOVE;
+  const part = { kernel: "one kernel", shape: "one kernel", replacement: "one kernel" }[change.kind] ?? "one part";
+  const caption = change.scope === "host" ? "a slow host"
+    : agrees ? (isSlower ? "a regression" : "an improvement") : `${part} ${isSlower ? "slowed" : "sped up"}`;
+  return { ...change, caption, isContrary: !agrees };
+}
+
+/** The changes of other series in the same setting: one for each group, if possible one that these points follow. */
+function marksWithin(series, points, changes) {
+  const marks = changes.filter((change) => sameSetting(change, series) && change.triage !== "false_alarm")
+    .filter((change) => (isKernel(series) ? series.kind === "kernel" && change.kernel_id === series.kernel_id : change.state !== "suspect"))
+    .map((change) => markOn(points, change)).sort((a, b) => a.isContrary - b.isContrary);
+  return marks.filter((mark) => mark === marks.find((other) => other.group_id === mark.group_id)).slice(0, 6);
 }
 
 /** A chart of one of several series, with a menu that chooses it. */
 function seriesChart(series, changes, nameOf, pointsOf) {
   const chosen = series.find((one) => one.series_id === parameter("series")) ?? series[0];
   const points = pointsOf(chosen);
-  const own = changes.filter((change) => change.series_id === chosen.series_id);
+  const own = changes.filter((change) => change.series_id === chosen.series_id)
+    .map((change) => (change.scope === "host" ? markOn(points, change) : change));
+  const options = series.map((one) => [one.series_id, nameOf(one)]);
   return [
-    el("div.filters", series.length > 1 ? menu("series", "series", series.map((one) => [one.series_id, nameOf(one)])) : muted(nameOf(chosen)),
+    el("div.filters", series.length > 1 ? menu("series", "series", options, chosen.series_id) : muted(nameOf(chosen)),
       baselineBadge(chosen.runs, chosen.runs_needed), !allSynthetic() && syntheticTag(chosen)),
-    chart(points, own.length || isKernel(chosen) ? own : changesWithin(chosen, changes)),
+    chart(points, own.length ? own : marksWithin(chosen, points, changes)),
     disclosure("These points as a table", pointsTable(points)),
   ];
 }
@@ -49,9 +66,10 @@ const seriesColumns = (changes) => [
   numeric("Noise", (s) => s.noise, (noise) => `±${percent(noise)}`, { absent: "–", tip: "Spread from run to run" }),
   dated("Last run", (s) => s.last_at),
   column("Status", (s) => s.runs, (s) => {
-    const open = changes.find((c) => c.open && c.kernel_id === s.kernel_id && sameSetting(c, s));
+    const open = changes.find((c) => c.open && c.kernel_id === s.kernel_id && sameSetting(c, s)
+      && (s.kind !== "shape" || c.kind !== "shape" || c.series_id === s.series_id));
     return open ? link("regression", open.regression_id, stateBadge(open)) : baselineBadge(s.runs, s.runs_needed) || muted(plural(s.runs, "run"));
-  }),
+  }, { isStatus: true }),
 ];
 
 const latestFirst = (a, b) => Math.floor(instant(b.last_at) / DAY_MS) - Math.floor(instant(a.last_at) / DAY_MS);
@@ -61,20 +79,23 @@ async function workloadPage(name) {
   if (!found.length) throw new NotFound(`No workload is called ${name}.`);
   const [{ series, runs, pointsOf }, all] = await Promise.all([loadWorkload(name), shard("changes")]);
   const [one, changes] = [found[0], byUrgency(all.filter((change) => change.workload === name))];
-  const totals = series.filter((s) => !isKernel(s)).sort((a, b) => (b.kind === "gpu_time") - (a.kind === "gpu_time") || latestFirst(a, b) || b.runs - a.runs);
-  const nameOf = (s) => joined([KIND_NAMES[s.kind] ?? s.name, seriesContext(s), s.synthetic && !one.synthetic && "synthetic"], " · ").join("");
+  const totals = series.filter((s) => !isKernel(s) && !isOperator(s)).sort((a, b) => (b.kind === "gpu_time") - (a.kind === "gpu_time") || latestFirst(a, b) || b.runs - a.runs);
+  const nameOf = (s) => joined([KIND_NAMES[s.kind] ?? (s.kind === "step" ? subjectName(s).textContent : s.name), seriesContext(s), s.synthetic && !one.synthetic && "synthetic"], " · ").join("");
   const otherSetting = (s) => totals.length > 0 && !sameSetting(s, totals[0]) && note(seriesContext({ ...s, shape: null }));
   // A server's kernels have no series over all steps, only one for each kind of step.
   const overAllShapes = new Set(series.filter((s) => s.kind === "kernel").map((s) => s.name));
   const kernels = series.filter((s) => s.kind === "kernel" || (s.kind === "shape" && !overAllShapes.has(s.name)));
   const labels = (one.labels ?? []).slice(0, 12).map(([key, value]) => el("span.clue", `${key} `, el("b", value)));
+  const panels = await panelsOfWorkload(one, runs);
   return [
     heading([link("workloads", null, "Workloads")], name, el("p.badges", workloadStatus(one), syntheticTag(one), labels)),
-    figures(["GPU time, latest run", duration(one.latest.gpu_time_ns), one.latest.ratio && `${signed(one.latest.ratio)} against earlier runs`],
+    figures(["GPU time, latest run", duration(one.latest.gpu_time_ns), !one.latest.complete || one.latest.coverage === "gap" ? caution("A rank or some kernels are missing")
+        : one.latest.ratio && `${signed(one.latest.ratio)} against earlier runs`],
       ["Runs", count(sum(found, (w) => w.runs)), plural(sum(found, (w) => w.captures), "capture")],
       ["Latest", ago(one.last_at), rhythmOf(one) && `usually runs ${rhythmOf(one)}`]),
     totals.length > 0 && section("History", null, seriesChart(totals, changes, nameOf, (s) => pointsOf(s.series_id))),
     changes.length > 0 && section("Changes", null, changesTable("changes", changes)),
+    panels, operatorsOfWorkload(series, changes),
     series.length > 0 && section("Kernels", null, table("kernels", kernels.sort(latestFirst),
       [column("Kernel", (s) => s.name, (s) => [kernelName(s), s.kind === "shape" && note(s.shape), otherSetting(s)]), ...seriesColumns(changes)])),
     section("Runs", one.runs > runs.length && `The last ${MONTHS_SHOWN} months with runs`, runsTable(runs)),
@@ -88,27 +109,47 @@ const runsTable = (runs) => table("runs", runs.toReversed(), [
   column("Hosts", (r) => r.hosts?.join(" "), (r) => hostLinks(r.hosts, 1)),
   numeric("GPU time", (r) => r.gpu_time_ns, duration),
   numeric("Change", (r) => r.ratio, signed, { absent: "–", tip: "Against the median of up to 30 earlier runs" }),
-  column("Coverage", (r) => r.coverage, (r) => el("span.badges", coverageBadge(r.coverage), !r.complete && badge("warn", "incomplete", r.note),
-    r.straggler_rank != null && badge("warn", `rank ${r.straggler_rank} lags`))),
+  column("Coverage", (r) => r.coverage, (r) => el("span.badges", coverageBadge(r.coverage, r.complete), !r.complete && badge("warn", "incomplete", r.note),
+    r.straggler_rank != null && badge("warn", `rank ${r.straggler_rank} lags`)), { isStatus: true }),
 ], { firstRows: 10 });
 
-async function kernelPage(id) {
-  const kernel = (await shard("kernels")).find((one) => one.kernel_id === id);
-  if (!kernel) throw new NotFound("This kernel has no history: it has no valid times, or ran only in captures excluded from the baseline.");
-  const all = (await Promise.all(kernel.workloads.map((name) => shard("series", name)))).flat();
-  const series = all.filter((s) => s.kernel_id === id && s.kind !== "replacement")
-    .sort((a, b) => (b.kind === "kernel") - (a.kind === "kernel") || latestFirst(a, b) || b.runs - a.runs);
+async function kernelPage(prefix) {
+  const found = (await shard("kernels")).filter((one) => hasPrefix(one.kernel_id, prefix));
+  if (found.length !== 1) throw new NotFound(`${found.length ? "Several kernels have" : "No kernel has"} the id ${prefix}.`);
+  const [kernel] = found;
+  const asked = kernel.untracked?.find((place) => place.workload === parameter("workload"));
+  const untracked = kernel.untracked && section("Captures without a history",
+    "Thread traces, captures labelled baseline=false, and launches outside a series", table("untracked", kernel.untracked, [
+      column("Workload", (p) => p.workload, workloadLink), numeric("Captures", (p) => p.captures),
+      column("Latest", (p) => p.capture_id, (p) => captureLink(p.capture_id)),
+    ], { isCurrent: (p) => p === asked }));
+  const history = kernel.workloads.length > 0 && await kernelHistory(kernel);
+  return [
+    heading(["Kernel"], [el("code", shortName(kernel)), syntheticTag(kernel)], disclosure("Full name", copyable(kernel.name)),
+      asked && history && notice("quiet", `It has no history in ${asked.workload}. The chart shows another workload.`)),
+    asked ? [untracked, history] : [history, untracked],
+  ];
+}
+
+/** It opens on the series in the URL, or else on the closest to the URL's setting, or else on one with an open change. */
+async function kernelHistory({ kernel_id: id, workloads }) {
+  const all = (await Promise.all(workloads.map((name) => shard("series", name)))).flat();
   const changes = byUrgency((await shard("changes")).filter((change) => change.kernel_id === id));
+  const preferences = [
+    ...["workload", "mode", "gpu_model"].map((name) => (s) => s[name] === parameter(name)),
+    (s) => changes.some((change) => change.open && sameSetting(change, s)), (s) => s.kind === "kernel",
+  ];
+  const series = all.filter((s) => s.kernel_id === id && s.kind !== "replacement")
+    .sort((a, b) => preferences.map((holds) => holds(b) - holds(a)).find(Boolean) || latestFirst(a, b) || b.runs - a.runs);
   const chosen = series.find((s) => s.series_id === parameter("series")) ?? series[0];
   const { pointsOf } = await loadWorkload(chosen.workload);
   const nameOf = (s) => joined([s.workload, seriesContext(s), !s.shape && "all shapes"], " · ").join("");
   return [
-    heading(["Kernel"], [el("code", shortName(kernel)), syntheticTag(kernel)], disclosure("Full name", copyable(kernel.name))),
     section("History", "Median duration of a launch, in each run", seriesChart(series, changes, nameOf, (s) => pointsOf(s.series_id))),
     changes.length > 0 && section("Changes", null, changesTable("changes", changes)),
     section("Where it runs", null, table("where", series, [
       column("Workload", (s) => s.workload, workloadLink),
-      column("Series", seriesContext, (s) => el("a", { href: `${address("kernel", id)}?series=${s.series_id}` }, seriesContext(s) || "all shapes")),
+      column("Series", seriesContext, (s) => el("a", { href: kernelAddress(id, s) }, seriesContext(s) || "all shapes")),
       ...seriesColumns(changes),
     ], { isCurrent: (s) => series.length > 1 && s === chosen })),
   ];
@@ -120,7 +161,7 @@ const hostsPage = () => [
   heading([], "Hosts", el("p.lede", "Each host against its peers: other hosts that ran the same kernels and shapes at the same time.")),
   section("All hosts", null, table("hosts", site.hosts.toSorted(comparing((h) => h.ratio, -1)), [
     column("Host", (h) => h.host, (h) => [link("host", h.host), !allSynthetic() && syntheticTag(h)]),
-    column("Verdict", (h) => h.verdict, (h) => el("span.badges", hostBadge(h), gpuBadges(h))),
+    column("Verdict", (h) => h.verdict, (h) => el("span.badges", hostBadge(h), gpuBadges(h)), { isStatus: true }),
     numeric("Against peers", (h) => h.ratio, signed, { absent: "–", tip: "Compute time; positive is slower" }),
     dated("Slow since", (h) => h.slow_since), numeric("Captures", (h) => h.captures), dated("Latest", (h) => h.last_at, ago),
   ], { whenEmpty: "No capture records its host. Add a host label in roclake.toml." })),

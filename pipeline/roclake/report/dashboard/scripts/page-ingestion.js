@@ -20,7 +20,7 @@ async function ingestionPage() {
     ], { whenEmpty: "Nothing is in quarantine." })),
     section("Freshness", null, table("freshness", site.workloads.toSorted((a, b) => isMissing(b) - isMissing(a)), [
       column("Workload", (w) => w.workload, workloadLink),
-      column("Arrival", (w) => w.status, (w) => w.refused ? badge("warn", `${w.refused.sources} refused`) : badge(...ARRIVAL_BADGES[w.status])),
+      column("Arrival", (w) => w.status, (w) => w.refused ? badge("warn", `${w.refused.sources} refused`) : badge(...ARRIVAL_BADGES[w.status]), { isStatus: true }),
       column("Usually runs", rhythmOf, null, { absent: "–" }), dated("Latest", (w) => w.last_at, ago), numeric("Captures", (w) => w.captures),
     ], { whenEmpty: "No workload yet.", firstRows: 10 })),
     site.gaps.length > 0 && section("Coverage gaps", "The latest captures with missing kernels", table("gaps", site.gaps, [

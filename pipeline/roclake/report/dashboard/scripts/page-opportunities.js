@@ -4,22 +4,23 @@ const FIRST_GAINS = 10;
 const HOST_SIDE = "On the host: idle time, which the profiler's own overhead inflates";
 /** Each kind's title, and the parameters that open its evidence on a capture's page. */
 const GAIN_KINDS = new Map(Object.entries({
-  roofline: ["far from its roofline", operatorEvidence], faster_elsewhere: ["faster elsewhere", operatorEvidence], fp32_gemm: ["GEMM in fp32", operatorEvidence],
+  roofline: ["far from its roofline", rooflineEvidence], faster_elsewhere: ["faster elsewhere", rooflineEvidence],
+  fp32_gemm: ["GEMM in fp32", (gain) => ({ ...rooflineEvidence(gain), show: "operators", category: "gemm" })],
   fusion: ["unfused chain", () => ({ show: "operators", category: "elementwise" })],
-  register_spill: ["register spill", (gain) => ({ "kernels-find": gain.name })],
+  register_spill: ["register spill", () => ({ show: "kernels" })],
   straggler: ["straggler", () => ({ show: "ranks" })], slow_collective: ["slow collective", () => ({ show: "collectives" })],
   exposed_communication: ["exposed communication", () => ({ show: "collectives" })],
   launch_bound: ["launch-bound"], host_sync: ["host synchronization"], host_stall: ["host stall"],
 }));
 const GAIN_GROUPS = { workload: "workload", owner: "team", kind: "kind" };
 
-function operatorEvidence(gain) {
-  return { show: "operators", operator: gain.name, dims: gain.input_dims };
+function rooflineEvidence(gain) {
+  return { show: "roofline", operator: gain.name, dims: gain.input_dims };
 }
 
 const gainsAddress = (values) => address("opportunities", null, values);
 const kindTitle = (kind) => GAIN_KINDS.get(kind)?.[0] ?? spaced(kind);
-const gpuHours = (gain) => (gain.gpu_hours == null ? null : gain.score);
+const gpuHours = (hours) => rounded(Number(hours.toPrecision(2)));
 
 function gainCard(gain) {
   const evidence = address("capture", gain.capture_id, GAIN_KINDS.get(gain.kind)?.[1]?.(gain));
@@ -28,7 +29,8 @@ function gainCard(gain) {
     el("div.what", el("h3", el("code", { tip: gain.short && gain.name }, shortName(gain)), " ", el("span.clue", kindTitle(gain.kind))),
       el("p", el("b", gain.workload), !allSynthetic() && syntheticTag(gain), joined([" ", gain.owner, gain.gpu_model], " · ")),
       el("p", prose(gain.evidence)), el("p.advice", prose(gain.advice))),
-    el("div.cost", el("strong", duration(gain.gain_ns)), muted("per profiled run"), gpuHours(gain) != null && muted(`about ${rounded(Number(gain.score.toPrecision(2)))} GPU-hours`)));
+    el("div.cost", gain.gpu_hours == null ? [el("strong", duration(gain.gain_ns)), muted("per profiled run")]
+      : [el("strong", gpuHours(gain.score)), muted(`of ${count(gain.gpu_hours)} GPU-hours`), muted(`${duration(gain.gain_ns)} per profiled run`)]));
 }
 
 const gainCards = (gains) => el("div.card", gains.map(gainCard));
@@ -54,7 +56,7 @@ function gainTotals(gains) {
       numeric("Gains", (g) => g.own.length),
       by === "workload" ? numeric("Up to", (g) => sum(g.own, (gain) => gain.gain_share), shareBar, { tip: "Of its GPU window within steps" })
         : numeric("Largest", (g) => Math.max(...g.own.map((gain) => gain.gain_share)), shareBar, { tip: "Of its workload's GPU window within steps" }),
-      gains.some((gain) => gain.gpu_hours != null) && numeric("GPU-hours", weight, rounded, { tip: "Each share times its workload's gpu_hours label" }),
+      gains.some((gain) => gain.gpu_hours != null) && numeric("GPU-hours", weight, gpuHours, { tip: "Each share times its workload's gpu_hours label" }),
     ], { firstRows: 8 }));
 }
 
@@ -75,7 +77,7 @@ async function opportunitiesPage() {
   });
   return [
     el("div.with-filters", heading([], "Opportunities",
-      el("p.lede", "The most that each change would save, as a share of the GPU window within steps in its workload's latest run. Each leads to its evidence.")), filters),
+      el("p.lede", "Upper bounds, as a share of the step time of each workload's latest run. Each leads to its evidence.")), filters),
     gains.length ? lists : section("None found", null, empty(all.length ? "No opportunity matches these filters."
       : prose("Counter passes are left out, and most kinds need a PyTorch trace with shapes. `roclake explain` says what a run lacks."))),
   ];

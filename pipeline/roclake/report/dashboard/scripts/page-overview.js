@@ -2,15 +2,15 @@
 
 const HEAT_NIGHTS = 30;
 const HEAT_ROWS = 40;
-const FIRST_CARDS = 8;
+const FIRST_CARDS = { confirmed: 8, suspect: 3 };
 const FIRST_NOTICES = 6;
 const CHANGE_WORDS = { drift: "a slow drift", calls: "call counts changed", kernels: "different kernels run" };
 
-function overviewPage() {
+async function overviewPage() {
   if (!site.workloads.length) return emptyLakePage();
   const workloads = site.workloads.filter(passesFilters);
   const causes = site.causes.filter(passesFilters);
-  const open = causes.filter((cause) => cause.open);
+  const open = onePerHost(causes.filter((cause) => cause.open));
   const settled = causes.filter((cause) => !cause.open).slice(0, 6);
   const trouble = arrivalTrouble(workloads);
   const judged = workloads.filter(isJudged).length;
@@ -20,11 +20,11 @@ function overviewPage() {
   const some = judged > 0 && judged < workloads.length ? `, ${count(judged)} with enough runs to judge` : "";
   const totals = [plural(workloads.length, "workload") + some, plural(sum(workloads, (one) => one.captures), "capture"),
     site.hosts.length > 0 && !chosenLabels().length && plural(site.hosts.length, "host"), `newest capture ${ago(newest)}`];
+  const first = !judged && !open.length && await firstDays(workloads);
   return [
-    el("div.with-filters", heading([], verdictOf(open, trouble, judged), el("p.lede", joined(totals, " · "))), labelFilters()),
-    open.length > 0 && section("Open regressions", "Confirmed first, by GPU time lost in each run",
-      el("div.card", open.slice(0, FIRST_CARDS).map(causeCard)),
-      open.length > FIRST_CARDS && note(link("regressions", null, "All regressions →"))),
+    el("div.with-filters", heading([], first.title ?? verdictOf(open, trouble), el("p.lede", joined(totals, " · "))), labelFilters()),
+    open.length > 0 && openSection(open),
+    first.findings, await bestGains(), first.next,
     freshnessSection(workloads, trouble),
     mapped.length > 0 && section("Night by night", "GPU time of each run against the median of up to 30 before it, in percent", heatMap(mapped)),
     unmapped.length > 0 && section(mapped.length ? "Other workloads" : "Latest captures", "Too few recent runs for the heat map",
@@ -33,14 +33,37 @@ function overviewPage() {
   ];
 }
 
-function verdictOf(open, trouble, judged) {
-  const total = chosenLabels().length ? open.length : site.open_causes;
-  const suspects = open.filter((cause) => cause.state === "suspect").length;
-  const confirmed = total - suspects;
-  if (confirmed) return `${plural(confirmed, "regression")} need${confirmed > 1 ? "" : "s"} attention`;
-  if (suspects) return `${plural(suspects, "slowdown")} to watch`;
-  if (!judged) return "Too few runs to judge yet";
+function verdictOf(open, trouble) {
+  const [confirmed, suspects] = [openCount(open, "confirmed"), openCount(open, "suspect")];
+  const counts = [confirmed > 0 && `${plural(confirmed, "regression")} need${confirmed > 1 ? "" : "s"} attention`,
+    suspects > 0 && `${plural(suspects, "new slowdown")} to watch`].filter(Boolean);
+  if (counts.length) return counts.join(", and ");
   return trouble.length ? "No open regressions, but data is missing" : "No open regressions";
+}
+
+/** A slow host is one cause, however many workloads it slows. Its costliest represents it. */
+function onePerHost(causes) {
+  const byKey = new Map();
+  for (const cause of causes) {
+    if (byKey.has(cause.cause_key)) byKey.get(cause.cause_key).elsewhere.push(cause);
+    else byKey.set(cause.cause_key, { ...cause, elsewhere: [] });
+  }
+  return [...byKey.values()];
+}
+
+/** The overview's data holds only the costliest causes, so an unfiltered count comes from SQL. */
+const openCount = (open, state) =>
+  (chosenLabels().length ? open.filter((cause) => cause.state === state).length : site.open_causes[state]);
+
+/** Each state has its own places, so that old regressions never hide a new suspect. */
+function openSection(open) {
+  const states = Object.entries(FIRST_CARDS);
+  const shown = states.flatMap(([state, most]) => open.filter((cause) => cause.state === state).slice(0, most));
+  const left = states.filter(([state, most]) => openCount(open, state) > most)
+    .map(([state, most]) => `${count(openCount(open, state) - most)} more ${state}`);
+  return section("Open regressions", "By GPU time lost in each run",
+    el("div.card", shown.sort(comparing((cause) => cause.group_lost_ns, -1)).map(causeCard)),
+    left.length > 0 && note(el("a", { href: address("regressions", null, { state: "open" }) }, `${left.join(" and ")} →`)));
 }
 
 function freshnessSection(workloads, trouble) {
@@ -65,19 +88,24 @@ function arrivalTrouble(workloads) {
 const rhythmOf = (one) => (one.every_days === 1 ? "daily" : one.every_days ? `every ${one.every_days} days` : null);
 
 function causeCard(cause) {
+  const isGroup = cause.group_size > 1;
   const clues = cluesOf(cause).slice(0, 3).map(({ what, before, after }) =>
     el("span.clue", `${what} `, el("b", `${before ?? "unset"} → ${after ?? "unset"}`)));
-  const subject = [subjectName(cause), cause.others > 0 && muted(` and ${cause.others} more`)];
+  const subject = [subjectName(cause), isGroup && muted(` and ${cause.group_size - 1} more`)];
+  const members = isGroup && el("p.members", joined(cause.members.map((one) => [subjectName(one), ` ${duration(one.lost_ns)}`]), " · "),
+    cause.group_size > cause.members.length && " · …");
+  const others = [...new Set(cause.elsewhere.map((one) => one.workload))].filter((name) => name !== cause.workload);
+  const elsewhere = others.length > 0 && el("p", `Also slows ${plural(others.length, "other workload")}: ${others.slice(0, 5).join(", ")}${others.length > 5 ? ", …" : ""}`);
   // For a slow host, the title names the host instead of the kernels.
   const [title, extent] = cause.scope === "host" ? [`${placeOf(cause)} is slower than its peers`, subject] : [subject, scopeText(cause)];
   const where = [el("b", cause.workload), !allSynthetic() && syntheticTag(cause), " · ", extent, ` · since ${day(cause.started_at)}`,
     CHANGE_WORDS[cause.change] && ` · ${CHANGE_WORDS[cause.change]}`];
   return el(`a.cause.${cause.state}`, { href: address("regression", cause.regression_id) },
     el("div.size", el("strong", signed(cause.ratio, 0)), stateBadge(cause)),
-    el("div.what", el("h3", title), el("p", where), clues.length > 0 && el("p.clues", clues)),
+    el("div.what", el("h3", title, cause.state === "suspect" && el("span.tag.new", "new")), el("p", where), members, elsewhere, clues.length > 0 && el("p.clues", clues)),
     sparkline(cause.trend, instant(cause.started_at)),
-    el("div.cost", el("strong", duration(cause.lost_ns)), muted("lost per run"),
-      muted(lostShare(cause))));
+    el("div.cost", el("strong", duration(cause.group_lost_ns)), muted(isGroup ? `lost per run by all ${cause.group_size}` : "lost per run"),
+      muted(lostShare(cause.group_lost_share))));
 }
 
 /** The heat map's columns: every calendar night, or only nights with runs if runs are sparse. */
@@ -99,7 +127,7 @@ function heatMap(workloads) {
   const heads = nights.map((night, i) => el("th", { scope: "col", "aria-label": night },
     (nights.length - 1 - i) % 7 === 0 && el("span", day(night))));
   const grid = el("table.heat", { onkeydown: moveInGrid }, el("thead", el("tr", el("th"), heads, el("th"))),
-    el("tbody", rows.map((one) => el("tr", el("th", { scope: "row" }, workloadLink(one)),
+    el("tbody", rows.map((one) => el("tr", el("th", { scope: "row" }, workloadLink(one), el("div.narrow-only", workloadStatus(one))),
       nights.map((night) => el("td", heatCell(one, night))), el("td.status", workloadStatus(one))))));
   const scroller = el("div.scroll", grid);
   requestAnimationFrame(() => (scroller.scrollLeft = scroller.scrollWidth));

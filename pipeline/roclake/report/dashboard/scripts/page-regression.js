@@ -8,27 +8,40 @@ const STATE_FILTERS = {
 };
 
 async function regressionsPage() {
-  const wanted = Object.hasOwn(STATE_FILTERS, parameter("state")) ? STATE_FILTERS[parameter("state")] : Boolean;
+  const state = parameter("state");
+  const wanted = (change) => !state || (Object.hasOwn(STATE_FILTERS, state) && STATE_FILTERS[state](change));
   const changes = byUrgency(await shard("changes")).filter(passesFilters).filter(wanted);
   const filters = labelFilters();
   filters.prepend(menu("state", "state", [["", "all"], ...Object.keys(STATE_FILTERS).map((name) => [name, name])]));
   return [
     el("div.with-filters", heading([], "Regressions", el("p.lede", "Every change found, improvements included. Open ones come first.")), filters),
-    section("Changes", null, changesTable("changes", changes, "No change was found. A workload is judged only once its baseline is complete.")),
+    section("Changes", null, changesTable("changes", changes, parameter("state") || chosenLabels().length
+      ? "No change matches these filters." : "No change was found. A workload is judged only once its baseline is complete.")),
   ];
 }
 
+/** The id of a change or a group, or its prefix. A group opens its most urgent change. */
 async function regressionPage(id) {
   const changes = await shard("changes");
-  const change = changes.find((one) => one.regression_id === id);
-  if (!change) throw new NotFound(`No change has the id ${id}. A suspect is removed if later runs do not confirm it.`);
+  const hasId = (one) => [one.regression_id, one.group_id].filter((known) => hasPrefix(known, id));
+  const found = byUrgency(changes.filter((one) => hasId(one).length));
+  if (!found.length) throw new NotFound(`No change or group has the id ${id}. A suspect is removed if later runs do not confirm it.`);
+  if (new Set(found.flatMap(hasId)).size === 1) return changePage(found[0], changes);
+  return [heading([link("regressions", null, "Regressions")], `Several ids start with ${id}`), section("Changes", null, changesTable("changes", found))];
+}
+
+async function changePage(change, changes) {
   const together = changes.filter((one) => one.group_id === change.group_id && one !== change);
   const { pointsOf } = await loadWorkload(change.workload, change.started_at);
   const points = pointsOf(change.series_id);
+  const ownKernels = isOperator(change) && await shard("operator_changes", change.regression_id);
   const onHost = change.scope === "host";
   const [before, after] = onHost ? ["Its peers", "This host"] : ["Before", "After"];
   const opens = (captureId) => captureId && ["capture ", captureLink(captureId)];
-  const title = [subjectName(change), ` ${change.state === "recovered" ? "was" : "is"} ${percent(Math.abs(change.ratio - 1))} ${change.ratio > 1 ? "slower" : "faster"}`,
+  const lost = change.ratio > 1 ? "Lost per run" : "Saved per run";
+  const cost = (title, ns, share) => [title, ns == null ? null : duration(Math.abs(ns)), lostShare(share)];
+  const isGroup = change.group_size > 1;
+  const title = [subjectName(change), ` ${change.state === "recovered" ? "was" : "is"} ${percent(Math.abs(change.ratio - 1))} ${(change.unit === "bytes" ? ["lower", "higher"] : ["faster", "slower"])[Number(change.ratio > 1)]}`,
     onHost && ` on ${placeOf(change)}`];
   return [
     heading([link("regressions", null, "Regressions"), link("workload", change.workload)], title,
@@ -36,26 +49,28 @@ async function regressionPage(id) {
       change.change !== "speed" && el("p.lede", change.summary),
       change.triage && notice("quiet", `Triaged on ${day(change.triaged_at)}${change.triage_note ? `: ${change.triage_note}` : "."}`)),
     figures(
-      [before, duration(change.before_ns), opens(change.before_capture_id)],
-      [after, duration(change.after_ns), opens(change.after_capture_id)],
-      [change.ratio > 1 ? "Lost per run" : "Saved per run", change.lost_ns == null ? null : duration(Math.abs(change.lost_ns)),
-        lostShare(change)],
+      [before, inUnitOf(change)(change.before_ns), opens(change.baseline_capture_id)],
+      [after, inUnitOf(change)(change.after_ns), opens(change.after_capture_id)],
+      cost(isGroup ? `${lost}, this change` : lost, change.lost_ns, change.lost_share),
+      isGroup && cost(`${lost}, its group of ${change.group_size}`, change.group_lost_ns, change.group_lost_share),
       ["Began", day(change.started_at), change.recovered_at ? `recovered on ${day(change.recovered_at)}` : `${plural(change.runs, "run")} at the new level`]),
     onHost && section(`${change.host} against its peers`, "Compute time of each capture; above zero is slower",
       chart(peerPoints((await monthly("hosts", change.host, change.started_at)).flat().filter((c) => sameWorkload(c, change))), [change], { isRatio: true })),
     section(onHost ? "History, across all hosts" : "History", isKernel(change) && change.kind !== "replacement" ? "Median duration of a launch, in each run" : "In each run",
-      chart(points, [change], { host: change.host }), disclosure("These points as a table", pointsTable(points))),
+      chart(points, [onHost ? markOn(points, change) : change], { host: change.host }), disclosure("These points as a table", pointsTable(points))),
+    ownKernels && kernelsOfChange(change, ownKernels, before, after),
     columns(whatChanged(change), section("Hosts", "Runs of this series, before and since", hostsOfChange(change, points))),
-    change.kernel_id && countersOfChange(await shard("counters", id), before, after),
+    await comparisonSection(change, before, after),
+    change.kernel_id && countersOfChange(await shard("counters", change.regression_id), before, after),
     together.length > 0 && section("Began together", "Likely the same cause", changesTable("together", together)),
-    nextSteps(change, together.length > 0),
+    nextSteps(change, together.length),
   ];
 }
 
 const pointsTable = (points) => table("points", points.toReversed(), [
   dated("Captured", (p) => p.time, dayAndTime),
   column("Run", (p) => p.run, (p) => (p.captures.length ? link("capture", p.captures[0].capture_id, p.run) : p.run)),
-  numeric("Time", (p) => p.value, duration),
+  numeric(points[0]?.unit === "bytes" ? "Size" : "Time", (p) => p.value, inUnitOf(points[0])),
   points.some((p) => p.slowest) && numeric("Slowest rank", (p) => p.slowest ?? p.value, duration),
   points.some((p) => p.commit) && column("Commit", (p) => p.commit, null, { absent: "–" }),
 ]);
@@ -63,7 +78,7 @@ const pointsTable = (points) => table("points", points.toReversed(), [
 function whatChanged(change) {
   const value = (text) => (text == null ? missing("unset") : el("code", text));
   const names = (title, kernels) => kernels?.length > 0 &&
-    [el("h3", title), el("ul.names", kernels.slice(0, 10).map((kernel) => el("li", kernelName(kernel))))];
+    [el("h3", title), el("ul.names", kernels.slice(0, 10).map((kernel) => el("li", kernelName(kernel, settingOf(change)))))];
   const spills = cluesOf(change).some(({ what, before }) => what === "scratch bytes" && before === "0");
   return section("What else changed", "Against the run before",
     table("differences", cluesOf(change), [
@@ -105,24 +120,33 @@ function hostsOfChange(change, points) {
   ], { whenEmpty: "These captures record no host.", firstRows: 6 });
 }
 
-const DECISIONS = { accept: "accept the new level", "false-alarm": "mark a false alarm", mute: "mute it from now on", reopen: "reopen it" };
+const DECISIONS = {
+  accept: ["accept the new level", "Expected"], "false-alarm": ["mark a false alarm", "Not a real change"],
+  mute: ["mute it from now on", "Not worth tracking"], reopen: ["reopen it", "Needs another look"],
+};
 
-/** Show one triage command at a time, so that the copy button copies only that one. */
-function triageStep(id, isGroup, decisions) {
-  const box = el("div", copyable(command("triage", id, decisions[0])));
-  const onchange = ({ target }) => fill(box, copyable(command("triage", id, target.value)));
-  const choice = el("select", { name: "decision", onchange }, decisions.map((value) => el("option", { value }, DECISIONS[value])));
-  return [el("h3", el("label.menu", isGroup ? "Triage all that began together:" : "Triage:", choice)), box];
+/** Builds one triage command from a decision, the change or its group, and a note. */
+function triageStep(change, others) {
+  const box = el("div");
+  const select = (name, options) => el("select", { name, onchange: update }, options.map(([value, text]) => el("option", { value }, text)));
+  const decision = select("decision", (change.triage ? ["reopen"] : ["accept", "false-alarm", "mute"]).map((name) => [name, DECISIONS[name][0]]));
+  const target = select("target", [[change.regression_id, "this change only"], [change.group_id, `all ${others + 1} that began together`]]);
+  const reason = el("input", { name: "note", oninput: update });
+  function update() {
+    reason.placeholder = DECISIONS[decision.value][1];
+    fill(box, copyable(command("triage", target.value, decision.value, "--note", reason.value || reason.placeholder)));
+  }
+  update();
+  const field = (title, input) => el("label.menu", title, input);
+  return [el("h3", "Triage"), el("div.filters", field("Decision", decision), others > 0 && field("For", target), field("Note", reason)), box];
 }
 
-function nextSteps(change, isGroup) {
-  const id = isGroup ? change.group_id : change.regression_id;
+function nextSteps(change, others) {
   const step = (title, text) => [el("h3", title), copyable(text)];
   const sql = `SELECT captured_at, run, value_ns, slowest_ns\nFROM series_points\nWHERE series_id = ${sqlText(change.series_id)}\nORDER BY captured_at`;
   return section("Next steps", null,
-    change.before_capture_id && change.after_capture_id &&
-      step("Compare a capture from each level", command("compare", change.before_capture_id, change.after_capture_id)),
-    triageStep(id, isGroup, change.triage ? ["reopen"] : ["accept", "false-alarm", "mute"]),
-    step("The SQL behind the chart", sql),
-    change.kernel_id && [el("h3", "Full name · ", link("kernel", change.kernel_id, "this kernel in every workload")), copyable(change.kernel_name)]);
+    triageStep(change, others),
+    step("The points of the history chart", command("sql", sql)),
+    change.kernel_id && [el("h3", "Full name · ", el("a", { href: kernelAddress(change.kernel_id, change) }, "this kernel in every workload")),
+      copyable(change.kernel_name)]);
 }

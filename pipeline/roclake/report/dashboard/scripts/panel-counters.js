@@ -6,6 +6,7 @@ const METRIC_NAMES = new Map(Object.entries({
   valu_flops_per_s: "VALU FLOPs", valu_busy: "VALU busy", salu_busy: "SALU busy", mfma_busy: "MFMA busy", lds_busy: "LDS busy",
   memory_unit_busy: "Memory unit busy", occupancy: "Occupancy", l2_hit_rate: "L2 hit rate", l1_hit_rate: "L1 hit rate", lds_bank_conflict_rate: "LDS bank conflicts",
 }));
+const metricName = ({ metric }) => METRIC_NAMES.get(metric) ?? metric.replace(/^mfma_(\w+)_(fl)?ops_per_s$/, "MFMA $1");
 
 function limitSection({ panels: { limits, limit_count: total } }) {
   if (!limits) return null;
@@ -23,17 +24,17 @@ function limitCard(kernel) {
   const sources = (name) => [...new Set(metrics.filter((one) => one.metric.endsWith("_per_s")).map((one) => one[name]).filter(Boolean))].join(", ");
   return el("div.card.padded",
     el("h3", kernelName(kernel), " ", badge("quiet", kernel.bound ? `${kernel.bound}-bound` : "bound unknown")),
-    note(joined([plural(kernel.dispatches, "call"), kernel.gpu_model], " on "), ". ", prose(kernel.bound_reason)),
+    note(joined([plural(kernel.dispatches, "call"), kernel.gpu_model], " on "), kernel.bound_reason && ": ", prose(kernel.bound_reason)),
     el("div.limit-bars", metrics.map(limitBar)),
     sources("peak_source") && note(`Peaks: ${sources("peak_source")}.`, sources("achievable_source") && ` The mark is the achievable peak (${sources("achievable_source")}).`),
-    [...new Set(metrics.map((one) => one.note))].map((text) => text && note(prose(text))));
+    [...new Set(metrics.map((one) => one.note))].map((text) => text &&
+      note(el("b", metrics.filter((one) => one.note === text).map(metricName).join(", "), ". "), prose(text))));
 }
 
 function limitBar({ metric, value, peak, peak_share: share, achievable_share: ofAchievable }) {
   const unit = metric.endsWith("_per_s") && (metric.includes("bytes") ? "B" : metric.includes("flops") ? "FLOP" : "OP");
-  const name = METRIC_NAMES.get(metric) ?? spaced(metric.replace(/_(fl)?ops_per_s$/, "").replace(/^[a-z]+/, (block) => block.toUpperCase()));
   const tip = joined([metric, unit && peak && `Peak ${perSecond(peak, unit)}`, ofAchievable && `${percent(ofAchievable)} of the achievable peak`], "\n").join("");
-  return el("div", { tip }, el("span", name),
+  return el("div", { tip }, el("span", metricName({ metric })),
     el("span.track", share != null && el("i", { style: `width:${Math.min(share, 1) * 100}%` }), ofAchievable > 0 && el("b", { style: `left:${Math.min(share / ofAchievable, 1) * 100}%` })),
     el("b", percent(share) ?? missing("no peak")), muted(unit && perSecond(value, unit)));
 }

@@ -10,8 +10,6 @@ function panel(name, title, about, ...body) {
   return node;
 }
 
-const trackedOperators = async () => new Set();
-
 function ownGains(gains, workload) {
   const [gpu, host] = ["gpu", "host"].map((side) => gains.filter((gain) => gain.side === side));
   return gains.length > 0 && section("Opportunities", ["Upper bounds, from the latest run. ", el("a", { href: gainsAddress({ workload }) }, `All ${count(gains.length)} →`)],

@@ -1,16 +1,24 @@
 // Components shared by several pages.
 
-const address = (page, name) => `#/${page}${name == null ? "" : `/${encodeURIComponent(name)}`}`;
+/** The URL of a page. It keeps the label filters, and adds the `extra` parameters that have a value. */
+function address(page, name, extra = {}) {
+  const query = new URLSearchParams([...chosenLabels(), ...Object.entries(extra).filter(([, value]) => value)]);
+  return `#/${page}${name == null ? "" : `/${encodeURIComponent(name)}`}${String(query) && `?${query}`}`;
+}
+
 const link = (page, name, ...text) => el("a", { href: address(page, name) }, text.length ? text : name);
 const allSynthetic = () => site.workloads.length > 0 && site.workloads.every((one) => one.synthetic);
 const workloadLink = (row) => row.workload == null ? missing("unknown") :
   [link("workload", row.workload), !allSynthetic() && syntheticTag(row)];
 const captureLink = (id) => link("capture", id, el("code", id.slice(0, 8)));
 const isKernel = (row) => ["kernel", "shape", "replacement"].includes(row.kind);
-const subjectName = (row) => isKernel(row) ? [el("code", shortName(row)), row.kind === "shape" && muted(` at ${row.shape}`)]
-  : el("span", { step: `Time per “${row.name}”`, class: `Time in ${row.name}` }[row.kind] ?? row.name);
-/** Omitted above 100%, which can happen when the host stalls. */
-const lostShare = ({ lost_share: share }) => share != null && Math.abs(share) <= 1 && `${percent(Math.abs(share))} of GPU time`;
+const isNamedWithShape = (row) => ["shape", "operator", "collective"].includes(row.kind);
+const subjectName = (row) => isKernel(row) || isNamedWithShape(row) ? [el("code", shortName(row)), isNamedWithShape(row) && muted(` at ${row.shape}`)]
+  : el("span", { step: `${stepClock(row)} per “${row.name}”`, class: `Time in ${row.name}` }[row.kind] ?? row.name);
+/** A server's steps are timed on the GPU, and others by the wall clock. */
+const stepClock = (row) => (row.basis === "batch" ? "GPU time" : "Wall time");
+/** The base is a rank's GPU time without the change. Omitted above 100%, which can happen when the host stalls. */
+const lostShare = (share) => share != null && Math.abs(share) <= 1 && `${percent(Math.abs(share))} of usual GPU time`;
 
 /** What else changed. A different host is irrelevant to a fleet-wide change. */
 const cluesOf = (change) => (change.what_changed ?? []).filter(({ what }) => what !== "host" || change.scope !== "fleet");
@@ -23,22 +31,31 @@ function hostLinks(hosts, most = 3) {
   return [joined(hosts.slice(0, most).map((host) => link("host", host)), ", "), more];
 }
 
-/** A short name, with a button that opens the full one. */
-function kernelName(row) {
+/**
+ * A short name, with a button that opens the full one. The link opens the series that `within`
+ * names: by `series_id`, or else by `workload`, `gpu_model` and `mode`.
+ */
+function kernelName(row, within = row) {
   const { name, kernel_id: kernelId } = row;
   const short = el("code", shortName(row));
-  const label = kernelId ? link("kernel", kernelId, short) : short;
+  const label = kernelId ? el("a", { href: kernelAddress(kernelId, within) }, short) : short;
   if (name == null || short.textContent === name) return label;
   const full = el("code.full-name", { hidden: "" }, name);
-  const toggle = ({ target }) => (target.ariaExpanded = !(full.hidden = !full.hidden));
+  const toggle = ({ target }) => { full.hidden = !full.hidden; target.ariaExpanded = !full.hidden; };
   return [label, el("button.expand", { onclick: toggle, "aria-label": "Full name", tip: "Full name" }, "…"), full];
 }
+
+/** What selects the series of another kernel that ran beside this row's. */
+const settingOf = ({ workload, gpu_model, mode }) => ({ workload, gpu_model, mode });
+const kernelAddress = (id, { series_id: series, workload, gpu_model: model, mode }) =>
+  address("kernel", id, series ? { series } : { workload, gpu_model: model, mode });
 
 const counterName = (name, derived) =>
   [el("code", name), derived && el("span.tag", { tip: "From a definition in the settings" }, "derived")];
 
 function stateBadge(change) {
   if (change.triage) return badge("quiet", change.triage.replace("_", " "));
+  if (change.change === "shift") return badge("quiet", "cost shift", "The time moved here from other work");
   if (change.state === "recovered") return badge(change.ratio > 1 ? "good" : "quiet", change.ratio > 1 ? "recovered" : "gain lost");
   if (change.ratio < 1) return badge(change.state === "suspect" ? "quiet" : "good", change.state === "suspect" ? "may be faster" : "improved");
   return change.state === "suspect" ? badge("warn", "suspect", "More runs are needed to confirm it") : badge("bad", "confirmed");
@@ -69,8 +86,9 @@ function workloadStatus(one) {
   return el("span.badges", problems.length ? problems : badge("good", "no regression"));
 }
 
-const coverageBadge = (verdict) => verdict &&
-  badge({ gap: "bad", consistent: "good" }[verdict] ?? "quiet", verdict);
+/** A verdict covers only the captures that arrived, so it is never green in an incomplete run. */
+const coverageBadge = (verdict, isComplete = true) => verdict &&
+  badge({ gap: "bad", consistent: isComplete ? "good" : "quiet" }[verdict] ?? "quiet", verdict);
 const hostBadge = ({ verdict }) => !verdict || verdict === "unknown"
   ? badge("quiet", "too few peers", "It needs 3 runs of kernels that other hosts also ran")
   : badge({ slow: "bad", suspect: "warn" }[verdict] ?? "good", verdict);
@@ -78,40 +96,17 @@ const hostBadge = ({ verdict }) => !verdict || verdict === "unknown"
 const changesTable = (id, changes, whenEmpty) => table(id, changes, [
   column("What", (c) => c.name, (c) => link("regression", c.regression_id, subjectName(c))),
   numeric("Change", (c) => c.ratio, signed),
-  numeric("Lost per run", (c) => c.lost_ns, duration, { tip: "GPU time; negative is a gain" }),
-  column("State", (c) => c.triage ?? c.state, stateBadge),
+  numeric("Lost per run", (c) => c.lost_ns, duration, { tip: "GPU time lost by this change alone; negative is a gain" }),
+  changes.some((c) => c.group_size > 1) && column("By its group", (c) => (c.group_size > 1 ? c.group_lost_ns : null),
+    (c) => (c.group_size > 1 ? [duration(c.group_lost_ns), muted(` (${c.group_size})`)] : null),
+    { right: true, absent: "–", tip: "Lost per run by all the changes that began together in its workload, and their number" }),
+  column("State", (c) => c.triage ?? c.state, stateBadge, { isStatus: true }),
   column("Workload", (c) => c.workload, workloadLink),
   column("Where", scopeText),
   dated("Since", (c) => c.started_at),
 ], { whenEmpty });
 
 const byUrgency = (changes) => changes.toSorted((a, b) => b.open - a.open || (a.open ? b.lost_ns - a.lost_ns : instant(b.started_at) - instant(a.started_at)));
-
-/** One filter per label that differs between workloads, stored as `label.KEY` in the URL. */
-function labelFilters() {
-  const values = new Map();
-  for (const [key, value] of site.workloads.flatMap((one) => one.labels ?? [])) {
-    values.set(key, (values.get(key) ?? new Set()).add(value));
-  }
-  const menus = [...values].filter(([key, all]) => all.size > 1 || parameter(`label.${key}`));
-  return el("div.filters", menus.slice(0, 8).map(([key, all]) =>
-    menu(`label.${key}`, key, [["", "all"], ...[...all].sort(collator.compare).map((value) => [value, value])])));
-}
-
-function menu(name, title, options) {
-  const choose = ({ target }) => { setParameter(name, target.value); showPage({ focus: name }); };
-  return el("label.menu", title, el("select", { name, onchange: choose }, options.map(([value, text]) =>
-    el("option", { value, selected: value === parameter(name) ? "" : null }, text))));
-}
-
-const chosenLabels = () => [...parameters()].filter(([name]) => name.startsWith("label."));
-
-function passesFilters(row) {
-  const chosen = chosenLabels();
-  if (!chosen.length) return true;
-  return site.workloads.some((one) => one.workload === row.workload && chosen.every(([name, wanted]) =>
-    one.labels?.some(([key, value]) => `label.${key}` === name && value === wanted)));
-}
 
 const seriesContext = (series) => joined([series.gpu_model, series.world_size > 1 && `${series.world_size} ranks`,
   series.mode !== "trace" && `with ${series.mode}`, series.shape && (/^\d/.test(series.shape) ? `shape ${series.shape}` : series.shape),

@@ -21,7 +21,7 @@ function logAxis(title, values, format, base = 10) {
 }
 
 /**
- * Dots are {x, y, group, weight, tip}; a dot's area grows with its weight, from 0 to 1.
+ * Dots are {x, y, group, weight, tip, isMarked}; a dot's area grows with its weight, from 0 to 1.
  * Lines are {points, label}, and are labelled at `labelAt`.
  */
 function scatterPlot(across, up, dots, { lines = [], remark } = {}) {
@@ -34,7 +34,7 @@ function scatterPlot(across, up, dots, { lines = [], remark } = {}) {
     el("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, lines.map(({ points }) =>
       el("polyline", { points: points.map(([x, y]) => [across.place(x), 100 - up.place(y)]).join(" ") }))),
     lines.map(({ label, labelAt }) => label && el("span.line-label", { style: at(...labelAt) }, label)),
-    dots.map(({ x, y, group, weight = 0.05, tip }) => el(`i.dot.${hue(group)}`,
+    dots.map(({ x, y, group, weight, tip, isMarked }) => el(`i.dot.${hue(group)}${isMarked ? ".marked" : ""}`,
       { style: `${at(x, y)};width:${8 + 22 * Math.sqrt(weight)}px`, tip, role: "img", "aria-label": tip })));
   return el("figure.card.plot", el("p.axis-title", up.title), area, el("p.axis-title.across", across.title),
     el("p.legend", groups.map((group) => el("span", el(`i.swatch.${hue(group)}`), group)), remark && muted(remark)));

@@ -1,28 +1,47 @@
-// One search box for workloads, hosts, kernels, changes and captures.
+// One search box for workloads, hosts, kernels, changes, runs and captures.
 
-const MOST_RESULTS = 30;
+const MOST_RESULTS = 20;
 
+/** A shortened name is split where it was cut, so that it matches the full name. */
+const searchWords = (typed) => plainText(typed).split(/[\s…<>[\]]+|\.{3}/).filter(Boolean);
+const firstOf = (names) => names.slice(0, 2).join(", ") + (names.length > 2 ? ` and ${names.length - 2} more` : "");
+
+/** Each kind of result, with its matches as {page, id, text, detail}. The detail tells similar ones apart. */
 async function searchFor(typed) {
-  const words = typed.toLowerCase().split(/\s+/).filter(Boolean);
-  const matches = (text) => words.every((word) => text.toLowerCase().includes(word));
-  const [kernels, changes] = words.length ? await Promise.all([shard("kernels"), shard("changes")]) : [[], []];
+  const words = searchWords(typed);
+  const matching = (results) => results.filter(({ text, detail, hidden }) => {
+    const all = plainText(`${text} ${detail ?? ""} ${hidden ?? ""}`);
+    return words.every((word) => all.includes(word));
+  });
+  const [kernels, changes, runs] = words.length ? await Promise.all([shard("kernels"), shard("changes"), wholeFamily("run_names")]) : [[], [], []];
+  const operators = words.length ? await shard("operators") : [];
   const captures = /^[0-9a-f]{4,}$/.test(words.join(" ")) ? await captureIds(words[0]) : [];
-  return [
-    site.workloads.filter((w) => matches(`${w.workload} ${w.owner ?? ""}`)).map((w) => ["workload", w.workload, w.workload]),
-    site.hosts.filter((h) => matches(h.host)).map((h) => ["host", h.host, h.host]),
-    kernels.filter((k) => matches(`${k.name} ${shortName(k)}`)).map((k) => ["kernel", k.kernel_id, shortName(k)]),
-    changes.filter((c) => matches(`${c.regression_id} ${c.name} ${shortName(c)}`))
-      .map((c) => ["regression", c.regression_id, `${signed(c.ratio)} ${shortName(c)} in ${c.workload}`]),
-    captures.map(([id, workload]) => ["capture", id, `${id.slice(0, 8)} of ${workload}`]),
-  ].flatMap((results) => results.slice(0, MOST_RESULTS));
+  const onePer = (key, rows) => [...new Map(rows.map((row) => [row[key], row])).values()];
+  return Object.entries({
+    workload: onePer("workload", site.workloads).map((w) => ({ page: "workload", id: w.workload, text: w.workload, detail: w.owner })),
+    host: onePer("host", site.hosts).map((h) => ({ page: "host", id: h.host, text: h.host })),
+    kernel: kernels.map((k) => ({ page: "kernel", id: k.kernel_id, text: shortName(k), hidden: `${k.name} ${k.kernel_id}`,
+      detail: `in ${firstOf([...k.workloads, ...(k.untracked ?? []).map((place) => place.workload)])}` })),
+    operator: operators.map((one) => ({ page: "operator", id: one.name, text: one.name, detail: `in ${firstOf(one.workloads)}` })),
+    regression: byUrgency(changes).map((c) => ({ page: "regression", id: c.regression_id, hidden: `${c.regression_id} ${c.group_id} ${c.name}`,
+      text: `${signed(c.ratio)} ${el("span", subjectName(c)).textContent}`,
+      detail: `in ${c.workload}, ${scopeText(c)}, since ${day(c.started_at)}, ${stateBadge(c).lastChild.textContent}` })),
+    run: runs.toReversed().map(([run, workload, id, night]) => ({ page: "capture", id, text: run, detail: `of ${workload}, ${day(night)}` })),
+    capture: captures.map(([id, workload]) => ({ page: "capture", id, text: id.slice(0, 8), detail: `of ${workload}`, hidden: id })),
+  }).map(([kind, results]) => [kind, matching(results)]);
 }
 
 async function showResults() {
   const typed = byId("search-input").value;
-  const results = await searchFor(typed);
+  const kinds = (await searchFor(typed)).filter(([, results]) => results.length);
   if (typed !== byId("search-input").value) return;
-  fill(byId("search-results"), !results.length && empty("Nothing matches."), results.map(([page, name, text], i) =>
-    el("a", { href: address(page, name), id: `result-${i}`, role: "option", onclick: () => byId("search").close() }, el("span", text), muted(page))));
+  const option = (kind, { page, id, text, detail }, i) =>
+    el("a", { href: address(page, id), id: `result-${kind}-${i}`, role: "option", onclick: () => byId("search").close() },
+      el("span", text, detail && muted(` ${detail}`)), muted(kind));
+  fill(byId("search-results"), !kinds.length && empty("Nothing matches."), kinds.map(([kind, results]) => [
+    results.slice(0, MOST_RESULTS).map((result, i) => option(kind, result, i)),
+    results.length > MOST_RESULTS && note(`${plural(results.length - MOST_RESULTS, `more ${kind}`)}. Add a word to narrow the search.`),
+  ]));
   selectResult(0);
 }
 

@@ -3,7 +3,10 @@
 const FIRST_ROWS = 25;
 const collator = new Intl.Collator("en", { numeric: true });
 
-/** `value` sorts and filters, and `show` draws the cell. A null shows as missing. */
+/**
+ * `value` sorts, and `show` draws the cell. A null shows as missing. On a narrow screen, a column
+ * with `isStatus` moves into the first cell, so that it is seen without scrolling.
+ */
 const column = (title, value, show, options) => ({ title, value, show, ...options });
 const numeric = (title, value, format = count, options = {}) =>
   column(title, value, (row) => (value(row) == null ? null : format(value(row))), { right: true, ...options });
@@ -15,8 +18,8 @@ function table(id, rows, allColumns, { whenEmpty = "None.", firstRows = FIRST_RO
   if (!rows?.length) return empty(whenEmpty);
   const fields = allColumns.filter(Boolean);
   const [body, footer] = [el("tbody"), el("div.more")];
-  let limit = firstRows;
-  const heads = fields.map((field, i) => el(field.right ? "th.right" : "th", { scope: "col" },
+  const texts = new Map();
+  const heads = fields.map((field, i) => el(`th${cellClass(field)}`, { scope: "col" },
     el("button", { onclick: () => sortBy(i), tip: field.tip }, field.title)));
 
   function sortBy(i) {
@@ -25,17 +28,23 @@ function table(id, rows, allColumns, { whenEmpty = "None.", firstRows = FIRST_RO
     draw();
   }
 
+  /** What the filter matches: the cells as shown, and the full names behind them. */
+  function textOf(row) {
+    const fullNames = (field) => (typeof field.value(row) === "string" ? field.value(row) : "");
+    if (!texts.has(row)) texts.set(row, plainText(fields.map((field) => `${cell(field, row).textContent}|${fullNames(field)}`).join("|")));
+    return texts.get(row);
+  }
+
   function draw() {
-    const wanted = parameter(`${id}-find`).toLowerCase();
+    const wanted = plainText(parameter(`${id}-find`));
+    const limit = Math.max(Number(parameter(`${id}-rows`)) || 0, firstRows);
     const [, index, way] = parameter(id).match(/^(\d+)([ad])$/) ?? [];
-    const shown = rows.filter((row) =>
-      !wanted || fields.some((field) => String(field.value(row) ?? "").toLowerCase().includes(wanted)));
+    const shown = rows.filter((row) => !wanted || textOf(row).includes(wanted));
     if (fields[index]) shown.sort(comparing(fields[index].value, way === "a" ? 1 : -1));
-    heads.forEach((head, i) =>
-      (head.ariaSort = String(i) !== index ? null : way === "a" ? "ascending" : "descending"));
+    for (const [i, head] of heads.entries()) head.ariaSort = String(i) !== index ? null : way === "a" ? "ascending" : "descending";
     fill(body, shown.slice(0, limit).map((row) =>
-      el(isCurrent?.(row) ? "tr.current" : "tr", fields.map((field) => cell(field, row)))));
-    const showMore = () => { limit *= 5; draw(); };
+      el(isCurrent?.(row) ? "tr.current" : "tr", cellsOf(fields, row))));
+    const showMore = () => { setParameter(`${id}-rows`, limit * 5); draw(); };
     fill(footer, !shown.length && muted("Nothing matches."), shown.length > limit &&
       el("button", { onclick: showMore }, `Show more (${count(shown.length - limit)} left)`));
   }
@@ -49,9 +58,14 @@ function table(id, rows, allColumns, { whenEmpty = "None.", firstRows = FIRST_RO
   return el("div.table", finder, el("div.card.scroll", grid, footer));
 }
 
-function cell(field, row) {
-  const content = (field.show ?? field.value)(row) ?? missing(field.absent);
-  return el(field.right ? "td.right" : field.wrap ? "td.wrap" : "td", content);
+const cellClass = (field) => (field.right ? ".right" : field.wrap ? ".wrap" : field.isStatus ? ".wide-only" : "");
+const cellContent = (field, row) => (field.show ?? field.value)(row) ?? missing(field.absent);
+const cell = (field, row) => el(`td${cellClass(field)}`, cellContent(field, row));
+
+function cellsOf(fields, row) {
+  const cells = fields.map((field) => cell(field, row));
+  cells[0].append(...fields.filter((field) => field.isStatus).map((field) => el("div.narrow-only", cellContent(field, row))));
+  return cells;
 }
 
 /** Nulls sort last in both directions. */
