@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup --no-loadscope
 # The tests start many processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test floors lint bench docs constraints clean
+.PHONY: demo quick test floors lint lint-js bench docs constraints clean
 
 demo: $(VENV)/.product ## Run the nightly flow on a synthetic fleet
 	$(BIN)/roclake demo
@@ -44,6 +44,15 @@ lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+SCRIPTS := $(sort $(wildcard pipeline/roclake/report/dashboard/scripts/*.js))
+
+# The dashboard's scripts share one scope, so they are linted as the one file that a browser gets.
+lint-js: ## Lint the dashboard's JavaScript with Biome, which .ci/install-tools installs
+	@mkdir -p build
+	@cat $(filter-out %/main.js,$(SCRIPTS)) $(filter %/main.js,$(SCRIPTS)) > build/dashboard.js
+	PATH=$(CURDIR)/.tools/bin:$$PATH biome lint --config-path .ci/biome.json --error-on-warnings \
+		build/dashboard.js
 
 bench: $(VENV)/.dev ## Measure, and rewrite the tables in docs/performance.md
 	$(BIN)/python -m tests.benchmarks $(ARGS)
