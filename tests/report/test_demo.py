@@ -200,7 +200,7 @@ def test_the_keyboard_reaches_search_pages_the_heat_map_and_the_theme(reader):
     expect(reader.page.get_by_role("tooltip")).to_contain_text("llm-decode")  # the second row
     keys.press("t")
     expect(reader.page.locator("html")).to_have_attribute("data-theme", "dark")
-    keys.press("4")
+    keys.press("5")
     assert "Against peers" in reader.arrive("hosts")
 
     keys.press("/")

@@ -143,12 +143,12 @@ def test_one_capture_gives_a_useful_page_that_claims_nothing(browser, refresh, i
     add(inbox, "train", 0)
     with Reader(browser, refresh()) as reader:
         overview = reader.open()
-        assert len(reader.requests) == 4, "the page, its style, its script and its data"
-        assert "Too few runs to judge yet" in overview
+        assert len(reader.requests) == 5, "the page, its style, script and data, and the capture"
+        assert "gemm takes 88.9% of the kernel time of train" in overview
         assert "baseline: 1 of 5 runs" in overview
         assert reader.main.locator(".good").count() == 0
 
-        reader.main.locator("a[href^='#/capture']").click()
+        reader.main.locator("a[href^='#/capture']").first.click()
         assert "Exposed copy not collected" in reader.arrive("capture/")
         assert reader.rows("Top kernels")[0][:5] == ["gemm", "88.9%", "1.20 ms", "3", "400 µs"]
 
