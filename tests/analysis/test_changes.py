@@ -34,8 +34,8 @@ def test_a_single_outlier_is_never_confirmed(factor):
 def test_real_series_meet_their_labels(shared):
     labelled = [json.loads(path.read_text()) for path in (shared / "series").glob("*.json")]
     found, unlabelled = score(labelled)
-    assert found >= 13
-    assert unlabelled <= 15
+    assert found >= 15
+    assert unlabelled <= 8
 
 
 def test_a_change_goes_from_suspect_to_confirmed_to_recovered():
@@ -61,6 +61,43 @@ def test_a_slow_drift_is_one_change():
 def test_a_series_with_two_modes_stays_quiet():
     slow = np.random.default_rng(0).random(500) < 0.3
     assert confirmed(noisy(500) * np.where(slow, 1.5, 1)) == []
+
+
+def skewed(seed, size=40):
+    """A floor with 0.3% of noise, and every fifth value 4 to 8% above it."""
+    random = np.random.default_rng(seed)
+    outliers = random.permutation(np.arange(size) % 5 == 0) * random.uniform(0.04, 0.08, size)
+    return 100 * (1 + 0.003 * random.standard_normal(size) + outliers)
+
+
+@pytest.mark.parametrize("step", [1.03, 1])
+def test_a_step_smaller_than_the_outliers_is_found_by_the_floor_it_moves(step):
+    def is_found(seed):
+        values = skewed(seed) * np.repeat([1, step], [30, 10])
+        changes = [c for c in find_changes(values, 0.02) if c.state == "confirmed"]
+        return any(abs(change.index - 30) <= 2 for change in changes)
+
+    share = np.mean([is_found(seed) for seed in range(100)])
+    assert share >= 0.9 if step > 1 else share <= 0.01
+
+
+def test_a_step_in_a_series_with_two_modes_is_found():
+    modes = np.where(np.arange(48) % 3 == 2, 1.5, 1)
+    values = modes * np.repeat([100, 110], [39, 9]) + noisy(48) / 10
+    assert [(c.index, c.ratio > 1) for c in confirmed(values)] == [(39, True)]
+
+
+def test_a_step_after_a_noisy_past_is_found():
+    values = np.concatenate([noisy(40) ** 5 / 100**4, noisy(15, seed=1), noisy(5, seed=2) * 1.15])
+    assert [change.index for change in confirmed(values)] == [55]
+
+
+def test_the_end_of_a_few_fast_runs_is_no_regression_unless_they_had_ended_one():
+    [dip] = find_changes(levels((1, 20), (0.7, 4), (1, 10)))
+    assert (dip.index, dip.recovered_index, dip.state) == (20, 24, "recovered")
+    relapse = find_changes(levels((1, 20), (1.3, 10), (1, 4), (1.3, 10)))
+    slowdowns = [(change.index, change.state) for change in relapse if change.ratio > 1]
+    assert slowdowns == [(20, "recovered"), (34, "confirmed")]
 
 
 def test_missing_points_keep_their_places():

@@ -52,14 +52,16 @@ def scores():
     yield Row("False positives in 60 unchanged runs", f"{normal:.2f} in 1,000", "3", normal <= 3)
     heavy = timings.false_alarms(20_000, freedom=3) / 20
     yield Row("The same, with Student's t noise (3 degrees of freedom)", f"{heavy:.2f} in 1,000")
+    wide = timings.false_alarms(20_000, noise=0.05) / 20
+    yield Row("The same, with normal noise of 5%", f"{wide:.2f} in 1,000")
     if SHARED.is_dir():
         labelled = [json.loads(path.read_text()) for path in (SHARED / "series").glob("*.json")]
         found, unlabelled = timings.score(labelled)
         yield Row(
             "Real benchmark series with 21 labelled changes",
             f"{found} found and {unlabelled} unlabelled",
-            "at least 13 and at most 15",
-            found >= 13 and unlabelled <= 15,
+            "at least 15 and at most 8",
+            found >= 15 and unlabelled <= 8,
         )
 
 

@@ -9,12 +9,12 @@ def confirmed(values):
     return [change for change in find_changes(values) if change.state != "suspect"]
 
 
-def noisy(shape, seed=0, freedom=None):
-    """About 100, with 2% noise: normal, or Student's t with so many degrees of freedom."""
+def noisy(shape, seed=0, freedom=None, noise=0.02):
+    """About 100, with noise that is normal, or Student's t with so many degrees of freedom."""
     random = np.random.default_rng(seed)
     if freedom:
-        return 100 * np.exp(0.02 * random.standard_t(freedom, shape))
-    return 100 * (1 + 0.02 * random.standard_normal(shape))
+        return 100 * np.exp(noise * random.standard_t(freedom, shape))
+    return 100 * (1 + noise * random.standard_normal(shape))
 
 
 def steps_confirmed(runs, trials):
@@ -25,8 +25,9 @@ def steps_confirmed(runs, trials):
     return sum(hits) / trials
 
 
-def false_alarms(trials, freedom=None):
-    return sum(bool(confirmed(values)) for values in noisy((trials, 60), freedom=freedom))
+def false_alarms(trials, freedom=None, noise=0.02):
+    series = noisy((trials, 60), freedom=freedom, noise=noise)
+    return sum(bool(confirmed(values)) for values in series)
 
 
 def score(labelled):

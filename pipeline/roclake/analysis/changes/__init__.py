@@ -12,6 +12,7 @@ from roclake.analysis.changes.limits import (
     BASELINE_RUNS,
     BRIEF_RUNS,
     CONFIRMING_RUNS,
+    MEMORY_RUNS,
     MIN_BASELINE_RUNS,
     MIN_CHANGE,
 )
@@ -114,37 +115,44 @@ def _is_slower(logs: Floats, shift: _Shift) -> bool:
 
 
 def _without_ends_of_dips(logs: Floats, shifts: list[_Shift], floor: float) -> list[_Shift]:
-    """A return from a few fast runs is no slowdown, unless those had ended one."""
+    """A return from a few fast runs is no slowdown, unless those had ended a recent one."""
     kept = shifts[:1]
     for earlier, dip, shift in zip([None, *shifts], shifts, shifts[1:], strict=False):
-        level = np.median(logs[shift.index : _last_evidence(logs, shift) + 1])
-        if (
-            shift.index - dip.index <= BRIEF_RUNS
-            and not _is_slower(logs, dip)
-            and shift.before < level < dip.before + floor
-            and not (earlier and shift.before < earlier.before + floor / 2 < dip.before)
-        ):
-            dip.recovered = None if shift.confirmed is None else shift.index
-        else:
+        is_dip = shift.index - dip.index <= BRIEF_RUNS and not _is_slower(logs, dip)
+        had_recovered = (
+            earlier is not None
+            and dip.index - earlier.index <= MEMORY_RUNS
+            and shift.before < earlier.before + floor / 2 < dip.before
+        )
+        returns = is_dip and shift.before < np.median(_evidence(logs, shift)) < dip.before + floor
+        if not returns or had_recovered:
             kept.append(shift)
+        elif shift.confirmed is not None:
+            dip.recovered = shift.index
     return kept
+
+
+def _evidence(logs: Floats, shift: _Shift) -> Floats:
+    return logs[shift.index : _last_evidence(logs, shift) + 1]
 
 
 def _join_drifts(logs: Floats, shifts: list[_Shift], floor: float) -> list[_Shift]:
     """Merge the repeated detections of one continuing drift."""
     joined = shifts[:1]
     for earlier, shift in itertools.pairwise(shifts):
-        # A drift is detected as it passes the threshold, so a much larger jump is a separate step.
-        jump = abs(np.median(logs[shift.index : _last_evidence(logs, shift) + 1]) - shift.before)
-        if (
-            jump < 3 * floor
-            and not (earlier.recovered or shift.recovered)
-            and _continues(logs, earlier, shift)
-        ):
+        separate = earlier.recovered or shift.recovered or _is_abrupt(logs, shift, floor)
+        if not separate and _continues(logs, earlier, shift):
             joined[-1].drift |= shift.confirmed is not None
         else:
             joined.append(shift)
     return joined
+
+
+def _is_abrupt(logs: Floats, shift: _Shift, floor: float) -> bool:
+    """A drift is detected as it passes the floor, and leaves no wide gap between its points."""
+    old, new = logs[max(0, shift.index - CONFIRMING_RUNS) : shift.index], _evidence(logs, shift)
+    gap = max(new.min() - old.max(), old.min() - new.max())
+    return bool(abs(np.median(new) - shift.before) >= 3 * floor or gap >= 2 * floor)
 
 
 def _continues(logs: Floats, earlier: _Shift, shift: _Shift) -> bool:
@@ -181,7 +189,8 @@ def _measure(logs: Floats, shift: _Shift) -> None:
 def _find_recovery(logs: Floats, shift: _Shift, later: list[_Shift], floor: float) -> None:
     rise = shift.after - shift.before
     back = shift.before + min(floor, rise / 2)
-    undoing = next((s for s in later if s.confirmed is not None and s.after < back), None)
+    lasting = (s for s in later if s.confirmed is not None and s.recovered is None)
+    undoing = next((s for s in lasting if s.after < back), None)
     if undoing:
         shift.recovered = undoing.index
         undoing.is_recovery |= undoing.after > shift.before - floor

@@ -78,10 +78,11 @@ def scan(logs: Floats, floor: float, settled: int, error: Floats) -> list[tuple[
         if now >= settled:
             continue
         index = _best_step(baselines, since, now, floor, CONFIRMING)
+        old_level = level
         if index < 0:
-            index = _likeliest_step(baselines, since, now, floor)
+            index, old_level = _likeliest_step(baselines, since, now, floor), median
         if index >= 0:
-            found.append((index, now, baselines.level[index]))
+            found.append((index, now, old_level[index]))
             since = _restart(baselines, since, index, now)
             continue
         anchor = _drift_anchor(baselines, since, now, floor)
@@ -173,6 +174,8 @@ def _step_odds(baselines: Baselines, since: int, index: int, now: int, floor: fl
     just_before = median_in_place(logs[index - 2 * BRIEF_RUNS : index].copy())
     just_after = median_in_place(logs[index : min(now + 1, index + 2 * BRIEF_RUNS)].copy())
     if min(typical, (just_after - just_before) * direction) < 0.75 * floor:
+        return 0.0
+    if median_in_place(new[-CONFIRMING_RUNS:].copy()) < typical / 2:
         return 0.0
     past = _past_noise(baselines, since, index, level, direction, 1)
     core = past[-2 * BASELINE_RUNS :].copy()
