@@ -180,3 +180,25 @@ def test_companions_and_merged_files_are_regrouped_and_old_ids_resolve(
     relabelled = json.loads(roclake("relabel", companion, "--set", "a=b", "--json").stdout)
     assert [capture["capture_id"] for capture in relabelled["captures"]] == [trace]
     assert roclake("verify").exit_code == 0
+
+
+@pytest.mark.parametrize("damage", ["deleted", "overwritten"])
+def test_a_failing_rollup_is_listed_and_goes_last(roclake, inbox, damage):
+    for night in range(3):
+        Process(label_night(inbox / str(night), night)).kernels(["gemm", "exchange"])
+    roclake.ingest(inbox)
+    changed = settings_of(roclake, analysis={"communication_kernels": "exchange"})
+    newest = max(Manifests(open_lake(changed)).live(), key=lambda one: one.captured_at)
+    file = roclake.lake / newest.tables["dispatches"].path
+    intact = file.read_bytes()
+    file.unlink()
+    if damage == "overwritten":
+        file.write_bytes(b"x" * len(intact))
+
+    done = [api.publish(changed, rederive_minutes=1e-9).backfilled for _ in range(3)]
+
+    assert done == [0, 1, 1]
+    assert [row["capture_id"] for row in backlog(roclake)["failed"]] == [newest.capture_id]
+    file.write_bytes(intact)
+    assert api.publish(changed).backfilled == 1
+    assert (backlog(roclake)["pending"], backlog(roclake)["failed"]) == (0, [])

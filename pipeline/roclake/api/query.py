@@ -10,19 +10,21 @@ import pyarrow as pa
 
 from roclake.api.catalog import connect
 from roclake.api.stored_settings import stored_settings
+from roclake.lake.catalog_schema import ORIGINALS
 from roclake.lake.file_pruning import prune_files
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
 from roclake.lake.query import Parameters, explain, parse_query
+from roclake.lake.stored_settings import inherit_settings
 from roclake.publish.rederive.plan import backlog
 from roclake.settings import Settings
 
-_TOTALS = """
+_TOTALS = f"""
 SELECT count(*) AS captures,
        count(DISTINCT (workload, run)) AS runs,
        count(*) FILTER (synthetic) AS synthetic,
        count(archived_to) AS archived,
-       coalesce(sum(source_bytes), 0)::BIGINT AS source_bytes,
+       (SELECT coalesce(sum(source_bytes), 0)::BIGINT FROM ({ORIGINALS})) AS source_bytes,
        (SELECT coalesce(sum(size), 0)::BIGINT FROM _files WHERE view_name NOTNULL) AS table_bytes,
        (SELECT coalesce(sum(size), 0)::BIGINT
         FROM (SELECT DISTINCT path, size FROM _files WHERE view_name ISNULL)) AS raw_bytes,
@@ -78,7 +80,7 @@ def status(settings: Settings) -> dict[str, Any]:
             "lake": store.root,
             **rows(_TOTALS)[0],
             "unpublished": len(Manifests(store).revisions().items() - published),
-            "rederivation": backlog(connection, settings),
+            "rederivation": backlog(connection, inherit_settings(store, settings)),
             "workloads": rows(_WORKLOADS),
             "settings": stored_settings(settings),
             "quarantine": rows("SELECT source, reason FROM quarantine ORDER BY source"),

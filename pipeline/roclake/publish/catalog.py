@@ -11,7 +11,14 @@ from roclake.analysis.opportunities.ranking import update_opportunities
 from roclake.lake.catalog import Draft
 from roclake.lake.stored_settings import store_settings
 from roclake.publish.counter_metrics import update_metrics
-from roclake.publish.rederive.plan import count_pending, describe_versions, plan, versions_where
+from roclake.publish.rederive.failures import write_failures
+from roclake.publish.rederive.plan import (
+    count_pending,
+    describe_versions,
+    pending_failures,
+    plan,
+    versions_where,
+)
 from roclake.publish.rederive.run import rederive
 from roclake.settings import Settings
 from roclake.storage.scratch import scratch_folder
@@ -20,6 +27,8 @@ from roclake.support.display import plural
 
 log = logging.getLogger(__name__)
 
+_MAX_NEW_FAILURES = 1000
+"""Recorded in one run. A lost cluster fails every task that was left."""
 _MARK_SUPERSEDED = """
 UPDATE _manifests SET superseded = list_contains($versions::VARCHAR[], versions)
 WHERE coalesce(superseded, false) != list_contains($versions::VARCHAR[], versions)
@@ -74,13 +83,22 @@ def update(draft: Draft, settings: Settings) -> None:
 def _rederive(draft: Draft, settings: Settings, deadline: float, reread: bool) -> int:
     if not (tasks := plan(draft.sql, settings, reread)):
         return 0
+    earlier = {row["capture_id"]: row["reason"] for row in pending_failures(draft.sql, settings)}
+    # What failed before gets only the time that is left, and takes turns at it.
+    turn = {capture_id: number for number, capture_id in enumerate(earlier, 1)}
+    tasks.sort(key=lambda task: max(turn.get(capture_id, 0) for capture_id in task.capture_ids))
     results = list(rederive(tasks, settings, deadline))
     if failed := [result for result in results if result.status == "failed"]:
         log.warning(
-            "Warning: %s could not be re-derived. %s",
+            "Warning: %s could not be re-derived, see `roclake status`. %s",
             plural(len(failed), "capture"),
             failed[0].reason,
         )
+    if earlier or failed:
+        tried = {result.capture_id for result in results}
+        untried = {id: reason for id, reason in earlier.items() if id not in tried}
+        recorded = failed[: len(earlier) + _MAX_NEW_FAILURES]
+        write_failures(draft.store, untried | {one.capture_id: str(one.reason) for one in recorded})
     draft.add_manifests(describe_versions)
     return len(results) - len(failed)
 

@@ -5,6 +5,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import duckdb
@@ -13,16 +14,17 @@ from roclake.analysis import counters
 from roclake.analysis.rollup_registry import ROLLUPS, applies, stamp_of
 from roclake.analysis.rollups.rollup import Rollup
 from roclake.formats.registry import readers
+from roclake.lake.layout import store_of
+from roclake.publish.rederive.failures import read_failures
 from roclake.schema.manifest import Manifest
 from roclake.settings import Settings
 
 _IN_SERIES = ("kernel_summary", "gpu_time", "marker_time", "step_kinds", "step_kernels")
 _STORED = """
-SELECT capture_id, source, format, reader_version, source_bytes, versions,
-    coalesce(raw.paths, capture_id)
+SELECT capture_id, source, format, reader_version, source_bytes, coalesce(raw.paths, capture_id)
 FROM captures JOIN _manifests USING (capture_id)
 LEFT JOIN (
-    SELECT capture_id, string_agg(path, ' ' ORDER BY path) AS paths
+    SELECT capture_id, md5(string_agg(path, ' ' ORDER BY path)) AS paths
     FROM _files WHERE view_name IS NULL GROUP BY ALL
 ) raw USING (capture_id)
 WHERE archived_to IS NULL AND {condition}
@@ -75,6 +77,9 @@ class Versions(NamedTuple):
                 outdated[rollup.table.name] = rollup
         return list(outdated.values())
 
+    def is_pending(self, settings: Settings) -> bool:
+        return not self.archived and bool(self.can_be_reread or self.outdated_rollups(settings))
+
     def has_other_series_settings(self, settings: Settings) -> bool:
         """Whether its series values follow settings that have since changed."""
         return not self.archived and any(
@@ -90,7 +95,6 @@ class StoredCapture(NamedTuple):
     format: str
     reader_version: int
     source_bytes: int
-    versions: str
     raw_copies: str
     """Captures that were read from the same files share this."""
 
@@ -98,7 +102,7 @@ class StoredCapture(NamedTuple):
     def of(cls, manifest: Manifest) -> "StoredCapture":
         size = sum(file.size for copy in manifest.sources for file in copy.files)
         named = (manifest.capture_id, manifest.source, manifest.format, manifest.reader_version)
-        return cls(*named, size, describe_versions(manifest), repr(manifest.sources))
+        return cls(*named, size, repr(manifest.sources))
 
     @property
     def companion_folder(self) -> str | None:
@@ -108,7 +112,7 @@ class StoredCapture(NamedTuple):
         return readers()[self.format].companion_folder(self.source)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RederiveTask:
     capture_ids: tuple[str, ...]
     location: str
@@ -146,9 +150,9 @@ def plan(
         rows = catalog.execute(_STORED.format(condition=condition), parameters).fetchall()
         return [StoredCapture(*row) for row in rows]
 
-    captures = select("versions IN (SELECT unnest(?))", unread + stale)
+    with_versions = partial(select, "versions IN (SELECT unnest(?::VARCHAR[]))")
     tasks = reread_tasks(
-        [capture for capture in captures if capture.versions in unread],
+        with_versions(unread),
         lambda folders: select(
             "regexp_replace(source, '/[^/]*$', '') IN (SELECT unnest(?))", list(folders)
         ),
@@ -156,7 +160,7 @@ def plan(
     taken = {capture_id for task in tasks for capture_id in task.capture_ids}
     return tasks + [
         RederiveTask((capture.capture_id,), capture.source, capture.source_bytes, reread=False)
-        for capture in captures
+        for capture in with_versions(list(set(stale) - set(unread)))
         if capture.capture_id not in taken
     ]
 
@@ -190,12 +194,26 @@ def reread_tasks(
 
 
 def count_pending(catalog: duckdb.DuckDBPyConnection, settings: Settings) -> int:
-    pending = versions_where(
-        catalog,
-        lambda one: not one.archived and (one.can_be_reread or one.outdated_rollups(settings)),
-    )
+    pending = versions_where(catalog, lambda one: one.is_pending(settings))
     query = "SELECT count(*) FROM _manifests WHERE versions IN (SELECT unnest(?))"
     return int(catalog.execute(query, [pending]).fetchall()[0][0]) if pending else 0
+
+
+def pending_failures(
+    catalog: duckdb.DuckDBPyConnection, settings: Settings
+) -> list[dict[str, Any]]:
+    """The outdated captures whose last attempt failed and will be repeated, oldest first."""
+    if not (reasons := read_failures(store_of(settings))):
+        return []
+    query = """SELECT capture_id, source FROM captures JOIN _manifests USING (capture_id)
+        WHERE capture_id IN (SELECT unnest(?)) AND versions IN (SELECT unnest(?::VARCHAR[]))"""
+    pending = versions_where(catalog, lambda one: one.is_pending(settings))
+    sources = dict(catalog.execute(query, [list(reasons), pending]).fetchall())
+    return [
+        {"capture_id": id, "source": sources[id], "reason": reason, "needs_source": False}
+        for id, reason in reasons.items()
+        if id in sources
+    ]
 
 
 def backlog(catalog: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str, Any]:
@@ -213,7 +231,8 @@ def backlog(catalog: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str,
     return {
         "pending": count_pending(catalog, settings),
         "needs_source": [row for row in failed if row["needs_source"]],
-        "failed": [row for row in failed if not row["needs_source"]],
+        "failed": [row for row in failed if not row["needs_source"]]
+        + pending_failures(catalog, settings),
         "archived": rows(
             "SELECT archived_to AS archive, count(*) AS captures FROM {} GROUP BY 1 ORDER BY 1",
             lambda one: one.archived and (one.has_older_reader or one.outdated_rollups(settings)),

@@ -1,5 +1,6 @@
 """Runs re-derivation tasks, on Dask where there are many, until a deadline."""
 
+import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,8 @@ from roclake.settings import Settings
 from roclake.storage.locations import absolute
 from roclake.storage.scratch import scratch_folder
 from roclake.support.errors import CaptureDeferred, RoclakeError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,10 @@ def run_task(task: RederiveTask, settings: Settings) -> list[Reingested] | Rocla
         return CaptureDeferred(
             task.location, cause, "Run `roclake verify`, and check scratch space"
         )
+    except Exception as error:  # such as a damaged Parquet file, which must not stop the others
+        log.debug("%s: re-derivation failed", task.location, exc_info=True)
+        cause = f"re-derivation failed ({type(error).__name__}: {error})"
+        return CaptureDeferred(task.location, cause, "Run `roclake verify`, and `roclake reingest`")
 
 
 def _reread(task: RederiveTask, settings: Settings) -> Iterator[Reingested]:
