@@ -55,16 +55,12 @@ def explain_stored(
 def _explain_source(settings: Settings, source: str) -> Explanation:
     """Through a temporary lake."""
     from roclake.api.ingest import ingest
-    from roclake.formats.kineto.serving import GRAPH_FOLDERS
 
-    # A server's graph capture traces are found only when the whole folder is read.
-    path = Path(source).absolute()
-    has_graphs = path.is_file() and any((path.parent / name).is_dir() for name in GRAPH_FOLDERS)
     with scratch_folder(settings) as scratch:
         # A remote cluster could not write to this machine's scratch folder.
         local = {"lake": str(Path(scratch, "lake")), "scheduler": None}
         temporary = settings.model_copy(update=local)
-        report = ingest([path.parent if has_graphs else source], temporary)
+        report = ingest([source], temporary)
         with connect(temporary) as catalog:
             run = _only_run(catalog, source)
             result = explanation.explain(catalog, run, temporary)

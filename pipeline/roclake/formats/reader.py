@@ -97,6 +97,8 @@ class Reader(ABC):
     """Increase it when the same file would now give other rows, or no longer be refused."""
     richness: ClassVar[int] = 0
     """Of several forms of one process, the highest is read."""
+    subfolders: ClassVar[tuple[str, ...]] = ()
+    """Folders beside a file that hold its companions. They are listed even if only it is named."""
 
     @abstractmethod
     def recognize(self, probe: Probe) -> Match | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from roclake.analysis.rollup_registry import compute_rollups
 from roclake.ingest.discover.jobs import Job
 from roclake.ingest.load.event_tables import LoadedCapture
-from roclake.ingest.merge import adds_to, merge_with_stored
+from roclake.ingest.merge import adds_to, is_one_stage_of, merge_with_stored
 from roclake.ingest.outcome import Outcome
 from roclake.lake.identity import claim_id
 from roclake.lake.manifests import Manifests
@@ -49,18 +49,23 @@ def commit_capture(
         if stored and stored.removed:
             return replace(duplicate, reason="it was removed from the lake")
         if stored and not adds_to(store, stored, capture, job):
-            return replace(duplicate, reason=f"already ingested from {stored.source}")
+            reason = f"already ingested from {stored.source}"
+            if is_one_stage_of(stored, capture):
+                reason += ". Any other stage is read only from its own file"
+            return replace(duplicate, reason=reason)
         merged, copies = merge_with_stored(store, stored, capture, job) if stored else (capture, ())
         manifest = build_manifest(store, capture_id, merged, (*copies, raw_copy()), settings)
         require_within_grace(capture.source, started, settings)
         if stored:
             manifest = manifest.revised("grew", ingested_at=stored.ingested_at)
         if committed := manifests.commit_after(stored, manifest):
-            grew = f"revision {committed.revision}: it has more than was ingested before"
+            change = "it has more than was ingested before"
+            if stored and is_one_stage_of(capture, stored):
+                change = "it now holds one stage. Any other stage is read only from its own file"
             return replace(
                 duplicate,
                 status="ingested",
-                reason=grew if stored else None,
+                reason=f"revision {committed.revision}: {change}" if stored else None,
                 labels=committed.labels.values(),
                 rows=committed.counts,
                 warnings=tuple(committed.all_warnings()),

@@ -23,6 +23,10 @@ _HASHES_IN_MEMORY = 8_000_000
 
 def merge(main: LoadedCapture, other: LoadedCapture) -> LoadedCapture:
     """Each view comes from `main`, unless `other` has more rows of it."""
+    if is_one_stage_of(other, main):
+        return other
+    if is_one_stage_of(main, other):
+        return main
     views = _views_from(other, main)
     files = main.files | {view: other.files[view] for view in views}
     # An operator's id means nothing in another form.
@@ -49,6 +53,15 @@ def merge(main: LoadedCapture, other: LoadedCapture) -> LoadedCapture:
     )
 
 
+def is_one_stage_of(part: LoadedCapture | Manifest, whole: LoadedCapture | Manifest) -> bool:
+    """Whether `whole` is from a file that merges a server's stages, and `part` from one stage's.
+
+    The stage's own file wins, since each other stage becomes a capture of its own.
+    """
+    has_stage = ["stage" in capture.facts.details for capture in (part, whole)]
+    return part.format == whole.format and has_stage == [True, False]
+
+
 def _views_from(other: LoadedCapture, main: LoadedCapture) -> set[str]:
     gains = {view: rows - main.counts.get(view, -1) for view, rows in other.counts.items()}
     views = {view for view, gain in gains.items() if gain > 0}
@@ -60,13 +73,18 @@ def _views_from(other: LoadedCapture, main: LoadedCapture) -> set[str]:
 
 def adds_to(store: Store, stored: Manifest, new: LoadedCapture, job: Job) -> bool:
     """Whether the new form has anything that the stored capture lacks. Refuses a conflict."""
-    if conflicts := [view for view in _EVENT_VIEWS if _contradicts(store, view, stored, new)]:
+    # A merged file keeps only the first rank's header, so only its kernels are compared.
+    is_split = is_one_stage_of(new, stored) or is_one_stage_of(stored, new)
+    compared = ["dispatches"] if is_split else _EVENT_VIEWS
+    if conflicts := [view for view in compared if _contradicts(store, view, stored, new)]:
         raise CaptureRefused(
             new.source,
             f"it is in conflict with capture {stored.capture_id} from {stored.source}: the same "
             f"process, but with other {' and '.join(conflicts)}",
             "One of the two was edited or damaged. Keep the original, and delete the other",
         )
+    if is_split:
+        return is_one_stage_of(new, stored)
     gains = [new.counts.get(view, 0) - stored.counts.get(view, 0) for view in _EVENT_VIEWS]
     if stored.archived_to:  # its tables are gone, so only a form that lacks nothing can replace it
         return max(gains) > 0 and min(gains) >= 0 and new.richness >= stored.richness
@@ -94,7 +112,10 @@ def merge_with_stored(
         notes=stored.notes,
         provisional=stored.provisional,
     )
-    if new.richness < old.richness:
+    old_views: set[str]
+    if is_one_stage_of(new, old):
+        merged, old_views = new, set()
+    elif new.richness < old.richness:
         merged, old_views = merge(old, new), old.files.keys() - _views_from(new, old)
     else:
         merged, old_views = merge(new, old), _views_from(old, new)

@@ -41,6 +41,9 @@ def claim_id(
     settled = bool((facts.guid or known_as) and store.stat(manifest_key(capture_id, 1)))
     # A reader sets `identity` when times start near zero and so cannot identify a capture.
     marks = {} if facts.identity else _pointer_keys(fingerprints)
+    if "stage" in facts.details:
+        # A merged file's earliest copy can lie in another stage than its earliest kernel.
+        marks = dict(list(marks.items())[:1])
     pointers = {key: _read(store, key) for key in marks}
     # Existing pointers come first. Otherwise the first worker to create one sets the id.
     for key in sorted(marks, key=lambda key: pointers[key] is None):

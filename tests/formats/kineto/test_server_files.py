@@ -13,6 +13,7 @@ from tests.support.other_profilers import (
     write_kineto,
 )
 from tests.support.reading import read_folder
+from tests.support.torch_jobs import Trace, write_json
 
 
 def header(rank):
@@ -132,3 +133,36 @@ def test_damaged_companions_do_not_spoil_the_serving_trace(roclake, inbox):
     assert roclake.ingest(inbox)["ingested"] == 1
     [warnings] = roclake.column("SELECT warnings FROM captures")
     assert sum("is kept, but not read" in warning for warning in warnings) == 2
+
+
+@pytest.mark.parametrize("named", ["the trace", "the trace and the folder"])
+def test_a_named_trace_takes_its_graph_captures_along(roclake, inbox, files_read, named):
+    trace = write_rank(inbox, 0)
+    write_rank(inbox, 1)
+    graph = write_rank(inbox / "capture_traces", 0, "bs_8_rank0.json", first=20)
+    sources = [trace] if named == "the trace" else [trace, graph.parent]
+    assert roclake.ingest(*sources)["ingested"] == 1
+    assert files_read == {trace.name: {graph.name: "graph_capture"}}
+
+
+@pytest.mark.parametrize("order", [("merged", "stages"), ("stages", "merged")])
+def test_stages_count_once_when_the_merged_file_is_ingested_apart(roclake, inbox, order):
+    merged = []
+    for rank in (0, 1):
+        trace = Trace(rank, 2)
+        for stage in ("EXTEND", "DECODE"):
+            trace.events = []
+            trace.kernel(stage, 100)
+            if stage == "DECODE":
+                trace.memset(5)
+            trace.write(inbox / "stages" / f"17.5-TP-{rank}-{stage}.trace.json")
+            merged += [each | {"pid": f"[TP0{rank}] {each['pid']}"} for each in trace.events]
+    write_json(inbox / "merged" / "merged-17.5.trace.json", trace.header | {"traceEvents": merged})
+    query = """SELECT rank || details['stage'] || kernel_name
+        FROM dispatches JOIN captures USING (capture_id) ORDER BY 1"""
+    expected = ["0decodeDECODE", "0prefillEXTEND", "1decodeDECODE", "1prefillEXTEND"]
+    for folder in order:
+        assert roclake.ingest(inbox / folder)["quarantined"] == 0
+    assert roclake.column(query) == expected
+    assert roclake("reingest").exit_code == 0
+    assert roclake.column(query) == expected

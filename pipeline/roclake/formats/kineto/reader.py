@@ -33,6 +33,7 @@ _WITHOUT_ITS_TRACE = {
 class KinetoReader(Reader):
     format = grouping.FORMAT
     version = 2
+    subfolders = serving.GRAPH_FOLDERS
 
     def recognize(self, probe: Probe) -> Match | None:
         # Match the default name too, so that a file truncated at its start is refused, not ignored.

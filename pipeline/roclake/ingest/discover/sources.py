@@ -78,9 +78,14 @@ def discover(
     found = Discovery(roots=[root for root, named in roots.items() if named is None])
     walker = Walker([*roots, *map(absolute, settings.extra_roots)], settings)
     present: set[str] = set()
+    with_named_files: set[str] = set()
     for root, named in roots.items():
         before = len(walker.problems)
-        entries = _recognized(walker.files(root, recursive=named is None), settings, cache, walker)
+        listed = walker.files(root, recursive=named is None)
+        listed += walker.companion_files(root) if named else []
+        # `ingest run/*` names both a trace and the folder of its companions.
+        listed = [entry for entry in listed if entry.path not in with_named_files]
+        entries = _recognized(listed, settings, cache, walker)
         present.update(entry.path for entry in entries)
         found.problems += [
             (problem.source, problem)
@@ -88,6 +93,8 @@ def discover(
             if named is None or problem.source in named
         ]
         jobs, left_over = jobs_of(entries, walker.look_up, named)
+        if named:
+            with_named_files.update(entry.path for job in jobs for entry in job.files)
         found.ignored += sum(not label_files.is_label_file(entry) for entry in left_over)
         above = _recognized(_label_files_above(root, settings), settings, cache, walker)
         outer = Labels(path_template=settings.path_template, path_root=root)

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, cast
 
 from roclake.formats.capture_names import could_be_capture
 from roclake.formats.listing import Entry
+from roclake.formats.registry import readers
 from roclake.lake.layout import MARKER, OWN_NAMES
 from roclake.settings import Settings
 from roclake.storage.locations import filesystem, is_local, is_within
@@ -58,6 +59,14 @@ class Walker:
             and not _NEVER_CAPTURES.intersection(path.split("/"))
             and not (recursive and any(map(self._is_excluded, path[len(folder) :].split("/"))))
         ]
+
+    def companion_files(self, folder: str) -> list[Entry]:
+        """The files in those subfolders of `folder` where a reader looks for companions."""
+        names = {name for reader in readers().values() for name in reader.subfolders}
+        paths = [posixpath.join(folder, n) for n in sorted(names) if not self._is_excluded(n)]
+        if is_local(folder):
+            paths = [p for p in paths if os.path.isdir(p) and self._is_inside(os.path.realpath(p))]
+        return [entry for path in paths for entry in self.files(path, recursive=False)]
 
     def look_up(self, path: str) -> Entry | None:
         """A file that a manifest names. Raises PermissionError if it is outside every root."""
