@@ -174,3 +174,16 @@ def test_a_late_rank_completes_its_run_and_a_removed_run_leaves_no_row(roclake, 
     assert roclake.rows(query) == [{"ranks": 2, "latency_ns": 20 * US}]
     assert roclake("remove", "--workload", "job", "--yes").exit_code == 0
     assert roclake.rows(query) == roclake.rows("FROM stragglers") == []
+
+
+def test_a_pipeline_that_only_sends_is_not_taken_for_an_outdated_reading(roclake, inbox):
+    job = Job(3)
+    job.compute(100, 100, 100)
+    for group, pair in (("1", (0, 1)), ("2", (1, 2))):
+        for rank, name in zip(pair, ("send", "recv"), strict=True):
+            job.ranks[rank].collective(20, name, group=group, ranks=pair)
+    job.write(label_night(inbox, 0))
+    roclake.ingest(inbox)
+    assert roclake.rows("SELECT DISTINCT straggler, note FROM stragglers") == [
+        {"straggler": None, "note": "Sends and receives are not matched across ranks."}
+    ]

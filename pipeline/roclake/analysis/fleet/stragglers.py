@@ -29,7 +29,7 @@ def compare_ranks(
         return []
     whole = complete and not any(rank.partial for rank in ranks)
     typical_ns = median(rank.compute_ns or 0 for rank in ranks) if whole else None
-    groups = [group for group in groups if not group.name.point_to_point or len(groups) == 1]
+    groups = [group for group in groups if not group.name.point_to_point] or groups
     note = _why_unmatched(complete, ranks, groups)
     verdicts = {} if note else _judge(ranks, [g for g in groups if g.is_whole], settings)
     unknown = {"note": note or "It ran no collective whose whole group has a capture."}
@@ -58,6 +58,8 @@ def _why_unmatched(
         return "An earlier version read these ranks. Run `roclake publish`, or restore them."
     if not groups:
         return "No rank ran a communication kernel."
+    if groups[0].name.point_to_point:
+        return groups[0].mismatch
     if any(group.name.process_group is None and not group.is_whole for group in groups) or any(
         len({member.sequence for member in group.members}) > 1 for group in groups
     ):
