@@ -21,7 +21,13 @@ from roclake.analysis.fleet.levels import level_start, run_to_run_noise
 from roclake.analysis.fleet.models import assign_models_to_new
 from roclake.analysis.fleet.operator_series import build_operator_series
 from roclake.analysis.fleet.operator_work import OperatorWork, parts_of, read_operator_work
-from roclake.analysis.fleet.series import MIN_SHAPE_RUNS, Series, Subject, build_series
+from roclake.analysis.fleet.series import (
+    MIN_SHAPE_RUNS,
+    OPERATOR_KINDS,
+    Series,
+    Subject,
+    build_series,
+)
 from roclake.analysis.fleet.series_changes import changes_in
 from roclake.settings.analysis import AnalysisSettings
 from roclake.support.display import plural
@@ -176,7 +182,11 @@ def _judge(
     ]
     # Accepting a kernel's change also resets the baseline of the totals.
     latest_accepted = max((accepted.get(one.series_id, 0) for one in known.values()), default=0)
+    starts = [one.series.run[level_start(one.changes)] for one in past.values() if one.changes]
+    latest_change = max(latest_accepted, baseline.times[max(starts, default=0)])
     for old, new in pairs:
+        if old.subject.kind in OPERATOR_KINDS and baseline.times[old.run[-1]] < latest_change:
+            continue  # its level is outdated, as no run has recorded it since another changed
         since = accepted.get(old.series_id, 0) if old.subject.kernel_name else latest_accepted
         start = level_start(past[old.series_id].changes)
         start = max(start, int(np.searchsorted(baseline.times[old.run], since)))

@@ -194,3 +194,15 @@ def test_peak_memory_is_a_series_that_check_gates(level):
     assert fleet.publish().found("unit, lost_ns, summary") == [
         ("bytes", 0, "peak GPU memory is 25.0% higher: 4.00 GiB to 5.00 GiB.")
     ]
+
+
+def test_a_change_in_nights_without_shapes_is_not_found_again_when_they_return():
+    fleet, after = Fleet(noise=0), USUAL | {ADDMM: {"gemm_a": 150}}
+    for night in range(20):
+        add(
+            fleet, night, after if night >= 12 else USUAL, record="names" if night > 7 else "shapes"
+        )
+    assert checked(fleet.publish(), after).verdict == "passed"
+    for night in range(20, 25):
+        add(fleet, night, after)
+    assert fleet.publish().found("name, run", "true") == [("gemm_a", "night-12")]

@@ -1,6 +1,6 @@
 """Ranks what changed with a regression by what other workloads and hosts did at that time."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -65,15 +65,20 @@ class Suspects:
         self._catalog, self._findings = catalog, findings
         ids = {id for f in findings for id in (f.before_capture_id, f.after_capture_id)}
         self._setups = read_setups(catalog, ids, settings)
-        self._slowdowns = defaultdict(list)
-        for finding in findings:
-            if finding.slower:
-                self._slowdowns[finding.workload, finding.synthetic].append(finding)
+        self._slow_hosts = defaultdict(list)
+        self._starts = defaultdict(list)
+        for finding in sorted(findings, key=lambda finding: finding.started_at):
+            if finding.against_peers:
+                self._slow_hosts[finding.workload, finding.synthetic].append(finding)
+            elif finding.slower and finding.change != "shift":
+                self._starts[finding.workload, finding.synthetic].append(finding.started_at)
         self._peers = {f.regression_id: self._healthy_peers(f) for f in findings if f.against_peers}
         self._controls = {
             f.regression_id: self._other_workloads(f)
             for f in findings
-            if f.slower and not f.against_peers and len(self._changed(f)) > 1
+            if f.slower
+            and not f.against_peers
+            and sum(d.what != "host" for d in self._changed(f)) > 1
         }
         others = {id for peers in self._peers.values() for id in peers}
         others |= {id for some in self._controls.values() for one in some for id in one[:2]}
@@ -142,8 +147,8 @@ class Suspects:
         key = finding.workload, finding.synthetic
         slow = {
             host
-            for other in self._slowdowns[key]
-            if other.against_peers and other.overlaps(finding)
+            for other in self._slow_hosts[key]
+            if other.overlaps(finding)
             for host in other.hosts
         }
         peer, ids = finding.peer_capture_id, []
@@ -170,11 +175,8 @@ class Suspects:
             distance = abs(since - last_good) + abs(until - first_bad)
             is_judged = after >= MIN_BASELINE_RUNS and distance < _WEEK_US
             if runs.name != finding.workload and before < after and is_judged:
-                slowed = any(
-                    since < other.started_at <= until
-                    for other in self._slowdowns[runs.name, finding.synthetic]
-                    if not other.against_peers and other.change != "shift"
-                )
+                starts = self._starts[runs.name, finding.synthetic]
+                slowed = bisect_right(starts, since) < bisect_right(starts, until)
                 yield distance, _Control(runs.capture_ids[before], runs.capture_ids[after], slowed)
 
     @cached_property
