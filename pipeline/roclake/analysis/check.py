@@ -90,7 +90,8 @@ def check(
     baselines = _baselines(lake, workload, held, timed)
     accepted = _accepted_levels(lake, workload)
     judgements: list[Judgement] = []
-    baseline_runs, shifts = [], []
+    baseline_runs = []
+    shifts: list[str] = []
     usual_steps = {context: history.usual_steps for context, history in baselines.items()}
     for history in read_histories(trial, timed, usual_steps):
         baseline = baselines[history.context]

@@ -151,7 +151,8 @@ class Suspects:
             if other.overlaps(finding)
             for host in other.hosts
         }
-        peer, ids = finding.peer_capture_id, []
+        peer = finding.peer_capture_id
+        ids: list[str] = []
         for host in self._hosts[key]:
             first = bisect_left(host.times, finding.started_at - _SAME_NIGHT_US)
             end = bisect_left(host.times, finding.started_at + _WEEK_US)
