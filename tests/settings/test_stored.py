@@ -2,7 +2,7 @@
 
 import pytest
 
-from roclake.api import archive, regressions, upkeep
+from roclake.api import archive, regressions, report, upkeep
 from roclake.api.ingest import ingest, publish
 from roclake.api.stored_settings import stored_settings
 from roclake.lake.layout import open_lake
@@ -139,3 +139,18 @@ def test_an_archive_gives_its_settings_only_to_a_new_lake(given, inbox, tmp_path
         archive.restore(settings, str(tmp_path / "a.tar"))
     assert (values(new), query(new, CLASSES)) == (values(given()), [("communication",)])
     assert (values(used), query(used, CLASSES)) == ({}, [("compute",)])
+
+
+def test_status_and_the_dashboard_inherit_them(given, inbox, roclake, tmp_path, monkeypatch):
+    night(inbox, 0)
+    ingest([inbox], given(analysis=EXCHANGE | {"min_change_percent": 9}))
+    assert "to re-derive" not in roclake("status").stdout
+    used, write_site = [], report.write_site
+
+    def recording(*arguments):
+        used.append(arguments[-1].analysis.min_change_percent)
+        return write_site(*arguments)
+
+    monkeypatch.setattr(report, "write_site", recording)
+    report.write_dashboard(given(), str(tmp_path / "site"))
+    assert used == [9]

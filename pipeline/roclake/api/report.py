@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from roclake.api.catalog import connect
+from roclake.api.catalog import connect, with_stored_settings
 from roclake.api.outputs import FileSignature, must_replace, path_of
 from roclake.lake.layout import open_lake
 from roclake.lake.records import Records
@@ -46,7 +46,7 @@ def write_dashboard(settings: Settings, out: str | None = None, *, force: bool =
     with SiteFolder(path) as folder, connect(settings) as catalog:
         now = datetime.now(UTC)
         arrivals = freshness(catalog, settings.report, now)
-        entry = write_site(catalog, folder, lake, arrivals, now, settings)
+        entry = write_site(catalog, folder, lake, arrivals, now, with_stored_settings(settings))
         write_metrics(catalog, metrics, arrivals, now)
     return str(entry)
 
