@@ -202,3 +202,20 @@ def test_a_failing_rollup_is_listed_and_goes_last(roclake, inbox, damage):
     file.write_bytes(intact)
     assert api.publish(changed).backfilled == 1
     assert (backlog(roclake)["pending"], backlog(roclake)["failed"]) == (0, [])
+
+
+def test_a_damaged_input_does_not_cost_a_capture_its_rollups(roclake, inbox):
+    trace = Trace()
+    with trace.range("ProfilerStep#1"):
+        trace.kernel("gemm", 100)
+    trace.write(inbox / "trace.json")
+    roclake.ingest(inbox)
+    changed = settings_of(roclake, analysis={"warmup_steps": 3})
+    [stored] = Manifests(open_lake(changed)).live()
+    file = roclake.lake / stored.tables["markers"].path
+    file.unlink()
+    file.write_bytes(b"x" * stored.tables["markers"].size)
+
+    assert api.publish(changed).backfilled == 0
+    assert roclake.column("SELECT kernels FROM steps") == [1]
+    assert file.name in backlog(roclake)["failed"][0]["reason"]

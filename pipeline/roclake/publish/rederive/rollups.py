@@ -1,5 +1,6 @@
 """Computes a stored capture's outdated rollups again, from its stored events."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from roclake.analysis.rollup_registry import compute_rollups
@@ -9,6 +10,7 @@ from roclake.ingest.load.flags import (
     flag_leftovers,
     flag_overruns,
 )
+from roclake.lake.checksums import fault_of
 from roclake.lake.manifests import Manifests
 from roclake.lake.parquet import TableFile, fetch_tables, put_tables
 from roclake.publish.rederive.plan import Versions
@@ -16,6 +18,7 @@ from roclake.schema.manifest import Manifest
 from roclake.settings import Settings
 from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Store
+from roclake.support.errors import LakeError
 
 _FLAGGED_FROM = ("dispatches", "memory_copies", "memsets", "api_calls")
 
@@ -49,6 +52,8 @@ def _recomputed(
     files = dict(fetched)
     warnings = _flag_again(stored, files, scratch) if flags_again else stored.warnings
     states = compute_rollups(files, stored.facts, settings, scratch, rollups)
+    if any(state.refusal for state in states.values()):
+        _require_intact(store, stored, fetched)
     new = {view: file for view, file in files.items() if file is not fetched.get(view)}
     views.update(new)
     return stored.revised(
@@ -60,6 +65,13 @@ def _recomputed(
         rollups={v: state for v, state in stored.rollups.items() if v not in views} | states,
         warnings=warnings,
     )
+
+
+def _require_intact(store: Store, stored: Manifest, views: Iterable[str]) -> None:
+    """A rollup that failed on a damaged input must not replace the stored one."""
+    for file in filter(None, map(stored.tables.get, views)):
+        if fault_of(store, file):
+            raise LakeError(store.url(file.path), "the file is damaged", "Run `roclake reingest`")
 
 
 def _flag_again(manifest: Manifest, files: dict[str, TableFile], scratch: Path) -> tuple[str, ...]:
