@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,7 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 from roclake.demo.captures import write_fleet
-from tests.support.browser import Reader
+from tests.support.browser import Reader, words_in_shell
+from tests.support.links import MAIN_PAGES, follow_links, page_of
 
 
 @pytest.fixture
@@ -129,16 +129,34 @@ def test_two_clicks_lead_from_the_overview_to_the_regression_and_its_capture(rea
     assert float(median.removesuffix(" µs")) == pytest.approx(412 * 1.23, rel=0.03)
 
 
-def test_the_commands_and_the_sql_on_a_regressions_page_work(reader, demo):
-    open_planted(reader)
-    compare, triage, sql, _ = reader.section("Next steps").locator("pre").all_inner_texts()
+def test_a_regressions_commands_run_as_copied_for_the_change_or_its_group(reader, demo):
+    def run(command):
+        result = demo.roclake(*words_in_shell(command))
+        assert result.exit_code == 0, result.output
+        return result.stdout
 
-    assert "paged_attention" in demo.roclake(*shlex.split(compare)[1:]).stdout
-    assert len(demo.roclake.rows(sql)) == 30
-    is_open = "SELECT open FROM regressions WHERE workload = 'llm-decode'"
-    for command, expected in ((triage, False), (triage.replace("accept", "reopen"), True)):
-        assert demo.roclake(*shlex.split(command)[1:]).exit_code == 0
-        assert demo.roclake.value(is_open) is expected
+    own = "FROM regressions WHERE host = 'gpu-node-03' AND state = 'confirmed'"
+    change = demo.roclake.rows(own)[0]
+    group = f"FROM regressions WHERE group_id = '{change['group_id']}'"
+    members = demo.roclake.value(f"SELECT count(*) {group}")
+    assert members > 1
+    reader.open(f"regression/{change['regression_id']}")
+    assert run(reader.commands()[1]).count("job-") == 30
+
+    note = "it's \"known\": $HOME `id` !"
+    reader.main.get_by_label("Note").fill(note)
+    for target, triaged in ((change["regression_id"], 1), (change["group_id"], members)):
+        reader.main.locator("select[name=target]").select_option(target)
+        triage = reader.commands()[0]
+        run(triage)
+        notes = demo.roclake.column(f"SELECT triage_note {group} AND triage = 'accepted'")
+        run(triage.replace(" accept ", " reopen "))
+        assert notes == [note] * triaged
+
+
+def test_each_kind_of_link_leads_to_the_thing_clicked(reader):
+    pages = {page_of(address) for address in follow_links(reader, MAIN_PAGES, most_of_a_kind=1)}
+    assert pages >= {"regression", "workload", "kernel", "host", "capture"}
 
 
 def test_a_point_of_a_chart_tells_its_run_and_opens_its_capture(reader):

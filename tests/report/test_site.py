@@ -57,7 +57,7 @@ def test_a_refresh_writes_only_what_changed_and_equals_a_fresh_site(refresh, roc
     refresh()
 
     written = [p.read_text() for p in site.rglob("*.js") if before.get(p) != p.stat().st_ino]
-    assert sum("night-41" in text for text in written) == 4  # capture, runs, points and host
+    assert sum("night-41" in text for text in written) == 5  # capture, runs, search, points, host
     assert not [text for text in written if "night-0" in text or "Bokeh" in text]
     assert not [text for text in written if '"workload":"serve"' in text and "built_at" not in text]
 

@@ -1,5 +1,6 @@
 """Reads a dashboard in Chromium, as a person does, and notes whatever goes wrong."""
 
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -82,3 +83,32 @@ class Reader:
                 seen = sum(known.partition("/")[0] == kind for known in queue)
                 if link not in queue and seen < most_of_a_kind:
                     queue.append(link)
+
+    def figures(self):
+        """The headline figures, as their value and remark by label."""
+        found = self.main.locator(".figures > div").evaluate_all(
+            "all => all.map((figure) => [...figure.children].map((part) => part.innerText))"
+        )
+        return {label: [" ".join(part.split()) for part in parts] for label, *parts in found}
+
+    def commands(self):
+        """The text of every copy button that offers a roclake command."""
+        texts = self.main.locator(".copyable pre").all_text_contents()
+        return [text for text in texts if text.startswith("roclake ")]
+
+    def search(self, typed):
+        """The lines of the results."""
+        self.page.keyboard.press("/")
+        self.page.locator("#search-input").fill(typed)
+        results = self.page.locator("#search-results")
+        expect(results).to_have_attribute("data-shown", typed)
+        lines = results.locator(":scope > *").all_inner_texts()
+        self.page.keyboard.press("Escape")
+        return [" ".join(line.split()) for line in lines]
+
+
+def words_in_shell(command):
+    """The arguments that a shell gives to roclake for one copied command."""
+    script = f"""roclake() {{ printf '%s\\0' "$@"; }}\n{command}"""
+    printed = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True)
+    return printed.stdout.split("\0")[:-1]

@@ -11,7 +11,10 @@ async function comparisonSection(change, before, after) {
   const kernels = found.kernels.map((kernel) => ({ ...kernel, a: kernel.total_a_ns, b: kernel.total_b_ns }));
   const longest = Math.max(...kernels.flatMap((kernel) => [kernel.a, kernel.b]));
   const bars = (row) => el("span.paired", { "aria-hidden": "true" }, [row.a, row.b].map((ns) => el("i", { style: `width:${(100 * ns) / longest}%` })));
-  const warnings = [...found.warnings, ...(change.basis === "batch" ? ["A server's totals depend on its requests, so compare the time per call."] : [])];
+  const peerWaits = change.scope === "host" && totals.some((row) => row.name === "Exposed communication" && row.a > row.b);
+  const warnings = [...found.warnings, change.basis === "batch" && "A server's totals depend on its requests, so compare the time per call.",
+    peerWaits && "The peer waits for this host in its collectives, which adds to its communication. Compare the compute time."].filter(Boolean);
+  const tones = { slower: "bad", faster: peerWaits ? "quiet" : "good" };
   const side = (title, id, { label }) => [`${title}: `, link("capture", id, label), " ", captureLink(id)];
   return [
     section("Side by side", [side(before, a, found.a), " · ", side(after, b, found.b)],
@@ -23,7 +26,7 @@ async function comparisonSection(change, before, after) {
         column("Kernel", (k) => k.name, (k) => kernelName(k, settingOf(change))), ...amounts, column("Total", (k) => k.b, bars),
         numeric("Per call", perCallRatio, signed, { absent: "–", tip: "The change in mean duration" }),
         column("Calls", (k) => k.calls_b, (k) => (k.calls_a === k.calls_b ? count(k.calls_a) : `${count(k.calls_a)} → ${count(k.calls_b)}`), { right: true }),
-        column("Verdict", (k) => k.change, (k) => badge({ slower: "bad", faster: "good" }[k.change] ?? "quiet", k.change), { isStatus: true }),
+        column("Verdict", (k) => k.change, (k) => badge(tones[k.change] ?? "quiet", k.change), { isStatus: true }),
       ], { firstRows: 8, isCurrent: (k) => k.name === change.kernel_name })),
   ];
 }

@@ -92,7 +92,7 @@ function causeCard(cause) {
   const clues = cluesOf(cause).slice(0, 3).map(({ what, before, after }) =>
     el("span.clue", `${what} `, el("b", `${before ?? "unset"} → ${after ?? "unset"}`)));
   const subject = [subjectName(cause), isGroup && muted(` and ${cause.group_size - 1} more`)];
-  const members = isGroup && el("p.members", joined(cause.members.map((one) => [subjectName(one), ` ${duration(one.lost_ns)}`]), " · "),
+  const members = isGroup && el("p.members", joined(cause.members.map((one) => [subjectName(one), ": ", el("b", duration(one.lost_ns))]), " · "),
     cause.group_size > cause.members.length && " · …");
   const others = [...new Set(cause.elsewhere.map((one) => one.workload))].filter((name) => name !== cause.workload);
   const elsewhere = others.length > 0 && el("p", `Also slows ${plural(others.length, "other workload")}: ${others.slice(0, 5).join(", ")}${others.length > 5 ? ", …" : ""}`);

@@ -42,6 +42,7 @@ async function showResults() {
     results.slice(0, MOST_RESULTS).map((result, i) => option(kind, result, i)),
     results.length > MOST_RESULTS && note(`${plural(results.length - MOST_RESULTS, `more ${kind}`)}. Add a word to narrow the search.`),
   ]));
+  byId("search-results").dataset.shown = typed;
   selectResult(0);
 }
 
