@@ -147,8 +147,8 @@ def test_a_later_rank_renews_the_collectives_of_the_first(browser, roclake, inbo
     [
         (None, r"job spends 98\.8% of its GPU time in gemm kernels", True),
         ("rocprof-compute/mi300x-vcopy", r"vecCopy.* is latency-bound", True),
-        ("rocprofv3-csv/docs-pc-sampling", r"s_waitcnt takes 21\.6% of the samples", False),
-        ("att-decoded/gfx950-flydsl-hgemm", r"s_\w+ takes \S+% of the traced cycles", False),
+        ("rocprofv3-csv/docs-pc-sampling", r"One s_waitcnt takes 21\.6% of the samples", False),
+        ("att-decoded/gfx950-flydsl-hgemm", r"One s_\w+ takes \S+% of the traced cycles", False),
     ],
 )
 def test_a_first_capture_leads_with_what_it_shows(

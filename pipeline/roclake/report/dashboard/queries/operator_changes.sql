@@ -1,7 +1,7 @@
 -- The kernels of a changed operator and shape: their time in one call, before and after.
 WITH sides AS MATERIALIZED (
     SELECT regression_id, name, input_dims, input_types, shape,
-        unnest([coalesce(peer_capture_id, before_capture_id), after_capture_id]) AS capture_id,
+        unnest([{baseline_capture}, after_capture_id]) AS capture_id,
         unnest([false, true]) AS is_after
     FROM regressions WHERE regression_id IN (FROM wanted)
 ), kernels AS (

@@ -3,11 +3,14 @@
 WITH own AS MATERIALIZED (
     SELECT capture_id, workload, run FROM captures WHERE capture_id IN (FROM wanted)
 ), timed AS MATERIALIZED (
-    FROM operator_time WHERE capture_id IN (FROM wanted)
+    -- New captures have the last row ids, so this reads only one column of the older rows.
+    FROM operator_time
+    WHERE rowid IN (SELECT rowid FROM operator_time WHERE capture_id IN (FROM wanted))
 ), summary AS MATERIALIZED (
     FROM kernel_summary WHERE capture_id IN (FROM wanted)
 ), linked AS MATERIALIZED (
-    FROM operator_kernels WHERE capture_id IN (FROM wanted)
+    FROM operator_kernels
+    WHERE rowid IN (SELECT rowid FROM operator_kernels WHERE capture_id IN (FROM wanted))
 ), work AS (
     FROM linked
     UNION ALL BY NAME

@@ -28,7 +28,9 @@ function chart(points, allChanges = [], { isRatio = false, host } = {}) {
     muted("Click a point for its capture. Drag to zoom, double-click to reset."));
   const draw = async () => {
     for (const script of site.chart_scripts) await loadScript(script);
-    await new Promise(requestAnimationFrame);
+    // The page may still be loading the data of its other sections.
+    do await new Promise(requestAnimationFrame);
+    while (!canvas.isConnected && byId("page").dataset.shown == null);
     if (!canvas.isConnected) return;
     Bokeh.logger.set_level("warn");
     liveCharts.push(await Bokeh.Plotting.show(figureOf(points, changes, isRatio, host), canvas));

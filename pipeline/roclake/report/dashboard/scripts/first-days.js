@@ -21,7 +21,7 @@ async function firstDays(workloads) {
 function firstFindings(capture) {
   const { workload, panels, hotspots, pc_samples: samples } = capture;
   const [kernel, category, limit, hottest] = [capture.kernels, panels.categories, panels.limits, hotspots?.instructions].map((rows) => rows?.[0]);
-  const opcode = (row) => el("code", row.instruction?.split(" ")[0] ?? "One instruction");
+  const opcode = (row) => ["One ", row.instruction ? el("code", row.instruction.split(" ")[0]) : "instruction"];
   if (hottest) {
     return [[opcode(hottest), ` takes ${percent(hottest.share)} of the ${"samples" in hottest ? "samples" : "traced cycles"} of ${workload}`], hotspotSections(capture).slice(0, 2)];
   }
@@ -39,12 +39,13 @@ function whatToRunNext(workload, capture, latest) {
   const isTrace = capture.hotspots && !capture.hotspots.refused;
   const wanted = workload.baseline && workload.baseline.needed + 1 - workload.baseline.runs;
   const ingest = `${command("ingest", "captures", "--label", `workload=${workload.workload}`)}\n${command("dashboard")}`;
+  const afterwards = capture.labels?.baseline === "false" ? "Ingest runs without the label baseline=false, which keeps this one from being judged"
+    : latest?.timed ? "Ingest more runs of it: detecting regressions needs a baseline of several" : "Ingest it, and refresh this page";
   return section("What to run next", null,
     isTrace ? step("List more of its costliest instructions", command("hotspots", capture.capture_id, "--top", "40"))
       : step("Read its analysis in a terminal", command("explain", capture.capture_id)),
     !latest?.timed && step(`${isTrace ? "Thread traces are never judged for regressions. " : ""}For kernel times, record a kernel trace of your program`,
       "rocprofv3 --runtime-trace -d captures -- ./my_app"),
     latest?.timed && !latest.counted && step("To see what limits a kernel, collect counters from your program", "rocprofv3 --pmc FETCH_SIZE VALUBusy -d captures -- ./my_app"),
-    wanted > 0 ? step(`Ingest ${plural(wanted, "more run")} of it, and regressions will be detected`, ingest)
-      : step(latest?.timed ? "Ingest new captures. Those labelled baseline=false are not judged" : "Ingest it, and refresh this page", ingest));
+    step(wanted > 0 ? `Ingest ${plural(wanted, "more run")} of it, and regressions will be detected` : afterwards, ingest));
 }

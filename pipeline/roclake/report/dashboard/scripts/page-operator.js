@@ -34,7 +34,7 @@ async function operatorPage(name) {
   const rank = (s) => 4 * (s.series_id === parameter("series")) + 2 * (s.workload === parameter("workload")) + changes.some((c) => c.open && c.series_id === s.series_id);
   const [chosen] = series.toSorted((a, b) => rank(b) - rank(a));
   const points = (await loadWorkload(chosen.workload)).pointsOf(chosen.series_id);
-  const nameOf = (s) => joined([s.workload, seriesContext(s)], " · ").join("");
+  const nameOf = (s) => joined([s.workload, s.shape, seriesContext({ ...s, shape: null })], " · ").join("");
   return [
     heading(["Operator"], [el("code", name), syntheticTag(operator)]),
     section("History", "GPU time of one call, in each run",

@@ -10,7 +10,7 @@ const GAIN_KINDS = new Map(Object.entries({
   register_spill: ["register spill", () => ({ show: "kernels" })],
   straggler: ["straggler", () => ({ show: "ranks" })], slow_collective: ["slow collective", () => ({ show: "collectives" })],
   exposed_communication: ["exposed communication", () => ({ show: "collectives" })],
-  launch_bound: ["launch-bound"], host_sync: ["host synchronization"], host_stall: ["host stall"],
+  exposed_copy: ["exposed copy"], launch_bound: ["launch-bound"], host_sync: ["host synchronization"], host_stall: ["host stall"],
 }));
 const GAIN_GROUPS = { workload: "workload", owner: "team", kind: "kind" };
 

@@ -46,7 +46,7 @@ async function changePage(change, changes) {
   return [
     heading([link("regressions", null, "Regressions"), link("workload", change.workload)], title,
       el("p.badges", stateBadge(change), syntheticTag(change), muted(joined([scopeText(change), seriesContext(change)], " · "))),
-      change.change !== "speed" && el("p.lede", change.summary),
+      (change.change !== "speed" || isOperator(change)) && el("p.lede", change.summary),
       change.triage && notice("quiet", `Triaged on ${day(change.triaged_at)}${change.triage_note ? `: ${change.triage_note}` : "."}`)),
     figures(
       [before, inUnitOf(change)(change.before_ns), opens(change.baseline_capture_id)],

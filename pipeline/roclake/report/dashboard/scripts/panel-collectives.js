@@ -50,7 +50,7 @@ function ranksOfRun(run) {
     href: address("capture", one.capture_id), style: `--shade:${(60 * (one[name] ?? 0)) / most}%`,
     tip: `${rankTitle(one)}\n${title}: ${duration(one[name]) ?? "unknown"}`,
   }, duration(one[name]) ?? "–");
-  return panel("ranks", "Heat map of ranks", "A straggler computes longest and waits least",
+  return panel("ranks", "Heat map of ranks", "The others wait for a straggler, so it waits least",
     rankGrid(ranks.map((one) => `rank ${one.rank}`), measures.map(([name, title]) => [title, ranks.map((one) => rankCell(one, name, title))]),
       muted("A stronger colour is a longer time."), ranks.some((one) => one.straggler) && el("span", el("i.cell.late"), "straggler")));
 }

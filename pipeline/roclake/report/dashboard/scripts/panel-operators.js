@@ -62,11 +62,11 @@ function rooflineSection({ panels: { modelled, modelled_count: total, roofs, gpu
     dots.length > 0 && rooflinePlot(dots, memory, (roofs ?? []).filter((roof) => roof !== memory)),
     note(roofs ? `Peaks: ${peaks.join("; ")}.` : "No roof is drawn, because this GPU's peaks are unknown."),
     el("details", { open: modelled.some(isWanted) ? "" : null }, el("summary", `${which} as a table`), table("roofline", rows, [
-      column("Operator", (r) => r.name, (r) => el("code", r.name)), column("Shape", (r) => r.shape, shapeLabel, { wrap: true }),
-      numeric("GPU time", (r) => r.ns, duration), numeric("Compute", flopRate, (rate) => perSecond(rate, "FLOP")),
-      numeric("Memory", byteRate, (rate) => perSecond(rate, "B")), numeric("Of roofline", reached("roofline_ns"), rooflineShare, { absent: "–" }),
+      column("Operator", (r) => r.name, (r) => [el("code", r.name), note(shapeLabel(r))]),
+      numeric("GPU time", (r) => r.ns, duration), numeric("Of roofline", reached("roofline_ns"), rooflineShare, { absent: "–" }),
       modelled.some((r) => r.achievable_ns) && column("Of achievable", reached("achievable_ns"),
         (r) => r.achievable_ns && el("span", { tip: r.peak_source }, percent(r.achievable_ns / r.ns)), { right: true, absent: "–" }),
+      numeric("Compute", flopRate, (rate) => perSecond(rate, "FLOP")), numeric("Memory", byteRate, (rate) => perSecond(rate, "B")),
       column("Bound", (r) => r.bound, null, { absent: "–" }),
     ], { firstRows: 10, isCurrent: isWantedShape })));
 }

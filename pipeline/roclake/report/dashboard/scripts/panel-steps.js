@@ -11,7 +11,7 @@ function stepSection({ panels: { step_kinds: kinds, step_kind_count: total, phas
       el("p.legend", timed.map((phase, i) => el("span", el(`i.swatch.hue${i}`), phase.name, el("b", percent(phase.ns / whole)),
         muted(`${plural(phase.steps, "step")}, about ${duration(phase.ns)}`))))),
     table("steps", kinds, [
-      column("Kind of step", (k) => k.name), numeric("Steps", (k) => k.steps),
+      column("Kind of step", (k) => k.name, null, { wrap: true }), numeric("Steps", (k) => k.steps),
       numeric("Kernel time", (k) => k.gpu_ns, duration), phases && numeric("Without attention", (k) => k.non_attention_ns, duration, { absent: "–" }),
       kinds.some((k) => k.tokens) && numeric("Per token", (k) => (k.tokens && k.gpu_ns ? k.gpu_ns / k.tokens : null), duration, { absent: "–" }),
     ], { firstRows: 6 }));

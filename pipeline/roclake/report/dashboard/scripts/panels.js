@@ -12,7 +12,7 @@ function panel(name, title, about, ...body) {
 
 function ownGains(gains, workload) {
   const [gpu, host] = ["gpu", "host"].map((side) => gains.filter((gain) => gain.side === side));
-  return gains.length > 0 && section("Opportunities", ["Upper bounds, from the latest run. ", el("a", { href: gainsAddress({ workload }) }, `All ${count(gains.length)} →`)],
+  return gains.length > 0 && section("Opportunities", ["Upper bounds, from the latest run. ", el("a", { href: gainsAddress({ workload }) }, "All of this workload →")],
     gpu.length > 0 && gainCards(gpu.slice(0, FIRST_OWN_GAINS)), host.length > 0 && [el("h3", HOST_SIDE), gainCards(host.slice(0, 1))]);
 }
 
