@@ -83,7 +83,8 @@ def chart_marks(reader):
     """The caption of each marked change, and whether it is red."""
     return reader.page.evaluate("""() => {
         const red = getComputedStyle(document.body).getPropertyValue("--bad").trim();
-        return Bokeh.index.roots.find((view) => view.model.center).model.center.filter((mark) => mark.text)
+        const { center } = Bokeh.index.roots.find((view) => view.model.center).model;
+        return center.filter((mark) => mark.text)
             .map((mark) => [mark.text.split(": ")[1], mark.text_color === red]);
     }""")
 
