@@ -1,4 +1,4 @@
-"""Compiled statistics of a few values, which outliers hardly move."""
+"""Compiled statistics of a few values."""
 
 import math
 
@@ -43,6 +43,18 @@ def spread(distances: Floats) -> float:
             total += min(distance, 2.5 * spread) ** 2
         spread = math.sqrt(total / (0.978 * (len(distances) - 1)))
     return max(spread, _LEAST_NOISE)
+
+
+@jit()
+def looks_normal(values: Floats) -> bool:
+    """Whether the values pass the Jarque-Bera test of skewness and kurtosis, at the 5% level."""
+    mean = values.mean()
+    second = third = fourth = 0.0
+    for value in values:
+        second += (value - mean) ** 2 / len(values)
+        third += (value - mean) ** 3 / len(values)
+        fourth += (value - mean) ** 4 / len(values)
+    return len(values) / 6 * (third**2 / second**3 + (fourth / second**2 - 3) ** 2 / 4) < 5.99
 
 
 @jit()

@@ -18,7 +18,7 @@ from roclake.analysis.changes.limits import (
     SAMPLING_MARGIN,
 )
 from roclake.analysis.changes.odds import log_odds
-from roclake.analysis.changes.robust import centre, critical, median_in_place, spread
+from roclake.analysis.changes.robust import centre, critical, looks_normal, median_in_place, spread
 from roclake.analysis.groups import Floats, Ints
 from roclake.support.jit import jit
 
@@ -29,6 +29,7 @@ _ODDS_BASELINE_RUNS = 12
 """Fewer points do not show the shape of the noise."""
 _LOG_ODDS = math.log(60)
 """The odds that confirm a step from a level that is no older than a full baseline."""
+_FINE_FLOOR = math.log1p(0.02)
 _CORE_Z = 3.5
 """The z-score that such a step needs against the noise without its outliers."""
 
@@ -182,6 +183,10 @@ def _step_odds(baselines: Baselines, since: int, index: int, now: int, floor: fl
     noise = 1.4826 * median_in_place(np.abs(core - median_in_place(core)))
     error = noise * math.sqrt(1 / points + 1 / min(index - since, BASELINE_RUNS))
     if typical < critical(_CORE_Z, len(core)) * error:
+        return 0.0
+    # A fine floor, under the noise, filters out no chance streak. If that noise is normal, the
+    # z-score is the better test, since a density estimate takes its clusters for modes.
+    if floor < min(_FINE_FLOOR, core.std()) and looks_normal(core):
         return 0.0
     odds, shift = log_odds(past, new, typical, floor)
     # Most chance streaks are short and barely pass the floor, so those wait for more runs.

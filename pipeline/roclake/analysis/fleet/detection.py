@@ -96,7 +96,7 @@ def _merge_small_slowdowns(
         shifts = [
             shift
             for shift in shifts
-            if not shift.began_with(whole)
+            if not _began_within(shift, whole)
             or shift.proven < whole.proven
             or shift.series.subject.kind == "memory"
             or not 1 < first_ratio(shift.series, shift.change) <= small.largest_ratio
@@ -105,6 +105,13 @@ def _merge_small_slowdowns(
         own_id = _regression_id(history, whole)
         shifts = [shift for shift in shifts if _regression_id(history, shift) != own_id]
     return merged, shifts
+
+
+def _began_within(part: Shift, whole: Shift) -> bool:
+    """A small slowdown's start is blurred, but a drift of the whole does not cover later ones."""
+    if part.start < whole.start:
+        return part.began_with(whole)
+    return part.start <= max(whole.start + _ONSET_RUNS, whole.proven)
 
 
 def _regression_id(history: History, shift: Shift) -> str:
