@@ -47,7 +47,7 @@ def test_they_stay_text_on_every_page(browser, roclake):
         reader.page.get_by_role("option", name=KERNEL).first.wait_for()
 
     assert [kind for kind, text in texts.items() if KERNEL not in text] == [
-        *("workloads", "hosts", "ingestion", "host")
+        *("opportunities", "workloads", "hosts", "ingestion", "host")
     ]
     assert (HOST in texts["host"], "<img src=q>" in texts["ingestion"]) == (True, True)
 
