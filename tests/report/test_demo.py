@@ -22,7 +22,8 @@ def reader(browser, demo):
 
 def open_planted(reader):
     reader.open()
-    reader.main.get_by_role("link", name="paged_attention_decode_kernel").click()
+    cards = reader.section("Open regressions")
+    cards.get_by_role("link", name="paged_attention_decode_kernel").click()
     return reader.arrive("regression/")
 
 
