@@ -111,7 +111,7 @@ def _began_within(part: Shift, whole: Shift) -> bool:
     """A small slowdown's start is blurred, but a drift of the whole does not cover later ones."""
     if part.start < whole.start:
         return part.began_with(whole)
-    return part.start <= max(whole.start + _ONSET_RUNS, whole.proven)
+    return part.start <= whole.proven + 1
 
 
 def _regression_id(history: History, shift: Shift) -> str:
