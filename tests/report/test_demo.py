@@ -230,7 +230,7 @@ def test_the_keyboard_reaches_search_pages_the_heat_map_and_the_theme(reader):
 
 def test_a_servers_kernels_are_listed_by_kind_of_step_and_have_their_pages(reader):
     assert "not tracked" not in reader.open("workload/chat-serve")
-    assert " at decode, " in reader.rows("Changes")[0][0]
+    assert re.match(r"aten::mm at .* in decode, ", reader.rows("Changes")[0][0])
     gemms = [row[0] for row in reader.rows("Kernels") if row[0].startswith("Cijk")]
     assert sorted(re.search(r"decode, (\d+) req", name)[1] for name in gemms) == ["16", "32", "8"]
     reader.section("Kernels").get_by_role("link", name="Cijk").first.click()
