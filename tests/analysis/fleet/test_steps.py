@@ -64,6 +64,7 @@ def test_a_different_step_count_raises_nothing_and_a_slower_step_does(roclake, i
     assert set(roclake.column("SELECT kind FROM series WHERE runs = 16")) == {
         "kernel",
         "class",
+        "collective",
         "gpu_time",
         "step",
     }
