@@ -46,7 +46,7 @@ def test_the_server_is_slower_only_in_decode_and_from_the_planted_night(demo):
     found = demo.roclake.rows("FROM regressions WHERE workload = 'chat-serve'")
     assert {row["run"] for row in found} == {"job-49095"}  # the 25th night's
     assert [row["ratio"] for row in found] == pytest.approx([1.1] * len(found), abs=0.03)
-    assert all((row["shape"] or row["name"]).startswith("decode, ") for row in found)
+    assert all("decode, " in (row["shape"] or row["name"]) for row in found)
     ratios = demo.roclake.column("""
         SELECT median(value_ns) FILTER (run >= 'job-49095')
             / median(value_ns) FILTER (run < 'job-49095')
@@ -144,7 +144,7 @@ def test_a_regressions_commands_run_as_copied_for_the_change_or_its_group(reader
     reader.open(f"regression/{change['regression_id']}")
     assert run(reader.commands()[1]).count("job-") == 30
 
-    note = "it's \"known\": $HOME `id` !"
+    note = 'it\'s "known": $HOME `id` !'
     reader.main.get_by_label("Note").fill(note)
     for target, triaged in ((change["regression_id"], 1), (change["group_id"], members)):
         reader.main.locator("select[name=target]").select_option(target)
@@ -256,4 +256,4 @@ def test_the_report_sums_the_fleet_up(demo):
     assert "Regressions: 3 opened, 1 fixed, 3 still open" in result.stdout
     assert "## owner: training" in result.stdout
     assert re.search(r"chat-serve .* \+(9|10|11)\.\d% . per step: decode, ", result.stdout)
-    assert re.search(r"chat-serve .*Cijk.* at decode, ", result.stdout)
+    assert re.search(r"chat-serve .*aten::mm at .* in decode, ", result.stdout)

@@ -1,6 +1,7 @@
 """The dashboard of all real captures and workloads: its links, its commands and its figures."""
 
 import re
+import shutil
 
 import pytest
 
@@ -147,3 +148,20 @@ def test_the_overview_loads_under_1_mb(browser, real):
         fresh.open()
         names = [url.removeprefix(f"{site.as_uri()}/") for url in fresh.requests]
     assert sum((site / name.partition("?")[0]).stat().st_size for name in names) < 1_000_000
+
+
+@pytest.mark.parametrize("source", ["rocpd/gemm-1121", "att-decoded/gfx950-flydsl-hgemm"])
+def test_the_commands_offered_after_a_first_capture_run(
+    browser, roclake, shared, source, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(shared / "captures" / source, "captures")
+    roclake.ingest("captures")
+    assert roclake("dashboard").exit_code == 0
+    with Reader(browser, roclake.lake / "dashboard" / "index.html") as first:
+        first.open()
+        lines = [line for command in first.commands() for line in command.splitlines()]
+    assert len(lines) == 3
+    for line in lines:
+        result = roclake(*words_in_shell(line))
+        assert result.exit_code == 0, result.output

@@ -15,8 +15,8 @@ const isKernel = (row) => ["kernel", "shape", "replacement"].includes(row.kind);
 const isNamedWithShape = (row) => ["shape", "operator", "collective"].includes(row.kind);
 const subjectName = (row) => isKernel(row) || isNamedWithShape(row) ? [el("code", shortName(row)), isNamedWithShape(row) && muted(` at ${row.shape}`)]
   : el("span", { step: `${stepClock(row)} per “${row.name}”`, class: `Time in ${row.name}` }[row.kind] ?? row.name);
-/** A server's steps are timed on the GPU, and others by the wall clock. */
-const stepClock = (row) => (row.basis === "batch" ? "GPU time" : "Wall time");
+/** A server's steps are timed on the GPU, without attention, and others by the wall clock. */
+const stepClock = (row) => (row.basis === "batch" ? "GPU time outside attention" : "Wall time");
 /** The base is a rank's GPU time without the change. Omitted above 100%, which can happen when the host stalls. */
 const lostShare = (share) => share != null && Math.abs(share) <= 1 && `${percent(Math.abs(share))} of usual GPU time`;
 
