@@ -1,8 +1,10 @@
 """Writes the pages of the manual that are made from the code: `make docs`."""
 
+import ast
 import enum
 import inspect
 import json
+from itertools import pairwise
 
 import typer.main
 from pydantic import BaseModel
@@ -83,13 +85,23 @@ def section(model, path):
     yield table(
         ("Key", "Default", "Meaning"),
         (
-            (f"`{name}`", as_toml(fields[name]), (field.description or "") + also(path, name))
-            for name, field in model.model_fields.items()
+            (f"`{name}`", as_toml(fields[name]), meanings(model)[name] + also(path, name))
+            for name in fields
             if name not in inner
         ),
     )
     for name, child in inner.items():
         yield from section(child, (*path, name))
+
+
+def meanings(model):
+    """The docstring under each field. Pydantic could collect them, but would at every start."""
+    return {
+        field.target.id: inspect.cleandoc(below.value.value)
+        for base in reversed(model.__mro__[: model.__mro__.index(BaseModel)])
+        for field, below in pairwise(ast.parse(inspect.getsource(base)).body[0].body)
+        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
+    }
 
 
 def also(path, name):

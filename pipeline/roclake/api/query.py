@@ -16,7 +16,6 @@ from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
 from roclake.lake.query import Parameters, explain, parse_query
 from roclake.lake.stored_settings import inherit_settings
-from roclake.publish.rederive.plan import backlog
 from roclake.settings import Settings
 
 _TOTALS = f"""
@@ -67,6 +66,8 @@ def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
 
 
 def status(settings: Settings) -> dict[str, Any]:
+    from roclake.publish.rederive.plan import backlog  # loads the readers and the rollups
+
     store = open_lake(settings)
     with connect(settings) as connection:
 

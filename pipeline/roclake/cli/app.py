@@ -1,30 +1,36 @@
-"""Assembles the `roclake` command. `main` is its entry point."""
+"""Assembles the `roclake` command."""
 
+import sys
+from collections.abc import Iterable, Iterator
 from copy import copy
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from roclake.cli import (
-    archive,
-    counters,
-    demo,
-    doctor,
-    ingest,
-    nightly,
-    opportunities,
-    query,
-    regressions,
-    relabel,
-    report,
-    stored_settings,
-    traces,
-    upkeep,
-    waves,
-)
 from roclake.cli.terminal import explains_errors
+from roclake.support import startup
 from roclake.support.errors import UsageError
+
+# The modules that hold commands, in the order of `--help`.
+_MODULES = (
+    "ingest",
+    "nightly",
+    "demo",
+    "query",
+    "regressions",
+    "opportunities",
+    "report",
+    "counters",
+    "traces",
+    "waves",
+    "archive",
+    "doctor",
+    "upkeep",
+    "relabel",
+    "stored_settings",
+)
 
 
 class NoRepeatedOptions(TyperGroup):
@@ -77,37 +83,6 @@ def _require_one(name: str, values: list[str]) -> None:
         raise UsageError(name, cause, remedy)
 
 
-app = typer.Typer(
-    name="roclake",
-    cls=NoRepeatedOptions,
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode="markdown",
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-# In the order of `--help`.
-for module in (
-    ingest,
-    nightly,
-    demo,
-    query,
-    regressions,
-    opportunities,
-    report,
-    counters,
-    traces,
-    waves,
-    archive,
-    doctor,
-    upkeep,
-    relabel,
-    stored_settings,
-):
-    app.add_typer(module.app)
-
-
 def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
@@ -116,7 +91,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def roclake(
     version: Annotated[
         bool,
@@ -127,7 +101,45 @@ def roclake(
 
     Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but something needs attention.
     """
+    startup.import_arrow_without_pandas()
+
+
+def _parts() -> Iterator[typer.Typer]:
+    return (import_module(f"roclake.cli.{name}").app for name in _MODULES)
+
+
+def _assemble(parts: Iterable[typer.Typer]) -> typer.Typer:
+    root = typer.Typer(
+        name="roclake",
+        cls=NoRepeatedOptions,
+        callback=roclake,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode="markdown",
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for part in parts:
+        root.add_typer(part)
+    return root
+
+
+def _parts_for(command: str) -> Iterable[typer.Typer]:
+    """Only the part with that command, since parsers take time to build. Otherwise all."""
+    for part in _parts():
+        if any(
+            one.callback and one.callback.__name__ == command for one in part.registered_commands
+        ):
+            return [part]
+    return _parts()
+
+
+def __getattr__(name: str) -> typer.Typer:
+    """`app` has every command."""
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _assemble(_parts())
 
 
 def main() -> None:
-    app()
+    _assemble(_parts_for(sys.argv[1] if sys.argv[1:] else ""))()

@@ -16,6 +16,7 @@ from roclake.api.query import QueryResult
 from roclake.cli.terminal import as_json, print_table, stderr
 from roclake.support.display import plural, spreadsheet_safe
 from roclake.support.errors import RoclakeError
+from roclake.support.startup import let_arrow_use_pandas
 
 _TABLE_ROWS = 1000
 
@@ -64,6 +65,8 @@ def _rows(result: QueryResult) -> Iterator[tuple[Any, ...]]:
 
 
 def _values(name: str, column: pa.Array) -> list[Any]:
+    if "[ns" in str(column.type):  # Python's own times have no nanoseconds
+        let_arrow_use_pandas()
     try:
         values = column.to_pylist(maps_as_pydicts="lossy")
     except (OverflowError, TypeError, ValueError) as error:  # as for a date past the year 9999

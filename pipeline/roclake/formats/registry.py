@@ -7,6 +7,7 @@ from roclake.formats import kineto, rocpd, rocprof, rocprofv3, rpd, trace, viewe
 from roclake.formats.reader import Reader
 from roclake.formats.unsupported import UnsupportedReader
 from roclake.support.errors import UsageError
+from roclake.support.startup import let_arrow_use_pandas
 
 ENTRY_POINT_GROUP = "roclake.readers"
 
@@ -38,6 +39,7 @@ def readers() -> dict[str, Reader]:
 
 def _load(point: EntryPoint) -> Reader:
     """A broken plug-in stops the run, since its captures would otherwise go unnoticed."""
+    let_arrow_use_pandas()  # a plug-in may convert frames
     try:
         plugin = point.load()()
     except Exception as error:

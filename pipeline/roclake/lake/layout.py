@@ -25,7 +25,7 @@ def store_of(settings: Settings) -> Store:
     root = absolute(settings.lake)
     if not (is_local(root) or is_s3(root)):
         raise UsageError(root, "a lake cannot be kept there", "Use a path or an s3:// URL")
-    return (LocalStore if is_local(root) else ObjectStore)(root, filesystem(root, settings))
+    return LocalStore(root) if is_local(root) else ObjectStore(root, filesystem(root, settings))
 
 
 def open_lake(settings: Settings, *, create: bool = False) -> Store:

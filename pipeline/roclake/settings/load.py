@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, get_origin
 
 from pydantic import BaseModel, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from roclake.schema.labels import clean_labels
 from roclake.settings import Settings
@@ -31,12 +30,6 @@ _NOT_SETTINGS = ("CONFIG", "DEBUG")
 _INJECTED = re.compile(
     r"(\w+_)?(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP|UDP|SCTP)(_(PROTO|PORT|ADDR))?)?)"
 )
-
-
-class _Environment(BaseSettings, Settings):
-    model_config = SettingsConfigDict(
-        env_prefix=PREFIX, env_nested_delimiter=NESTING, env_ignore_empty=True
-    )
 
 
 def load_settings(config: str | os.PathLike[str] | None = None, **flags: Any) -> Settings:
@@ -107,14 +100,22 @@ def _from_file(path: Path) -> dict[str, Any]:
 def _from_environment() -> dict[str, Any]:
     for unknown in unknown_variables(os.environ):
         _warn_once(str(unknown))
-    variables = frozenset(item for item in os.environ.items() if is_for_settings(item[0]))
-    found = _parse_variables(variables) if variables else {}
+    variables = {name: value for name, value in os.environ.items() if is_for_settings(name)}
+    # Most often only the lake is named, which does not need the parser's slow import.
+    found = {"lake": lake} if (lake := variables.pop(f"{PREFIX}LAKE", "")) else {}
+    if variables:
+        found |= _parse_variables(frozenset(variables.items()))
     return _merge(found, {"caps": caps_from_environment(os.environ)})
 
 
 @lru_cache(maxsize=1)
 def _parse_variables(variables: frozenset[tuple[str, str]]) -> dict[str, Any]:
-    source = EnvSettingsSource(_Environment)
+    from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+
+    class Environment(BaseSettings, Settings):
+        pass
+
+    source = EnvSettingsSource(Environment, env_prefix=PREFIX, env_nested_delimiter=NESTING)
     source.env_vars = {name.lower(): value for name, value in variables if value}
     try:
         found = source()

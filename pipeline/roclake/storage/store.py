@@ -21,9 +21,10 @@ class Stat:
 class Store(ABC):
     """A missing key raises FileNotFoundError, and any other failure some OSError."""
 
-    def __init__(self, root: str, fs: Any) -> None:
+    def __init__(self, root: str, fs: Any = None) -> None:
         self.root = root
         self.fs = fs
+        """The fsspec filesystem of a remote store."""
 
     def url(self, key: str) -> str:
         return f"{self.root}/{key}"
