@@ -65,8 +65,8 @@ ROLLUPS: tuple[Rollup, ...] = (
     Rollup(views.MARKER_RANGES, _MARKERS, markers.marker_ranges, 2, _steps, reads=_WORK),
     Rollup(views.MARKER_TIME, _MARKERS, markers.marker_time, 2, _steps, reads=_WORK),
     Rollup(STEPS, _MARKERS, steps.steps, 2, _steps, reads=(*_WORK, "memory_events")),
-    Rollup(STEP_KINDS, _MARKERS, steps.step_kinds, 1, _both, reads=_WORK),
-    Rollup(STEP_KERNELS, _MARKERS, steps.step_kernels, 1, _steps, reads=_WORK),
+    Rollup(STEP_KINDS, _MARKERS, steps.step_kinds, 2, _both, reads=_WORK),
+    Rollup(STEP_KERNELS, _MARKERS, steps.step_kernels, 2, _steps, reads=_WORK),
     Rollup(views.MEMORY_PEAKS, ("memory_events",), memory.memory_peaks),
     Rollup(
         views.COVERAGE,

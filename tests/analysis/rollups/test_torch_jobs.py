@@ -131,6 +131,17 @@ def test_a_server_step_is_its_outermost_annotation(query):
     ]
 
 
+def test_attention_is_left_out_in_the_backward_pass_too(query):
+    trace = Trace()
+    with trace.range("ProfilerStep#1"):
+        trace.kernel("gemm", 300)
+        for name in ("attn_fwd", "bwd_preprocess", "bwd_kernel_dk_dv", "bwd_kernel_fuse"):
+            trace.kernel(name, 10)
+    assert query(trace, "SELECT gpu_ns, non_attention_ns FROM step_kinds") == [
+        [(340 * US, 300 * US)]
+    ]
+
+
 @pytest.mark.parametrize(
     ("name", "batch"),
     [

@@ -21,7 +21,8 @@ from roclake.schema.tables.steps import STEP_KERNELS, STEP_KINDS, STEPS
 
 _ATTENTION = re.compile(
     r"(?i)attn|attention|fmha|flash_?(fwd|bwd)|paged|(?<![a-z])(mla|pa)_|reduce_segments"
-    r"|^_fwd_(grouped_)?kernel|kv_indices|Batch(Prefill|Decode)"
+    r"|^_fwd_(grouped_)?kernel|kv_indices|Batch(Prefill|Decode)|attend_"
+    r"|^bwd_(kernel_(d[kq]|fuse)|preprocess)"
 )
 """Kernels whose time depends on the length of the requests, and not only on their tokens."""
 
