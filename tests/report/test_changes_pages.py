@@ -4,12 +4,8 @@ import re
 
 import pytest
 
-from roclake.report.dashboard import write_site
-from roclake.report.dashboard.folder import SiteFolder
-from roclake.report.freshness import freshness
-from roclake.settings.report import ReportSettings
 from tests.support.browser import Reader
-from tests.support.fleet import Fleet, night_of
+from tests.support.fleet import Fleet, draw_site
 
 NIGHTS = 60
 HISTORIES = {
@@ -33,10 +29,8 @@ def site(tmp_path_factory):
                 fleet.add(workload, night, kernels | {"norm": 50_000}, host="ab"[night % 2])
         step_ns = 5_000_000 if night < 52 else 7_000_000
         fleet.add("slow-loader", night, {"gemm": 400_000}, step_ns=step_ns, host=None)
-    catalog, now = fleet.publish().catalog, night_of(NIGHTS - 1, 4)
-    with SiteFolder(tmp_path_factory.mktemp("site")) as folder:
-        arrivals = freshness(catalog, ReportSettings(), now)
-        return write_site(catalog, folder, "my lake", arrivals, now), fleet.rows("FROM regressions")
+    entry = draw_site(fleet.publish().catalog, tmp_path_factory.mktemp("site"), NIGHTS, "my lake")
+    return entry, fleet.rows("FROM regressions")
 
 
 def test_each_change_has_a_page_that_says_what_happened(browser, site):

@@ -5,13 +5,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from roclake.report.dashboard import write_site
-from roclake.report.dashboard.folder import SiteFolder
-from roclake.report.freshness import freshness
-from roclake.settings.report import ReportSettings
 from tests.support.browser import Reader
 from tests.support.figures import number, shown
-from tests.support.fleet import Fleet, night_of
+from tests.support.fleet import Fleet, draw_site
 
 NIGHTS, ONSET = 24, 16
 HOSTS = ("a", "b", "c", "slow")
@@ -51,10 +47,7 @@ def fleet():
 
 @pytest.fixture(scope="module")
 def entry(fleet, tmp_path_factory):
-    now = night_of(NIGHTS - 1, 4)
-    with SiteFolder(tmp_path_factory.mktemp("site")) as folder:
-        arrivals = freshness(fleet.catalog, ReportSettings(), now)
-        return write_site(fleet.catalog, folder, "lake", arrivals, now)
+    return draw_site(fleet.catalog, tmp_path_factory.mktemp("site"), NIGHTS)
 
 
 @pytest.fixture(scope="module")
@@ -77,16 +70,6 @@ def open_change(reader, fleet, workload, name):
 def card(reader, text):
     reader.open()
     return reader.main.locator("a.cause", has_text=text)
-
-
-def chart_marks(reader):
-    """The caption of each marked change, and whether it is red."""
-    return reader.page.evaluate("""() => {
-        const red = getComputedStyle(document.body).getPropertyValue("--bad").trim();
-        const { center } = Bokeh.index.roots.find((view) => view.model.center).model;
-        return center.filter((mark) => mark.text)
-            .map((mark) => [mark.text.split(": ")[1], mark.text_color === red]);
-    }""")
 
 
 def test_a_slow_hosts_peer_is_another_host_in_the_same_run(reader, fleet):
@@ -122,7 +105,7 @@ def test_a_kernel_opens_on_the_series_of_the_workload_it_was_clicked_in(reader, 
     reader.section("Kernels").get_by_role("link", name="attn").click()
     reader.arrive("kernel/")
     assert reader.text("select[name=series] :checked").startswith(f"{workload} ·")
-    assert len(chart_marks(reader)) == marks
+    assert len(reader.chart_marks()) == marks
 
 
 def test_the_overview_shows_a_new_suspect_and_one_card_for_a_slow_host(reader):
@@ -161,9 +144,9 @@ def test_a_share_is_of_the_gpu_time_without_the_change(reader, fleet, workload, 
 
 def test_a_total_is_marked_red_only_if_it_rose(reader):
     reader.open("workload/mixed")
-    assert chart_marks(reader) == [["one kernel slowed", False], ["an improvement", False]]
+    assert reader.chart_marks() == [["one kernel slowed", False], ["an improvement", False]]
     reader.open("workload/group")
-    assert chart_marks(reader) == [["a regression", True]]
+    assert reader.chart_marks() == [["a regression", True]]
 
 
 def test_an_id_opens_its_page_by_prefix_in_any_case(reader, fleet):

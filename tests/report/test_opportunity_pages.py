@@ -146,6 +146,7 @@ def test_a_later_rank_renews_the_collectives_of_the_first(browser, roclake, inbo
     ("source", "headline", "is_judged"),
     [
         (None, r"job spends 98\.8% of its GPU time in gemm kernels", True),
+        ("../workloads/resnet-train", r"resnet-train spends 62\.1% of its time in communic", True),
         ("rocprof-compute/mi300x-vcopy", r"vecCopy.* is latency-bound", True),
         ("rocprofv3-csv/docs-pc-sampling", r"One s_waitcnt takes 21\.6% of the samples", False),
         ("att-decoded/gfx950-flydsl-hgemm", r"One s_\w+ takes \S+% of the traced cycles", False),

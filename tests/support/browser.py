@@ -91,6 +91,15 @@ class Reader:
         )
         return {label: [" ".join(part.split()) for part in parts] for label, *parts in found}
 
+    def chart_marks(self):
+        """The caption of each marked change, and whether it is red."""
+        return self.page.evaluate("""() => {
+            const red = getComputedStyle(document.body).getPropertyValue("--bad").trim();
+            const { center } = Bokeh.index.roots.find((view) => view.model.center).model;
+            return center.filter((mark) => mark.text)
+                .map((mark) => [mark.text.split(": ")[1], mark.text_color === red]);
+        }""")
+
     def commands(self):
         """The text of every copy button that offers a roclake command."""
         texts = self.main.locator(".copyable pre").all_text_contents()

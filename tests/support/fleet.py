@@ -9,6 +9,9 @@ import pyarrow as pa
 from roclake.analysis.fleet.refresh import refresh
 from roclake.lake import engine
 from roclake.lake.catalog_schema import create_schema
+from roclake.report.dashboard import write_site
+from roclake.report.dashboard.folder import SiteFolder
+from roclake.report.freshness import freshness
 from roclake.schema.tables import TABLES
 from roclake.settings import Settings
 from tests.support.rocprofv3 import Kernel, Process
@@ -30,6 +33,13 @@ def write_capture(folder, kernels, night=0, **labels):
     lines = (f'{name} = "{value}"' for name, value in labels.items())
     (folder / "roclake.toml").write_text("\n".join(["[labels]", *lines]))
     return process
+
+
+def draw_site(catalog, folder, nights, lake="lake"):
+    """Write or refresh a dashboard on the morning after the last night. Returns its entry page."""
+    now = night_of(nights - 1, 4)
+    with SiteFolder(folder) as site:
+        return write_site(catalog, site, lake, freshness(catalog, Settings().report, now), now)
 
 
 class Fleet:

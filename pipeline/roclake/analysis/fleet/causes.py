@@ -202,6 +202,7 @@ class _Attribution:
                 continue
             if other.kind in KERNEL_KINDS and cause.part_in(other) >= 0.5:
                 other.former_ids.append(own.regression_id)
+                other.also_in += (one.series_id for one in (own, *cause.others))
                 return True
             is_hidden = other.kind in _BROAD_KINDS and not _stands_out(own, other)
             if is_hidden and not cause.explains_kernels:
@@ -226,6 +227,7 @@ class _Attribution:
         finding.lost_ns, finding.lost_share = finding.lost_ns * rest, finding.lost_share * rest
         finding.former_ids = sorted({f.regression_id for f in gone} - {first.regression_id})
         finding.former_series = sorted({f.series_id for f in gone} - {finding.series_id})
+        finding.also_in = sorted({*finding.former_series, *(id for f in gone for id in f.also_in)})
         finding.former_names = sorted({first.name, finding.kernel_name or first.name})
         finding.regression_id = first.regression_id
         finding.also_at = _also_at(finding, cause.others)

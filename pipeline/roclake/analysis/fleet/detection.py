@@ -203,6 +203,7 @@ def _finding(history: History, shift: Shift, mixes: dict[tuple[int, int], Mix]) 
         runs_before=times_and_hosts(before),
         runs_after=times_and_hosts(after[:_ONSET_RUNS]),
         small_slowdowns=shift.small_slowdowns,
+        also_in=sorted(shift.other_shapes),
     )
     if subject.kind == "shape" and shift.other_shapes:
         finding.also_at = _more_shapes(len(shift.other_shapes), history.context.basis)

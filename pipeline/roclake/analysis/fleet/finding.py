@@ -54,6 +54,7 @@ class Finding:
     kernels_before: list[str] = field(default_factory=list)
     kernels_after: list[str] = field(default_factory=list)
     former_ids: list[str] = field(default_factory=list)
+    also_in: list[str] = field(default_factory=list)
 
     against_peers: bool = False
     """Whether it compares a host with its peers, not a series with its past."""

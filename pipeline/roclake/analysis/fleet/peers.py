@@ -122,7 +122,7 @@ def _scored_columns(history: History) -> Ints:
     waiting = {name for name, kind in history.kernels.labels if kind == "communication"}
     shapes = history.shapes
     time = np.bincount(shapes.column, shapes.total, len(shapes.labels))
-    time *= [name not in waiting for name, _ in shapes.labels]
+    time = time * [name not in waiting for name, _ in shapes.labels]
     longest = np.argsort(-time, kind="stable")[:SCORED_SHAPES]
     return longest[time[longest] > 0]
 

@@ -220,6 +220,7 @@ REGRESSIONS = Table(
         Column("likely_cause", TEXT, "Why the first of `what_changed` is, if other runs show it."),
         Column("commit_range", TEXT, "The last good and first bad `commit` labels, as `a..b`."),
         Column("former_ids", TEXTS, "The ids of rows that this one replaces."),
+        Column("also_in", TEXTS, "The `series_id` of each shape or kernel that it stands for too."),
     ),
 )
 

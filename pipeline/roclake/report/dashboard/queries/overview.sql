@@ -36,6 +36,7 @@ WITH nights AS (
         count(DISTINCT group_id) FILTER (state = 'suspect') AS suspect
     FROM regressions WHERE open GROUP BY ALL
 ), workloads AS (
+    SELECT *, latest.capture_id IN (SELECT capture_id FROM step_kinds WHERE requests NOTNULL) AS serves
     FROM (
         SELECT workload, synthetic, count(*) AS runs, sum(len(capture_ids)) AS captures,
             arg_max({
@@ -52,7 +53,7 @@ WITH nights AS (
     -- Represent each group by its costliest change. The groups of one slow host share a key.
     SELECT regression_id, workload, synthetic, name, kind, shape, basis, state, open, scope, host,
         gpu, change, ratio, before_ns, after_ns, series_id, started_at, recovered_at, runs, triage,
-        what_changed[:5] AS what_changed, lost_ns, group_size, group_lost_ns, group_lost_share,
+        peer_capture_id, likely_cause, what_changed[:5] AS what_changed, lost_ns, group_size, group_lost_ns, group_lost_share,
         if(open AND group_size > 1, members, []) AS members,
         if(scope = 'host', left(md5(concat(host, '/', gpu, '/', synthetic)), 10), regression_id)
             AS cause_key
@@ -73,11 +74,12 @@ WITH nights AS (
     SELECT regression_id, list_sort(list([epoch_ms(captured_at), value]))[-30:] AS trend
     FROM (
         SELECT regression_id, captured_at, round(value_ns) AS value
-        FROM shown JOIN series_points USING (series_id) WHERE open AND scope <> 'host'
+        FROM shown JOIN series_points USING (series_id)
+        WHERE open AND (scope <> 'host' OR peer_capture_id IS NULL)
         UNION ALL
         SELECT regression_id, min(captured_at), round(max(host_points.ratio), 4)
         FROM shown JOIN host_points USING (host, workload, synthetic)
-        WHERE open AND scope = 'host' GROUP BY regression_id, run
+        WHERE open AND scope = 'host' AND shown.peer_capture_id NOTNULL GROUP BY regression_id, run
     )
     GROUP BY ALL
 ), hosts AS (

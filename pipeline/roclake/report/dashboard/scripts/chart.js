@@ -98,15 +98,17 @@ function styleAxes(figure, format) {
   }
   up.formatter = new Bokeh.PrintfTickFormatter({ format });
   across.formatter = new Bokeh.DatetimeTickFormatter({ days: "%d %b", months: "%b %Y", hours: "%d %b %H:%M", context: null });
+  across.major_label_policy = new Bokeh.NoOverlap({ min_distance: 12 });
   for (const grid of figure.center) grid.grid_line_color = grid.dimension ? themed("line") : null;
 }
 
 /** Adjacent changes avoid overlapping captions by using different `line`s. */
 function markChange(figure, change, line, first, last) {
-  const color = themed(change.isContrary ? "muted" : change.ratio > 1 ? "bad" : "good");
+  const isGrey = change.isContrary || change.change === "shift";
+  const color = themed(isGrey ? "muted" : change.ratio > 1 ? "bad" : "good");
   const [began, ended] = [instant(change.started_at), change.recovered_at && instant(change.recovered_at)];
   figure.add_layout(new Bokeh.Span({ location: began, dimension: "height", line_color: color, line_width: 1.5 }));
-  if (change.ratio > 1 && !change.isContrary) {
+  if (change.ratio > 1 && !isGrey) {
     figure.add_layout(new Bokeh.BoxAnnotation({
       left: began, ...(ended && { right: ended }), fill_color: color, fill_alpha: 0.06, line_color: null, hatch_alpha: 0,
     }));

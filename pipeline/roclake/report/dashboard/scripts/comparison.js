@@ -11,8 +11,8 @@ async function comparisonSection(change, before, after) {
   const kernels = found.kernels.map((kernel) => ({ ...kernel, a: kernel.total_a_ns, b: kernel.total_b_ns }));
   const longest = Math.max(...kernels.flatMap((kernel) => [kernel.a, kernel.b]));
   const bars = (row) => el("span.paired", { "aria-hidden": "true" }, [row.a, row.b].map((ns) => el("i", { style: `width:${(100 * ns) / longest}%` })));
-  const peerWaits = change.scope === "host" && totals.some((row) => row.name === "Exposed communication" && row.a > row.b);
-  const warnings = [...found.warnings, change.basis === "batch" && "A server's totals depend on its requests, so compare the time per call.",
+  const peerWaits = isAgainstPeers(change) && totals.some((row) => row.name === "Exposed communication" && row.a > row.b);
+  const warnings = [...found.warnings, change.basis === "batch" && "These two captures served different requests, which moves totals and times per call. Only the levels above compare like steps.",
     peerWaits && "The peer waits for this host in its collectives, which adds to its communication. Compare the compute time."].filter(Boolean);
   const tones = { slower: "bad", faster: peerWaits ? "quiet" : "good" };
   const side = (title, id, { label }) => [`${title}: `, link("capture", id, label), " ", captureLink(id)];

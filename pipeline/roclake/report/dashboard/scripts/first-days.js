@@ -27,8 +27,14 @@ function firstFindings(capture) {
   }
   if (limit?.bound) return [[el("code", shortName(limit)), ` is ${limit.bound}-bound`], limitSection(capture)];
   if (samples?.places) return [[opcode(samples.places[0]), ` takes ${percent(samples.places[0].samples / samples.total)} of the samples of ${workload}`], sampleSection(capture)[0]];
+  const total = (name) => sum(capture.gpus ?? [], (gpu) => gpu[name]);
+  if (total("exposed_communication_ns") > (category?.ns ?? total("compute_ns"))) {
+    return [`${workload} spends ${percent(total("exposed_communication_ns") / total("window_ns"))} of its time in communication that no compute overlaps`,
+      [breakdownSection(capture), collectiveSection(capture)]];
+  }
   if (panels.operator_share > 0.5 && category.name !== "other") {
-    return [`${workload} spends ${percent(category.ns / sum(panels.categories, (one) => one.ns))} of its GPU time in ${spaced(category.name)} kernels`, operatorSection(capture, new Set())];
+    const base = total("communication_ns") > 0 ? "its GPU time outside communication" : "its GPU time";
+    return [`${workload} spends ${percent(category.ns / sum(panels.categories, (one) => one.ns))} of ${base} in ${spaced(category.name)} kernels`, operatorSection(capture, new Set())];
   }
   if (kernel?.share) return [[el("code", shortName(kernel)), ` takes ${percent(kernel.share)} of the kernel time of ${workload}`], kernelSection(capture)];
   return [`${workload} has no kernel times`, limitSection(capture) ?? evidenceSection(capture)];
@@ -39,7 +45,7 @@ function whatToRunNext(workload, capture, latest) {
   const isTrace = capture.hotspots && !capture.hotspots.refused;
   const wanted = workload.baseline && workload.baseline.needed + 1 - workload.baseline.runs;
   const ingest = `${command("ingest", "captures", "--label", `workload=${workload.workload}`)}\n${command("dashboard")}`;
-  const afterwards = capture.labels?.baseline === "false" ? "Ingest runs without the label baseline=false, which keeps this one from being judged"
+  const afterwards = isOff(capture.labels?.baseline) ? "Ingest runs without the label baseline=false, which keeps this one from being judged"
     : latest?.timed ? "Ingest more runs of it: detecting regressions needs a baseline of several" : "Ingest it, and refresh this page";
   return section("What to run next", null,
     isTrace ? step("List more of its costliest instructions", command("hotspots", capture.capture_id, "--top", "40"))

@@ -30,7 +30,7 @@ async function capturePage(id) {
     heading([link("workloads", null, "Workloads"), link("workload", capture.workload), capture.run],
       [`Capture ${capture.capture_id.slice(0, 8)}`, syntheticTag(capture)], el("p.lede", joined(about, " · "))),
     cautions(capture, run),
-    capture.gpus && [captureFigures(capture, run), section("Where the time went", "From the first kernel or copy to the last", el("div.card.padded", capture.gpus.map((gpu) => breakdown(gpu, capture))))],
+    capture.gpus && [captureFigures(capture, run), breakdownSection(capture)],
     capture.hotspots && hotspotSections(capture),
     await panelsOfCapture(capture, run),
     (capture.kernels || !capture.hotspots) && kernelSection(capture),
@@ -58,6 +58,9 @@ function captureFigures({ gpus, kernel_count: kernels, verdict }, run) {
     ["Launches", count(sum(gpus, (gpu) => gpu.calls)), `of ${plural(kernels, "kernel")}`],
     ["Coverage", coverageBadge(verdict, isComplete), !isComplete && caution("Of this capture only: its run is incomplete")]);
 }
+
+const breakdownSection = (capture) => section("Where the time went", "From the first kernel or copy to the last",
+  el("div.card.padded", capture.gpus.map((gpu) => breakdown(gpu, capture))));
 
 function breakdown(gpu, capture) {
   const title = el("h3", joined([gpu.gpu == null ? "GPU" : `GPU ${gpu.gpu}`, gpu.gpu_model, duration(gpu.window_ns)], " · "));

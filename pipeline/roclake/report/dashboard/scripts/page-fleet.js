@@ -26,16 +26,20 @@ const LEAST_MOVE = 0.01;
 function markOn(points, change) {
   const began = instant(change.started_at);
   const ended = change.recovered_at ? instant(change.recovered_at) : Infinity;
-  const level = (some) => median(some.map((point) => (change.scope === "host" && point.slowest) || point.value));
+  const level = (some) => median(some.map((point) => (isAgainstPeers(change) && point.slowest) || point.value));
   const moved = level(points.filter(({ time }) => time >= began && time < ended).slice(0, RUNS_AROUND_CHANGE))
     / level(points.filter(({ time }) => time < began).slice(-RUNS_AROUND_CHANGE));
   const isSlower = change.ratio > 1;
   const agrees = isSlower ? moved > 1 + LEAST_MOVE : moved < 1 - LEAST_MOVE;
   const part = { kernel: "one kernel", shape: "one kernel", replacement: "one kernel" }[change.kind] ?? "one part";
-  const caption = change.scope === "host" ? "a slow host"
+  const caption = isAgainstPeers(change) ? "a slow host" : change.change === "shift" ? "a cost shift"
     : agrees ? (isSlower ? "a regression" : "an improvement") : `${part} ${isSlower ? "slowed" : "sped up"}`;
   return { ...change, caption, isContrary: !agrees };
 }
+
+/** A series' own changes. Only one that was measured on these points has its size and levels drawn. */
+const marksOf = (series, points, changes) => changes.filter((change) => isChangeOf(change, series))
+  .map((change) => (change.series_id === series.series_id && !isAgainstPeers(change) ? change : markOn(points, change)));
 
 /** The changes of other series in the same setting: one for each group, if possible one that these points follow. */
 function marksWithin(series, points, changes) {
@@ -49,8 +53,7 @@ function marksWithin(series, points, changes) {
 function seriesChart(series, changes, nameOf, pointsOf) {
   const chosen = series.find((one) => one.series_id === parameter("series")) ?? series[0];
   const points = pointsOf(chosen);
-  const own = changes.filter((change) => change.series_id === chosen.series_id)
-    .map((change) => (change.scope === "host" ? markOn(points, change) : change));
+  const own = marksOf(chosen, points, changes);
   const options = series.map((one) => [one.series_id, nameOf(one)]);
   return [
     el("div.filters", series.length > 1 ? menu("series", "series", options, chosen.series_id) : muted(nameOf(chosen)),
@@ -66,8 +69,7 @@ const seriesColumns = (changes) => [
   numeric("Noise", (s) => s.noise, (noise) => `±${percent(noise)}`, { absent: "–", tip: "Spread from run to run" }),
   dated("Last run", (s) => s.last_at),
   column("Status", (s) => s.runs, (s) => {
-    const open = changes.find((c) => c.open && c.kernel_id === s.kernel_id && sameSetting(c, s)
-      && (s.kind !== "shape" || c.kind !== "shape" || c.series_id === s.series_id));
+    const open = changes.find((c) => c.open && (isChangeOf(c, s) || (s.kind === "kernel" && c.kernel_id === s.kernel_id && sameSetting(c, s))));
     return open ? link("regression", open.regression_id, stateBadge(open)) : baselineBadge(s.runs, s.runs_needed) || muted(plural(s.runs, "run"));
   }, { isStatus: true }),
 ];
@@ -134,13 +136,13 @@ async function kernelPage(prefix) {
 /** It opens on the series in the URL, or else on the closest to the URL's setting, or else on one with an open change. */
 async function kernelHistory({ kernel_id: id, workloads }) {
   const all = (await Promise.all(workloads.map((name) => shard("series", name)))).flat();
-  const changes = byUrgency((await shard("changes")).filter((change) => change.kernel_id === id));
+  const own = all.filter((s) => s.kernel_id === id && s.kind !== "replacement");
+  const changes = byUrgency((await shard("changes")).filter((change) => change.kernel_id === id || own.some((s) => isChangeOf(change, s))));
   const preferences = [
     ...["workload", "mode", "gpu_model"].map((name) => (s) => s[name] === parameter(name)),
     (s) => changes.some((change) => change.open && sameSetting(change, s)), (s) => s.kind === "kernel",
   ];
-  const series = all.filter((s) => s.kernel_id === id && s.kind !== "replacement")
-    .sort((a, b) => preferences.map((holds) => holds(b) - holds(a)).find(Boolean) || latestFirst(a, b) || b.runs - a.runs);
+  const series = own.sort((a, b) => preferences.map((holds) => holds(b) - holds(a)).find(Boolean) || latestFirst(a, b) || b.runs - a.runs);
   const chosen = series.find((s) => s.series_id === parameter("series")) ?? series[0];
   const { pointsOf } = await loadWorkload(chosen.workload);
   const nameOf = (s) => joined([s.workload, seriesContext(s), !s.shape && "all shapes"], " · ").join("");

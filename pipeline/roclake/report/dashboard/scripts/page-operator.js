@@ -16,7 +16,7 @@ const operatorColumns = (changes) => [
   numeric("Noise", (s) => s.noise, (noise) => `±${percent(noise)}`, { absent: "–", tip: "Spread from run to run" }),
   dated("Last run", (s) => s.last_at),
   column("Status", (s) => s.runs, (s) => {
-    const open = changes.find((c) => c.open && c.series_id === s.series_id);
+    const open = changes.find((c) => c.open && isChangeOf(c, s));
     return open ? link("regression", open.regression_id, stateBadge(open)) : baselineBadge(s.runs, s.runs_needed) || muted(plural(s.runs, "run"));
   }, { isStatus: true }),
 ];
@@ -29,9 +29,9 @@ async function operatorPage(name) {
   const operator = (await shard("operators")).find((one) => one.name === name);
   if (!operator) throw new NotFound(`The operator ${name} has no history. A shape has one once it has run in several runs.`);
   const all = (await Promise.all(operator.workloads.map((workload) => shard("series", workload)))).flat();
-  const changes = byUrgency((await shard("changes")).filter((change) => isOperator(change) && change.name === name));
   const series = costliestFirst(all.filter((s) => s.name === name));
-  const rank = (s) => 4 * (s.series_id === parameter("series")) + 2 * (s.workload === parameter("workload")) + changes.some((c) => c.open && c.series_id === s.series_id);
+  const changes = byUrgency((await shard("changes")).filter((change) => series.some((s) => isChangeOf(change, s))));
+  const rank = (s) => 4 * (s.series_id === parameter("series")) + 2 * (s.workload === parameter("workload")) + changes.some((c) => c.open && isChangeOf(c, s));
   const [chosen] = series.toSorted((a, b) => rank(b) - rank(a));
   const points = (await loadWorkload(chosen.workload)).pointsOf(chosen.series_id);
   const nameOf = (s) => joined([s.workload, s.shape, seriesContext({ ...s, shape: null })], " · ").join("");
@@ -40,7 +40,7 @@ async function operatorPage(name) {
     section("History", "GPU time of one call, in each run",
       el("div.filters", series.length > 1 ? menu("series", "series", series.map((s) => [s.series_id, nameOf(s)]), chosen.series_id) : muted(nameOf(chosen)),
         baselineBadge(chosen.runs, chosen.runs_needed), !allSynthetic() && syntheticTag(chosen)),
-      chart(points, changes.filter((change) => change.series_id === chosen.series_id)), disclosure("These points as a table", pointsTable(points))),
+      chart(points, marksOf(chosen, points, changes)), disclosure("These points as a table", pointsTable(points))),
     changes.length > 0 && section("Changes", null, changesTable("changes", changes)),
     section("Where it runs", null, table("where", series, [
       column("Workload", (s) => s.workload, workloadLink), column("Series", seriesContext, (s) => operatorLink(s, seriesContext(s)), { wrap: true }),

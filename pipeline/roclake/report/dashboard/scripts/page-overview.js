@@ -97,12 +97,14 @@ function causeCard(cause) {
   const others = [...new Set(cause.elsewhere.map((one) => one.workload))].filter((name) => name !== cause.workload);
   const elsewhere = others.length > 0 && el("p", `Also slows ${plural(others.length, "other workload")}: ${others.slice(0, 5).join(", ")}${others.length > 5 ? ", …" : ""}`);
   // For a slow host, the title names the host instead of the kernels.
-  const [title, extent] = cause.scope === "host" ? [`${placeOf(cause)} is slower than its peers`, subject] : [subject, scopeText(cause)];
+  const [title, extent] = cause.scope === "host" ? [`${placeOf(cause)} ${isAgainstPeers(cause) ? "is slower than its peers" : "has slowed down"}`, subject]
+    : [subject, scopeText(cause)];
   const where = [el("b", cause.workload), !allSynthetic() && syntheticTag(cause), " · ", extent, ` · since ${day(cause.started_at)}`,
     CHANGE_WORDS[cause.change] && ` · ${CHANGE_WORDS[cause.change]}`];
   return el(`a.cause.${cause.state}`, { href: address("regression", cause.regression_id) },
     el("div.size", el("strong", signed(cause.ratio, 0)), stateBadge(cause)),
-    el("div.what", el("h3", title, cause.state === "suspect" && el("span.tag.new", "new")), el("p", where), members, elsewhere, clues.length > 0 && el("p.clues", clues)),
+    el("div.what", el("h3", title, cause.state === "suspect" && el("span.tag.new", "new")), el("p", where), members, elsewhere, clues.length > 0 && el("p.clues", clues),
+      cause.likely_cause && el("p", el("b", "Likely cause"), ` · ${cause.likely_cause}`)),
     sparkline(cause.trend, instant(cause.started_at)),
     el("div.cost", el("strong", duration(cause.group_lost_ns)), muted(isGroup ? `lost per run by all ${cause.group_size}` : "lost per run"),
       muted(lostShare(cause.group_lost_share))));
@@ -134,7 +136,7 @@ function heatMap(workloads) {
   const key = (style, sign, text) => el("span", el(`i.cell.${style}`, sign), text);
   const more = rows.length < workloads.length && note(el("button", { onclick: showAll }, `Show all ${count(workloads.length)}`));
   return el("div.card.heat-card", scroller, more, el("p.legend", key("up2", "+12", "slower"), key("down2", "−12", "faster"),
-    key("level", "", "within 3%"), key("short", "·", "not judged"), key("gap", "!", "incomplete"), key("none", "", "no run")));
+    key("level", "", "within 3%"), key("short", "·", "not compared"), key("gap", "!", "incomplete"), key("none", "", "no run")));
 }
 
 function heatCell(one, night) {

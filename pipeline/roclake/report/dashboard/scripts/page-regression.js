@@ -35,14 +35,14 @@ async function changePage(change, changes) {
   const { pointsOf } = await loadWorkload(change.workload, change.started_at);
   const points = pointsOf(change.series_id);
   const ownKernels = isOperator(change) && await shard("operator_changes", change.regression_id);
-  const onHost = change.scope === "host";
-  const [before, after] = onHost ? ["Its peers", "This host"] : ["Before", "After"];
+  const [onHost, byPeers] = [change.scope === "host", isAgainstPeers(change)];
+  const [before, after] = byPeers ? ["Its peers", change.gpu == null ? "This host" : "This GPU"] : ["Before", "After"];
   const opens = (captureId) => captureId && ["capture ", captureLink(captureId)];
   const lost = change.ratio > 1 ? "Lost per run" : "Saved per run";
   const cost = (title, ns, share) => [title, ns == null ? null : duration(Math.abs(ns)), lostShare(share)];
   const isGroup = change.group_size > 1;
   const title = [subjectName(change), ` ${change.state === "recovered" ? "was" : "is"} ${percent(Math.abs(change.ratio - 1))} ${(change.unit === "bytes" ? ["lower", "higher"] : ["faster", "slower"])[Number(change.ratio > 1)]}`,
-    onHost && ` on ${placeOf(change)}`];
+    onHost ? ` on ${placeOf(change)}` : byPeers && ` on ${change.hosts[0]}`];
   return [
     heading([link("regressions", null, "Regressions"), link("workload", change.workload)], title,
       el("p.badges", stateBadge(change), syntheticTag(change), muted(joined([scopeText(change), seriesContext(change)], " · "))),
@@ -54,10 +54,10 @@ async function changePage(change, changes) {
       cost(isGroup ? `${lost}, this change` : lost, change.lost_ns, change.lost_share),
       isGroup && cost(`${lost}, its group of ${change.group_size}`, change.group_lost_ns, change.group_lost_share),
       ["Began", day(change.started_at), change.recovered_at ? `recovered on ${day(change.recovered_at)}` : `${plural(change.runs, "run")} at the new level`]),
-    onHost && section(`${change.host} against its peers`, "Compute time of each capture; above zero is slower",
+    onHost && byPeers && section(`${change.host} against its peers`, "Compute time of each capture; above zero is slower",
       chart(peerPoints((await monthly("hosts", change.host, change.started_at)).flat().filter((c) => sameWorkload(c, change))), [change], { isRatio: true })),
-    section(onHost ? "History, across all hosts" : "History", isKernel(change) && change.kind !== "replacement" ? "Median duration of a launch, in each run" : "In each run",
-      chart(points, [onHost ? markOn(points, change) : change], { host: change.host }), disclosure("These points as a table", pointsTable(points))),
+    section(byPeers ? "History, across all hosts" : "History", isKernel(change) && change.kind !== "replacement" ? "Median duration of a launch, in each run" : "In each run",
+      chart(points, [byPeers ? markOn(points, change) : change], { host: change.host }), disclosure("These points as a table", pointsTable(points))),
     ownKernels && kernelsOfChange(change, ownKernels, before, after),
     columns(whatChanged(change), section("Hosts", "Runs of this series, before and since", hostsOfChange(change, points))),
     await comparisonSection(change, before, after),
@@ -80,7 +80,8 @@ function whatChanged(change) {
   const names = (title, kernels) => kernels?.length > 0 &&
     [el("h3", title), el("ul.names", kernels.slice(0, 10).map((kernel) => el("li", kernelName(kernel, settingOf(change)))))];
   const spills = cluesOf(change).some(({ what, before }) => what === "scratch bytes" && before === "0");
-  return section("What else changed", "Against the run before",
+  return section("What else changed", isAgainstPeers(change) ? "What its healthy peers do not have" : "Against the run before",
+    change.likely_cause && el("div.card.notices", notice("warn", el("b", "Likely cause"), ` · ${change.likely_cause}`)),
     table("differences", cluesOf(change), [
       column("What", (d) => d.what),
       column("Before", (d) => d.before, (d) => value(d.before), { wrap: true }),
@@ -145,6 +146,7 @@ function nextSteps(change, others) {
   const step = (title, text) => [el("h3", title), copyable(text)];
   const sql = `SELECT captured_at, run, value_ns, slowest_ns\nFROM series_points\nWHERE series_id = ${sqlText(change.series_id)}\nORDER BY captured_at`;
   return section("Next steps", null,
+    change.commit_range && step("The commits from the last good run to the first bad one", ["git", "log", "--oneline", "--end-of-options", change.commit_range].map(shellWord).join(" ")),
     triageStep(change, others),
     step("The points of the history chart", command("sql", sql)),
     change.kernel_id && [el("h3", "Full name · ", el("a", { href: kernelAddress(change.kernel_id, change) }, "this kernel in every workload")),

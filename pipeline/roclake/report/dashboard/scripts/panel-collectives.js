@@ -15,7 +15,7 @@ function collectiveSection({ panels: { collectives, collective_count: total } })
   }));
   const known = (name) => collectives.some((c) => c[name] != null);
   const bandwidth = (rate) => perSecond(rate, "B");
-  const about = `Over the run's ranks, without the wait for the last one${total > collectives.length ? `. The ${collectives.length} longest of ${count(total)}` : ""}`;
+  const about = `The shortest duration among the captured ranks, which leaves out their wait for each other${total > collectives.length ? `. The ${collectives.length} longest of ${count(total)}` : ""}`;
   return panel("collectives", "Collectives", about,
     dots.length > 1 && scatterPlot(logAxis("Message size", dots.map((dot) => dot.x), bytes, 4), logAxis("Bus bandwidth", dots.map((dot) => dot.y), bandwidth), dots,
       { remark: "A larger dot takes more time" }),

@@ -26,7 +26,7 @@ function limitCard(kernel) {
     el("h3", kernelName(kernel), " ", badge("quiet", kernel.bound ? `${kernel.bound}-bound` : "bound unknown")),
     note(joined([plural(kernel.dispatches, "call"), kernel.gpu_model], " on "), kernel.bound_reason && ": ", prose(kernel.bound_reason)),
     el("div.limit-bars", metrics.map(limitBar)),
-    sources("peak_source") && note(`Peaks: ${sources("peak_source")}.`, sources("achievable_source") && ` The mark is the achievable peak (${sources("achievable_source")}).`),
+    sources("peak_source") && note(`Peaks: ${sources("peak_source")}.`, sources("achievable_source") && ` The mark is the achievable peak (${sources("achievable_source")}), which decides the bound.`),
     [...new Set(metrics.map((one) => one.note))].map((text) => text &&
       note(el("b", metrics.filter((one) => one.note === text).map(metricName).join(", "), ". "), prose(text))));
 }

@@ -22,6 +22,10 @@ const lostShare = (share) => share != null && Math.abs(share) <= 1 && `${percent
 
 /** What else changed. A different host is irrelevant to a fleet-wide change. */
 const cluesOf = (change) => (change.what_changed ?? []).filter(({ what }) => what !== "host" || change.scope !== "fleet");
+/** Most changes on one host compare it with a peer. That of a workload pinned to the host compares it with its past. */
+const isAgainstPeers = (change) => change.peer_capture_id != null;
+/** A change also stands for the shapes and kernels that were merged into it. */
+const isChangeOf = (change, series) => change.series_id === series.series_id || !!change.also_in?.includes(series.series_id);
 const isMissing = (workload) => workload.status === "overdue" || !!workload.refused;
 const isJudged = (workload) => workload.baseline?.runs > workload.baseline?.needed;
 
@@ -72,6 +76,16 @@ const baselineText = (runs, needed) => `baseline: ${Math.min(runs, needed)} of $
 const baselineBadge = (runs, needed) => runs <= needed &&
   badge("quiet", baselineText(runs, needed), "Changes are judged from the first run after the baseline");
 
+const isOff = (label) => /^(false|no|0)$/i.test(label);
+
+function untrackedBadge({ latest, labels, serves }) {
+  const never = (why) => badge("quiet", "not tracked", why);
+  if (!latest.gpu_time_ns) return never("It has no kernel times");
+  if (labels?.some(([key, value]) => key === "baseline" && isOff(value))) return never("It is labelled baseline=false");
+  if (serves) return badge("quiet", "not tracked yet", "A server is compared by kind of step, once the same kind has occurred in 3 runs");
+  return never("Its total cannot be compared: kernels are missing, or have no valid time or date");
+}
+
 function workloadStatus(one) {
   const problems = [
     one.confirmed > 0 && badge("bad", one.confirmed > 1 ? `${one.confirmed} regressions` : "regression"),
@@ -80,8 +94,7 @@ function workloadStatus(one) {
     one.refused && badge("warn", "refused"),
     one.status === "retired" && badge("quiet", "retired"),
     (!one.latest.complete || one.latest.coverage === "gap") && badge("warn", "incomplete", one.latest.note),
-    one.baseline ? baselineBadge(one.baseline.runs, one.baseline.needed)
-      : badge("quiet", "not tracked", "It has no kernel times, or is labelled baseline=false"),
+    one.baseline ? baselineBadge(one.baseline.runs, one.baseline.needed) : untrackedBadge(one),
   ].filter(Boolean);
   return el("span.badges", problems.length ? problems : badge("good", "no regression"));
 }
