@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -245,3 +246,17 @@ def test_serving_needs_a_server(connected, roclake, inbox):
 
     assert result.exit_code == 2
     assert "prefect server start" in result.stderr
+
+
+def test_a_night_with_nothing_new_starts_no_cluster(roclake, inbox, connected, monkeypatch):
+    write_kernel_trace(inbox)
+    roclake.ingest(inbox)
+    monkeypatch.setitem(sys.modules, "roclake.cluster.connect", None)  # importing it would fail
+
+    result = roclake("nightly", inbox, "--settle", 0, "--workers", 2, "--json", env=NO_PAUSES)
+
+    assert result.exit_code == 0
+    assert json.loads(result.stdout)["duplicate"] == 1
+    write_kernel_trace(inbox / "new", ["other"])
+    with pytest.raises(ModuleNotFoundError, match=r"cluster\.connect"):
+        roclake("nightly", inbox, "--settle", 0, "--workers", 2, env=NO_PAUSES)

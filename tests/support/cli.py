@@ -15,6 +15,7 @@ from tests.support.needs import ROOT
 
 # CliRunner builds the parser of every command on each call, which costs more than most commands.
 _get_command_once = cache(get_command)
+_PYTHON_PATH = os.pathsep.join(str(ROOT / folder) for folder in ("", "pipeline", "flows"))
 
 
 class Roclake:
@@ -52,7 +53,7 @@ class Roclake:
         return subprocess.Popen(
             [sys.executable, "-m", "roclake", *map(str, args)],
             env=os.environ
-            | {"ROCLAKE_LAKE": str(self.lake), "PYTHONPATH": str(ROOT)}
+            | {"ROCLAKE_LAKE": str(self.lake), "PYTHONPATH": _PYTHON_PATH}
             | (env or {}),
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options,
         )

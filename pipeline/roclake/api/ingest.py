@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from roclake.cluster.runner import default_workers
-from roclake.ingest.discover.period import Period, period_of
+from roclake.ingest.discover.period import Period
+from roclake.ingest.discover.period import period_of as period_of
 from roclake.ingest.discover.sources import resolve_sources
 from roclake.ingest.outcome import IngestReport, Outcome
 from roclake.ingest.run import Ingestion, Progress
