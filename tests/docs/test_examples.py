@@ -1,5 +1,6 @@
 """The manual's examples as a reader runs them, on the demo fleet and all the real captures."""
 
+import doctest
 import json
 import os
 import re
@@ -80,6 +81,12 @@ def test_one_night_loads_every_folder_of_real_captures_together(everything, shar
 def test_a_query_of_the_manual_finds_rows(everything, query):
     lake, _ = everything
     assert lake.sql(query).num_rows
+
+
+def test_the_detectors_example_prints_what_it_shows():
+    [session] = blocks("docs/python.md", "pycon")
+    example = doctest.DocTestParser().get_doctest(f">>> import roclake\n{session}", {}, "", "", 0)
+    assert doctest.DocTestRunner().run(example) == (0, 3)
 
 
 def test_the_python_example_runs(tmp_path, monkeypatch, capsys):

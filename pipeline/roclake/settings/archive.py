@@ -9,11 +9,11 @@ class ArchiveSettings(Section):
     """The `[archive]` section. The caps also hold for the viewer's archives."""
 
     max_files: PositiveInt = 100_000
-    """Files in one archive."""
+    """Files in one archive that is read or written, roclake's or the viewer's."""
     max_manifest_mib: PositiveFloat = 128
-    """Size of a manifest in an archive."""
+    """Size of a manifest in such an archive."""
     max_gib: PositiveFloat = 128
-    """Size of all the files of one archive."""
+    """Size of all the files of such an archive."""
     max_viewer_instructions: PositiveInt = 2_000_000
     """Instructions in one of the viewer's archives."""
     max_viewer_observations: PositiveInt = 2_000_000

@@ -36,19 +36,21 @@ class Caps(Section):
     max_records: PositiveInt = 2_000_000
     """Rows in one event table, or tokens in one wave. Detail tables allow 16 times as many."""
     max_file_mib: PositiveInt = 256
-    """Unpacked size of one CSV, JSON or .rgp file."""
+    """Unpacked size of one CSV, JSON or .rgp file. Not of PyTorch traces, databases, raw traces,
+    code objects, snapshots or archives."""
     max_pytorch_records: PositiveInt = 32_000_000
-    """Rows of a host view in one PyTorch capture. Follows `max_records` if only that is set."""
+    """Operators, API calls or memory events of one PyTorch capture. Follows `max_records` if only
+    that is set."""
     max_pytorch_file_mib: PositiveInt = 4096
     """Unpacked size of one PyTorch trace. Follows `max_file_mib` if only that is set."""
     max_hidden_tokens: PositiveInt = 4_000_000
-    """Tokens of all waves that the hidden-latency analysis takes."""
+    """Tokens of all waves that the hidden-latency analysis takes. With more, it is skipped."""
     max_att_traces: PositiveInt = 256
-    """Traces in one ATT manifest."""
+    """Traces in one ATT manifest. Each needs its own shader engine, so more than 256 never fit."""
     max_att_code_objects: PositiveInt = 256
     """Code objects in one ATT manifest."""
     max_source_gib: PositiveFloat = 128
-    """Unpacked size of all the files of one source."""
+    """Unpacked size of all the files of one source. It is counted while unpacking."""
     max_source_files: PositiveInt = 100_000
     """Files of one source, the members of a zip or tar included."""
     max_nesting: PositiveInt = 3

@@ -11,7 +11,7 @@ class PagingSettings(Section):
     max_rows: PositiveInt = 1000
     """Rows in one page. A larger `limit` is lowered to it."""
     max_row_mib: PositiveFloat = 4
-    """Size of one row as JSON."""
+    """Size of one row as JSON. With `query`, every row counts, on the page or not."""
     max_page_mib: PositiveFloat = 16
     """Size of a page's rows as JSON."""
 

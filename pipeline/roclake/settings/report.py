@@ -34,9 +34,10 @@ class TimelineSettings(Section):
     max_lanes_per_page: PositiveInt = 24
     """Highest value of `--lanes`."""
     max_segment_records: PositiveInt = 100_000
-    """Records in one time segment. A segment with more is split in half."""
+    """Records in one time segment. A segment with more is split in half. The default is that of
+    the viewer's MCP server; its desktop allows 500,000."""
     max_segment_mib: PositiveInt = 16
-    """Size of the names and times in one time segment. A larger one is split in half."""
+    """Size of one time segment, as its names and 32 bytes a record. A larger one is halved."""
     max_segments: PositiveInt = 256
     """Time segments, after splitting."""
     max_pages: PositiveInt = 512

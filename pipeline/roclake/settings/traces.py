@@ -11,7 +11,8 @@ class TraceSettings(Section):
     """The `[traces]` section."""
 
     objdump: str | None = None
-    """Path of llvm-objdump, for code objects. Unset, ROCm's is tried and then the system's."""
+    """Path of llvm-objdump, for code objects. Unset, ROCm's is tried, under `$ROCM_PATH`,
+    `$ROCM_HOME` or `/opt/rocm`, and then the newest on `PATH`."""
     decoder_seconds: PositiveFloat = 300
     """Timeout for decoding one raw trace, with all its shader engines."""
     decoder_log_mib: PositiveInt = 16
@@ -19,7 +20,7 @@ class TraceSettings(Section):
     decoder_memory_mib: PositiveInt = 8192
     """Address space of the process that runs AMD's decoder library."""
     max_manifest_mib: PositiveInt = Field(default=1, le=HIGHEST_MANIFEST_MIB)
-    """Size of an ATT manifest."""
+    """Size of an ATT manifest; at most 16."""
     max_snapshots: PositiveInt = 100_000
     """Source snapshots in one decoded folder."""
     max_snapshot_mib: PositiveInt = 2

@@ -11,7 +11,7 @@ HIGHEST_NESTING = 100
 
 class CounterLimits(Section):
     max_nesting: PositiveInt = Field(default=64, le=HIGHEST_NESTING)
-    """Nesting depth of brackets and signs in an expression."""
+    """Nesting depth of brackets and signs in an expression; at most 100."""
     max_file_kib: PositiveInt = 256
     """Text of one definition file."""
     max_library_files: PositiveInt = 32
