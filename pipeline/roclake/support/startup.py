@@ -15,6 +15,8 @@ def tune_process() -> None:
     atexit.register(gc.freeze)
     # NumPy would start a spinning thread for each core, which only large matrices could use.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Pydantic would search every installed package for its plug-ins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
 
 class _NoPandas:
