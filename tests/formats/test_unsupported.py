@@ -7,7 +7,9 @@ from tests.support.traces import write_code, write_folder
 
 PACKETS = b"\n\x03\x40\x01\x02" * 5
 LOOK_ALIKES = {
-    "a_results.pftrace": (PACKETS, "--output-format rocpd pftrace"),
+    "a_results.pftrace": (PACKETS, "not valid protobuf"),
+    "empty.pftrace": (b"", "is empty"),
+    "page.xplane.pb": (b"<html>", "does not start like it"),
     "renamed": (PACKETS, "Perfetto"),
     "b_results.OTF2": (b"\x03\x42OTF2\0", "OTF2"),
     "report1.nsys-rep": (b"NVIDIA", "NVIDIA"),

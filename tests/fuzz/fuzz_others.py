@@ -127,7 +127,7 @@ def _reading(*readers):
 
 def targets():
     llvm_name = b"void k<void f<g<int>>(a&) const::'lambda0'(int)::'unnamed', &operator>>>(b) (.kd)"
-    compute, v1, v2 = rocprof.READERS
+    analysis_db, compute, v1, v2 = rocprof.READERS
     databases = (write.Rpd().kernels(_ONE), write.Rpd().copy(0, 8), _rpd_with_everything())
     return {
         "json": Target(_json_seeds(), scan_json),
@@ -163,6 +163,11 @@ def targets():
                 *(dict([file]) for file in _seeds(write.write_v2_traces)[0].items()),
             ],
             _reading(v2),
+        ),
+        "rocprof-compute-db": Target(
+            _seeds(lambda f: write.write_analysis_db(f / "a.db")),
+            _reading(analysis_db),
+            mutate_cell,
         ),
         "rocprof-compute": Target(
             _seeds(

@@ -303,3 +303,48 @@ WRITERS = {
     "rocprof-compute": lambda folder, kernels: write_compute(folder / "MI300X", kernels),
 }
 """Each writes these kernels under a folder, and returns the file or folder that it made."""
+
+
+def write_analysis_db(path, workloads=("first",)):
+    """rocprof-compute's analysis database. Each workload ran one kernel twice, on GPU 3."""
+    system = {"hostname": "node1", "gpu_arch": "gfx942", "gpu_model": "MI300X", "cu_per_gpu": 304}
+    peaks = json.dumps({"HBMBw": 4000.0, "MFMABF16Flops": 600_000.0})
+    ids = range(1, len(workloads) + 1)
+    values = ["metric_uuid", "value_name", "value"]
+    point = ["total_flops", "l1_cache_data", "l2_cache_data", "hbm_cache_data"]
+    panel = "System Speed-of-Light"
+    return write_tables(
+        path,
+        {
+            "compute_metadata": (["schema_version"], [("1.3.0",)]),
+            "compute_workload": (
+                ["*workload_id", "name", "sys_info_extdata", "roofline_bench_extdata"],
+                [(n, name, json.dumps(system), peaks) for n, name in enumerate(workloads, 1)],
+            ),
+            "compute_kernel": (
+                ["*kernel_uuid", "workload_id", "kernel_name"],
+                [(10 + n, n, f"gemm{n}.kd") for n in ids],
+            ),
+            "compute_dispatch": (
+                ["kernel_uuid", "dispatch_id", "gpu_id", "start_timestamp", "end_timestamp"],
+                [
+                    (10 + n, k, 3, n * 9000 + k * 900, n * 9100 + k * 900)
+                    for n in ids
+                    for k in (0, 1)
+                ],
+            ),
+            "compute_metric_definition": (
+                ["*metric_uuid", "metric_id", "name", "unit", "table_name"],
+                [
+                    (1, "2.1.24", "L2-Fabric Read BW", "Gb/s", panel),
+                    (2, "2.1.25", "L2-Fabric Write BW", "Gb/s", panel),
+                ],
+            ),
+            "compute_kernel_metric_value": (
+                ["kernel_uuid", *values],
+                [(10 + n, m, "Avg", 1000.0 * m * n) for n in ids for m in (1, 2)],
+            ),
+            "compute_workload_metric_value": (["workload_id", *values], [(1, 1, "Peak", 5300.0)]),
+            "compute_kernel_roofline_data": (["kernel_uuid", *point], [(11, 2.5, 0.1, 0.2, 0.4)]),
+        },
+    )

@@ -28,6 +28,9 @@ from roclake.settings.formulas.syntax import Definition
 from roclake.support.errors import AnalysisRefused, UsageError
 
 _MAX_CHOICES = 6
+_IS_ANALYZED = (
+    "FROM evidence WHERE capture_id = $capture AND kind = 'profiler_metrics' AND rows > 0"
+)
 _KERNEL_METRICS = """
 SELECT kernel_metrics.* FROM kernel_metrics
 SEMI JOIN captures ON capture_id = $capture
@@ -99,7 +102,11 @@ def _recorded(settings: Settings, capture: str) -> Iterator[tuple[Query, list[Co
         prune_to_capture(catalog, capture_id, VIEWS)
         if not (series := read_series(query)):
             remedy = "Collect some, as with `rocprofv3 --pmc`"
-            raise AnalysisRefused(capture_id, "it has no counters", remedy)
+            cause = "it has no counters"
+            if query(_IS_ANALYZED, {"capture": capture_id}).num_rows:
+                cause += ", only the metrics that rocprof-compute made of them"
+                remedy = "Add --metrics, or query the view profiler_metrics"
+            raise AnalysisRefused(capture_id, cause, remedy)
         yield query, series
 
 

@@ -49,7 +49,7 @@ class Restoration:
 
     def restore(self, archived: Manifest) -> Restored:
         capture_id = claim_id(
-            self._store, archived.facts, archived.fingerprints, archived.capture_id
+            self._store, archived.format, archived.facts, archived.fingerprints, archived.capture_id
         )
         outcome = Restored(capture_id, "restored")
 

@@ -7,7 +7,7 @@ _COPY_MARK = re.compile(
     r"|( ?\(\d+\)| - (copy|kopie|copie|copia)| copy( \d+)?| \((another )?copy\))+(?=\.[a-z]|$)"
 )
 _ENDINGS = (
-    *(".db", ".csv", ".json", ".att", ".rpd", ".rgp"),
+    *(".db", ".csv", ".json", ".att", ".rpd", ".rgp", ".pftrace", ".xplane.pb"),
     *(".gz", ".zst", ".xz", ".bz2", ".zip", ".tar", ".tgz"),
 )
 
@@ -33,7 +33,7 @@ COMPANIONS = r"(.*_)?(agent_info|(kernel|domain|\w+_api|memory_copy|memory_alloc
 
 _OWN_NAME = re.compile(
     rf"(?is)(({RECORDS}|{SHARED}|{COMPANIONS})\.csv|.*results\.json|.*trace\.json"
-    r"|.*\.(db|att|rpd|rgp))(\.(gz|zst|xz|bz2|zip))?"
+    r"|.*\.(db|att|rpd|rgp|pftrace|xplane\.pb))(\.(gz|zst|xz|bz2|zip))?"
 )
 
 

@@ -10,6 +10,8 @@ from roclake.formats.compression import ZIP_ENDING
 from roclake.support.errors import CaptureRefused
 
 UNREADABLE = "unreadable"
+RAW_ONLY = "raw-only"
+"""The kind of a file that only goes into the raw copy, and so is never unpacked."""
 _COMPRESSED = re.compile(r"(?<=.)(\.(gz|zst|zstd|bz2|xz))+$", re.IGNORECASE)
 _PACKED_ENDINGS = ("", ".gz", ".zst", ".zstd", ".bz2", ".xz", ZIP_ENDING)
 

@@ -3,7 +3,7 @@
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-from roclake.formats import kineto, rocpd, rocprof, rocprofv3, rpd, trace, viewer
+from roclake.formats import kineto, pftrace, rocpd, rocprof, rocprofv3, rpd, trace, viewer, xplane
 from roclake.formats.reader import Reader
 from roclake.formats.unsupported import UnsupportedReader
 from roclake.support.errors import UsageError
@@ -21,6 +21,8 @@ BUILT_IN: tuple[Reader, ...] = (
     *rocprof.READERS,
     *rocprofv3.READERS,
     *kineto.READERS,
+    *pftrace.READERS,
+    *xplane.READERS,
 )
 LAST: Reader = UnsupportedReader()
 

@@ -39,7 +39,8 @@ def commit_capture(
     if original := _original_of(store, capture.facts):
         reason = "it is an export of a capture that the lake has"
         return replace(duplicate, capture_id=original, reason=reason)
-    capture_id, manifests = claim_id(store, capture.facts, capture.fingerprints), Manifests(store)
+    capture_id = claim_id(store, capture.format, capture.facts, capture.fingerprints)
+    manifests = Manifests(store)
     duplicate = replace(duplicate, capture_id=capture_id)
     while True:  # again if another writer commits this capture first
         stored = manifests.latest(capture_id)

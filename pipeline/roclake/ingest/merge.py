@@ -8,6 +8,7 @@ from roclake.ingest.discover.jobs import Job
 from roclake.ingest.load.event_tables import LoadedCapture
 from roclake.ingest.load.fingerprint import row_hashes
 from roclake.ingest.load.operator_links import LINKED_VIEWS, link_operators
+from roclake.lake.identity import INEXACT_FORMAT
 from roclake.lake.parquet import TableFile, fetch_tables
 from roclake.schema.labels import Labels
 from roclake.schema.manifest import Manifest, SourceCopy
@@ -25,7 +26,7 @@ def merge(main: LoadedCapture, other: LoadedCapture) -> LoadedCapture:
     """Each view comes from `main`, unless `other` has more rows of it."""
     if is_one_stage_of(other, main):
         return other
-    if is_one_stage_of(main, other):
+    if is_one_stage_of(main, other) or _gives_way(other, main):
         return main
     views = _views_from(other, main)
     files = main.files | {view: other.files[view] for view in views}
@@ -62,7 +63,21 @@ def is_one_stage_of(part: LoadedCapture | Manifest, whole: LoadedCapture | Manif
     return part.format == whole.format and has_stage == [True, False]
 
 
+def _gives_way(timeline: LoadedCapture | Manifest, richer: LoadedCapture | Manifest) -> bool:
+    """Whether `timeline` is a Perfetto trace that has no more events than a richer form.
+
+    It is then left out whole, as it is when both are found together. Its samples are only drawn
+    from the events.
+    """
+    if timeline.format != INEXACT_FORMAT or richer.richness <= timeline.richness:
+        return False
+    views = set(_EVENT_VIEWS) - {"counter_samples", "operators"}
+    return all(timeline.counts.get(view, 0) <= richer.counts.get(view, 0) for view in views)
+
+
 def _views_from(other: LoadedCapture, main: LoadedCapture) -> set[str]:
+    if _gives_way(other, main):
+        return set()
     gains = {view: rows - main.counts.get(view, -1) for view, rows in other.counts.items()}
     views = {view for view, gain in gains.items() if gain > 0}
     if "operators" in views and main.format == other.format:
@@ -73,6 +88,8 @@ def _views_from(other: LoadedCapture, main: LoadedCapture) -> set[str]:
 
 def adds_to(store: Store, stored: Manifest, new: LoadedCapture, job: Job) -> bool:
     """Whether the new form has anything that the stored capture lacks. Refuses a conflict."""
+    if _gives_way(new, stored):
+        return False
     # A merged file keeps only the first rank's header, so only its kernels are compared.
     is_split = is_one_stage_of(new, stored) or is_one_stage_of(stored, new)
     compared = ["dispatches"] if is_split else _EVENT_VIEWS
@@ -123,6 +140,8 @@ def merge_with_stored(
     paths = {entry.path for entry in job.files}
     copies = tuple(copy for copy in stored.sources if uses_old or copy.paths() - paths)
     labels = _merge_labels(stored.labels, new.labels, _is_richer(new, stored))
+    if _gives_way(old, new):
+        labels = labels.model_copy(update={"defaults": new.labels.defaults})
     return replace(merged, labels=labels), copies
 
 
@@ -154,6 +173,8 @@ def _contradicts(store: Store, view: str, old: Manifest, new: LoadedCapture) -> 
     # Formats agree on kernels, but not on the rest: one sums a counter's instances, another
     # drops the name of a call that took no time. A provisional reading lacks addresses.
     if (new.format != old.format and view != "dispatches") or old.provisional != new.provisional:
+        return False
+    if old.format != new.format and INEXACT_FORMAT in (old.format, new.format):
         return False
     if old.counts[view] == new.counts[view]:
         return True

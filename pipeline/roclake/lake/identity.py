@@ -15,11 +15,16 @@ from roclake.schema.manifest import CaptureId, Fingerprint
 from roclake.schema.tables import TABLES
 from roclake.storage.store import Store
 
+INEXACT_FORMAT = "pftrace"
+"""Its writer shortens kernels that overlap, and ignores the options that change kernel names."""
+_EXACT_FORMS = ("rocpd", "rocprofv3-json", "rocprofv3-csv")
+
 
 class _Pointer(BaseModel):
     capture_id: CaptureId
     guid: str | None
     tid: int | None
+    inexact: bool = False
 
 
 def own_id(facts: Facts, fingerprints: Mapping[str, Fingerprint]) -> str:
@@ -34,7 +39,11 @@ def own_id(facts: Facts, fingerprints: Mapping[str, Fingerprint]) -> str:
 
 
 def claim_id(
-    store: Store, facts: Facts, fingerprints: Mapping[str, Fingerprint], known_as: str | None = None
+    store: Store,
+    format: str,
+    facts: Facts,
+    fingerprints: Mapping[str, Fingerprint],
+    known_as: str | None = None,
 ) -> str:
     """The id of the capture with these records. If there is none: `known_as`, or a new one."""
     capture_id = known_as or own_id(facts, fingerprints)
@@ -44,10 +53,19 @@ def claim_id(
     if "stage" in facts.details:
         # A merged file's earliest copy can lie in another stage than its earliest kernel.
         marks = dict(list(marks.items())[:1])
+    # An inexact form has only the start of its first kernel in common with the others.
+    inexact, by_start = format == INEXACT_FORMAT, None
+    first = fingerprints.get("dispatches")
+    if (inexact or format in _EXACT_FORMS) and first and first in marks.values():
+        by_start = _pointer_key("start", str(first.earliest).partition(":")[0])
+        marks[by_start] = first
     pointers = {key: _read(store, key) for key in marks}
     # Existing pointers come first. Otherwise the first worker to create one sets the id.
     for key in sorted(marks, key=lambda key: pointers[key] is None):
-        pointer = pointers[key] or _create(store, key, capture_id, facts, marks[key])
+        own = _Pointer(capture_id=capture_id, guid=facts.guid, tid=marks[key].tid, inexact=inexact)
+        pointer = pointers[key] or _create(store, key, own)
+        if key == by_start and pointer and pointer.inexact == inexact:
+            continue
         if not settled and pointer and _is_same_process(store, pointer, facts, marks[key]):
             capture_id, settled = pointer.capture_id, True
     return capture_id
@@ -73,10 +91,11 @@ def _timed(fingerprints: Mapping[str, Fingerprint]) -> list[tuple[str, Fingerpri
 
 
 def _pointer_keys(fingerprints: Mapping[str, Fingerprint]) -> dict[str, Fingerprint]:
-    return {
-        f"state/identities/{_hash(f'{view} {mark.earliest}')}": mark
-        for view, mark in _timed(fingerprints)
-    }
+    return {_pointer_key(view, mark.earliest): mark for view, mark in _timed(fingerprints)}
+
+
+def _pointer_key(kind: str, record: str | None) -> str:
+    return f"state/identities/{_hash(f'{kind} {record}')}"
 
 
 def _read(store: Store, key: str) -> _Pointer | None:
@@ -86,10 +105,7 @@ def _read(store: Store, key: str) -> _Pointer | None:
         return None
 
 
-def _create(
-    store: Store, key: str, capture_id: str, facts: Facts, mark: Fingerprint
-) -> _Pointer | None:
-    pointer = _Pointer(capture_id=capture_id, guid=facts.guid, tid=mark.tid)
+def _create(store: Store, key: str, pointer: _Pointer) -> _Pointer | None:
     return _parse(create_or_read(store, key, pointer.model_dump_json().encode()))
 
 

@@ -21,8 +21,12 @@ VARIABLES = {
     "max_att_code_objects": "ROCPROF_MAX_ATT_CODE_OBJECTS",
 }
 
-_PYTORCH_FORMAT = "kineto"
-_PYTORCH_HOST_VIEWS = ("operators", "api_calls", "memory_events")
+# These formats have several host events or annotations for each kernel, so they share larger caps.
+_LARGE_FILES = ("kineto", "xplane", "pftrace")
+_HOST_VIEWS = {
+    "kineto": ("operators", "api_calls", "memory_events"),
+    "xplane": ("operators", "api_calls", "memory_events", "markers"),
+}
 # Each of these takes the value of the general cap, if the user sets only that.
 _PYTORCH_CAPS = {"max_pytorch_records": "max_records", "max_pytorch_file_mib": "max_file_mib"}
 
@@ -39,10 +43,10 @@ class Caps(Section):
     """Unpacked size of one CSV, JSON or .rgp file. Not of PyTorch traces, databases, raw traces,
     code objects, snapshots or archives."""
     max_pytorch_records: PositiveInt = 32_000_000
-    """Operators, API calls or memory events of one PyTorch capture. Follows `max_records` if only
-    that is set."""
+    """Operators, API calls or memory events of one PyTorch or JAX capture, and JAX's markers.
+    Follows `max_records` if only that is set."""
     max_pytorch_file_mib: PositiveInt = 4096
-    """Unpacked size of one PyTorch trace. Follows `max_file_mib` if only that is set."""
+    """Unpacked size of a PyTorch, JAX or Perfetto trace. Follows `max_file_mib` if set alone."""
     max_hidden_tokens: PositiveInt = 4_000_000
     """Tokens of all waves that the hidden-latency analysis takes. With more, it is skipped."""
     max_att_traces: PositiveInt = 256
@@ -71,7 +75,7 @@ class Caps(Section):
         self, source: str, format: str, view: str, count: int, *, detail: bool = False
     ) -> None:
         """Refuse a view if the `count` rows read so far are over its cap in this format."""
-        if format != _PYTORCH_FORMAT or view not in _PYTORCH_HOST_VIEWS:
+        if view not in _HOST_VIEWS.get(format, ()):
             self.require_records(source, f"rows of {view}", count, detail=detail, at_least=True)
         elif count > self.max_pytorch_records:
             raise CaptureRefused(
@@ -95,14 +99,14 @@ class Caps(Section):
             )
 
     def file_mib(self, format: str) -> int:
-        return self.max_pytorch_file_mib if format == _PYTORCH_FORMAT else self.max_file_mib
+        return self.max_pytorch_file_mib if format in _LARGE_FILES else self.max_file_mib
 
     def require_file_size(
         self, source: str, size: int, format: str = "", *, at_least: bool = False
     ) -> None:
         """Refuse a file of `size` bytes if that is over the file cap of its format."""
         if size > (limit := self.file_mib(format)) * MIB:
-            cap = "max_pytorch_file_mib" if format == _PYTORCH_FORMAT else "max_file_mib"
+            cap = "max_pytorch_file_mib" if format in _LARGE_FILES else "max_file_mib"
             raise CaptureRefused(
                 source,
                 f"{_amount(size, at_least)} bytes are over the {limit} MiB per-file import limit",

@@ -13,6 +13,8 @@ _TYPES = {
     "double": "fp64",
     "long int": "int64",
     "int": "int32",
+    "bfloat16": "bf16",
+    **{f"float{bits}": f"fp{bits}" for bits in (16, 32, 64)},
 }
 
 

@@ -23,5 +23,10 @@ ROLLUPS: tuple[Rollup, ...] = (
     _rollup(views.DERIVED_COUNTERS, per_dispatch.derived_counters, "dispatches"),
     _rollup(views.KERNEL_COUNTERS, per_dispatch.kernel_counters, "dispatches", "derived_counters"),
     Rollup(views.PASS_METRICS, ("counters",), per_capture.pass_metrics, reads=per_capture.READS),
-    Rollup(views.METRIC_INPUTS, ("counters",), per_capture.metric_inputs, reads=per_capture.READS),
+    Rollup(
+        views.METRIC_INPUTS,
+        ("counters", "profiler_metrics"),
+        per_capture.metric_inputs,
+        reads=per_capture.READS,
+    ),
 )

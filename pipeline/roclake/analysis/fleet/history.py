@@ -65,8 +65,9 @@ WITH gpus AS (
         count(requests) > 0 AS serves
     FROM step_kinds GROUP BY ALL
 ), modes AS (
-    SELECT capture_id, min(CASE kind WHEN 'counters' THEN 'counters' ELSE 'sampling' END) AS mode
-    FROM evidence WHERE kind IN ('counters', 'pc_samples') AND rows > 0 GROUP BY ALL
+    SELECT capture_id, min(CASE kind WHEN 'pc_samples' THEN 'sampling' ELSE 'counters' END) AS mode
+    FROM evidence WHERE kind IN ('counters', 'profiler_metrics', 'pc_samples') AND rows > 0
+    GROUP BY ALL
 )
 SELECT capture_id, workload, run, coalesce(synthetic, false), host,
     coalesce(epoch_us(captured_at), 0), coalesce(epoch_us(ingested_at), 0), rank, world_size,
@@ -80,7 +81,7 @@ SELECT capture_id, workload, run, coalesce(synthetic, false), host,
     details['stage'],
     CASE WHEN capture_id IN ({superseded}) THEN 'superseded'
         WHEN serves THEN 'batch' ELSE 'run' END,
-    if(format = 'kineto' AND (host IS NOT NULL OR rank IS NOT NULL),
+    if(format IN ('kineto', 'xplane') AND (host IS NOT NULL OR rank IS NOT NULL),
         concat(host, ':', pid), capture_id),
     memset_ns, steps, step_total_ns, step_compute_ns
 FROM captures

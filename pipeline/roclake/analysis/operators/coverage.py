@@ -25,6 +25,8 @@ _WRAP_LAUNCHES = (
     "or wrap them in ROCTx ranges."
 )
 _RECORD_SHAPES = "Record with PyTorch's profiler and record_shapes=True, for shapes and rooflines."
+_OUTSIDE_XLA = "The rest names no HLO operation, as transfers between devices do not."
+_KEEP_HLO = "For shapes and rooflines, profile with ProfileOptions.enable_hlo_proto on."
 _SET_PEAKS = "This GPU's peaks are unknown: for rooflines, set analysis.datasheet_peaks."
 
 
@@ -43,8 +45,10 @@ def operator_coverage(events: CaptureTables) -> pa.Table:
 
     found, shaped = share("direct_ns", "name"), share("direct_ns", "input_dims")
     modelled = share("modelled_ns", "roofline_ns")
-    if found < _ENOUGH:
-        advice: str | None = _how_to_find_operators(events, gpu_ns * (1 - found))
+    if shaped < _ENOUGH and events.facts.details.get("framework") == "XLA":
+        advice: str | None = _OUTSIDE_XLA if found < _ENOUGH else _KEEP_HLO
+    elif found < _ENOUGH:
+        advice = _how_to_find_operators(events, gpu_ns * (1 - found))
     elif shaped < _ENOUGH:
         advice = _RECORD_SHAPES
     else:

@@ -8,6 +8,7 @@ import numpy as np
 
 from roclake.analysis.groups import Array, Ints, max_by, sum_by
 from roclake.analysis.operators.formulas import PAGED_ATTENTION, Cost, cost_of, formula_of
+from roclake.analysis.operators.hlo_formulas import hlo_formula
 from roclake.analysis.operators.inputs import Inputs
 from roclake.analysis.operators.tree import Tree, group_by, jumps, read_tree
 from roclake.analysis.operators.work import has_steps, read_work
@@ -40,7 +41,9 @@ def _modelled_calls(events: CaptureTables) -> dict[int, list[_Calls]]:
     work, tree = events.shared(read_work), events.shared(read_tree)
     formulas = [formula_of(name) for name in tree.name.texts]
     total = tree.total(work.duration)
+    of_hlo = [hlo_formula(values) for values in tree.values.texts]
     has_formula = np.array([one is not None for one in formulas])[tree.name.codes]
+    has_formula |= np.array([one is not None for one in of_hlo])[tree.values.codes]
     is_wrapper = np.array([bool(one and one.is_wrapper) for one in formulas])[tree.name.codes]
     delegates = is_wrapper & (total > tree.direct(work.duration))
     calls = np.flatnonzero(has_formula & ~delegates & (tree.total(work.leaves_device) == 0))
@@ -54,7 +57,7 @@ def _modelled_calls(events: CaptureTables) -> dict[int, list[_Calls]]:
 
     costs: dict[int, tuple[int, str, Cost]] = {}
     for number, call in enumerate(calls[examples].tolist()):
-        formula = formulas[tree.name.codes[call]]
+        formula = formulas[tree.name.codes[call]] or of_hlo[tree.values.codes[call]]
         dims, types, strides, values = (text.texts[text.codes[call]] for text in texts)
         batch = None if step[call] == MISSING else batches[step[call]]
         if formula and (cost := cost_of(formula, Inputs(dims, types, strides, values, batch))):

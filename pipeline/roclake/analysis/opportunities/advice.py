@@ -1,4 +1,4 @@
-"""One line of advice for an operator that is far from its roofline."""
+"""One line of advice for an operator that is far from its roofline, or for a JAX job."""
 
 from roclake.analysis.opportunities.gain import Row
 from roclake.support.operator_display import tensors
@@ -8,6 +8,17 @@ FP32_ADVICE = "Run it in bf16 with torch.autocast, if accuracy allows."
 _SHORT_CALL_NS = 15_000
 """A shorter kernel is mostly start-up, so tuning it gains little."""
 _TILE = 64
+_JAX_BY_KIND = {
+    "fp32_gemm": "Cast its operands to jnp.bfloat16, if accuracy allows.",
+    "fusion": "Put them under one jax.jit, so that XLA can fuse them.",
+    "host_sync": "Move block_until_ready(), device_get() and printing out of the step.",
+    "launch_bound": "Put the whole step under one jax.jit, and try XLA's command buffers.",
+}
+_JAX_GEMM = (
+    f"Keep XLA's autotuning on, try --xla_gpu_enable_triton_gemm, and use multiples of {_TILE}."
+)
+_JAX_CONVOLUTION = "Keep XLA's autotuning on, and try another layout in dimension_numbers."
+_JAX_FUSION = "Choose layouts that need no transpose, or write it as a Pallas kernel."
 
 
 def roofline_advice(part: Row, is_amd: bool) -> str:
@@ -41,3 +52,15 @@ def _gemm_advice(part: Row) -> str:
     padding = f", and pad its sizes to multiples of {_TILE}"
     is_ragged = any(size % _TILE for size in sizes)
     return f"Tune this shape with PYTORCH_TUNABLEOP_ENABLED=1{padding * is_ragged}."
+
+
+def jax_advice(kind: str, part: Row) -> str | None:
+    """For a JAX job, in place of advice that names PyTorch's means."""
+    if kind != "roofline":
+        return _JAX_BY_KIND.get(kind)
+    if part["modelled_ns"] < _SHORT_CALL_NS * part["calls"]:
+        return None
+    category = (part["category"] or "").removesuffix("_backward")
+    if category == "gemm":
+        return None if part["bound"] == "memory" else _JAX_GEMM
+    return _JAX_CONVOLUTION if category == "convolution" else _JAX_FUSION

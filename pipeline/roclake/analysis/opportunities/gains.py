@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from roclake.analysis.gpu_models import AMD, vendor_of
-from roclake.analysis.opportunities.advice import FP32_ADVICE
+from roclake.analysis.opportunities.advice import FP32_ADVICE, jax_advice
 from roclake.analysis.opportunities.communication_gains import communication_gains
 from roclake.analysis.opportunities.gain import HOST_KINDS, Gain, Row
 from roclake.analysis.opportunities.operator_gains import operator_gains
@@ -28,6 +28,7 @@ def gains_of(run: RunParts, settings: Settings) -> list[Row]:
     for gain in sorted(found, key=lambda gain: (-gain.gain_ns, gain.kind, gain.subject)):
         if gain.gain_ns >= _LEAST_SHARE_OF.get(gain.kind, LEAST_SHARE) * window_ns:
             capture = captures.get(gain.part["capture_id"], run.captures[0])
+            advice = jax_advice(gain.kind, gain.part) if gain.part.get("is_jax") else None
             rows.append(
                 {
                     "workload": capture.workload,
@@ -37,7 +38,7 @@ def gains_of(run: RunParts, settings: Settings) -> list[Row]:
                     "gain_ns": gain.gain_ns / run.ranks,
                     "gain_share": gain.gain_ns / window_ns,
                     "evidence": gain.evidence,
-                    "advice": gain.advice,
+                    "advice": advice or gain.advice,
                     "side": "host" if gain.kind in HOST_KINDS else "gpu",
                     "run": capture.run,
                     "capture_id": gain.part["capture_id"],

@@ -19,7 +19,7 @@ chosen AS (
     SELECT unnest($1::INT[]) AS number, unnest($2::TEXT[]) AS capture_id,
         unnest($3::TEXT[]) AS gpu_model, unnest($4::TEXT[]) AS mode
 ), mine AS (
-    SELECT chosen.*, workload, run, synthetic FROM chosen JOIN captures USING (capture_id)
+    SELECT chosen.*, workload, run, synthetic, format FROM chosen JOIN captures USING (capture_id)
 )"""
 
 
@@ -30,6 +30,7 @@ SELECT number, part, p.name, p.input_dims, p.input_types, p.bytes,
     sum(p.total_ns)::BIGINT AS total_ns,
     sum(chains)::BIGINT AS chains, sum(fused_ns)::BIGINT AS fused_ns,
     arg_max(p.capture_id, (time_ns, p.capture_id)) AS capture_id,
+    bool_or(format = 'xplane') AS is_jax,
     min(category) AS category, min(formula) AS formula, min(compute_type) AS compute_type,
     min(bound) AS bound, min(peak_source) AS peak_source, sum(modelled_calls)::BIGINT AS calls,
     sum(flops) AS flops, sum(o.bytes) AS moved_bytes, sum(modelled_ns)::BIGINT AS modelled_ns,

@@ -28,7 +28,7 @@ REDUCTION = "sum|nansum|mean|prod|amax|amin|max|min|argmax|argmin|all|any|var|st
 """These five list `aten::` operators, for both their category and their cost formula."""
 
 _NORM = r"(layer|rms|batch|group|instance)_?norm"
-# In both tables, the first match wins. Names are in lower case.
+# In each table, the first match wins. Names are in lower case.
 _OPERATORS = {
     "triton": r"^triton_(poi|red|per|for)_",
     "communication": r"^(_?c10d\w*::|record_param_comms)",
@@ -59,14 +59,28 @@ _KERNELS = {
     r"|^\[memset\]$|^__amd_rocclr_fill",
     "reduction": r"reduce|reduction|softmax",
 }
+_XLA_OPERATION = re.compile(
+    r"(cudnn-conv[\w-]*|cublas-[\w-]+|gemm_fusion\w*|te_\w+_ffi|(loop|input)_\w*fusion)(\.\d+)*"
+    r"|wrapped_(broadcast|concatenate|convert|reduce|slice|transpose)(\.\d+)*"
+)
+_XLA = {
+    "convolution": r"^cudnn-conv",
+    "gemm": r"gemm|^cublas",
+    "attention": r"attn",
+    "normalization": r"^te_\w*norm",
+    "reduction": r"reduce_|_reduce|softmax",
+    "elementwise": r"^(loop|input|wrapped)_",
+}
 _HAS_BACKWARD = ("attention", "convolution", "normalization")
-_BACKWARD = re.compile(r"backward|bwd|wrw|[dw]grad|_grad_|gradgamma")
+_BACKWARD = re.compile(r"backward|bwd|wrw|[dw]grad|_grad_|gradgamma|-bw-")
 _SEARCHED_CHARACTERS = 400
 
 
 @lru_cache(maxsize=4096)
 def operator_category(name: str | None) -> str:
     """Only a framework's own operators count: a user's range may hold work of any category."""
+    if name and _XLA_OPERATION.fullmatch(name):
+        return _first_match(_XLA, name)
     is_registered = name and ("::" in name or name.startswith(("triton_", "record_param_comms")))
     if not name or not is_registered or name.startswith("autograd::"):
         return OTHER

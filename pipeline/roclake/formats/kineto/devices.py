@@ -96,21 +96,22 @@ def _described(device: dict[str, Any], vendor: str | None) -> dict[str, Any]:
     return {
         "type": "GPU",
         "vendor": vendor,
-        "arch": _arch(device, vendor),
+        "arch": arch_of(device, vendor),
         "product": device["product"] or None,
         **{name: device[name] for name in ("cu_count", "wave_size", "memory_bytes")},
     }
 
 
-def _arch(device: dict[str, Any], vendor: str | None) -> str | None:
+def arch_of(device: dict[str, Any], vendor: str | None) -> str | None:
+    """From `major`, `minor` and `cu_count`, and any `arch` or `product`."""
     capability = (device["major"], device["minor"])
     if vendor == "NVIDIA":
         return None if None in capability else "sm_{}{}".format(*capability)
     if vendor not in ("AMD", None):
         return None
-    product = device["product"] or ""
+    product = device.get("product") or ""
     return (
-        (device["arch"] or "").partition(":")[0]
+        (device.get("arch") or "").partition(":")[0]
         or _ARCH_BY_CAPABILITY.get(capability)
         or next((arch for model, arch in _ARCH_BY_PRODUCT.items() if model in product), None)
         or (_GFX90_BY_CUS.get(device["cu_count"]) if vendor and capability == (9, 0) else None)

@@ -77,7 +77,7 @@ class _Folder:
         self._agents: set[int] = set()
         self._system = None
         for file in source.of_kind("sysinfo")[:1]:
-            self._system = sysinfo.System(file, capture.warnings)
+            self._system = sysinfo.read_system(file, capture.warnings)
             capture.facts = self._system.facts()
         for file in [file for file in source.files if _ROOFLINE.fullmatch(file.name)][:1]:
             capture.facts.details |= roofline.measured_peaks(file, capture.warnings)

@@ -1,5 +1,6 @@
 """rocprof-compute's `roofline.csv`: the peaks that it measured on each GPU of the host."""
 
+from collections.abc import Mapping, Sequence
 from statistics import median
 
 from roclake.formats.reader import LocalFile
@@ -29,11 +30,16 @@ def measured_peaks(file: LocalFile, warnings: list[str]) -> dict[str, str]:
     except CaptureRefused as refusal:
         warnings.append(f"The peaks in {file.name} were left out: {refusal.cause}. Copy it again.")
         return {}
+    return as_details(rows)
+
+
+def as_details(columns: Mapping[str, Sequence[object]]) -> dict[str, str]:
+    """`columns` has each benchmark's result on each GPU."""
     details = {}
-    for column, values in rows.items():
+    for column, rate in _RATES.items():
+        values = (value for value in columns.get(column, ()) if isinstance(value, int | float))
         # A type that the GPU lacks is written as 0.
-        if measured := [value for value in values if value and 1 <= value < 1e12]:
-            rate = _RATES[column]
+        if measured := [value for value in values if 1 <= value < 1e12]:
             peak = median(measured) / (1 if rate == "hbm" else 1000)
             details[MEASURED_PEAK + rate] = f"{peak:.8g}"
     return details

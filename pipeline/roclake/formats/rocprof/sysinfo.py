@@ -1,8 +1,10 @@
 """System descriptions: rocprof-compute's `sysinfo.csv` and rocprof's `<stem>.sysinfo.txt`."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
+from typing import Any
 
 import pyarrow as pa
 
@@ -86,17 +88,21 @@ _SCHEMA = pa.schema(
 )
 
 
+def read_system(file: LocalFile, warnings: list[str]) -> "System":
+    # Version 1 writes no final line end, so the CSV reader's truncation warning is dropped.
+    csv = CsvFile(file.path, file.origin, *SIGNATURES)
+    wanted = {name: TEXT for names in _SPELLINGS.values() for name in names}
+    rows = next(csv.batches(wanted, free_text="command")).slice(0, 9).to_pylist()
+    rows = [row for row in rows if row.get("workload_name")] or rows
+    return System(rows[0] if rows else {}, warnings)
+
+
 class System:
-    def __init__(self, file: LocalFile, warnings: list[str]) -> None:
+    def __init__(self, row: Mapping[str, Any], warnings: list[str]) -> None:
+        """`row` has the texts of `sysinfo.csv`, by column."""
         self._warnings = warnings
-        # Version 1 writes no final line end, so the CSV reader's truncation warning is dropped.
-        csv = CsvFile(file.path, file.origin, *SIGNATURES)
-        wanted = {name: TEXT for names in _SPELLINGS.values() for name in names}
-        rows = next(csv.batches(wanted, free_text="command")).slice(0, 9).to_pylist()
-        rows = [row for row in rows if row.get("workload_name")][:1] or rows[:1]
         self._values: dict[str, str] = {
             field: row[name]
-            for row in rows
             for field, names in _SPELLINGS.items()
             for name in reversed(names)
             if row.get(name)

@@ -21,8 +21,8 @@ _FAILED = "reader-failed"
 
 class UnsupportedReader(Reader):
     format = "unsupported"
-    version = 2
-    richness = -1
+    version = 3
+    richness = -2
 
     def recognize(self, probe: Probe) -> Match | None:
         for name, kind in KINDS.items():

@@ -16,14 +16,14 @@ from roclake.support.errors import COPY_AGAIN
 _USE_ROCPROFV3 = "Profile with `rocprofv3 --output-format rocpd` (or csv, or json)"
 _ADD_A_FORM = (
     "Ingest the .db, .json or .csv files of the same run; rocprofv3 writes several formats at "
-    "once with `--output-format rocpd {}`"
+    "once with `--output-format rocpd otf2`"
 )
 _CAPTURE_STEM = r"(kernel_trace|api_trace|counter_collection|copy_trace|pmc_perf)"
 _RECORDS_NAME = rf"^({capture_names.RECORDS})\.csv$"
 _SHARED_NAME = rf"^({capture_names.SHARED})\.(csv|json|db)$"
 _CAPTURE_NAME = (
     rf"{_RECORDS_NAME}|{_SHARED_NAME}"
-    rf"|({_CAPTURE_STEM}\.csv|results\.(db|json)|\.(rpd|rgp|att|pftrace))$"
+    rf"|({_CAPTURE_STEM}\.csv|results\.(db|json)|\.(rpd|rgp|att|pftrace|xplane\.pb))$"
 )
 _WORKBOOK_NAME = (
     rf"({_CAPTURE_STEM}|^({capture_names.RECORDS}|{capture_names.SHARED}))"
@@ -58,7 +58,7 @@ def _named(pattern: str) -> Callable[[Probe], object]:
 
 def _is_perfetto(probe: Probe) -> bool:
     name = probe.name.lower()
-    if name.endswith((".pftrace", ".perfetto-trace", ".perfetto")):
+    if name.endswith((".perfetto-trace", ".perfetto")):
         return True
     # Many other formats are protobuf streams too, so the name must also fit.
     return ("." not in name or name.endswith(".proto")) and _has_packets(probe.head)
@@ -120,7 +120,7 @@ def _is_only_named_as_packed(probe: Probe) -> bool:
 
 def _is_only_named(probe: Probe) -> bool:
     """Other programs write `results.csv` and `42_results.json` too, but not empty or malformed."""
-    if _named(_RECORDS_NAME)(probe):
+    if _named(rf"{_RECORDS_NAME}|\.(pftrace|xplane\.pb)$")(probe):
         return True
     if _named(r"\.att$")(probe):  # which is also the ending of finite-state machines, as text
         return not probe.head or b"\0" in probe.head
@@ -149,10 +149,20 @@ KINDS = {
         lambda p: p.name == "lake.json" and '"format_version"' in p.text,
         trouble=_LOSES_LABELS,
     ),
-    "perfetto": Unsupported("a Perfetto timeline", _ADD_A_FORM.format("pftrace"), _is_perfetto),
+    "export": Unsupported(
+        "a timeline that `roclake export` wrote",
+        "Export the capture as rocpd3 or raw, or use `roclake archive create`",
+        lambda p: (
+            p.text.startswith('{"displayTimeUnit":"ns","otherData":{') and '"time_unit":' in p.text
+        ),
+        trouble="which is only for trace viewers",
+    ),
+    "perfetto": Unsupported(
+        "a Perfetto trace that rocprofv3 did not write", _USE_ROCPROFV3, _is_perfetto
+    ),
     "otf2": Unsupported(
         "an OTF2 archive",
-        _ADD_A_FORM.format("otf2"),
+        _ADD_A_FORM,
         lambda p: p.name.lower().endswith(".otf2") or p.head[2:7] == b"OTF2\0",
     ),
     "nvidia": Unsupported(
@@ -161,7 +171,12 @@ KINDS = {
         _is_nvidia,
     ),
     "ctf": Unsupported("a CTF trace", _USE_ROCPROFV3, lambda p: p.head.startswith(b"/* CTF 1.")),
-    "xplane": Unsupported("a TensorFlow or JAX profile", _USE_ROCPROFV3, _named(r"\.xplane\.pb$")),
+    "jax-json": Unsupported(
+        "JAX's timeline for trace viewers",
+        "Put the .xplane.pb file of the same name beside it, or ingest that instead",
+        lambda p: '"highres-ticks"' in p.text[:200] and re.search(r'"/(host|device):', p.text),
+        trouble="which may lack events",
+    ),
     "hatchet": Unsupported("a Proton call tree", _USE_ROCPROFV3, _named(r"\.hatchet$")),
     "chrome": Unsupported(
         "a Chrome trace that the PyTorch profiler did not write",

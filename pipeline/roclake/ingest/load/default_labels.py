@@ -25,6 +25,7 @@ _WORD_OPTIONS = re.compile(
     r"|partition|account|job.name|mpi|gres|log.dir|role|mixed.precision|[gc]pu.bind)"
 )
 _PART_OF_A_RUN = re.compile(r"(pmc|pass)_\d+|rank[-_]?\d+|ui_output_.*", re.IGNORECASE)
+_JAX_SESSION = re.compile(r"(?<=.)/plugins/profile/[^/]+$")
 _PACKED_ENDING = re.compile(r"(?i)(?<=.)\.(zip|tar|tgz|tzst|txz|tbz2?)(\.(gz|zst|xz|bz2))?$")
 _GUESSED = ("folder", "file time", "source path")
 _SCHEDULERS = (
@@ -85,6 +86,7 @@ def _folder_name(path: str) -> str:
 
 
 def _output_folder(folder: str, host: str | None) -> str:
+    folder = _JAX_SESSION.sub("", folder)
     host_name = (host or "").split(".")[0]
     while name := _folder_name(folder):
         if not _PART_OF_A_RUN.fullmatch(name) and (not host or name.split(".")[0] != host_name):

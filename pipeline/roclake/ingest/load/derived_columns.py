@@ -10,6 +10,7 @@ from roclake.schema.tables.table import Table
 
 Columns = dict[str, pa.Array]
 
+_WITH_KERNEL_NAMES = ("dispatches", "counters", "profiler_metrics", "profiler_roofline")
 _LONGEST_NS = 365 * 24 * 3600 * 10**9
 
 _canonical_name = lru_cache(maxsize=16 * 1024)(canonical_name)
@@ -36,7 +37,7 @@ def add_derived(table: Table, columns: Columns, rows: int) -> int:
         _add_products(columns)
         if "kernel_name" in columns:
             columns.setdefault("recorded_name", columns["kernel_name"])
-    if table.name in ("dispatches", "counters") and "kernel_name" in columns:
+    if table.name in _WITH_KERNEL_NAMES and "kernel_name" in columns:
         columns["kernel_name"] = _canonical(columns["kernel_name"])
     if table.name == "markers" and {"start_ns", "end_ns"} <= columns.keys():
         columns.setdefault("instant", pc.equal(columns["start_ns"], columns["end_ns"]))

@@ -1,7 +1,7 @@
 """Links operators to their parents, and GPU work to the operator around its launch call.
 
 An operator's id is its row number. A reader sets `operator_id` and `parent_id` itself only for
-graph replays, whose operators did not run at the time of the launch.
+graph replays, whose operators did not run at the time of the launch, or if work names its operator.
 """
 
 from collections.abc import Iterable, Iterator
@@ -32,8 +32,10 @@ def link_operators(
     """Replace `operators` and the GPU work in `files`. With `again`, earlier links are dropped."""
     work = [view for view in GPU_WORK if _has(files, view)]
     is_recorded = _has(files, "operators") and not _is_from_markers(files["operators"])
-    # A PyTorch trace tells its operators from its annotations. ROCTx has only ranges.
-    if not is_recorded and (format == "kineto" or not work or not _has(files, "markers")):
+    # A framework's trace tells its operators from its annotations. ROCTx has only ranges.
+    if not is_recorded and (
+        format in ("kineto", "xplane") or not work or not _has(files, "markers")
+    ):
         return
     folder = Path(mkdtemp(dir=scratch))
 

@@ -20,7 +20,7 @@ from roclake.formats.compression import (
 )
 from roclake.formats.containers import bundles
 from roclake.formats.containers.bundles import BROKEN_LINK, UnpackBudget, destination
-from roclake.formats.listing import UNREADABLE, Entry
+from roclake.formats.listing import RAW_ONLY, UNREADABLE, Entry
 from roclake.formats.probe import Probe
 from roclake.formats.reader import Group, LocalFile
 from roclake.ingest.discover.jobs import recognize
@@ -70,6 +70,8 @@ class Workspace:
         return tuple(map(self._plain_file, group.files))
 
     def _plain_file(self, entry: Entry) -> LocalFile:
+        if entry.match and entry.match.kind == RAW_ONLY:
+            return LocalFile(entry.path, entry.name, self.original(entry), entry.match)
         try:
             self._require_size(entry, entry.size)
             return LocalFile(entry.path, entry.name, self._plain(entry), entry.match)

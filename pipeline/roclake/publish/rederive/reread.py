@@ -168,7 +168,7 @@ class Rereading:
         if not self._regroup:
             capture = replace(capture, source=stored.source)
         built = self._build(stored, stored.capture_id, capture, [form.copy for form in own])
-        claim_id(self._store, built.facts, built.fingerprints, stored.capture_id)
+        claim_id(self._store, built.format, built.facts, built.fingerprints, stored.capture_id)
         self._commit(stored, built.revised("reingest"))
 
     def _own_form(self, stored: Manifest, same: list[_Form], unowned: list[_Form]) -> _Form:
@@ -196,7 +196,9 @@ class Rereading:
         manifests = Manifests(self._store)
         for capture, copy in forms:
             if capture.folder not in self._owners:
-                capture_id = claim_id(self._store, capture.facts, capture.fingerprints)
+                capture_id = claim_id(
+                    self._store, capture.format, capture.facts, capture.fingerprints
+                )
                 if manifests.latest(capture_id) is None:
                     manifests.commit_after(None, self._build(stored, capture_id, capture, [copy]))
 

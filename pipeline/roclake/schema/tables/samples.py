@@ -38,7 +38,9 @@ COUNTER_SAMPLES = Table(
         COUNTER_NAME,
         TIMESTAMP,
         Column("value", FLOAT, "The value."),
-        Column("kind", NAME, "`polled` (power, clocks), `streamed` (SPM) or `event` (KFD)."),
+        Column(
+            "kind", NAME, "`polled` (power, clocks), `streamed` (SPM) or `event` (KFD, memory)."
+        ),
         AGENT,
         DISPATCH_ID,
         Column("xcc", INT, "Compute die."),
@@ -87,4 +89,43 @@ PC_SAMPLES = Table(
     identity=("timestamp_ns", "dispatch_id", "exec_mask"),
 )
 
-TABLES = (COUNTERS, COUNTER_REPEATS, COUNTER_SAMPLES, COUNTER_INFO, PC_SAMPLES)
+_ANALYZED_KERNEL = Column("kernel_name", NAME, "The kernel; NULL for the whole workload.")
+
+PROFILER_METRICS = Table(
+    "profiler_metrics",
+    Role.DETAIL,
+    "One row per kernel, metric and statistic in rocprof-compute's analysis database.",
+    (
+        _ANALYZED_KERNEL,
+        Column("metric_id", NAME, "Its number, such as `2.1.0`."),
+        Column("name", NAME, "Such as `VALU FLOPs`."),
+        Column("panel", NAME, "Such as `System Speed-of-Light`."),
+        Column("section", NAME, "The table within the panel."),
+        Column("statistic", NAME, "Such as `Avg`, `Max` or `Pct of Peak`."),
+        Column("value", FLOAT, "The value."),
+        Column("unit", NAME, "As recorded. `Gb/s` means gigabytes."),
+    ),
+)
+
+PROFILER_ROOFLINE = Table(
+    "profiler_roofline",
+    Role.EVENT,
+    "One row per kernel in that database's roofline. The ceilings are in `captures.details`.",
+    (
+        _ANALYZED_KERNEL,
+        Column("flops_per_s", FLOAT, "The rate that it reached."),
+        Column("l1_flops_per_byte", FLOAT, "Arithmetic intensity at the L1 cache."),
+        Column("l2_flops_per_byte", FLOAT, "At the L2 cache."),
+        Column("hbm_flops_per_byte", FLOAT, "At memory."),
+    ),
+)
+
+TABLES = (
+    COUNTERS,
+    COUNTER_REPEATS,
+    COUNTER_SAMPLES,
+    COUNTER_INFO,
+    PC_SAMPLES,
+    PROFILER_METRICS,
+    PROFILER_ROOFLINE,
+)

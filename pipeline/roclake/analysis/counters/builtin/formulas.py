@@ -16,13 +16,15 @@ from roclake.settings.formulas.limits import CounterLimits
 from roclake.settings.formulas.syntax import Definition
 
 FILES: dict[str | None, tuple[str, ...]] = {
-    "gfx90a": ("gfx90a", "instinct", "common", "profiler"),
-    "gfx942": ("gfx942", "cdna3", "instinct", "common", "profiler"),
-    "gfx950": ("gfx950", "cdna3", "instinct", "common", "profiler"),
-    None: ("common", "profiler"),
+    "gfx90a": ("gfx90a", "instinct", "common", "profiler", "analyzed"),
+    "gfx942": ("gfx942", "cdna3", "instinct", "common", "profiler", "analyzed"),
+    "gfx950": ("gfx950", "cdna3", "instinct", "common", "profiler", "analyzed"),
+    None: ("common", "profiler", "analyzed"),
 }
 """By architecture. Of two definitions with one name, the first that has its inputs is used."""
 
+ANALYZED = "Mean"
+"""Starts the names of the inputs that come from `profiler_metrics`."""
 GPU_VARIABLES = ("CU_COUNT", "XCC_COUNT", "CLOCK_HZ")
 VARIABLES = frozenset((DURATION, *GPU_VARIABLES))
 ROWS_AT_ONCE = 10_000
@@ -65,6 +67,8 @@ class Formulas:
         """The counters and variables that each definition reads, directly or not."""
 
     def caveat(self, metric: str) -> str | None:
+        if any(name.startswith(ANALYZED) for name in self.needs[metric]):
+            return "From rocprof-compute's analysis: a mean over dispatches."
         undercounts = not self.needs[metric].isdisjoint(("TCC_BUBBLE", "FETCH_SIZE"))
         return _GFX950_READS if self._arch == "gfx950" and undercounts else None
 

@@ -6,7 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from roclake.analysis.counters.builtin.formulas import FILES, counter_names, formulas_for, inputs_of
+from roclake.analysis.counters.builtin.formulas import (
+    ANALYZED,
+    FILES,
+    counter_names,
+    formulas_for,
+    inputs_of,
+)
 from roclake.analysis.gpu_models import model_name
 from roclake.analysis.rollups.rollup import CaptureTables
 from roclake.lake.engine import literal
@@ -52,6 +58,25 @@ FROM (
 GROUP BY agent, arch, CU_COUNT, XCC_COUNT, CLOCK_HZ, kernel_name, counter_set, counter_name
 ORDER BY agent, kernel_name, counter_set, counter_name
 """
+# The database does not say which GPU a kernel's metrics are from, and describes only one model.
+_ANALYZED = f"""
+WITH kernels AS (
+    SELECT kernel_name::TEXT AS kernel_name, min(agent) AS agent, count(*) AS dispatches
+    FROM dispatches GROUP BY ALL
+), means AS (
+    SELECT kernel_name::TEXT AS kernel_name, avg(value) AS value,
+        '{ANALYZED}' || regexp_replace(name::TEXT, '[^A-Za-z0-9]', '', 'g') AS counter_name
+    FROM profiler_metrics
+    WHERE panel = 'System Speed-of-Light' AND statistic = 'Avg' AND isfinite(value) GROUP BY ALL
+)
+SELECT agent, arch::TEXT AS arch, cu_count, xcc_count, 1e6 * max_clock_mhz AS clock_hz, kernel_name,
+    string_agg(counter_name, ' ' ORDER BY counter_name) OVER (PARTITION BY kernel_name)
+        AS counter_set,
+    counter_name, dispatches, 0::BIGINT AS launch_order, value * dispatches AS total,
+    0::BIGINT AS timed_dispatches, NULL::DOUBLE AS timed_total, NULL::DOUBLE AS timed_ns
+FROM means JOIN kernels USING (kernel_name) LEFT JOIN agents USING (agent)
+WHERE counter_name IN (SELECT unnest($names::TEXT[])) ORDER BY kernel_name, counter_name
+"""
 
 
 def pass_metrics(events: CaptureTables) -> Iterator[pa.Table]:
@@ -72,14 +97,17 @@ def pass_metrics(events: CaptureTables) -> Iterator[pa.Table]:
 
 
 def metric_inputs(events: CaptureTables) -> pa.Table | tuple[()]:
-    if not (spellings := events.shared(_spellings)):
-        return ()
-    present = (f"if({name} IS NULL, NULL, '{name}')" for name in spellings)
-    totals = events.sql(
-        _TOTALS.format(
-            dispatches=_query(spellings), names=", ".join(spellings), present=", ".join(present)
+    if spellings := events.shared(_spellings):
+        present = (f"if({name} IS NULL, NULL, '{name}')" for name in spellings)
+        totals = events.sql(
+            _TOTALS.format(
+                dispatches=_query(spellings), names=", ".join(spellings), present=", ".join(present)
+            )
         )
-    )
+    elif events.has("profiler_metrics"):
+        totals = events.sql(_ANALYZED, {"names": sorted(counter_names())})
+    else:
+        return ()
     agents = events.columns("agents", ["agent", *_DESCRIBED])
     models = [model_name(*(agent[name] for name in _DESCRIBED)) for agent in agents.to_pylist()]
     positions = pc.index_in(totals["agent"], agents["agent"].combine_chunks())

@@ -1,0 +1,5 @@
+"""JAX's and TensorFlow's profiles: `<host>.xplane.pb`."""
+
+from roclake.formats.xplane.reader import XplaneReader
+
+READERS = (XplaneReader(),)
