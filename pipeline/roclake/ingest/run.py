@@ -12,6 +12,7 @@ from roclake.cluster.runner import run_tasks
 from roclake.formats.registry import readers
 from roclake.ingest import worker
 from roclake.ingest.discover.jobs import Job
+from roclake.ingest.discover.named_files import empty_bundle
 from roclake.ingest.discover.period import Period
 from roclake.ingest.discover.source_cache import CachedJob, SourceCache, labels_stamp
 from roclake.ingest.discover.sources import Discovery, discover, resolve_sources
@@ -25,7 +26,7 @@ from roclake.lake.stored_settings import store_settings
 from roclake.schema.labels import clean_labels
 from roclake.settings import Settings
 from roclake.storage.locations import absolute, is_local
-from roclake.support.errors import RoclakeError, UsageError
+from roclake.support.errors import CaptureRefused, RoclakeError, UsageError
 from roclake.support.garbage_collection import collector_paused
 
 Progress = Callable[[int, int], None]
@@ -56,6 +57,7 @@ class Ingestion:
         self.report = IngestReport()
         self.jobs: list[Job] = []
         self._roots = resolve_sources(sources, settings)
+        self._named = frozenset(map(absolute, sources))
         self._store = None if preview else open_lake(self.settings, create=True)
         if self._store:
             self.settings = store_settings(self._store, self.settings)
@@ -63,16 +65,20 @@ class Ingestion:
         self._quarantined = set(self._store.walk(quarantine.FOLDER)) if self._store else set()
         self._listed: list[ListedCapture] = []
         self._not_ingested: list[str] = []
+        self._unread: list[CaptureRefused] = []
         self._stamps_to_cache: dict[str, str] = {}
         """By job, the stamp of its labels, which is cached once their edits are applied."""
         self._conditions = cache(self._current_conditions)
 
     @collector_paused()
     def discover(self, settle_seconds: float = 0, period: Period | None = None) -> None:
-        found = discover(self._roots, self.settings, self._cache, settle_seconds, period)
+        found = discover(
+            self._roots, self.settings, self._cache, settle_seconds, period, self._named
+        )
         self.report = IngestReport(ignored=found.ignored, notes=found.notes)
         self.jobs, self._listed, self._not_ingested = [], [], found.unsettled
-        self._report_problems(found)
+        self._unread = found.unread
+        self._report_problems(found.problems)
         self._release_vanished(found)
         for job in found.jobs:
             cached = self._cache.get_job(job.key)
@@ -88,12 +94,13 @@ class Ingestion:
             for done, (job, outcomes) in enumerate(self._run_jobs(), 1):
                 self.report.captures += outcomes
                 if not outcomes:
-                    self.report.ignored += 1
+                    self._note_no_capture(job)
                 self._cache_result(job, outcomes)
                 progress(done, len(self.jobs))
                 if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
                     self._save(interim=True)
                     saved = time.monotonic()
+            self._report_unread()
             if self._store:
                 self._apply_label_edits()
         finally:
@@ -119,8 +126,23 @@ class Ingestion:
         with suppress(OSError):  # without it, the next run only reads more
             self._cache.save(interim=interim)
 
-    def _report_problems(self, found: Discovery) -> None:
-        for source, error in found.problems:
+    def _note_no_capture(self, job: Job) -> None:
+        self.report.ignored += 1
+        if job.location in self._named:
+            self._unread.append(empty_bundle(job.location))
+
+    def _report_unread(self) -> None:
+        """Named files that are no captures. With captures they get a note, as in `ingest run/*`."""
+        if self.report.captures:
+            self.report.notes += [
+                f"{why.source}: ignored, since {why.cause}." for why in self._unread
+            ]
+        else:
+            self.report.ignored = max(self.report.ignored - len(self._unread), 0)
+            self._report_problems([(why.source, why) for why in self._unread])
+
+    def _report_problems(self, problems: Sequence[tuple[str, RoclakeError]]) -> None:
+        for source, error in problems:
             outcome = failure(source, error)
             self.report.captures.append(outcome)
             if self._store and outcome.refusal:
@@ -157,7 +179,7 @@ class Ingestion:
             self.jobs.append(job)
             return
         if not cached.outcomes:
-            self.report.ignored += 1
+            self._note_no_capture(job)
         for source, status, capture_id, reason in cached.outcomes:
             outcome = Outcome(source, status, capture_id, reason, job.format, skipped=True)
             if status != "quarantined":
@@ -211,8 +233,10 @@ class Ingestion:
             return
         refused = {outcome.source for outcome in outcomes if outcome.status == "quarantined"}
         earlier = [known[0] for known in last.outcomes] if last else []
+        # A file that was refused while it was alone may now be a part of this capture.
+        paths = [] if refused else [entry.path for entry in job.files]
         try:
-            for source in {job.location, *earlier, *(o.source for o in outcomes)} - refused:
+            for source in {job.location, *earlier, *paths, *(o.source for o in outcomes)} - refused:
                 self._release(source)
             for refusal in (o.refusal for o in outcomes if is_local(o.source)):
                 if refusal:  # a worker may have other mounts, so they are recorded here

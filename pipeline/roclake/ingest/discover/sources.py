@@ -4,14 +4,14 @@ import os
 import posixpath
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from roclake.formats.listing import Entry, Match
 from roclake.formats.probe import Probe
 from roclake.formats.unsupported import is_failure
-from roclake.ingest.discover import label_files
+from roclake.ingest.discover import label_files, named_files
 from roclake.ingest.discover.jobs import Job, jobs_of, recognize
 from roclake.ingest.discover.label_files import LabelFiles, labels_from_path
 from roclake.ingest.discover.period import Period
@@ -21,7 +21,7 @@ from roclake.schema.labels import Labels
 from roclake.settings import Settings
 from roclake.storage.locations import absolute, filesystem, is_local, is_within
 from roclake.support.display import plural
-from roclake.support.errors import CaptureDeferred, RoclakeError, UsageError
+from roclake.support.errors import CaptureDeferred, CaptureRefused, RoclakeError, UsageError
 
 _LABELS = "labels"  # the pseudo-format under which a label file's content is cached
 
@@ -38,6 +38,8 @@ class Discovery:
     roots: list[str] = field(default_factory=list)
     """The folders that were listed in full."""
     outside_period: list[Job] = field(default_factory=list)
+    unread: list[CaptureRefused] = field(default_factory=list)
+    """The files that were named as sources and are in no job, each with the reason."""
 
 
 def resolve_sources(
@@ -74,7 +76,9 @@ def discover(
     cache: SourceCache,
     settle_seconds: float,
     period: Period | None = None,
+    sources: Collection[str] = (),
 ) -> Discovery:
+    """`sources` are the paths as they were named, some of which may lie within a root."""
     found = Discovery(roots=[root for root, named in roots.items() if named is None])
     walker = Walker([*roots, *map(absolute, settings.extra_roots)], settings)
     present: set[str] = set()
@@ -95,6 +99,10 @@ def discover(
         jobs, left_over = jobs_of(entries, walker.look_up, named)
         if named:
             with_named_files.update(entry.path for job in jobs for entry in job.files)
+        if own := named or {entry.path for entry in entries if entry.path in sources}:
+            accounted = with_named_files | dict(found.problems).keys()
+            found.unread += named_files.unread(own - accounted, entries, jobs, settings)
+            found.notes += named_files.only_kept(jobs, own)
         found.ignored += sum(not label_files.is_label_file(entry) for entry in left_over)
         above = _recognized(_label_files_above(root, settings), settings, cache, walker)
         outer = Labels(path_template=settings.path_template, path_root=root)
