@@ -32,7 +32,7 @@ _SENTINELS: dict[Any, Any] = {
     BINARY: b"\xff",
 }
 _TYPES = {INTEGER: pa.int64(), NUMBER: pa.float64(), BINARY: pa.binary()}
-_SCALARS = {type: pa.scalar(value, _TYPES[type]) for type, value in _SENTINELS.items()}
+_BINARY_SENTINEL = pa.scalar(_SENTINELS[BINARY], pa.binary())
 _EMPTY = pa.scalar(b"", pa.binary())
 
 
@@ -65,17 +65,21 @@ def _joined(messages: pa.Array, separator: bytes) -> memoryview:
 def _split(container: Any, type: Any, as_lists: bool, count: int) -> pa.Array:
     if type == BINARY:
         values = pa.array(container[:], pa.binary())
+        is_end = pc.equal(values, _BINARY_SENTINEL).to_numpy(zero_copy_only=False)
     else:
-        values = pa.array(np.asarray(container, np.int64 if type == INTEGER else np.float64))
-    is_end = pc.equal(values, _SCALARS[type]).to_numpy(zero_copy_only=False)
-    ends = np.flatnonzero(is_end)
+        values = np.asarray(container, np.int64 if type == INTEGER else np.float64)
+        is_end = values == _SENTINELS[type]
+    [ends] = is_end.nonzero()
     # A message that is cut short swallows a sentinel.
     if len(ends) != count or not is_end[-1]:
         raise Damaged("a message in it is shorter than its fields")
     if as_lists:
         offsets = np.concatenate([[0], ends - np.arange(count)]).astype(np.int32)
-        return pa.ListArray.from_arrays(offsets, values.filter(pa.array(~is_end)))
-    return values.take(pa.array(ends - 1, mask=is_end[ends - 1]))
+        return pa.ListArray.from_arrays(offsets, pc.filter(values, ~is_end))
+    last = ends - 1
+    if type == BINARY:
+        return values.take(pa.array(last, mask=is_end[last]))
+    return pa.array(values[last], mask=is_end[last])
 
 
 def as_text(values: pa.Array) -> pa.Array:

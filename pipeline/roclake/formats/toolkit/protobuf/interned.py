@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from roclake.formats.toolkit.protobuf.columns import as_text
 from roclake.formats.toolkit.protobuf.fields import Damaged
+from roclake.schema.tables.table import NAME
 from roclake.settings.caps import MIB
 
 MAX_BYTES = 256 * MIB
@@ -27,6 +28,8 @@ class Interned:
 
     def find(self, ids: pa.Array) -> pa.DictionaryArray:
         """The latest text of each id, or NULL."""
+        if ids.null_count == len(ids):
+            return pa.nulls(len(ids), NAME)
         coded = ids.dictionary_encode()
         wanted = coded.dictionary.to_numpy()
         after = self._ids.searchsorted(wanted, "right")
