@@ -50,7 +50,9 @@ def failure(
 ) -> Outcome:
     status: Status = "quarantined" if isinstance(error, CaptureRefused) else "deferred"
     values = labels.values() if labels else {}
-    return Outcome(source, status, reason=str(error), format=format, labels=values, error=error)
+    # Dask would pickle the error's causes too, and not every exception can be unpickled.
+    bare = type(error)(*error.args)
+    return Outcome(source, status, reason=str(error), format=format, labels=values, error=bare)
 
 
 @dataclass
