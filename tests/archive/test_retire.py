@@ -6,6 +6,7 @@ import pytest
 from roclake.api import archive as api
 from roclake.api.ingest import publish
 from roclake.archive import retire
+from roclake.archive.selection import Selection
 from roclake.lake.layout import open_lake
 from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import ROLLUP_ROLES, Role
@@ -69,7 +70,11 @@ def test_history_and_regressions_stay_whole(roclake, inbox, tmp_path):
 
 def test_archives_are_split_at_the_caps_and_young_captures_stay(filled, model, other, tmp_path):
     filled("relabel", "--where", "run = 'n2'", "--set", "captured_at=yesterday")
-    caps = ArchiveSettings(max_files=28)
+    alone = (
+        api.create(settings_of(filled.lake), str(tmp_path / run), Selection([model.ids[run]]))
+        for run in ("n1", "t1")
+    )
+    caps = ArchiveSettings(max_files=max(archive.files for archive in alone))
 
     report = retire_all(filled.lake, tmp_path / "cold", archive=caps)
 
