@@ -36,7 +36,9 @@ def in_numba(reader, source):
 def in_duckdb(reader, source):
     with engine.connect() as connection:
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-        connection.sql("SELECT sum(hash(range)) FROM range(1000000000000)").fetchall()
+        # Each part is one task, so other threads than the main one get some.
+        endless = "SELECT sum(hash(range)) FROM range(1000000000000)"
+        connection.sql(" UNION ALL ".join([endless] * 4)).fetchall()
 
 
 @pytest.mark.parametrize("read", [in_numba, in_duckdb])

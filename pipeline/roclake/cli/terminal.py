@@ -22,6 +22,7 @@ from roclake.support import full_disk
 from roclake.support.display import printable
 from roclake.support.errors import RoclakeError, UsageError, is_interrupt
 from roclake.support.markdown import escaped, table
+from roclake.support.running_queries import queries_stopped_by_ctrl_c
 
 P = ParamSpec("P")
 
@@ -39,7 +40,8 @@ def explains_errors(command: Callable[P, None]) -> Callable[P, None]:
         if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
             sys.stdout.reconfigure(errors="backslashreplace")  # not every locale has µ and …
         try:
-            command(*args, **kwargs)
+            with queries_stopped_by_ctrl_c():
+                command(*args, **kwargs)
             sys.stdout.flush()
         except BrokenPipeError:
             _discard(sys.stdout)
