@@ -36,7 +36,7 @@ def pytest_configure():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _nothing_from_the_developers_environment():
+def _nothing_from_the_developers_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith(("ROCLAKE_", "ROCPROF_", "PREFECT_", "AWS_")):
@@ -44,6 +44,8 @@ def _nothing_from_the_developers_environment():
         # Without bytecode, each process that a test starts compiles the whole package again.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("POLARS_ICEBERG_PLANNER", "pyiceberg")
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
 
 
@@ -99,7 +101,7 @@ def model(tmp_path_factory):
     top = tmp_path_factory.mktemp("model")
     ids = build_lake(top / "sources", top / "lake")
     settings = settings_of(top / "lake")
-    publish(settings)
+    publish(settings, create_warehouse=False)
     for name in ("bag", "bag.tar"):
         archive.create(settings, str(top / name))
     places = {name: top / name for name in ("lake", "sources", "bag")}

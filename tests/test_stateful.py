@@ -1,6 +1,7 @@
 """Random orders of operations on one lake, against a model of what the lake was told.
 
-No label, setting or decision may change unless the step was meant to change it. To search longer:
+No label, setting or decision may change unless the step was meant to change it, and the warehouse
+must follow. To search longer:
 STATEFUL_EXAMPLES=100 pytest tests/test_stateful.py --hypothesis-seed=1
 """
 
@@ -9,23 +10,36 @@ import shutil
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest.mock import patch
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from roclake.api import archive, regressions, stored_settings, upkeep
 from roclake.api.catalog import connect
 from roclake.api.ingest import ingest, publish
 from roclake.archive.selection import Selection
+from roclake.lake.layout import open_lake
+from roclake.lake.warehouse import commit
 from roclake.settings import Settings
 from tests.support.fleet import night_of
 from tests.support.rocprofv3 import Kernel, Process
+from tests.support.warehouse import by_pyiceberg, locations_of, require_same_rows, rows_of
 
 FAST, SLOW, LATE = range(8), range(11, 17), (10, 9, 8)
 ENOUGH_SLOW = 4
 KERNELS = ("gemm", "softmax")
 WATCHED = ("workload", "run", "captured_at", "owner", "commit", "baseline")
+
+COMPARED = ("captures", "kernel_summary", "idle_gaps", "regressions")
 
 picks = st.integers(0, 1000)
 owners = st.sampled_from(["ml", "hpc", "infra"])
@@ -68,9 +82,10 @@ def one_of(choices, pick):
 class LakeMachine(RuleBasedStateMachine):
     """Two kernels slow down together. Each night has a folder, and all share one `commit` file."""
 
-    def __init__(self):
+    def __init__(self, s3=None):
         super().__init__()
         self.top = Path(tempfile.mkdtemp(prefix="roclake-stateful-"))
+        self.s3, self.lake = s3, s3.url() if s3 else str(self.top / "lake")
         self.inbox = self.top / "inbox"
         self.folders, self.captures, self.shared_file = {}, {}, {}
         self.stored, self.archives, self.serial = {}, {}, 0
@@ -80,12 +95,24 @@ class LakeMachine(RuleBasedStateMachine):
             self.add_folder(night)
         self.ingest({})
         self.triage("gemm", "accepted", "from the start", on_group=False)
+        self.publish({}, rebuild=False)
+        self.open_readers()
+
+    def open_readers(self):
+        """They stay open until a vacuum, which here has no grace period."""
+        self.reader, self.table = connect(self.given()), locations_of(self.lake)["kernel_summary"]
+        self.read_at_first = self.read_again()
+
+    def read_again(self):
+        dispatches = self.reader.sql("SELECT count(*), sum(start_ns) FROM dispatches").fetchall()
+        return dispatches, rows_of(by_pyiceberg(self.table, self.s3))
 
     def teardown(self):
+        self.reader.close()
         shutil.rmtree(self.top)
 
     def given(self, analysis=None, **others):
-        return Settings(lake=str(self.top / "lake"), workers=0, analysis=analysis or {}, **others)
+        return Settings(lake=self.lake, workers=0, analysis=analysis or {}, **others)
 
     def writing(self, analysis):
         self.stored |= analysis
@@ -251,7 +278,7 @@ class LakeMachine(RuleBasedStateMachine):
 
     @rule()
     def read_with_other_settings_and_no_catalog(self):
-        (self.top / "lake/catalog.duckdb").unlink()
+        open_lake(self.given()).delete("catalog.duckdb")
         regressions.regressions(self.given({"min_change_percent": 90}))
 
     @rule(pick=picks, analysis=analysis_keys, only_outdated=st.booleans())
@@ -262,8 +289,19 @@ class LakeMachine(RuleBasedStateMachine):
 
     @rule()
     def vacuum(self):
+        self.reader.close()
         upkeep.vacuum(self.given(grace_hours=1e-9), delete=True)
+        self.open_readers()
         assert not upkeep.verify(self.given()).damage
+
+    @rule(pick=picks, step=st.sampled_from(["swap_index", "write_hints"]))
+    def crash_in_the_warehouse_and_publish(self, pick, step):
+        id, owner = one_of(self.live(), pick), f"crash-{self.serial}"
+        self.serial += 1
+        with patch.object(commit, step, side_effect=SystemExit), pytest.raises(SystemExit):
+            upkeep.relabel(self.given(), Selection([id]), {"owner": owner})
+        self.captures[id].labels["owner"] = owner
+        publish(self.given(), rederive_minutes=0)
 
     @rule()
     def create_an_archive(self):
@@ -289,6 +327,11 @@ class LakeMachine(RuleBasedStateMachine):
             self.captures[id].removed = False
 
     @invariant()
+    def the_warehouse_agrees_with_the_lake(self):
+        require_same_rows(self.lake, [by_pyiceberg], self.s3, only=COMPARED)
+        assert self.read_again() == self.read_at_first
+
+    @invariant()
     def the_lake_agrees_with_the_model(self):
         with connect(self.given()) as catalog:
             labels = catalog.sql("SELECT capture_id, labels FROM captures").fetchall()
@@ -301,11 +344,15 @@ class LakeMachine(RuleBasedStateMachine):
         assert sorted(found) == expected or not self.is_settled()
 
 
-TestLake = LakeMachine.TestCase
-TestLake.settings = settings(
-    max_examples=int(os.environ.get("STATEFUL_EXAMPLES", "3")),
-    derandomize="STATEFUL_EXAMPLES" not in os.environ,
-    stateful_step_count=40,
-    phases=[Phase.generate],  # shrinking would take hours
-    suppress_health_check=list(HealthCheck),
-)
+@pytest.mark.timeout(0 if "STATEFUL_EXAMPLES" in os.environ else 1800)
+@pytest.mark.parametrize(("place", "examples", "steps"), [("local", 3, 40), ("s3", 2, 12)])
+def test_random_orders_of_operations(request, place, examples, steps):
+    s3 = request.getfixturevalue("s3") if place == "s3" else None
+    search = settings(
+        max_examples=int(os.environ.get("STATEFUL_EXAMPLES", examples)),
+        derandomize="STATEFUL_EXAMPLES" not in os.environ,
+        stateful_step_count=steps,
+        phases=[Phase.generate],  # shrinking would take hours
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(lambda: LakeMachine(s3), settings=search)

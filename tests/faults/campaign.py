@@ -62,10 +62,11 @@ class Trial:
         """Whether the second run has been."""
 
     @cached_property
-    def calls(self):
+    def paths(self):
+        """The path of each call of a night without a fault."""
         calls = []
         assert self._run(calls.append).status == _DONE
-        return len(calls)
+        return [call.key if self.proxy else call.path for call in calls]
 
     def inject(self, fault, turn):
         """Run the night with `fault` at call number `turn`, and check what it leaves."""

@@ -1,6 +1,7 @@
 """A night that a fault interrupts, and what must hold afterwards."""
 
 import os
+import re
 import shutil
 import time
 
@@ -9,7 +10,10 @@ from roclake.api import ingest, upkeep
 from roclake.settings.load import load_settings
 from tests.support.contents import contents
 from tests.support.rocprofv3 import Process
+from tests.support.warehouse import by_pyiceberg, locations_of, require_same_rows, rows_of
 
+_TABLES = ("captures", "kernel_summary", "idle_gaps", "quarantine", "series_points")
+_REPLACED = re.compile(r"catalog\.duckdb|tables\.json|version-hint")
 _THREE_DAYS = 3 * 24 * 3600
 _ORPHAN = f"tables/api_calls/date=2020-01-01/workload=w/capture_id={'0' * 16}/{'0' * 16}.parquet"
 
@@ -17,10 +21,11 @@ _ORPHAN = f"tables/api_calls/date=2020-01-01/workload=w/capture_id={'0' * 16}/{'
 class Night:
     """The lake holds one capture. Tonight it grows, a new one arrives, and one is cut short.
 
-    With `s3`, the sources and the lake are both in that server.
+    With `s3`, the sources and the lake are both in that server. With `warehouse`, the lake has one.
     """
 
-    def __init__(self, folder, s3=None):
+    def __init__(self, folder, s3=None, *, warehouse=False):
+        self.has_warehouse = warehouse
         self._s3, self._saved = s3, folder / "saved"
         self.local_source, self.scratch = folder / "inbox", folder / "scratch"
         self.source = s3.url() if s3 else str(self.local_source)
@@ -30,6 +35,10 @@ class Night:
 
         self._deliver(growing.kernels(["gemm", "softmax"]))
         Lake(self.lake).ingest(self.source, workers=0)
+        if warehouse:
+            ingest.publish(self.settings)
+            self._first_table = locations_of(self.lake)["kernel_summary"]
+            self._tables_before = self._tables()
         self.before = contents(self.lake)
         self._save()
 
@@ -39,6 +48,9 @@ class Night:
         report = Lake(self.lake).ingest(self.source, workers=0)
         assert (report.ingested, report.quarantined) == (2, 1)
         self.after = contents(self.lake)
+        if warehouse:
+            require_same_rows(self.lake, s3=s3, only=_TABLES)
+            self._tables_after = self._tables()
 
     def rewind(self):
         """Put the lake back as it was last night."""
@@ -46,7 +58,8 @@ class Night:
             fs, start = self._s3.fs, len(self.lake) - len("s3://") + 1
             if added := [key for key in fs.find(self.lake) if key[start:] not in self._files]:
                 fs.rm(added)
-            fs.pipe_file(f"{self.lake}/catalog.duckdb", self._files["catalog.duckdb"])
+            for key in filter(_REPLACED.search, self._files):
+                fs.pipe_file(f"{self.lake}/{key}", self._files[key])
         else:
             shutil.rmtree(self.lake)
             shutil.copytree(self._saved, self.lake)
@@ -59,11 +72,25 @@ class Night:
 
     def check_recovery(self):
         require_whole(contents(self.lake), self.before, self.after)
-        ingest.publish(self.settings)
+        if self.has_warehouse:
+            assert self._tables() in (self._tables_before, self._tables_after), "a mix of publishes"
+        ingest.publish(self.settings, create_warehouse=False)
         require_whole(contents(self.lake), self.before, self.after)
         assert not self.ingest().deferred
         assert contents(self.lake) == self.after, "the rerun gave another lake"
         assert upkeep.verify(self.settings).damage == []
+        if self.has_warehouse:
+            require_same_rows(self.lake, [by_pyiceberg], self._s3, only=_TABLES)
+            open_reader = by_pyiceberg(self._first_table, self._s3)
+            assert sorted(open_reader["kernel_name"].to_pylist()) == ["gemm", "softmax"]
+
+    def _tables(self):
+        """The revisions that some tables show, at the locations that `roclake warehouse` prints."""
+        locations = locations_of(self.lake)
+        return [
+            rows_of(by_pyiceberg(locations[name], self._s3), ["capture_id", "revision"])
+            for name in _TABLES[:3]
+        ]
 
     def _deliver(self, *files):
         for file in files if self._s3 else ():

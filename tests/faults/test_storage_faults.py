@@ -5,7 +5,9 @@ The kinds take turns at every other storage call of a night; with FAULTS=all, at
 
 import itertools
 import os
+import re
 from collections import Counter
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -19,21 +21,27 @@ pytestmark = pytest.mark.timeout(3600)
 STRIDE = 1 if os.environ.get("FAULTS") == "all" else 2
 
 
+@contextmanager
+def trial_of(folder, s3=None, **options):
+    with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        for name, value in s3.env.items() if s3 else ():
+            patch.setenv(name, value)
+        night = Night(folder, s3, **options)
+        victim = stack.enter_context(victims(night.local_source))
+        yield campaign.Trial(night, victim, s3 and stack.enter_context(proxy_to(s3)))
+
+
 @pytest.fixture(scope="module")
 def local(tmp_path_factory):
-    night = Night(tmp_path_factory.mktemp("local"))
-    with victims(night.local_source) as victim:
-        yield campaign.Trial(night, victim)
+    with trial_of(tmp_path_factory.mktemp("local")) as trial:
+        yield trial
 
 
 @pytest.fixture(scope="module")
 def in_s3(tmp_path_factory, s3_server):
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in s3_server.env.items():
-            patch.setenv(name, value)
-        night = Night(tmp_path_factory.mktemp("s3"), s3_server)
-        with victims(night.local_source) as victim, proxy_to(s3_server) as proxy:
-            yield campaign.Trial(night, victim, proxy)
+    with trial_of(tmp_path_factory.mktemp("s3"), s3_server) as trial:
+        yield trial
 
 
 @pytest.fixture(params=["local", "in_s3"])
@@ -41,21 +49,34 @@ def trial(request):
     return request.getfixturevalue(request.param)
 
 
-def strike(trial, faults, stride):
-    assert trial.calls > 40
+def strike(trial, faults, turns):
+    assert len(trial.paths) > 40
     struck = Counter()
-    for turn, fault in zip(range(0, trial.calls, stride), itertools.cycle(faults)):
+    for turn, fault in zip(turns, itertools.cycle(faults)):
         trial.inject(fault, turn)
         struck[fault.__name__] += 1
-    print(f"\n{trial.calls} calls: {dict(struck)}")
+    print(f"\n{len(trial.paths)} calls: {dict(struck)}")
 
 
 def test_a_lake_recovers_from_an_error_or_a_kill_at_each_call(trial):
-    strike(trial, campaign.IN_S3 if trial.proxy else campaign.LOCAL, STRIDE)
+    faults = campaign.IN_S3 if trial.proxy else campaign.LOCAL
+    strike(trial, faults, range(0, len(trial.paths), STRIDE))
 
 
 def test_a_second_run_or_a_vacuum_between_two_calls_does_no_harm(trial):
-    strike(trial, campaign.RIVALS, 5 * STRIDE)
+    strike(trial, campaign.RIVALS, range(0, len(trial.paths), 5 * STRIDE))
+
+
+@pytest.mark.parametrize("place", ["local", "in_s3"])
+def test_the_warehouse_recovers_from_every_kind_of_fault(place, request, tmp_path):
+    """Every table makes the same calls, so this strikes those of one, and those of the index."""
+    s3 = request.getfixturevalue("s3_server") if place == "in_s3" else None
+    with trial_of(tmp_path, s3, warehouse=True) as trial:
+        own = re.compile(r"warehouse/(idle_gaps/|\.?tables\.json)")
+        turns = [turn for turn, path in enumerate(trial.paths) if own.search(path)]
+        assert len(turns) > 12
+        faults = (*(campaign.IN_S3 if s3 else campaign.LOCAL), *campaign.RIVALS)
+        strike(trial, faults, turns[::STRIDE])
 
 
 @pytest.mark.parametrize("size", [1, 300, 1500, 4000, 20_000, 100_000])

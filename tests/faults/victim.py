@@ -75,6 +75,7 @@ def victims(warm_up_source):
 
 
 def _serve(pipe, warm_up_source):
+    import roclake.lake.warehouse.iceberg
     import roclake.storage.duckdb_filesystem
     import roclake.storage.s3  # noqa: F401
 

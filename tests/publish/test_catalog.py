@@ -1,8 +1,6 @@
 import dataclasses
 import json
 import shutil
-import subprocess
-import sys
 
 import pyarrow.parquet as pq
 import pytest
@@ -19,17 +17,9 @@ from roclake.schema.tables import TABLES
 from roclake.settings import Settings
 from tests.support.rocpd import training_step
 from tests.support.rocprofv3 import Process, write_kernel_trace
+from tests.support.warehouse import with_plain_duckdb
 
 COUNT = "SELECT count(*) FROM dispatches"
-
-
-def with_plain_duckdb(lake, query):
-    script = (
-        "import duckdb, sys;"
-        "print(duckdb.connect(sys.argv[1], read_only=True).sql(sys.argv[2]).fetchall()[0][0])"
-    )
-    command = [sys.executable, "-c", script, str(lake / "catalog.duckdb"), query]
-    return int(subprocess.run(command, cwd="/", capture_output=True, check=True).stdout)
 
 
 @pytest.fixture
@@ -183,7 +173,8 @@ def test_a_captures_files_are_named_once_however_many_views_it_has(roclake, inbo
     roclake.ingest(inbox)
 
     with lake.connect() as catalog:
-        lists = [catalog.sql(f"SELECT {m}()") for (m,) in catalog.sql("FROM _macros").fetchall()]
+        macros = catalog.sql("SELECT name FROM _macros").fetchall()
+        lists = [catalog.sql(f"SELECT {macro}()") for (macro,) in macros]
         sizes = sorted(len(names.fetchall()[0][0].split("\n")) for names in lists)
     assert sizes == [1, 2]
     for view in ("dispatches", "api_calls"):

@@ -222,7 +222,25 @@ def test_requests_grow_with_the_new_captures_and_not_with_the_lake(proxy, s3, tm
     assert large == small
     assert large["nothing new"].keys() <= {"LIST", "GET", "HEAD"}
     assert large["new captures"]["PUT"] > 2
-    assert large["one capture's dispatches"] == Counter(GET=3)  # lake.json, catalog, one file
+    assert large["one capture's dispatches"] == Counter(GET=2, HEAD=1)  # lake.json and one file
+
+
+def test_a_query_downloads_the_catalog_only_after_it_changed(proxy, s3, inbox, tmp_path):
+    roclake = Roclake(s3.url())
+
+    def downloads(expected_dispatches, **env):
+        proxy.requests.clear()
+        result = roclake("sql", "SELECT sum(calls) FROM kernel_summary", "--format", "csv", env=env)
+        assert result.stdout.split()[-1] == str(expected_dispatches)
+        return sum(r.method == "GET" and "catalog.duckdb" in r.key for r in proxy.requests)
+
+    for night in range(1, 4):
+        Process(inbox / str(night)).kernels(["gemm"])
+        roclake.ingest(inbox)
+        assert [downloads(night, XDG_CACHE_HOME=str(tmp_path)) for _ in range(2)] == [1, 0]
+
+    assert len(list(tmp_path.glob("roclake/catalogs/*/*"))) == 2
+    assert downloads(3, XDG_CACHE_HOME="/dev/null/unusable") == 1
 
 
 def test_a_bucket_with_object_lock_takes_a_lake_and_an_archive(proxy, s3, source):

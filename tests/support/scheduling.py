@@ -22,6 +22,7 @@ S3_PARAMETERS = ("s3", "in_s3")
 GROUPS = [
     ("tests/flows/",),
     ("tests/faults/test_storage_faults.py",),
+    ("tests/test_stateful.py",),
     ("tests/archive/test_real_captures.py",),
     ("tests/docs/test_examples.py",),
     ("tests/report/test_demo.py", "tests/mcp/test_server.py"),

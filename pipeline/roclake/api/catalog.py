@@ -1,4 +1,4 @@
-"""Opens a lake's catalog for reading, even if the lake has moved or the catalog is gone."""
+"""Opens a lake's catalog for reading, even if the lake has moved or its derived files are gone."""
 
 import shutil
 from contextlib import suppress
@@ -7,10 +7,12 @@ from pathlib import Path
 import duckdb
 
 from roclake.lake.catalog import Draft, attach, stamps
+from roclake.lake.catalog_cache import fetch_catalog
 from roclake.lake.catalog_schema import layout_stamp
-from roclake.lake.file_views import bind_views
-from roclake.lake.layout import CATALOG, open_lake
+from roclake.lake.file_views import bind_views, warehoused_views
+from roclake.lake.layout import open_lake
 from roclake.lake.stored_settings import inherit_settings, only_stored_settings
+from roclake.lake.warehouse.tables import INDEX
 from roclake.settings import Settings
 from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Store
@@ -31,14 +33,17 @@ def connect(settings: Settings) -> duckdb.DuckDBPyConnection:
     with scratch_folder(settings) as scratch:
         folder = Path(scratch)
         with suppress(duckdb.Error, FileNotFoundError, ValueError):
-            path = store.fetch(CATALOG, folder / "fetched.duckdb")
+            path = fetch_catalog(store, folder / "fetched.duckdb")
             connection = attach(path, store, read_only=True)
             root, layout, _ = stamps(connection)
-            if (root, layout) == (store.root, layout_stamp()):
-                return connection
-            connection.close()
             if layout == layout_stamp():
-                return attach(_rebound(store, path, folder), store, read_only=True)
+                warehoused = warehoused_views(connection)
+                usable = warehoused if warehoused and store.stat(INDEX) else []
+                if (root, usable) == (store.root, warehoused):
+                    return connection
+                connection.close()
+                return attach(_rebound(store, path, folder, usable), store, read_only=True)
+            connection.close()
         return attach(_rebuilt(store, settings, folder), store, read_only=True)
 
 
@@ -73,11 +78,12 @@ def require_unarchived(capture_id: str, archive: str | None) -> None:
         raise AnalysisRefused(capture_id, "its events were moved to an archive", remedy)
 
 
-def _rebound(store: Store, catalog: Path, folder: Path) -> Path:
+def _rebound(store: Store, catalog: Path, folder: Path, warehoused: list[str]) -> Path:
     copy = Path(shutil.copyfile(catalog, folder / "rebound.duckdb"))
     with attach(copy, store, read_only=False) as connection:
-        bind_views(connection, store.root)
+        bind_views(connection, store.root, warehoused)
         connection.execute("UPDATE _lake SET root = ?", [store.root])
+        connection.execute("CHECKPOINT lake")
     return copy
 
 

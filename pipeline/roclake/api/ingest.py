@@ -78,7 +78,7 @@ def ingest(
 ) -> IngestReport:
     run = IngestRun(sources, settings)
     run.load(progress)
-    publish(settings, rederive_minutes=settings.rederive_minutes)
+    publish(settings, rederive_minutes=settings.rederive_minutes, create_warehouse=False)
     return run.report
 
 
@@ -98,11 +98,20 @@ def validate(
 
 
 def publish(
-    settings: Settings, *, rebuild: bool = False, rederive_minutes: float = math.inf
+    settings: Settings,
+    *,
+    rebuild: bool = False,
+    rederive_minutes: float = math.inf,
+    create_warehouse: bool = True,
 ) -> Published:
     """Update the catalog, after computing outdated rollups for up to that long."""
-    store = open_lake(settings)
-    return publishing.publish(store, settings, rebuild=rebuild, rederive_minutes=rederive_minutes)
+    return publishing.publish(
+        open_lake(settings),
+        settings,
+        rebuild=rebuild,
+        rederive_minutes=rederive_minutes,
+        create_warehouse=create_warehouse,
+    )
 
 
 def rederive(settings: Settings) -> int:

@@ -13,7 +13,7 @@ from roclake.api.stored_settings import stored_settings
 from roclake.lake.catalog_schema import ORIGINALS
 from roclake.lake.file_pruning import prune_files
 from roclake.lake.layout import open_lake
-from roclake.lake.manifests import Manifests
+from roclake.lake.manifests import manifest_differences
 from roclake.lake.query import Parameters, explain, parse_query
 from roclake.lake.stored_settings import inherit_settings
 from roclake.settings import Settings
@@ -74,13 +74,11 @@ def status(settings: Settings) -> dict[str, Any]:
         def rows(query: str) -> list[dict[str, Any]]:
             return list(connection.sql(query).to_arrow_table().to_pylist())
 
-        published = set(
-            connection.execute("SELECT capture_id, revision FROM _manifests").fetchall()
-        )
+        differences = manifest_differences(connection, store)
         return {
             "lake": store.root,
             **rows(_TOTALS)[0],
-            "unpublished": len(Manifests(store).revisions().items() - published),
+            "unpublished": sum(revision is not None for _, revision, _ in differences),
             "rederivation": backlog(connection, inherit_settings(store, settings)),
             "workloads": rows(_WORKLOADS),
             "settings": stored_settings(settings),

@@ -152,7 +152,7 @@ def triage(settings: Settings, id: str, action: Action, note: str | None = None)
             ratio=row["ratio"],
         )
         records.append(decision.model_dump(mode="json"))
-    publish(settings, rederive_minutes=0)
+    publish(settings, rederive_minutes=0, create_warehouse=False)
     query = "FROM regressions WHERE list_contains($ids, regression_id) ORDER BY lost_ns DESC"
     with connect(settings) as catalog:
         return _rows(catalog, query, {"ids": [row["regression_id"] for row in chosen]})

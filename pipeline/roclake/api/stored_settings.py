@@ -22,4 +22,4 @@ def unset(settings: Settings, keys: Sequence[str]) -> None:
     from roclake.api.ingest import publish
 
     unset_settings(open_lake(settings), keys)
-    publish(without_stored_sections(settings))
+    publish(without_stored_sections(settings), create_warehouse=False)

@@ -19,6 +19,7 @@ _MODULES = (
     "nightly",
     "demo",
     "query",
+    "warehouse",
     "regressions",
     "opportunities",
     "report",

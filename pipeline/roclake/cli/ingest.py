@@ -104,7 +104,10 @@ def publish(
     lake: LakeOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Bring the catalog up to date and look for regressions. `ingest` does this too."""
+    """Bring the catalog and the warehouse up to date, and look for regressions.
+
+    `ingest` does this too, but starts no warehouse in a small lake.
+    """
     from roclake.api import ingest as api
 
     published = api.publish(settings_from(lake, config), rebuild=rebuild)

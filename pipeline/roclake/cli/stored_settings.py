@@ -24,7 +24,7 @@ def settings(
     lake: LakeOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Show the analysis and counter settings that the lake stores, or unset some.
+    """Show the settings that the lake stores, or unset some.
 
     To set one, give it to any command that writes, such as `publish --config FILE`.
     """

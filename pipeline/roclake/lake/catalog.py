@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -14,6 +14,7 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from roclake.lake import engine, quarantine
+from roclake.lake.catalog_cache import fetch_catalog
 from roclake.lake.catalog_schema import (
     RESIDENT,
     capture_row,
@@ -25,7 +26,7 @@ from roclake.lake.catalog_schema import (
 )
 from roclake.lake.file_views import bind_views, select_files
 from roclake.lake.layout import CATALOG
-from roclake.lake.manifests import Manifests
+from roclake.lake.manifests import Manifests, manifest_differences
 from roclake.lake.records import Records
 from roclake.lake.upgrade import carry_over
 from roclake.schema.manifest import Manifest
@@ -34,23 +35,36 @@ from roclake.schema.tables.table import Role
 from roclake.settings import Settings
 from roclake.storage.locations import is_local
 from roclake.storage.scratch import scratch_folder
-from roclake.storage.store import Store
+from roclake.storage.store import Stat, Store
 from roclake.support.errors import LakeError
 
-# DuckDB 1.x clients cannot open the default storage version of 2.0.
-_WRITE_OPTIONS = "BLOCK_SIZE 16384, STORAGE_VERSION 'v1.2.0'"
+# DuckDB 1.x clients cannot open the default storage version of 2.0. Only temporary copies are
+# written, so a write-ahead log would add nothing but a wait for the disk after each statement.
+_WRITE_OPTIONS = "BLOCK_SIZE 16384, STORAGE_VERSION 'v1.2.0', RECOVERY_MODE no_wal_writes"
 _MANIFESTS_AT_ONCE = 2000
 _ROLLUPS = tuple(table for table in RESIDENT if table.role is Role.ROLLUP)
+CAPTURES_IN_A_LIST = 1000
+_OPEN_LIST = """
+SELECT coalesce(max(list), 0) + (count(DISTINCT capture_id) >= ?)::INTEGER
+FROM _file_names WHERE list = (SELECT max(list) FROM _file_names)
+"""
+"""The list of files that new captures join. See `file_views`."""
+
+
+def connect_to(store: Store, **config: str | int) -> duckdb.DuckDBPyConnection:
+    """A new DuckDB instance that can read the lake's files."""
+    connection = engine.connect(**config)
+    if not is_local(store.root):
+        from roclake.storage.duckdb_filesystem import TableFiles
+
+        connection.register_filesystem(TableFiles(store.fs, store.root))
+    return connection
 
 
 def attach(path: Path, store: Store, *, read_only: bool) -> duckdb.DuckDBPyConnection:
     """Open a catalog in a new DuckDB instance. `duckdb.connect` could reuse a stale one."""
-    connection = engine.connect()
+    connection = connect_to(store)
     try:
-        if not is_local(store.root):
-            from roclake.storage.duckdb_filesystem import TableFiles
-
-            connection.register_filesystem(TableFiles(store.fs, store.root))
         mode = "READ_ONLY" if read_only else _WRITE_OPTIONS
         connection.execute(f"ATTACH {engine.literal(str(path))} AS lake ({mode}); USE lake")
     except BaseException:
@@ -59,10 +73,10 @@ def attach(path: Path, store: Store, *, read_only: bool) -> duckdb.DuckDBPyConne
     return connection
 
 
-def stamps(catalog: duckdb.DuckDBPyConnection) -> tuple[str, str, str]:
+def stamps(catalog: duckdb.DuckDBPyConnection, database: str = "lake") -> tuple[str, str, str]:
     """The root, layout and settings that a catalog was built for."""
     [(root, layout, settings)] = catalog.execute(
-        "SELECT root, layout, settings FROM _lake"
+        f"SELECT root, layout, settings FROM {database}._lake"
     ).fetchall()
     return root, layout, settings
 
@@ -70,26 +84,33 @@ def stamps(catalog: duckdb.DuckDBPyConnection) -> tuple[str, str, str]:
 class Draft:
     """The next catalog. Readers see it only after `swap_in`."""
 
-    def __init__(self, store: Store, folder: Path, *, rebuild: bool = False) -> None:
+    def __init__(
+        self, store: Store, folder: Path, *, rebuild: bool = False, lost: Path | None = None
+    ) -> None:
+        """`lost` is a draft that lost the swap. Attached as `lost`, it saves repeating its work."""
         self.store, self.path = store, folder / CATALOG
         self.path.unlink(missing_ok=True)
         current = store.stat(CATALOG)
         self._base_version = current.version if current else None
-        reopened = self._reopen() if current and not rebuild else None
+        reopened = self._reopen(current) if current and not rebuild else None
         self.is_new = reopened is None
         self.sql = reopened or self._create()
         self.workloads: set[str] = set()
         """The workloads whose captures or refusals changed."""
         root, _, self.settings_stamp = stamps(self.sql)
         self.changed = self.is_new or root != store.root
+        self._changed_lists: set[int] = set()
+        self.has_lost = lost is not None
+        if lost:
+            self.sql.execute(f"ATTACH {engine.literal(str(lost))} AS lost (READ_ONLY)")
 
     def add_manifests(self, describe_versions: Callable[[Manifest], str]) -> int:
         """Load the revisions that are new to the catalog, and return their count."""
         manifests = Manifests(self.store)
-        known = dict(self.sql.execute("SELECT capture_id, revision FROM _manifests").fetchall())
-        listed = manifests.revisions()
-        self._remove(list(known.keys() - listed.keys()))
-        new = [(id, revision) for id, revision in listed.items() if known.get(id) != revision]
+        differences = manifest_differences(self.sql, self.store)
+        self._remove([id for id, revision, _ in differences if revision is None])
+        known = {id for id, _, is_known in differences if is_known}
+        new = [(id, revision) for id, revision, _ in differences if revision is not None]
         pending = manifests.read_all(new)
         while some := list(islice(pending, _MANIFESTS_AT_ONCE)):
             self._remove([m.capture_id for m in some if m.capture_id in known])
@@ -136,8 +157,8 @@ class Draft:
             self.changed = True
         return [json.loads(record) for record in listed.values()]
 
-    def bind(self) -> None:
-        bind_views(self.sql, self.store.root)
+    def bind(self, warehoused: Collection[str] = ()) -> None:
+        bind_views(self.sql, self.store.root, warehoused, self._changed_lists)
         self.sql.execute("UPDATE _lake SET root = ?", [self.store.root])
 
     def finish(self, settings_stamp: str) -> Path:
@@ -154,10 +175,10 @@ class Draft:
         """Replace the published catalog. Return False if another process has published since."""
         return self.store.swap(CATALOG, self.path, self._base_version)
 
-    def _reopen(self) -> duckdb.DuckDBPyConnection | None:
+    def _reopen(self, current: Stat) -> duckdb.DuckDBPyConnection | None:
         connection = None
         with suppress(duckdb.Error, FileNotFoundError, ValueError):
-            if (fetched := self.store.fetch(CATALOG, self.path)) != self.path:
+            if (fetched := fetch_catalog(self.store, self.path, current)) != self.path:
                 shutil.copyfile(fetched, self.path)
             connection = attach(self.path, self.store, read_only=False)
             if stamps(connection)[1] == layout_stamp():
@@ -184,22 +205,22 @@ class Draft:
         delete = "DELETE FROM {} WHERE capture_id IN (FROM _leaving)"
         gone = self.sql.execute(f"{delete.format('captures')} RETURNING workload").fetchall()
         self.workloads.update(workload for (workload,) in gone)
-        for name in (
-            "_manifests",
-            "_removed",
-            "_files",
-            "evidence",
-            *(table.name for table in _ROLLUPS),
-        ):
+        lists = self.sql.execute(f"{delete.format('_file_names')} RETURNING list").fetchall()
+        self._changed_lists.update(number for (number,) in lists)
+        for name in ("_manifests", "_removed", "evidence", *(table.name for table in _ROLLUPS)):
             self.sql.execute(delete.format(name))
         self.sql.unregister("_leaving")
         self.changed = True
 
     def _add(self, manifests: Sequence[Manifest]) -> None:
+        if not manifests:
+            return
         captures = [capture_row(manifest) for manifest in manifests]
         self._insert("captures", captures)
         self._insert("evidence", (row for m in manifests for row in evidence_rows(m)))
-        self._insert("_files", (row for m in manifests for row in file_rows(m)))
+        [(number,)] = self.sql.execute(_OPEN_LIST, [CAPTURES_IN_A_LIST]).fetchall()
+        self._insert("_file_names", (row for m in manifests for row in file_rows(m, number)))
+        self._changed_lists.add(number)
         self.workloads.update(row["workload"] for row in captures)
         for table in _ROLLUPS:
             if paths := [m.tables[table.name].path for m in manifests if table.name in m.tables]:
@@ -244,22 +265,25 @@ class Published:
     since: dict[str, float] = field(default_factory=dict)
     """When each capture's revision was published, in seconds since the epoch."""
     files: frozenset[str] = frozenset()
+    warehouse_files: frozenset[str] = frozenset()
 
 
 def read_published(store: Store, settings: Settings) -> Published:
     """The result is empty if the catalog is missing or unreadable."""
     with scratch_folder(settings) as scratch:
         try:
-            path = store.fetch(CATALOG, Path(scratch) / CATALOG)
+            path = fetch_catalog(store, Path(scratch) / CATALOG)
             with attach(path, store, read_only=True) as catalog:
                 rows = catalog.execute(
                     "SELECT capture_id, revision, epoch(published_at) FROM _manifests"
                 ).fetchall()
                 files = catalog.execute("SELECT path FROM _files").fetchall()
+                compacted = catalog.execute("SELECT path FROM _warehouse_files").fetchall()
         except (duckdb.Error, FileNotFoundError):
             return Published()
     return Published(
         {capture_id: revision for capture_id, revision, _ in rows},
         {capture_id: since for capture_id, _, since in rows},
         frozenset(path for (path,) in files),
+        frozenset(path for (path,) in compacted),
     )

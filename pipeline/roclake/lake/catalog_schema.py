@@ -26,17 +26,32 @@ FROM captures GROUP BY regexp_replace(source, '#[^/]*$', ''), source_bytes
 """One row per source. The captures of one file, as in `trace.json#rank 0`, each carry its size."""
 
 _BOOKKEEPING = """
-CREATE TABLE _lake (root VARCHAR, layout VARCHAR, settings VARCHAR, published_at TIMESTAMPTZ);
-INSERT INTO _lake VALUES (NULL, NULL, NULL, NULL);
+-- `warehouse` names the families that it holds in full. `generation` orders its commits.
+CREATE TABLE _lake (
+    root VARCHAR, layout VARCHAR, settings VARCHAR, published_at TIMESTAMPTZ,
+    warehouse VARCHAR[], generation BIGINT
+);
+INSERT INTO _lake VALUES (NULL, NULL, NULL, NULL, [], 0);
 -- The revision shown of each capture, removed ones included, and since when.
 CREATE TABLE _manifests (
     capture_id VARCHAR, revision BIGINT, versions VARCHAR, published_at TIMESTAMPTZ,
     merged_into VARCHAR, reread_failure VARCHAR, needs_source BOOLEAN, superseded BOOLEAN
 );
-CREATE TABLE _files (capture_id VARCHAR, view_name VARCHAR, path VARCHAR, size BIGINT);
+-- A capture's files have the same name under each view's folder, so the names compress well.
+CREATE TABLE _file_names (
+    capture_id VARCHAR, view_name VARCHAR, name VARCHAR, size BIGINT, list INTEGER
+);
+CREATE VIEW _files AS
+SELECT capture_id, view_name, concat('tables/' || view_name || '/', name) AS path, size
+FROM _file_names;
+-- `part` is the batch of captures that a file holds, or a hash of its month's rows.
+CREATE TABLE _warehouse_files (view_name VARCHAR, part VARCHAR, path VARCHAR, size BIGINT);
+CREATE TABLE _warehouse_captures (
+    family VARCHAR, capture_id VARCHAR, revision BIGINT, month VARCHAR, size BIGINT, batch VARCHAR
+);
 CREATE TABLE _removed (capture_id VARCHAR, workload VARCHAR, captured_at TIMESTAMPTZ);
-CREATE TABLE _macros (name VARCHAR);
-CREATE TABLE _bound_views (name VARCHAR);
+CREATE TABLE _macros (name VARCHAR, list INTEGER, views VARCHAR[]);
+CREATE TABLE _bound_views (name VARCHAR, to_warehouse BOOLEAN);
 CREATE TABLE _refusals (key VARCHAR, version VARCHAR, source VARCHAR);
 CREATE TABLE _decisions (name VARCHAR, record VARCHAR);
 -- The last run that the previous detector judged, and its findings. See upgrade.py.
@@ -140,10 +155,16 @@ def evidence_rows(manifest: Manifest) -> list[Row]:
     ]
 
 
-def file_rows(manifest: Manifest) -> list[Row]:
+def file_rows(manifest: Manifest, list_number: int) -> list[Row]:
     raw = [(None, copy.raw) for copy in manifest.sources if copy.raw]
     return [
-        {"capture_id": manifest.capture_id, "view_name": view, "path": file.path, "size": file.size}
+        {
+            "capture_id": manifest.capture_id,
+            "view_name": view,
+            "name": file.path.removeprefix(f"tables/{view}/"),
+            "size": file.size,
+            "list": list_number,
+        }
         for view, file in (*manifest.tables.items(), *raw)
     ]
 

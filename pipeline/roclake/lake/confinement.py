@@ -14,6 +14,7 @@ import duckdb
 from roclake.lake.engine import literal, no_glob
 from roclake.lake.query import PURE, QueryError, nodes, parse_query
 from roclake.schema.tables import TABLES
+from roclake.storage.store import TABLE_FOLDERS
 
 _PLAIN_NAME = re.compile(r"[\w ]+")
 # Scalar functions that bind SQL given as text, or that expose DuckDB's internals.
@@ -27,7 +28,8 @@ def confine(connection: duckdb.DuckDBPyConnection, scratch: Path, memory_mib: in
     """Restrict the connection's file access to the lake's tables and spill files in `scratch`."""
     [(root,)] = connection.execute("SELECT root FROM _lake").fetchall()
     # DuckDB checks a path both as the view's glob pattern and as the file that it matches.
-    folders = ", ".join(literal(f"{spelling}/tables/") for spelling in {root, no_glob(root)})
+    spellings = {root, no_glob(root)}
+    folders = ", ".join(literal(f"{one}/{name}/") for one in spellings for name in TABLE_FOLDERS)
     connection.execute(
         f"SET temp_directory = {literal(str(scratch / 'spill'))};"
         f"SET memory_limit = '{memory_mib} MiB';"

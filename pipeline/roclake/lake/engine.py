@@ -1,12 +1,14 @@
 """DuckDB connections, SQL quoting and SQL types."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
 import duckdb
 import pyarrow as pa
 
-from roclake.schema.tables.table import Table
+from roclake.schema.tables.table import Column
+from roclake.support.running_queries import CONNECTIONS
 
 _SQL_TYPES = {
     "bool": "BOOLEAN",
@@ -31,6 +33,7 @@ def connect(path: str = ":memory:", **config: str | int | bool) -> duckdb.DuckDB
     """Connect with UTC times, no extension downloads and no scans of Python variables."""
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     connection = duckdb.connect(path, config={**offline, **config})
+    CONNECTIONS.add(connection)
     connection.execute(
         "SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false;"
         "SET python_enable_replacements = false"
@@ -64,12 +67,12 @@ def sql_type(kind: pa.DataType) -> str:
     return _SQL_TYPES[str(kind)]
 
 
-def scan(table: Table, files_sql: str) -> str:
+def scan(columns: Iterable[Column], files_sql: str) -> str:
     """SQL that reads a view's files with the current schema. Missing columns get defaults."""
     schema = ", ".join(
         f"{literal(column.name)}: {{name: {literal(column.name)}, "
         f"type: {literal(sql_type(column.type))}, default_value: {column.default}}}"
-        for column in table.own_columns
+        for column in columns
     )
     return (
         f"read_parquet({files_sql}, schema = MAP {{{schema}}}, "

@@ -15,7 +15,7 @@ from typing import Any
 import duckdb
 
 from roclake.lake.engine import identifier
-from roclake.lake.file_views import IN_PARQUET, select_files
+from roclake.lake.file_views import IN_PARQUET, select_files, warehoused_views
 from roclake.lake.query import Parameters, nodes
 from roclake.schema.tables import TABLES
 from roclake.schema.tables.table import Role
@@ -24,6 +24,8 @@ Node = dict[str, Any]
 Connection = duckdb.DuckDBPyConnection
 
 _PRUNABLE = {table.name for table in IN_PARQUET}
+_FEW_FILES = 200
+"""For more captures than this, a view's compacted files are read sooner than their own."""
 _PLAIN_CLASSES = {
     *("BETWEEN", "CAST", "COLUMN_REF", "COMPARISON", "CONJUNCTION"),
     *("CONSTANT", "FUNCTION", "OPERATOR", "PARAMETER", "TYPE"),
@@ -48,9 +50,9 @@ def prune_files(connection: Connection, tree: Node, parameters: Parameters = Non
                 wanted[_name(table)].append(ids)
     for view, lists in wanted.items():
         if view in _PRUNABLE and len(lists) == references.count(view):
-            _create_pruned_view(
-                connection, view, [capture_id for ids in lists for capture_id in ids]
-            )
+            ids = [capture_id for ids in lists for capture_id in ids]
+            if len(ids) <= _FEW_FILES or view not in warehoused_views(connection):
+                _create_pruned_view(connection, view, ids)
 
 
 def prune_to_capture(connection: Connection, capture_id: str, views: Iterable[str]) -> None:

@@ -16,7 +16,9 @@ from roclake.storage.store import MARKER, Store
 from roclake.support.errors import LakeError, UsageError
 
 CATALOG = "catalog.duckdb"
-OWN_NAMES = frozenset({MARKER, CATALOG, "tables", "raw", "manifests", "quarantine", "state"})
+OWN_NAMES = frozenset(
+    {MARKER, CATALOG, "tables", "raw", "manifests", "quarantine", "state", "warehouse"}
+)
 _FOLDER_NAME_BYTES = 120
 
 

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from itertools import islice
 
+import duckdb
+import pyarrow as pa
 from pydantic import ValidationError
 
 from roclake.lake.layout import require_known_version
@@ -14,7 +16,15 @@ from roclake.storage.locations import is_local
 from roclake.storage.store import Store
 from roclake.support.errors import LakeError
 
-_NAME = re.compile(r"([0-9a-f]{16})\.(\d+)\.json")
+_NAME = re.compile(r"([0-9a-f]{16})\.(\d{1,18})\.json")
+_DIFFERENCES = f"""
+SELECT capture_id, listed.revision, known.revision IS NOT NULL
+FROM (
+    SELECT name[:16] AS capture_id, max(name[18:-6]::BIGINT) AS revision FROM _names
+    WHERE regexp_full_match(name, '{_NAME.pattern}') GROUP BY ALL
+) listed FULL JOIN _manifests known USING (capture_id)
+WHERE listed.revision IS DISTINCT FROM known.revision ORDER BY capture_id
+"""
 
 
 def manifest_key(capture_id: str, revision: int) -> str:
@@ -80,6 +90,21 @@ class Manifests:
         )
         key, data = manifest_key(manifest.capture_id, revision), manifest.model_dump_json().encode()
         return manifest if create_or_read(self.store, key, data) == data else None
+
+
+def manifest_differences(
+    catalog: duckdb.DuckDBPyConnection, store: Store
+) -> list[tuple[str, int | None, bool]]:
+    """The captures whose latest revision is not the catalog's, from one listing.
+
+    Each comes with that revision, or None if it has no manifest, and whether the catalog knows it.
+    """
+    names = pa.array((name for name in store.names("manifests") if name.isascii()), pa.string())
+    catalog.register("_names", pa.table({"name": names}))
+    try:
+        return catalog.execute(_DIFFERENCES).fetchall()
+    finally:
+        catalog.unregister("_names")
 
 
 def create_or_read(store: Store, key: str, data: bytes) -> bytes:

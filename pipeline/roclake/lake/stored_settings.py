@@ -1,4 +1,4 @@
-"""The `[analysis]` and `[counters]` settings that a lake keeps, so that every command agrees.
+"""The `[analysis]`, `[counters]` and `[warehouse]` settings, which a lake keeps for every command.
 
 Each numbered record under state/settings holds the keys that one command changed.
 """
@@ -14,10 +14,16 @@ from roclake.lake.records import Records
 from roclake.settings import Settings
 from roclake.settings.analysis import AnalysisSettings
 from roclake.settings.counters import CounterSettings
+from roclake.settings.section import Section
+from roclake.settings.warehouse import WarehouseSettings
 from roclake.storage.store import Store
 from roclake.support.errors import LakeError, UsageError
 
-_SECTIONS = ("analysis", "counters")
+_SECTIONS: dict[str, type[Section]] = {
+    "analysis": AnalysisSettings,
+    "counters": CounterSettings,
+    "warehouse": WarehouseSettings,
+}
 _FILES, _DEFINITIONS = "counters.files", "counters.definitions"
 _RECORD_NAME = re.compile(r"[0-9]{8}\.json")
 
@@ -60,7 +66,7 @@ class StoredSettings:
         """`settings` with the stored sections, after `changes`."""
         has_definitions = not {_FILES, _DEFINITIONS}.isdisjoint([*self.changed_at, *changes])
         try:
-            analysis, counters = sections_of(_changed(self.values, changes), has_definitions)
+            sections = sections_of(_changed(self.values, changes), has_definitions)
         except ValidationError as error:
             fault = error.errors()[0]
             raise LakeError(
@@ -69,9 +75,9 @@ class StoredSettings:
                 "Give a valid one, or remove it with `roclake settings --unset`",
             ) from None
         # Inherited keys must not pass for explicit ones, or a later step would store them again.
-        for section, given in ((analysis, settings.analysis), (counters, settings.counters)):
-            section.model_fields_set.intersection_update(given.model_fields_set)
-        return settings.model_copy(update={"analysis": analysis, "counters": counters})
+        for name, section in sections.items():
+            section.model_fields_set.intersection_update(getattr(settings, name).model_fields_set)
+        return settings.model_copy(update=sections)
 
     def append(self, changes: Mapping[str, Value | None]) -> bool:
         """Returns False, with nothing written, if another process has added a record since."""
@@ -104,14 +110,12 @@ def inherit_settings(store: Store, settings: Settings) -> Settings:
 
 
 def only_stored_settings(store: Store, settings: Settings) -> Settings:
-    """`settings` without its own `[analysis]` and `[counters]`, and with the lake's."""
+    """`settings`, with the lake's stored sections in place of its own."""
     return StoredSettings(store).applied_to(without_stored_sections(settings), {})
 
 
 def without_stored_sections(settings: Settings) -> Settings:
-    return settings.model_copy(
-        update={"analysis": AnalysisSettings(), "counters": CounterSettings()}
-    )
+    return settings.model_copy(update={name: section() for name, section in _SECTIONS.items()})
 
 
 def unset_settings(store: Store, keys: Iterable[str]) -> None:
@@ -128,9 +132,7 @@ def unset_settings(store: Store, keys: Iterable[str]) -> None:
             return
 
 
-def sections_of(
-    values: Mapping[str, Value], has_definitions: bool = False
-) -> tuple[AnalysisSettings, CounterSettings]:
+def sections_of(values: Mapping[str, Value], has_definitions: bool = False) -> dict[str, Section]:
     """Validate stored values. Keys that only a newer roclake knows are left out."""
 
     def fields(section: str, known: Iterable[str]) -> dict[str, Any]:
@@ -140,12 +142,10 @@ def sections_of(
         "texts": values[_FILES].texts if _FILES in values else [],
         "is_configured": has_definitions,
     }
-    return (
-        AnalysisSettings.model_validate(fields("analysis", AnalysisSettings.model_fields)),
-        CounterSettings.model_validate(
-            fields("counters", CounterSettings.model_fields), context=context
-        ),
-    )
+    return {
+        name: section.model_validate(fields(name, section.model_fields), context=context)
+        for name, section in _SECTIONS.items()
+    }
 
 
 def _explicit(settings: Settings) -> dict[str, Value]:

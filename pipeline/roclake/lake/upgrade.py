@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from roclake.lake import engine
-from roclake.lake.layout import CATALOG
+from roclake.lake.catalog_cache import fetch_catalog
 from roclake.lake.records import Records
 from roclake.storage.store import Store
 
@@ -42,7 +42,7 @@ def carry_over(store: Store, catalog: duckdb.DuckDBPyConnection, folder: Path) -
 def _read_previous_catalog(store: Store, folder: Path) -> dict[str, Any]:
     """Empty if there is no readable catalog, or if today's detector filled it."""
     with suppress(duckdb.Error, FileNotFoundError):
-        path = store.fetch(CATALOG, folder / "previous.duckdb")
+        path = fetch_catalog(store, folder / "previous.duckdb")
         with engine.connect() as previous:
             previous.execute(f"ATTACH {engine.literal(str(path))} AS lake (READ_ONLY); USE lake")
             tables = previous.execute("SELECT table_name FROM duckdb_tables()").fetchall()

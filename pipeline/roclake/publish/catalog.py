@@ -4,6 +4,7 @@ import hashlib
 import logging
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from roclake.analysis.fleet.refresh import refresh
@@ -11,6 +12,7 @@ from roclake.analysis.opportunities.ranking import update_opportunities
 from roclake.lake.catalog import Draft
 from roclake.lake.stored_settings import store_settings
 from roclake.publish.counter_metrics import update_metrics
+from roclake.publish.detection import detect
 from roclake.publish.rederive.failures import write_failures
 from roclake.publish.rederive.plan import (
     count_pending,
@@ -20,6 +22,7 @@ from roclake.publish.rederive.plan import (
     versions_where,
 )
 from roclake.publish.rederive.run import rederive
+from roclake.publish.warehouse.update import Warehouse
 from roclake.settings import Settings
 from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Store
@@ -53,31 +56,36 @@ def publish(
     rebuild: bool = False,
     rederive_minutes: float = 0,
     reread: bool = False,
+    create_warehouse: bool = False,
 ) -> Published:
     """First spend up to `rederive_minutes` on outdated rollups and, with `reread`, on captures
-    that an older reader read.
+    that an older reader read. A warehouse that exists is always updated.
     """
     deadline, backfilled = time.monotonic() + 60 * rederive_minutes, 0
-    # Retried if another publisher swaps first, so that an older catalog never replaces a newer.
-    while True:
-        settings = store_settings(store, settings)
-        with scratch_folder(settings) as scratch:
-            draft = Draft(store, Path(scratch), rebuild=rebuild)
+    lost: Path | None = None
+    with scratch_folder(settings) as scratch:
+        # Retried if another publisher swaps first, so that an older catalog never replaces a newer.
+        while True:
+            settings = store_settings(store, settings)
+            draft = Draft(store, Path(scratch), rebuild=rebuild, lost=lost)
             with draft.sql:
                 revisions = draft.add_manifests(describe_versions)
                 if rederive_minutes and (not backfilled or time.monotonic() < deadline):
                     backfilled += _rederive(draft, settings, deadline, reread)
                 outdated = count_pending(draft.sql, settings)
-                captures = _complete(draft, settings)
+                warehouse = Warehouse(draft, settings, create=create_warehouse, rebuild=rebuild)
+                captures = _complete(draft, settings, warehouse)
             if not draft.changed or draft.swap_in():
+                warehouse.commit()
                 return Published(captures, revisions, backfilled, outdated)
+            lost = draft.path.replace(Path(scratch) / "lost.duckdb")
 
 
 def update(draft: Draft, settings: Settings) -> None:
-    """Complete a draft from the manifests as they are."""
+    """Complete a new draft from the manifests as they are. The warehouse is left to `publish`."""
     with draft.sql:
         draft.add_manifests(describe_versions)
-        _complete(draft, settings)
+        _complete(draft, settings, None)
 
 
 def _rederive(draft: Draft, settings: Settings, deadline: float, reread: bool) -> int:
@@ -103,7 +111,7 @@ def _rederive(draft: Draft, settings: Settings, deadline: float, reread: bool) -
     return len(results) - len(failed)
 
 
-def _complete(draft: Draft, settings: Settings) -> int:
+def _complete(draft: Draft, settings: Settings, warehouse: Warehouse | None) -> int:
     """Returns the number of captures."""
     draft.add_refusals()
     decisions = draft.decisions()
@@ -112,11 +120,15 @@ def _complete(draft: Draft, settings: Settings) -> int:
     from_scratch = draft.is_new or stamp != draft.settings_stamp
     draft.changed |= from_scratch
     if draft.changed:
+        workloads = None if from_scratch else draft.workloads
         superseded = versions_where(draft.sql, lambda one: one.has_other_series_settings(settings))
         draft.sql.execute(_MARK_SUPERSEDED, {"versions": superseded})
-        draft.bind()
-        refresh(draft.sql, settings, decisions, None if from_scratch else draft.workloads)
+        draft.bind(warehouse.compact() if warehouse else ())
+        refresh(draft.sql, settings, decisions, workloads, partial(detect, draft, settings, stamp))
         update_metrics(draft, settings, from_scratch=from_scratch)
-        update_opportunities(draft.sql, settings, None if from_scratch else draft.workloads)
+        update_opportunities(draft.sql, settings, workloads)
+    if warehouse:
+        warehouse.finish()
+    if draft.changed:
         draft.finish(stamp)
     return int(captures)

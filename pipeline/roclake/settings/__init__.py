@@ -14,6 +14,7 @@ from roclake.settings.report import ReportSettings, TimelineSettings
 from roclake.settings.s3 import S3Settings
 from roclake.settings.section import Section
 from roclake.settings.traces import TraceSettings
+from roclake.settings.warehouse import WarehouseSettings
 
 
 class Settings(Section):
@@ -54,6 +55,7 @@ class Settings(Section):
     traces: TraceSettings = TraceSettings()
     analysis: AnalysisSettings = AnalysisSettings()
     report: ReportSettings = ReportSettings()
+    warehouse: WarehouseSettings = WarehouseSettings()
     archive: ArchiveSettings = ArchiveSettings()
     flows: FlowSettings = FlowSettings()
     cluster: ClusterSettings = ClusterSettings()

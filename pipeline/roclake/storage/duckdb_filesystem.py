@@ -12,6 +12,8 @@ from typing import Any
 from fsspec import AbstractFileSystem
 from fsspec.spec import AbstractBufferedFile
 
+from roclake.storage.store import TABLE_FOLDERS
+
 _TAIL_BYTES = 128 * 1024
 _TAILS_KEPT = 512
 _NEVER = datetime.fromtimestamp(0, UTC)
@@ -26,7 +28,7 @@ class TableFiles(AbstractFileSystem):
     def __init__(self, s3: Any, root: str) -> None:
         super().__init__()
         self.s3 = s3
-        self._tables = f"{self._strip_protocol(root)}/tables/"
+        self._tables = tuple(f"{self._strip_protocol(root)}/{name}/" for name in TABLE_FOLDERS)
         self.tail = lru_cache(_TAILS_KEPT)(partial(s3.read_tail, count=_TAIL_BYTES))
 
     def glob(self, path: str, **options: Any) -> Any:

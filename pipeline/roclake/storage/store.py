@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 MARKER = "lake.json"
+TABLE_FOLDERS = ("tables", "warehouse")
+"""Where the Parquet files of the views are. None is ever overwritten."""
 
 
 @dataclass(frozen=True)

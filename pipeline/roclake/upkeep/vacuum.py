@@ -1,4 +1,4 @@
-"""Finds and deletes the files that no manifest or catalog lists.
+"""Finds and deletes the files that no manifest, catalog or Iceberg snapshot lists.
 
 A file is deleted one grace period after the last catalog stopped listing it, or after it was
 written if none ever did. This is safe because a writer commits only files that it inherited from
@@ -10,18 +10,25 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from roclake.lake.catalog import Published, read_published
 from roclake.lake.manifests import Manifests, manifest_key
+from roclake.lake.warehouse.commit import expire_snapshots
+from roclake.lake.warehouse.tables import FOLDER
 from roclake.settings import Settings
 from roclake.storage.locations import is_local
+from roclake.storage.scratch import scratch_folder
 from roclake.storage.store import Stat, Store
 from roclake.support.errors import LakeError
+from roclake.upkeep.warehouse_files import needed_files
 
-_FOLDERS = ("tables", "raw", "manifests", "quarantine", "state")
+_FOLDERS = ("tables", "raw", "manifests", "quarantine", "state", FOLDER)
 # Only files with roclake's own name patterns are deleted.
 _OURS = re.compile(
     r"tables/.+/capture_id=[0-9a-f]{16}/[0-9a-f]{16}\.parquet"
+    r"|warehouse/\w+/data/[-\w]+-[0-9a-f]{16}\.parquet"
+    r"|warehouse/\w+/metadata/[-\w]{36,}\.(avro|metadata\.json)"
     r"|raw/[0-9a-f]{32}(\.tar)?\.zst"
     r"|(.*/)?\.[^/]*[0-9a-f]{16}\.tmp"
 )
@@ -41,6 +48,9 @@ def find_garbage(store: Store, settings: Settings) -> Garbage:
     candidates = _candidates(store)
     published = read_published(store, settings)
     live, recent = _listed(store, published, cutoff)
+    in_tables, in_snapshots = needed_files(store, candidates, cutoff)
+    live |= in_tables | published.warehouse_files
+    recent |= in_snapshots
     unlisted = {key: stat for key, stat in sorted(candidates.items()) if key not in live}
     spared = {key for key, stat in unlisted.items() if key in recent or stat.modified > cutoff}
     return Garbage(
@@ -51,7 +61,11 @@ def find_garbage(store: Store, settings: Settings) -> Garbage:
 
 def clear(store: Store, garbage: Garbage, settings: Settings) -> None:
     # Deleting a file updates its folder's mtime, so list the old folders first.
-    folders = _old_folders(store, time.time() - settings.grace_hours * 3600)
+    cutoff = time.time() - settings.grace_hours * 3600
+    folders = _old_folders(store, cutoff)
+    if any(key.startswith(f"{FOLDER}/") for key in garbage.files):
+        with scratch_folder(settings) as scratch:
+            expire_snapshots(store, cutoff, Path(scratch))
     for key in garbage.files:
         store.delete(key)
     for folder in folders:

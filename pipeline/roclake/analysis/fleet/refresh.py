@@ -6,7 +6,7 @@ workloads are then recomputed from those, so nothing depends on the order of ing
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import duckdb
@@ -57,6 +57,12 @@ _BY_WORKLOAD = (
     views.HOST_POINTS,
     _FINDINGS,
 )
+RESULTS = tuple(table.name for table in (*_BY_WORKLOAD, *ranks.TABLES))
+"""The tables that `refresh_workloads` fills. It also sets `captures.run`."""
+BOOKKEEPING = """
+CREATE TABLE IF NOT EXISTS _fleet_findings (workload TEXT, finding TEXT);
+CREATE TABLE IF NOT EXISTS _matched_runs (workload TEXT, run TEXT, signature TEXT);
+"""
 
 
 def refresh(
@@ -64,16 +70,15 @@ def refresh(
     settings: Settings,
     decisions: Sequence[dict[str, Any]],
     workloads: Collection[str] | None,
+    detect: Callable[[Mapping[str, int]], None] | None = None,
 ) -> None:
     """Fill the fleet tables of a catalog that is being built, whose other views are current.
 
     `decisions` are the triage records, oldest first. `workloads` are those whose captures or
-    quarantine changed since the tables were last filled, or None to start afresh.
+    quarantine changed since the tables were last filled, or None to start afresh. `detect` stands
+    in for `refresh_workloads`, and is given the number of captures of each changed workload.
     """
-    catalog.execute("CREATE TABLE IF NOT EXISTS _fleet_findings (workload TEXT, finding TEXT)")
-    catalog.execute(
-        "CREATE TABLE IF NOT EXISTS _matched_runs (workload TEXT, run TEXT, signature TEXT)"
-    )
+    catalog.execute(BOOKKEEPING)
     query = "SELECT workload, count(*) FROM captures GROUP BY ALL ORDER BY ALL"
     sizes = dict(catalog.execute(query).fetchall())
     changed = {w: n for w, n in sizes.items() if workloads is None or w in workloads}
@@ -86,12 +91,15 @@ def refresh(
     for table in ranks.TABLES:
         gone = "true" if workloads is None else "workload NOT IN (SELECT workload FROM captures)"
         catalog.execute(f"DELETE FROM {table.name} WHERE {gone}")
-    for some in _batches(changed):
-        _refresh_workloads(catalog, some, settings.analysis)
+    if detect:
+        detect(changed)
+    else:
+        for some in batches(changed):
+            refresh_workloads(catalog, some, settings.analysis)
     _refresh_fleet(catalog, decisions, settings.analysis)
 
 
-def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
+def batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
     """A few workloads at a time, which bounds the memory and shares each scan of the rollups."""
     ends = zip(sizes, itertools.accumulate(sizes.values()), strict=True)
     for _, batch in itertools.groupby(ends, lambda pair: pair[1] // _CAPTURES_AT_ONCE):
@@ -99,7 +107,8 @@ def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
 
 
 @collector_paused()
-def _refresh_workloads(catalog: Catalog, workloads: list[str], settings: AnalysisSettings) -> None:
+def refresh_workloads(catalog: Catalog, workloads: list[str], settings: AnalysisSettings) -> None:
+    """Find what each workload shows by itself. No row of another workload is read."""
     notes = separate_runs(catalog, workloads)
     captures = assign_models(read_captures(catalog, workloads, settings))
     rows: dict[str, list[Row]] = defaultdict(list)

@@ -104,7 +104,7 @@ def _define(cursor: duckdb.DuckDBPyConnection, view: str, file: TableFile | None
     elif file.in_memory is not None:
         cursor.register(view, file.in_memory)
     else:
-        scan = engine.scan(table, engine.literal(engine.no_glob(str(file.path))))
+        scan = engine.scan(table.own_columns, engine.literal(engine.no_glob(str(file.path))))
         cursor.execute(f"CREATE OR REPLACE TEMP VIEW {view} AS SELECT * EXCLUDE _file FROM {scan}")
 
 
