@@ -74,6 +74,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into $(VENV), which takes a few minutes"
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	@touch $@
 

@@ -98,7 +98,7 @@ def roclake(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Turn ROCm profiler captures into one Parquet lake, and find what got slower.
+    """Turn GPU profiler captures into one Parquet lake. Find what got slower, and what to optimize.
 
     Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but something needs attention.
     """

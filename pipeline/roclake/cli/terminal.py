@@ -179,11 +179,11 @@ class Printer:
             else:
                 stdout().print(printable(line))
 
-    def paragraphs(self, texts: Iterable[str], indent: str = "") -> None:
+    def paragraphs(self, texts: Iterable[str], indent: str = "", hang: str = "") -> None:
         """Like `lines`, but wrapped to the page even when the output is no terminal."""
         if not self._markdown:
             width = min(PAGE_WIDTH, stdout().width)
-            wrap = textwrap.TextWrapper(width, indent, indent, break_on_hyphens=False).wrap
+            wrap = textwrap.TextWrapper(width, indent, indent + hang, break_on_hyphens=False).wrap
             texts = [line for text in texts for line in wrap(printable(text))]
         self.lines(texts)
 
@@ -192,7 +192,7 @@ class Printer:
         if self._markdown:
             print_line("\n".join([f"- {escaped(title)}", *(f"  - {escaped(d)}" for d in details)]))
         else:
-            self.paragraphs([title])
+            self.paragraphs([title], hang="  ")
             self.paragraphs(details, indent="    ")
 
     def gap(self) -> None:

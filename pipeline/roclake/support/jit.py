@@ -1,6 +1,7 @@
 """Numba set-up for every compiled loop. Numba is slow to import, so import this module lazily."""
 
 import logging
+import multiprocessing
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -27,7 +28,7 @@ def jit(**options: object) -> Callable[[Function], Function]:
 class _CompileNotice(event.Listener):
     """Explains the wait, once. Loading a loop from the cache is no compile event."""
 
-    _is_due = True
+    _is_due = multiprocessing.parent_process() is None  # or every worker would repeat it
 
     def on_start(self, compiling: event.Event) -> None:
         if self._is_due and compiling.data["dispatcher"].__module__.startswith("roclake."):
