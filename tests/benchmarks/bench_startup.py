@@ -13,7 +13,7 @@ from tests.support.prefect import migrate
 from tests.support.release import Release
 
 TRACE = SHARED / "workloads/mi250-minitoy"
-ROUNDS, NIGHTS = 9, 3
+ROUNDS, NIGHTS = 7, 3
 IMPORT = ("-c", "import duckdb, pyarrow.parquet")
 EMPTY_FLOW = """
 from roclake_flows import runtime
