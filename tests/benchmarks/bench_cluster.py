@@ -8,9 +8,11 @@ import logging
 import multiprocessing
 import sys
 import time
+from unittest.mock import patch
 
 import psutil
 
+from roclake.cluster import scheduling
 from roclake.ingest import worker
 from roclake.ingest.outcome import Outcome
 from roclake.ingest.run import Ingestion
@@ -28,12 +30,14 @@ def run(work):
     for number in range(CAPTURES):
         Process(work / "inbox" / f"job{number}").kernels(["gemm"])
     for workers in FLEETS:
-        submitter_s, scheduler_s, idle_share = _measure(work, workers)
+        idle_share, batched, single = _measure(work, workers)
         yield Row(
             f"{CAPTURES:,} captures to {workers} idle workers",
-            f"CPU per capture: submitter {submitter_s / CAPTURES * 1e3:.1f} ms, scheduler "
-            f"{scheduler_s / CAPTURES * 1e3:.1f} ms. Idle scheduler: "
-            f"{idle_share:.1%} of a core",
+            f"CPU per capture: submitter {batched[0]:.1f} ms, scheduler {batched[1]:.1f} ms; "
+            f"1/{sum(single) / sum(batched):.1f} of a future for each ({sum(single):.1f} ms). "
+            f"Idle scheduler: {idle_share:.1%} of a core",
+            "a fifth",
+            5 * sum(batched) <= sum(single),
         )
 
 
@@ -45,9 +49,6 @@ def _measure(work, workers):
     command = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--host", "127.0.0.1"]
     command += ["--port", port, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     fleet = multiprocessing.get_context("spawn").Process(target=_serve, args=(address, workers))
-    settings = Settings(lake=str(work / f"lake{workers}"), scheduler=address)
-    ingestion = Ingestion([work / "inbox"], settings)
-    ingestion.discover()
     with running(command, work / "log") as process:
         scheduler = psutil.Process(process.pid)
         fleet.start()
@@ -57,14 +58,23 @@ def _measure(work, workers):
             before = _cpu_s(scheduler)
             time.sleep(IDLE_SECONDS)
             idle_share = (_cpu_s(scheduler) - before) / IDLE_SECONDS
-            import roclake.cluster.scheduling  # noqa: F401
-
-            ours, theirs = time.process_time(), _cpu_s(scheduler)
-            assert ingestion.execute().ingested == CAPTURES
-            return time.process_time() - ours, _cpu_s(scheduler) - theirs, idle_share
+            batched = _ms_a_capture(work, f"batched{workers}", address, scheduler)
+            with patch.object(scheduling, "BATCH_TASKS", 1):
+                single = _ms_a_capture(work, f"single{workers}", address, scheduler)
+            return idle_share, batched, single
         finally:
             fleet.kill()
             fleet.join()
+
+
+def _ms_a_capture(work, lake, address, scheduler):
+    """The CPU time of the submitter, and of the scheduler."""
+    ingestion = Ingestion([work / "inbox"], Settings(lake=str(work / lake), scheduler=address))
+    ingestion.discover()
+    before = time.process_time(), _cpu_s(scheduler)
+    assert ingestion.execute().ingested == CAPTURES
+    after = time.process_time(), _cpu_s(scheduler)
+    return [1000 * (end - start) / CAPTURES for start, end in zip(before, after, strict=True)]
 
 
 def _cpu_s(process):

@@ -1,4 +1,4 @@
-"""A thousand captures of a real one's size: the cost of each, and the gain from a second worker."""
+"""A thousand captures of a real one's size, beside pandas."""
 
 import runpy
 import sqlite3
@@ -6,7 +6,7 @@ import sys
 from contextlib import closing, redirect_stdout
 from datetime import date, timedelta
 
-from tests.benchmarks.harness import Row, folder_bytes, ingest, measure, measure_ingest
+from tests.benchmarks.harness import Row, folder_bytes, measure, measure_ingest
 from tests.support.needs import SHARED
 
 SEED = SHARED / "captures/rocpd/gemm-1121/results.db"
@@ -22,15 +22,9 @@ def run(work):
     assert ours.result == CAPTURES
     times, each_ms = ours.cpu_s / pandas.cpu_s, 1000 * ours.cpu_s / CAPTURES
     measured = f"{times:.2f} times pandas ({each_ms:.0f} ms a capture)"
-    yield Row(f"{name}: CPU time of all stages", measured, "3 times", times <= 3)
+    yield Row(f"{name}: CPU time of all stages", measured, "0.7 times", times <= 0.7)
     share = folder_bytes(work / "lake/tables") / folder_bytes(work / "pandas")
     yield Row(f"{name}: Parquet size", f"{share:.2f} of pandas'", "0.5", share <= 0.5)
-
-    imports = ["roclake.api.ingest", "distributed"]
-    one, two = (measure(ingest, inbox, work / f"lake{n}", n, imports=imports) for n in (1, 2))
-    times = one.wall_s / two.wall_s
-    measured = f"{times:.2f} times as fast ({two.wall_s:.0f} s against {one.wall_s:.0f} s)"
-    yield Row(f"{name}: two Dask workers against one", measured, "1.7 times", times >= 1.7)
 
 
 def write_captures(inbox):

@@ -2,10 +2,12 @@
 
 import json
 import pickle
+from collections import defaultdict
 from importlib import metadata
 from types import SimpleNamespace
 
 import pytest
+from distributed import get_worker
 
 from roclake.cluster import remote, scheduling
 from roclake.cluster.client import Cluster, own_scheduler
@@ -166,6 +168,7 @@ def test_a_worker_that_does_not_see_the_lake_or_a_source_defers_and_makes_nothin
 
 
 def test_the_largest_go_first_and_few_are_in_flight(own_cluster, night, tmp_path, monkeypatch):
+    monkeypatch.setattr(scheduling, "BATCH_TASKS", 1)
     settings = Settings(lake=str(tmp_path / "lake"))
     jobs, sizes, in_flight = jobs_of(night, settings), [], []
     with own_cluster(**ONE_THREAD) as own:
@@ -180,6 +183,44 @@ def test_the_largest_go_first_and_few_are_in_flight(own_cluster, night, tmp_path
 
     assert sizes == sorted((job.size for job in jobs), reverse=True)
     assert max(in_flight) <= scheduling.IN_FLIGHT_PER_THREAD + 1 < len(jobs)
+
+
+def future_key(task, settings):
+    return get_worker().get_current_task()
+
+
+def futures_of(own, sizes):
+    """The sizes of the tasks that each future ran."""
+    tasks = [SimpleNamespace(location=str(number), size=size) for number, size in enumerate(sizes)]
+    futures = defaultdict(list)
+    for task, key in scheduling.TaskQueue(
+        Cluster(own, "test"), future_key, tasks, Settings()
+    ).run():
+        futures[key].append(task.size)
+    return sorted(futures.values(), reverse=True)
+
+
+def test_small_tasks_share_a_future_unless_they_take_long(own_cluster, monkeypatch):
+    large, half = scheduling.BATCH_BYTES + 1, scheduling.BATCH_BYTES // 2
+    with own_cluster(**ONE_THREAD | {"threads_per_worker": 2}) as own:
+        mixed = futures_of(own, [1] * 40 + [large] * 2 + [half] * 2)
+        few = futures_of(own, [1] * 4)
+        monkeypatch.setattr(remote, "BATCH_SECONDS", -1)
+        slow = futures_of(own, [4, 3, 2, 1])
+
+    assert mixed == [[large], [large], [half, half], [1] * 16, [1] * 16, [1] * 8]
+    assert few == [[1, 1], [1, 1]], "each thread gets a share"
+    assert slow == [[4], [3], [2], [1]]
+
+
+def test_a_job_whose_result_was_lost_reports_it_again(night, tmp_path):
+    settings = Settings(lake=str(tmp_path / "lake"))
+    job, of_another_run = jobs_of(night, settings)[0], jobs_of(night, settings)[0]
+
+    first, again, other = (worker.ingest_job(one, settings) for one in (job, job, of_another_run))
+
+    assert (first[0].status, other[0].status) == ("ingested", "duplicate")
+    assert again == first
 
 
 def test_with_no_worker_everything_is_deferred_in_the_end(own_cluster, roclake, night):

@@ -1,17 +1,21 @@
 """Submits tasks to a cluster, a few at a time, and gets a result or a reason for each.
 
-When a worker dies, Dask fails every task that it held. Those tasks are retried one at a time at the
-end, so that only the task that kills its worker is reported.
+A future costs the scheduler more than some tasks cost a worker, so it holds a batch of small ones.
+When a worker dies, Dask fails every batch that it held. Their tasks are retried one at a time at
+the end, so that only the task that kills its worker is reported.
 """
 
 import logging
+import math
 import pickle
 import time
 import uuid
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from itertools import accumulate, chain, islice
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 from urllib.parse import urlsplit
@@ -31,7 +35,11 @@ log = logging.getLogger(__name__)
 T = TypeVar("T", bound=remote.Task)
 R = TypeVar("R")
 
+_Future = Future[list[bytes] | str]
+
 IN_FLIGHT_PER_THREAD = 3
+BATCH_TASKS = 16
+BATCH_BYTES = 16 * 2**20
 _POLL_SECONDS = 1.0
 _CLEAR_SECONDS = 30
 
@@ -50,8 +58,9 @@ class TaskQueue(Generic[T, R]):
             sorted(tasks, key=lambda task: -task.size) if largest_first else tasks
         )
         self._suspects: deque[T] = deque()
-        self._running: dict[Future[bytes | str], T] = {}
-        self._done: SimpleQueue[Future[bytes | str]] = SimpleQueue()
+        self._running: dict[_Future, list[T]] = {}
+        self._done: SimpleQueue[_Future] = SimpleQueue()
+        self._remaining = len(tasks)
         self._remote_source = next((task.location for task in tasks if is_s3(task.location)), "")
         self._is_isolating = False
         self._name, self._submitted = uuid.uuid4().hex, 0
@@ -65,17 +74,15 @@ class TaskQueue(Generic[T, R]):
             while self._remaining:
                 self._poll_cluster()
                 self._submit()
-                yield from self._collect()
+                for finished in self._collect():
+                    self._remaining -= 1
+                    yield finished
             if self._is_isolating:
                 self._clear_scratch()
         except ClusterError as error:
             cause = f"{error.source}: {error.cause}"
-            for task in (*self._running.values(), *self._waiting, *self._suspects):
+            for task in chain(*self._running.values(), self._waiting, self._suspects):
                 yield task, CaptureDeferred(task.location, cause, error.remedy)
-
-    @property
-    def _remaining(self) -> int:
-        return len(self._waiting) + len(self._running) + len(self._suspects)
 
     def _warn_of_unencrypted_credentials(self) -> None:
         address = urlsplit(self._cluster.client.scheduler.address)
@@ -124,7 +131,8 @@ class TaskQueue(Generic[T, R]):
             queue, limit = self._waiting, IN_FLIGHT_PER_THREAD * max(self._threads, 1)
         while queue and len(self._running) < limit:
             self._submitted += 1
-            call = pickle.dumps((self._function, queue[0]))
+            batch = [queue[0]] if self._is_isolating else self._next_batch()
+            call = pickle.dumps((self._function, batch))
             try:
                 future = self._cluster.client.submit(
                     remote.run,
@@ -136,8 +144,15 @@ class TaskQueue(Generic[T, R]):
                 if self._cluster.client.status == "running":
                     raise
                 raise self._lost() from None
-            self._running[future] = queue.popleft()
+            self._running[future] = [queue.popleft() for _ in batch]
             future.add_done_callback(self._done.put)
+
+    def _next_batch(self) -> list[T]:
+        """At most an even share of the remaining tasks, so that every thread gets some."""
+        share = math.ceil(self._remaining / self._threads) if self._threads else 1
+        tasks = list(islice(self._waiting, min(share, BATCH_TASKS)))
+        fitting = bisect_right(list(accumulate(task.size for task in tasks)), BATCH_BYTES)
+        return tasks[: max(fitting, 1)]
 
     def _collect(self) -> Iterator[tuple[T, R | RoclakeError]]:
         futures = []
@@ -146,39 +161,33 @@ class TaskQueue(Generic[T, R]):
             while True:
                 futures.append(self._done.get_nowait())
         for future in futures:
-            task = self._running[future]
-            result: R | RoclakeError | None
-            try:
-                pickled = future.result(timeout=self._settings.cluster.connect_seconds)
-            except Exception as error:
-                result = self._failure(future, task, error)
-            else:
-                if isinstance(pickled, str):
-                    raise version_mismatch(self._cluster.name, "a worker", pickled)
-                result = pickle.loads(pickled)
+            finished = self._finished(future, self._running[future])
             del self._running[future]
             future.release()
-            if result is None:
-                self._suspects.append(task)
-            else:
-                yield task, result
+            yield from finished
 
-    def _failure(
-        self, future: Future[bytes | str], task: T, error: Exception
-    ) -> RoclakeError | None:
-        """None if the task is to be retried alone."""
-        if future.cancelled() or self._cluster.client.status != "running":
-            raise self._lost() from None
-        if isinstance(error, KilledWorker):
-            cause = "it killed its worker, even with no other capture in flight"
-            remedy = "Give workers more memory, or see their logs; the next run tries again"
-        else:
-            cause = f"its worker failed ({type(error).__name__}: {error})"
-            remedy = "See the worker's log; the next run tries again"
-        may_be_innocent = isinstance(error, KilledWorker) or future.status != "error"
-        if may_be_innocent and not self._is_isolating:
-            return None
-        return CaptureDeferred(task.location, cause, remedy)
+    def _finished(self, future: _Future, batch: list[T]) -> list[tuple[T, R | RoclakeError]]:
+        """The tasks of a batch that have a result. The others are queued again."""
+        try:
+            pickled = future.result(timeout=self._settings.cluster.connect_seconds)
+        except Exception as error:
+            if future.cancelled() or self._cluster.client.status != "running":
+                raise self._lost() from None
+            is_killed = isinstance(error, KilledWorker)
+            may_be_innocent = len(batch) > 1 or is_killed or future.status != "error"
+            if may_be_innocent and not self._is_isolating:
+                self._suspects += batch
+                return []
+            [task] = batch
+            reason = f"{type(error).__name__}: {error}"
+            return [(task, _killed_worker(task) if is_killed else _failed(task, reason))]
+        if isinstance(pickled, str):
+            raise version_mismatch(self._cluster.name, "a worker", pickled)
+        self._waiting.extendleft(reversed(batch[len(pickled) :]))
+        return [
+            (task, _failed(task, result.error) if isinstance(result, remote.Failure) else result)
+            for task, result in zip(batch, map(pickle.loads, pickled), strict=False)
+        ]
 
     def _clear_scratch(self) -> None:
         """Delete the scratch files that dead workers left."""
@@ -193,3 +202,16 @@ class TaskQueue(Generic[T, R]):
             "the scheduler was lost",
             "Start it again; the next run takes up what is left",
         )
+
+
+def _killed_worker(task: remote.Task) -> CaptureDeferred:
+    return CaptureDeferred(
+        task.location,
+        "it killed its worker, even with no other capture in flight",
+        "Give workers more memory, or see their logs; the next run tries again",
+    )
+
+
+def _failed(task: remote.Task, error: str) -> CaptureDeferred:
+    remedy = "See the worker's log; the next run tries again"
+    return CaptureDeferred(task.location, f"its worker failed ({error})", remedy)

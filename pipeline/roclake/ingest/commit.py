@@ -19,6 +19,8 @@ from roclake.settings import Settings
 from roclake.storage.store import Store
 from roclake.support.errors import CaptureDeferred
 
+_GREW = "it has more than was ingested before"
+
 
 def commit_capture(
     store: Store,
@@ -49,6 +51,8 @@ def commit_capture(
             return replace(duplicate, capture_id=stored.merged_into, reason=reason)
         if stored and stored.removed:
             return replace(duplicate, reason="it was removed from the lake")
+        if stored and _is_own_work(stored, capture, job):
+            return _ingested(duplicate, stored, _GREW)
         if stored and not adds_to(store, stored, capture, job):
             reason = f"already ingested from {stored.source}"
             if is_one_stage_of(stored, capture):
@@ -57,20 +61,31 @@ def commit_capture(
         merged, copies = merge_with_stored(store, stored, capture, job) if stored else (capture, ())
         manifest = build_manifest(store, capture_id, merged, (*copies, raw_copy()), settings)
         require_within_grace(capture.source, started, settings)
+        manifest = manifest.model_copy(update={"ingestion": job.ingestion})
         if stored:
             manifest = manifest.revised("grew", ingested_at=stored.ingested_at)
         if committed := manifests.commit_after(stored, manifest):
-            change = "it has more than was ingested before"
+            change = _GREW
             if stored and is_one_stage_of(capture, stored):
                 change = "it now holds one stage. Any other stage is read only from its own file"
-            return replace(
-                duplicate,
-                status="ingested",
-                reason=f"revision {committed.revision}: {change}" if stored else None,
-                labels=committed.labels.values(),
-                rows=committed.counts,
-                warnings=tuple(committed.all_warnings()),
-            )
+            return _ingested(duplicate, committed, change)
+
+
+def _is_own_work(stored: Manifest, capture: LoadedCapture, job: Job) -> bool:
+    """Whether an earlier attempt at this job committed it, and its result was lost."""
+    same_job = stored.ingestion == job.ingestion and stored.sources[-1].location == job.location
+    return bool(job.ingestion) and same_job and stored.source == capture.source
+
+
+def _ingested(outcome: Outcome, manifest: Manifest, change: str) -> Outcome:
+    return replace(
+        outcome,
+        status="ingested",
+        reason=f"revision {manifest.revision}: {change}" if manifest.revision > 1 else None,
+        labels=manifest.labels.values(),
+        rows=manifest.counts,
+        warnings=tuple(manifest.all_warnings()),
+    )
 
 
 def build_manifest(

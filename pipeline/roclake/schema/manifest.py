@@ -88,6 +88,8 @@ class Manifest(BaseModel, frozen=True):
     """What made this revision."""
     committed_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
     ingested_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+    ingestion: str | None = None
+    """The ingestion that last added events. After a worker's death, it knows its own work by it."""
     removed: bool = False
     merged_into: CaptureId | None = None
     """Set with `removed` when its files turned out to be part of that capture."""

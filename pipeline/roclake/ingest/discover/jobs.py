@@ -28,6 +28,8 @@ class Job:
     """Its files in each format that it was saved in, the richest first."""
     labels: Labels = field(default_factory=Labels)
     """Those that label files and the path template give it."""
+    ingestion: str | None = None
+    """An id that the jobs of one ingestion share."""
 
     @property
     def format(self) -> str:
