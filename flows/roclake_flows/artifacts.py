@@ -115,7 +115,7 @@ def _fleet(settings: Settings) -> list[str]:
 
 
 def _ingested(report: IngestReport) -> list[str]:
-    loaded = [outcome for outcome in report.captures if outcome.status == "ingested"]
+    loaded = [outcome for outcome in report.outcomes if outcome.status == "ingested"]
     counts = Counter(warning for outcome in loaded for warning in outcome.warnings)
     warnings = [(warning, f"{count:,}") for warning, count in counts.most_common()]
     headers = ("Workload", "Run", "Date", "Format", "Captures:", "Dispatches:")

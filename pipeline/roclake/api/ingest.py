@@ -10,6 +10,7 @@ from roclake.cluster.runner import default_workers
 from roclake.ingest.discover.period import Period
 from roclake.ingest.discover.period import period_of as period_of
 from roclake.ingest.discover.sources import resolve_sources
+from roclake.ingest.discover.unchanged import Unchanged
 from roclake.ingest.outcome import IngestReport, Outcome
 from roclake.ingest.run import Ingestion, Progress
 from roclake.lake.layout import open_lake
@@ -65,10 +66,17 @@ class IngestRun:
 
     def _merge(self, report: IngestReport) -> None:
         """A retry reports what earlier attempts ingested as duplicates. Count those once."""
-        ingested = [outcome for outcome in self.report.captures if outcome.status == "ingested"]
+        ingested = [outcome for outcome in self.report.outcomes if outcome.status == "ingested"]
         repeats = {(outcome.source, outcome.capture_id, "duplicate") for outcome in ingested}
-        new = [o for o in report.captures if (o.source, o.capture_id, o.status) not in repeats]
-        report.captures = sorted(ingested + new, key=lambda outcome: outcome.source)
+        new = [o for o in report.outcomes if (o.source, o.capture_id, o.status) not in repeats]
+        report.outcomes = sorted(ingested + new, key=lambda outcome: outcome.source)
+        if repeats:
+            report.unchanged = [
+                Unchanged.of(
+                    [one for one in part.unpack() if (*one[:2], "duplicate") not in repeats]
+                )
+                for part in report.unchanged
+            ]
         report.relabelled += self.report.relabelled
         self.report = report
 
@@ -121,7 +129,7 @@ def rederive(settings: Settings) -> int:
 
 
 def headline(report: IngestReport, *, preview: bool = False) -> str:
-    if not report.captures:
+    if not (report.outcomes or report.duplicate):
         found = f"among {plural(report.ignored, 'file')}" if report.ignored else "there"
         return f"No captures found {found}. docs/formats.md lists what roclake reads."
     if preview:
@@ -132,7 +140,7 @@ def headline(report: IngestReport, *, preview: bool = False) -> str:
     parts = [
         f"{count:,} {word}" for word, count in (counts | {"deferred": report.deferred}).items()
     ]
-    if revised := sum(o.status == "ingested" and bool(o.reason) for o in report.captures):
+    if revised := sum(o.status == "ingested" and bool(o.reason) for o in report.outcomes):
         parts[0] += f" ({plural(revised, 'revision')} among them)"
     if report.relabelled:
         parts.append(f"{report.relabelled:,} relabelled")

@@ -124,7 +124,7 @@ def publish(
 def print_summary(report: "IngestReport", *, preview: bool = False) -> None:
     from roclake.api.ingest import headline
 
-    loaded = [o for o in report.captures if o.status in ("ingested", "valid")]
+    loaded = [o for o in report.outcomes if o.status in ("ingested", "valid")]
     if loaded:
         _print_runs(loaded, limit=None if preview else _MAX_LINES)
         _print_warnings(loaded)

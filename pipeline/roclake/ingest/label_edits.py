@@ -8,8 +8,10 @@ import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain, starmap
 
 from roclake.ingest.discover.label_files import labels_from_path
+from roclake.ingest.discover.unchanged import Unchanged
 from roclake.ingest.discover.walk import stat_source
 from roclake.lake.manifests import Manifests
 from roclake.schema.labels import Labels
@@ -36,6 +38,7 @@ class LabelEdits:
         self,
         manifests: Manifests,
         listed: Sequence[ListedCapture],
+        unchanged: Sequence[Unchanged],
         not_ingested: Sequence[str],
         cached_ids: Callable[[str], Iterable[str]],
         settings: Settings,
@@ -45,7 +48,8 @@ class LabelEdits:
         `cached_ids` gives the captures that ever came from under a folder.
         """
         self._manifests, self._listed, self._settings = manifests, listed, settings
-        self._not_ingested, self._cached_ids = not_ingested, cached_ids
+        self._unchanged, self._not_ingested, self._cached_ids = unchanged, not_ingested, cached_ids
+        self._by_label_file = cache(self._index_by_label_file)
         self._latest = cache(manifests.latest)
         self._editable_values = cache(self._find_editable_values)
         self.declined: dict[str, set[str]] = {}
@@ -62,16 +66,16 @@ class LabelEdits:
             if keys or path
         )
 
-    def _stored(self, capture: ListedCapture) -> Manifest | None:
+    def _stored(self, capture_id: str, location: str) -> Manifest | None:
         """A copy in another folder does not relabel the original."""
-        stored = self._latest(capture.capture_id)
+        stored = self._latest(capture_id)
         if stored is None or stored.removed:
             return None
-        return stored if any(c.location == capture.location for c in stored.sources) else None
+        return stored if any(c.location == location for c in stored.sources) else None
 
     def _edits(self, capture: ListedCapture) -> tuple[list[str], Labels | None]:
         """The keys to take from its label files, and its labels by a changed path template."""
-        if not (stored := self._stored(capture)):
+        if not (stored := self._stored(capture.capture_id, capture.location)):
             return [], None
         given, keys = capture.given, []
         for key, value in given.file.items():
@@ -105,8 +109,8 @@ class LabelEdits:
         folder = posixpath.dirname(path)
         if any(is_within(new, folder) for new in self._not_ingested):
             return set()
-        under = (one for one in self._listed if one.given.file_paths.get(key) == path)
-        newest = max(filter(None, map(self._stored, under)), key=lambda one: one.ingested_at)
+        under = starmap(self._stored, self._by_label_file()[path, key])
+        newest = max(filter(None, under), key=lambda one: one.ingested_at)
         # The capture that it came with may since have been removed, or have lost its source.
         for other in filter(None, map(self._latest, self._cached_ids(folder))):
             came_from_it = (other.labels.file_paths.get(key), other.labels.file.get(key))
@@ -114,6 +118,24 @@ class LabelEdits:
                 return set()
         revisions = ((newest.capture_id, number + 1) for number in range(newest.revision))
         return {one.labels.file.get(key) for one in self._manifests.read_all(revisions)}
+
+    def _index_by_label_file(self) -> dict[tuple[str, str], list[tuple[str, str]]]:
+        """For each label file and key that may be edited, its captures' ids and locations."""
+        given = (one.given.file_paths for one in self._listed if one.may_differ)
+        index: dict[tuple[str, str], list[tuple[str, str]]] = {
+            (path, key): [] for paths in given for key, path in paths.items()
+        }
+        listed = ((one.capture_id, one.location, one.given.file_paths) for one in self._listed)
+        unchanged = (
+            (one.capture_id, one.location, one.label_files)
+            for part in self._unchanged
+            for one in part.unpack()
+        )
+        for capture_id, location, paths in chain(listed, unchanged):
+            for key, path in paths.items():
+                if capture_id and (path, key) in index:
+                    index[path, key].append((capture_id, location))
+        return index
 
 
 def _by_changed_template(stored: Labels, capture: ListedCapture) -> Labels | None:

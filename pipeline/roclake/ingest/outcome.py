@@ -1,14 +1,16 @@
 """The result of an ingestion for each capture."""
 
-from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
+from roclake.ingest.discover.unchanged import Unchanged
 from roclake.lake.quarantine import Refusal
 from roclake.schema.labels import Labels
 from roclake.support.errors import CaptureRefused, RoclakeError
 
 Status = Literal["ingested", "duplicate", "quarantined", "deferred", "valid"]
+UNCHANGED = "unchanged since it was read"
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,27 @@ def failure(
 
 @dataclass
 class IngestReport:
-    captures: list[Outcome] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    """All of `captures` but those in `unchanged`."""
     ignored: int = 0
     """Files that belong to no capture."""
     relabelled: int = 0
     notes: list[str] = field(default_factory=list)
+    unchanged: list[Unchanged] = field(default_factory=list, repr=False)
+
+    @cached_property
+    def captures(self) -> list[Outcome]:
+        """Every outcome, by source. In a large lake, this list is large."""
+        unchanged = (
+            Outcome(one.source, "duplicate", one.capture_id, UNCHANGED, one.format, skipped=True)
+            for part in self.unchanged
+            for one in part.unpack()
+        )
+        return sorted((*self.outcomes, *unchanged), key=lambda outcome: outcome.source)
 
     def count(self, status: Status) -> int:
-        return Counter(outcome.status for outcome in self.captures)[status]
+        unchanged = sum(part.captures for part in self.unchanged) if status == "duplicate" else 0
+        return unchanged + sum(outcome.status == status for outcome in self.outcomes)
 
     @property
     def ingested(self) -> int:
@@ -84,7 +99,7 @@ class IngestReport:
 
     @property
     def problems(self) -> list[Outcome]:
-        return [o for o in self.captures if o.status in ("quarantined", "deferred")]
+        return [o for o in self.outcomes if o.status in ("quarantined", "deferred")]
 
     @property
     def needs_attention(self) -> bool:

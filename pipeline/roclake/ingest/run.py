@@ -3,6 +3,7 @@
 import hashlib
 import os
 import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -18,7 +19,7 @@ from roclake.ingest.discover.source_cache import CachedJob, SourceCache, labels_
 from roclake.ingest.discover.sources import Discovery, discover, resolve_sources
 from roclake.ingest.discover.vanished import vanished_sources, with_mount
 from roclake.ingest.label_edits import LabelEdits, ListedCapture
-from roclake.ingest.outcome import IngestReport, Outcome, failure
+from roclake.ingest.outcome import UNCHANGED, IngestReport, Outcome, failure
 from roclake.lake import quarantine
 from roclake.lake.layout import open_lake
 from roclake.lake.manifests import Manifests
@@ -68,6 +69,8 @@ class Ingestion:
         self._unread: list[CaptureRefused] = []
         self._stamps_to_cache: dict[str, str] = {}
         """By job, the stamp of its labels, which is cached once their edits are applied."""
+        self._last_results: dict[str, CachedJob | None] = {}
+        """By job. They are looked up in path order, which is much cheaper than as jobs finish."""
         self._conditions = cache(self._current_conditions)
 
     @collector_paused()
@@ -75,13 +78,16 @@ class Ingestion:
         found = discover(
             self._roots, self.settings, self._cache, settle_seconds, period, self._named
         )
-        self.report = IngestReport(ignored=found.ignored, notes=found.notes)
+        self.report = IngestReport(
+            ignored=found.ignored, notes=found.notes, unchanged=found.unchanged
+        )
         self.jobs, self._listed, self._not_ingested = [], [], found.unsettled
         self._unread = found.unread
         self._report_problems(found.problems)
-        self._release_vanished(found)
-        for job in found.jobs:
-            cached = self._cache.get_job(job.key)
+        self._release_outdated(found)
+        ingestion = uuid.uuid4().hex[:16]
+        for job in (replace(job, ingestion=ingestion) for job in found.jobs):
+            cached = self._last_results[job.key] = self._cache.get_job(job.key)
             if cached and self._is_current(cached, job):
                 self._report_cached(job, cached)
             else:
@@ -92,7 +98,7 @@ class Ingestion:
         progress(0, len(self.jobs))
         try:
             for done, (job, outcomes) in enumerate(self._run_jobs(), 1):
-                self.report.captures += outcomes
+                self.report.outcomes += outcomes
                 if not outcomes:
                     self._note_no_capture(job)
                 self._cache_result(job, outcomes)
@@ -105,7 +111,7 @@ class Ingestion:
                 self._apply_label_edits()
         finally:
             self._save()
-        self.report.captures.sort(key=lambda outcome: outcome.source)
+        self.report.outcomes.sort(key=lambda outcome: outcome.source)
         return self.report
 
     def _run_jobs(self) -> Iterator[tuple[Job, list[Outcome]]]:
@@ -133,7 +139,7 @@ class Ingestion:
 
     def _report_unread(self) -> None:
         """Named files that are no captures. With captures they get a note, as in `ingest run/*`."""
-        if self.report.captures:
+        if self.report.outcomes or self.report.duplicate:
             self.report.notes += [
                 f"{why.source}: ignored, since {why.cause}." for why in self._unread
             ]
@@ -144,18 +150,22 @@ class Ingestion:
     def _report_problems(self, problems: Sequence[tuple[str, RoclakeError]]) -> None:
         for source, error in problems:
             outcome = failure(source, error)
-            self.report.captures.append(outcome)
+            self.report.outcomes.append(outcome)
             if self._store and outcome.refusal:
                 quarantine.quarantine(self._store, with_mount(outcome.refusal))
                 self._cache.put_job(
                     f"unread {source}", CachedJob("", None, "", [_recorded(outcome)])
                 )
 
-    def _release_vanished(self, found: Discovery) -> None:
-        """Remove the quarantine entries of sources that were deleted."""
-        if self._store:
-            for source in vanished_sources(self._store, self._quarantined, found, self._cache):
-                self._release(source)
+    def _release_outdated(self, found: Discovery) -> None:
+        """Remove the quarantine entries of sources that were deleted, or are no longer refused."""
+        if not (self._store and self._quarantined):
+            return
+        for source in vanished_sources(self._store, self._quarantined, found, self._cache):
+            self._release(source)
+        for part in found.regrouped:
+            for capture in part.unpack():
+                self._release(capture.source)  # it was refused for a label file
 
     def _is_current(self, cached: CachedJob, job: Job) -> bool:
         refused = [source for source, status, *_ in cached.outcomes if status == "quarantined"]
@@ -183,10 +193,10 @@ class Ingestion:
         for source, status, capture_id, reason in cached.outcomes:
             outcome = Outcome(source, status, capture_id, reason, job.format, skipped=True)
             if status != "quarantined":
-                outcome = replace(outcome, status="duplicate", reason="unchanged since it was read")
+                outcome = replace(outcome, status="duplicate", reason=UNCHANGED)
                 self._release(source)  # it was refused for a label file that is now correct
                 self._note_capture(job, outcome, labels_changed)
-            self.report.captures.append(outcome)
+            self.report.outcomes.append(outcome)
 
     def _is_quarantined(self, source: str) -> bool:
         return bool(self._quarantined) and quarantine.refusal_key(source) in self._quarantined
@@ -200,6 +210,7 @@ class Ingestion:
         edits = LabelEdits(
             Manifests(self._store),
             self._listed,
+            self.report.unchanged,
             self._not_ingested,
             self._cache.capture_ids,
             self.settings,
@@ -222,7 +233,7 @@ class Ingestion:
             self._stamps_to_cache[job.key] = labels_stamp(job.labels)
 
     def _cache_result(self, job: Job, outcomes: list[Outcome]) -> None:
-        last = self._cache.get_job(job.key)
+        last = self._last_results[job.key]
         for outcome in outcomes:
             if outcome.error and not (last and last.signature == job.signature):
                 self._not_ingested.append(job.location)

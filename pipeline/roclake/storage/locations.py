@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from collections.abc import Iterator
 from typing import Any
 
 from roclake.settings import Settings
@@ -29,6 +30,12 @@ def absolute(location: str | os.PathLike[str]) -> str:
 
 def is_within(location: str, folder: str) -> bool:
     return location == folder or location.startswith(folder.rstrip("/") + "/")
+
+
+def with_parents(path: str) -> Iterator[str]:
+    yield path
+    while (parent := posixpath.dirname(path)) != path:
+        yield (path := parent)
 
 
 def filesystem(location: str, settings: Settings) -> Any:

@@ -79,18 +79,9 @@ class ObjectStore(Store):
             self.fs.request("delete_object", self.url(key))
 
     def _list(self, folder: str) -> Iterator[tuple[str, dict[str, Any]]]:
-        """List every key under a folder, with pagination."""
-        bucket, _, root = self.root.removeprefix("s3://").partition("/")
+        root = self.root.removeprefix("s3://").partition("/")[2]
         start = len(root) + 1 if root else 0
-        query = {"Bucket": bucket, "Prefix": f"{root}/{folder}".strip("/") + "/"}
-        while True:
-            page = self.fs.call_s3("list_objects_v2", **query)
-            for found in page.get("Contents", ()):
-                if not found["Key"].endswith("/"):  # folder markers, made by S3 consoles
-                    yield found["Key"][start:], found
-            if not page.get("IsTruncated"):
-                return
-            query["ContinuationToken"] = page["NextContinuationToken"]
+        return ((found["Key"][start:], found) for found in self.fs.objects(self.url(folder)))
 
 
 def _stat(size: int, found: dict[str, Any]) -> Stat:

@@ -126,6 +126,18 @@ class S3(S3FileSystem):
         bucket, key, _ = self.split_path(url)
         return self.call_s3(method, Bucket=bucket, Key=key, **parameters)
 
+    def objects(self, url: str) -> Iterator[dict[str, Any]]:
+        """Every object under a folder, with one page in memory at a time."""
+        bucket, _, key = url.removeprefix("s3://").partition("/")
+        query = {"Bucket": bucket, "Prefix": f"{key.strip('/')}/".lstrip("/")}
+        while True:
+            page = self.call_s3("list_objects_v2", **query)
+            # S3 consoles mark a folder with a key that ends in a slash.
+            yield from (one for one in page.get("Contents", ()) if not one["Key"].endswith("/"))
+            if not page.get("IsTruncated"):
+                return
+            query["ContinuationToken"] = page["NextContinuationToken"]
+
     def put_bytes(self, url: str, data: bytes, **conditions: str) -> Any:
         """Write an object in one request. A failed condition raises FileExistsError."""
         write = partial(self.request, "put_object", url, Body=data, **conditions)

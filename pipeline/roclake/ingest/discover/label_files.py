@@ -12,11 +12,13 @@ from roclake.settings.load import parse_toml
 from roclake.support.errors import CaptureRefused, UsageError
 
 LABEL_FILE = "roclake.toml"
+LABELS_FORMAT = "labels"
+"""The pseudo-format under which a label file's content is cached."""
 MAX_BYTES = 2**20
 
 
 def is_label_file(entry: Entry) -> bool:
-    return posixpath.basename(entry.path).lower() == LABEL_FILE
+    return entry.path.rpartition("/")[2].lower() == LABEL_FILE
 
 
 class LabelFiles:

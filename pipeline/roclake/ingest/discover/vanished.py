@@ -11,7 +11,7 @@ from roclake.formats.containers import bundles
 from roclake.ingest.discover.source_cache import SourceCache
 from roclake.ingest.discover.sources import Discovery
 from roclake.lake.quarantine import Refusal, refusal_key
-from roclake.storage.locations import is_local, is_within
+from roclake.storage.locations import is_local, is_within, with_parents
 from roclake.storage.store import Store
 
 
@@ -20,7 +20,7 @@ def with_mount(refusal: Refusal) -> Refusal:
     if not is_local(refusal.source):
         return refusal
     path = os.path.realpath(_nearest_existing(refusal.source))
-    mount = next(filter(os.path.ismount, _with_parents(path)), "/")
+    mount = next(filter(os.path.ismount, with_parents(path)), "/")
     return refusal.model_copy(update={"mount": mount, "host": socket.gethostname()})
 
 
@@ -29,19 +29,20 @@ def vanished_sources(
 ) -> Iterator[str]:
     """Of the quarantine entries with these keys, the sources that are gone."""
     jobs = [*found.jobs, *found.outside_period]
-    keys = {job.key for job in jobs}
     present = {job.location for job in jobs}
     # Nothing is known of what lies in a bundle, or in a folder that could not be listed.
     unlisted = {job.location for job in jobs if job.format == bundles.FORMAT}
     unlisted |= dict(found.problems).keys()
-    still_refused = {refusal_key(source) for key, source in cache.refusals() if key in keys}
+    cached = filter(None, (cache.get_job(job.key) for job in jobs))
+    outcomes = (outcome for job in cached for outcome in job.outcomes)
+    still_refused = {refusal_key(one[0]) for one in outcomes if one[1] == "quarantined"}
     for entry in set(entries) - still_refused:
         try:
             refusal = Refusal.model_validate_json(store.read(entry))
         except (FileNotFoundError, ValidationError):
             continue
         paths = _paths_of(refusal.source)
-        if any(path in present or not unlisted.isdisjoint(_with_parents(path)) for path in paths):
+        if any(path in present or not unlisted.isdisjoint(with_parents(path)) for path in paths):
             continue
         if any(is_within(refusal.source, root) for root in found.roots):
             if _is_mounted(refusal):
@@ -83,10 +84,4 @@ def _paths_of(source: str) -> list[str]:
 
 
 def _nearest_existing(path: str) -> str:
-    return next(filter(os.path.exists, _with_parents(path)), "/")
-
-
-def _with_parents(path: str) -> Iterator[str]:
-    yield path
-    while (parent := posixpath.dirname(path)) != path:
-        yield (path := parent)
+    return next(filter(os.path.exists, with_parents(path)), "/")

@@ -5,6 +5,8 @@ import posixpath
 import stat
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, BinaryIO, cast
 
 from roclake.formats.capture_names import could_be_capture
@@ -12,7 +14,7 @@ from roclake.formats.listing import Entry
 from roclake.formats.registry import readers
 from roclake.lake.layout import MARKER, OWN_NAMES
 from roclake.settings import Settings
-from roclake.storage.locations import filesystem, is_local, is_within
+from roclake.storage.locations import filesystem, is_local, is_s3, is_within
 from roclake.support.errors import CaptureDeferred, CaptureRefused, RoclakeError
 
 _NEVER_CAPTURES = frozenset({".git", ".snapshot", "__MACOSX", "__pycache__"})
@@ -42,23 +44,16 @@ class Walker:
         self.links_not_followed: list[str] = []
 
     def files(self, folder: str, *, recursive: bool = True) -> list[Entry]:
-        if is_local(folder):
-            return list(self._local_files(folder, recursive, {folder}))
-        found = filesystem(folder, self._settings).find(
-            folder, maxdepth=None if recursive else 1, detail=True
+        return [entry for _, files in self.folders(folder, recursive=recursive) for entry in files]
+
+    def folders(self, top: str, *, recursive: bool = True) -> Iterator[tuple[str, list[Entry]]]:
+        """Each folder that has files, with them. The folders under it follow it directly."""
+        if is_local(top):
+            return self._local_folders(top, recursive)
+        entries = sorted(
+            self._remote_files(top, recursive), key=lambda entry: entry.folder.replace("/", "\0")
         )
-        protocol = folder.partition("://")[0]
-        paths = {f"{protocol}://{path}": info for path, info in found.items()}
-        lakes = [posixpath.dirname(path) for path in paths if path.endswith(f"/{MARKER}")]
-        skipped = [f"{lake}/{name}" for lake in lakes for name in OWN_NAMES]
-        return [
-            entry
-            for path, info in paths.items()
-            if (entry := _remote_entry(path, info))
-            and not any(is_within(path, own) for own in skipped)
-            and not _NEVER_CAPTURES.intersection(path.split("/"))
-            and not (recursive and any(map(self._is_excluded, path[len(folder) :].split("/"))))
-        ]
+        return ((folder, list(files)) for folder, files in groupby(entries, attrgetter("folder")))
 
     def companion_files(self, folder: str) -> list[Entry]:
         """The files in those subfolders of `folder` where a reader looks for companions."""
@@ -85,24 +80,52 @@ class Walker:
     def _is_inside(self, path: str) -> bool:
         return any(is_within(path, root) for root in self._roots)
 
-    def _local_files(self, top: str, recursive: bool, followed: set[str]) -> Iterator[Entry]:
-        folders = [top]
-        while folders:
-            for item in self._scan(folders.pop()):
-                if recursive and self._is_excluded(item.name):
+    def _remote_files(self, top: str, recursive: bool) -> list[Entry]:
+        listed = (_remote_entry(*found) for found in self._remote_listing(top, recursive))
+        entries = list(filter(None, listed))
+        lakes = [entry.folder for entry in entries if entry.path.endswith(f"/{MARKER}")]
+        skipped = [f"{lake}/{name}" for lake in lakes for name in OWN_NAMES]
+        return [
+            entry
+            for entry in entries
+            if not any(is_within(entry.path, own) for own in skipped)
+            and not _NEVER_CAPTURES.intersection(entry.path.split("/"))
+            and not (recursive and any(map(self._is_excluded, entry.path[len(top) :].split("/"))))
+        ]
+
+    def _remote_listing(self, top: str, recursive: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+        fs = filesystem(top, self._settings)
+        protocol, _, path = top.partition("://")
+        if recursive and is_s3(top):  # `find` would hold over a kilobyte for each object
+            for found in fs.objects(top):
+                url = f"s3://{path.partition('/')[0]}/{found['Key']}"
+                yield url, {**found, "type": "file", "size": found["Size"]}
+        else:
+            found = fs.find(top, maxdepth=None if recursive else 1, detail=True)
+            yield from ((f"{protocol}://{path}", info) for path, info in found.items())
+
+    def _local_folders(self, top: str, recursive: bool) -> Iterator[tuple[str, list[Entry]]]:
+        pending, followed = [top], {top}
+        while pending:
+            folder, files, subfolders = pending.pop(), [], []
+            for item in self._scan(folder):
+                if recursive and self._settings.exclude and self._is_excluded(item.name):
                     continue
                 if item.is_symlink() and not self._may_follow(item, followed):
                     continue
                 try:
                     if item.is_dir():
-                        if recursive:
-                            folders.append(item.path)
+                        subfolders.append(item.path)
                     elif entry := _local_entry(item.path, item.stat()):
-                        yield entry
+                        files.append(entry)
                 except FileNotFoundError:
                     continue  # a job's temporary file, gone since the listing
                 except OSError as error:
                     self._report_unreadable(item.path, error)
+            if recursive:
+                pending += sorted(subfolders, reverse=True)
+            if files:
+                yield folder, sorted(files, key=attrgetter("path"))
 
     def _scan(self, folder: str) -> list[os.DirEntry[str]]:
         try:
