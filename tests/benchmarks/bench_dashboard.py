@@ -4,16 +4,37 @@ import re
 import time
 from statistics import median
 
+from roclake.lake import engine
+from roclake.lake.catalog_schema import create_schema
 from roclake.report.dashboard import write_site
 from roclake.report.dashboard.folder import SiteFolder
 from roclake.report.freshness import freshness
 from roclake.report.metrics import write_metrics
+from roclake.schema.tables import TABLES
+from roclake.schema.tables.table import READ_ROLES
 from roclake.settings.report import ReportSettings
 from tests.benchmarks.bench_analysis import wide_fleet
 from tests.benchmarks.harness import Row, measure
 from tests.support.fleet import Fleet, night_of
 
 NIGHTLY_CAPTURES = 100
+LAST_NIGHT = 209
+"""Late in a month, when a night costs most."""
+KINDS = [table.name for table in TABLES.values() if table.role in READ_ROLES]
+# How a row changes in the copy that lies `back` nights earlier.
+EARLIER = {
+    "capture_id": "left(md5(capture_id || back), 16)",
+    "capture_ids": "[left(md5(capture_ids[1] || back), 16)]",
+    "run": "run || '-' || back",
+    "source": "'/captures/' || workload || '/' || run || '-' || back || '/results.db'",
+    "captured_at": "make_timestamptz(epoch_us(captured_at) - back * 86400000000)",
+    **{
+        time: f"{time} * (0.965 + hash(t.capture_id, total_ns, back) % 1000 * 0.00007)"
+        for time in ("total_ns", "median_ns")
+    },
+}
+ROLLUPS = ("captures", "evidence", "kernel_summary", "kernel_shapes", "gpu_time", "coverage")
+BY_WORKLOAD = ("runs", "series_points", "host_points")
 
 
 def run(work):
@@ -25,23 +46,32 @@ def run(work):
         many / few <= 12,
     )
     size = overview_bytes(work / "wide50")
-    yield Row("What their overview loads", f"{size / 1e6:.2f} MB", "under 3 MB", size < 3e6)
-    small, large = (measure(usual_night, work / f"long{n}", n).result for n in (2, 200))
+    yield Row("What their overview loads", f"{size / 1e6:.2f} MB", "under 1 MB", size < 1e6)
+    small_s, _, _ = usual_night(work / "small", 100, 2)
+    large_s, _, written = usual_night(work / "large", 100, 200)
     yield Row(
         "Refreshing the dashboard after 100 new captures in a lake of 20,000",
-        f"{large:.2f} s; {large / small:.1f} times a lake of 200",
+        f"{large_s:.2f} s, {written}; {large_s / small_s:.1f} times a lake of 200",
         "at most 3 times",
-        large / small <= 3,
+        large_s <= 3 * small_s,
     )
+    huge_s, peak_mib, written = usual_night(work / "huge", 1000, 1000)
+    yield Row(
+        "The same in a simulated lake of 1,000,000, with 1,000 workloads",
+        f"{huge_s:.1f} s, {peak_mib:,.0f} MiB, {written}; {huge_s / large_s:.1f} times 20,000",
+        "at most 10 times, and under 1 GiB",
+        huge_s <= 10 * large_s and peak_mib < 1024,
+    )
+    yield Row("Files of that site", f"{len(site_files(work / 'huge')):,}")
 
 
-def draw(fleet, site):
+def draw(catalog, site):
     """The CPU seconds of writing or refreshing a site and its metrics."""
     started, now = time.process_time(), night_of(300)
     with SiteFolder(site) as folder:
-        arrivals = freshness(fleet.catalog, ReportSettings(), now)
-        write_site(fleet.catalog, folder, "lake", arrivals, now)
-        write_metrics(fleet.catalog, site / "metrics.prom", arrivals, now)
+        arrivals = freshness(catalog, ReportSettings(), now)
+        write_site(catalog, folder, "lake", arrivals, now)
+        write_metrics(catalog, site / "metrics.prom", arrivals, now)
     return time.process_time() - started
 
 
@@ -49,12 +79,15 @@ def add_nights(fleet, nights, workloads=NIGHTLY_CAPTURES):
     for night in nights:
         for workload in range(workloads):
             kernels = {f"w{workload}_kernel{n}": (10_000 * (n + 1), 1) for n in range(10)}
-            fleet.add(f"w{workload}", night, kernels, host=f"n{(workload + night) % 16}")
+            host, labels = f"n{(workload + night) % 16}", {"owner": f"team{workload % 7}"}
+            capture = fleet.add(f"w{workload}", night, kernels, host=host, labels=labels)
+            rows = ({"kind": kind, "rows": 10 if kind == "dispatches" else None} for kind in KINDS)
+            fleet.add_rows("evidence", capture, *rows)
     return fleet.publish()
 
 
 def warm_up(site):
-    draw(add_nights(Fleet(), range(10), workloads=1), site.with_suffix(".warm"))
+    draw(add_nights(Fleet(), range(10), workloads=1).catalog, site.with_suffix(".warm"))
 
 
 def detect_and_draw(site, workloads):
@@ -62,10 +95,8 @@ def detect_and_draw(site, workloads):
     fleet = wide_fleet(workloads)
     started = time.process_time()
     fleet.publish(afresh=True)
-    draw(fleet, site)
-    cpu_s = time.process_time() - started
-    assert len(list(site.glob("*/captures/*"))) == workloads * 90
-    return cpu_s
+    draw(fleet.catalog, site)
+    return time.process_time() - started
 
 
 def overview_bytes(site):
@@ -74,10 +105,50 @@ def overview_bytes(site):
     return sum(path.stat().st_size for path in (entry, *(site / name for name in loaded)))
 
 
-def usual_night(site, nights):
-    """The median of three nights. The large lake's fall late in a month, which costs most."""
-    warm_up(site)
-    first = 210 - nights
-    fleet = add_nights(Fleet(), range(first, 210))
-    draw(fleet, site)
-    return median(draw(add_nights(fleet, [night]), site) for night in (210, 211, 212))
+def usual_night(folder, workloads, nights):
+    """The median CPU seconds of three nights, their peak MiB, and what the last one wrote."""
+    folder.mkdir()
+    measure(simulate, folder, workloads, nights)
+    measure(add_night, folder, LAST_NIGHT + 1)
+    measure(refresh, folder)
+    costs = []
+    for night in range(LAST_NIGHT + 2, LAST_NIGHT + 5):
+        measure(add_night, folder, night)
+        before = site_files(folder)
+        costs.append(measure(refresh, folder))
+    new = [path.stat().st_size for path in site_files(folder) - before]
+    written = f"{sum(new) / 1e6:.1f} MB in {len(new):,} files"
+    return median(cost.result for cost in costs), max(cost.peak_mib for cost in costs), written
+
+
+def site_files(folder):
+    return set((folder / "site").rglob("*.*"))
+
+
+def opened(folder, **config):
+    return engine.connect(str(folder / "catalog.duckdb"), **config)
+
+
+def simulate(folder, workloads, nights):
+    """Two nights go through detection, and their rows are repeated for the nights before."""
+    fleet = Fleet(noise=0)
+    fleet.catalog = opened(folder)
+    create_schema(fleet.catalog)
+    with add_nights(fleet, [LAST_NIGHT - 1, LAST_NIGHT], workloads).catalog as catalog:
+        for table in (*ROLLUPS, *BY_WORKLOAD):
+            changed = [f"{EARLIER[c]} AS {c}" for c in TABLES[table].schema.names if c in EARLIER]
+            order = "workload, back DESC" if table in BY_WORKLOAD else "back DESC, t.capture_id"
+            catalog.execute(f"""INSERT INTO {table} SELECT t.* REPLACE ({", ".join(changed)})
+                FROM range(2, {nights}, 2) copies(back), {table} t ORDER BY {order}""")
+
+
+def add_night(folder, night):
+    fleet = Fleet(seed=night)
+    fleet.catalog, fleet.captures = opened(folder), night << 32
+    add_nights(fleet, [night]).catalog.close()
+
+
+def refresh(folder):
+    warm_up(folder / str(time.time_ns()))
+    with opened(folder, access_mode="read_only") as catalog:
+        return draw(catalog, folder / "site")

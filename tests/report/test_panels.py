@@ -8,6 +8,7 @@ import pytest
 from tests.support.browser import Reader
 from tests.support.cli import Roclake
 from tests.support.figures import number, shown
+from tests.support.sites import read_site
 
 SOURCES = {
     "qwen": "workloads/qwen-mi300",
@@ -195,4 +196,5 @@ def test_damaged_samples_do_not_stop_a_refresh(real, tmp_path):
     file.write_bytes(b"damaged")
     assert roclake("dashboard", "--out", tmp_path / "site").exit_code == 0
     id = real.value(f"SELECT capture_id {of('samples')}")
-    assert "The samples could not be read" in next(tmp_path.glob(f"site/*/*/{id}.js")).read_text()
+    page = read_site(tmp_path / "site")[f"capture/{id}"]
+    assert "The samples could not be read" in page["pc_samples"]["refused"]

@@ -12,6 +12,7 @@ from roclake.report.dashboard import folder
 from roclake.settings import Settings
 from tests.support.browser import Reader
 from tests.support.fleet import write_capture
+from tests.support.sites import read_site
 
 
 @pytest.fixture
@@ -35,18 +36,6 @@ def add(inbox, workload, night, **labels):
     write_capture(inbox / f"{workload}{night}", kernels, night, workload=workload, **labels)
 
 
-def reachable(site):
-    """Every file that the entry page leads to, and every capture's, less the time of writing."""
-    found, queue = {}, [site / "index.html"]
-    for path in queue:
-        text = found[path.name] = path.read_text()
-        names = set(re.findall(r"\b[0-9a-f]{20}\.(?:js|css)", text))
-        queue += [site / folder.DATA / name for name in names]
-    captures = {path.name: path.read_text() for path in site.glob("*/captures/*")}
-    timeless = {n: text for n, text in found.items() if not re.search('built_at"|<html', text)}
-    return timeless | captures
-
-
 def test_a_refresh_writes_only_what_changed_and_equals_a_fresh_site(refresh, roclake, inbox, site):
     for workload, night in (("train", 0), ("train", 40), ("serve", 0), ("serve", 40)):
         add(inbox, workload, night, host=f"{workload}-node")
@@ -58,8 +47,10 @@ def test_a_refresh_writes_only_what_changed_and_equals_a_fresh_site(refresh, roc
 
     written = [p.read_text() for p in site.rglob("*.js") if before.get(p) != p.stat().st_ino]
     assert sum("night-41" in text for text in written) == 5  # capture, runs, search, points, host
-    assert not [text for text in written if "night-0" in text or "Bokeh" in text]
-    assert not [text for text in written if '"workload":"serve"' in text and "built_at" not in text]
+    assert not [text for text in written if "Bokeh" in text]
+    histories = [text for text in written if '"series"' in text or '"gpu_time_ns"' in text]
+    assert not [text for text in histories if "night-0" in text]
+    assert not [text for text in histories if '"serve"' in text and "built_at" not in text]
 
     removed = roclake.value("SELECT capture_id FROM captures WHERE run = 'night-41'")
     for number, change in enumerate(
@@ -70,8 +61,8 @@ def test_a_refresh_writes_only_what_changed_and_equals_a_fresh_site(refresh, roc
         ]
     ):
         assert roclake(*change).exit_code == 0
-        assert reachable(refresh().parent) == reachable(refresh(site.parent / str(number)).parent)
-    assert not list(site.rglob(f"{removed}*"))
+        assert read_site(refresh().parent) == read_site(refresh(site.parent / str(number)).parent)
+    assert not [path for path in refresh().parent.rglob("*.js") if removed in path.read_text()]
 
 
 def test_a_refresh_that_fails_at_any_write_leaves_a_whole_site(
@@ -93,7 +84,7 @@ def test_a_refresh_that_fails_at_any_write_leaves_a_whole_site(
     for allowed in range(30):
         budget[:] = range(allowed)
         result = roclake("dashboard", "--out", site)
-        assert len(reachable(site)) > 10
+        assert len(read_site(site)) > 8
         if result.exit_code == 0:
             break
         assert "No space left on device" in result.stderr
@@ -143,7 +134,7 @@ def test_one_capture_gives_a_useful_page_that_claims_nothing(browser, refresh, i
     add(inbox, "train", 0)
     with Reader(browser, refresh()) as reader:
         overview = reader.open()
-        assert len(reader.requests) == 5, "the page, its style, script and data, and the capture"
+        assert len(reader.requests) == 8, "the page, style, script, data, 3 indexes, a pack"
         assert "gemm takes 88.9% of the kernel time of train" in overview
         assert "baseline: 1 of 5 runs" in overview
         assert reader.main.locator(".good").count() == 0

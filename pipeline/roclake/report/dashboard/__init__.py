@@ -9,8 +9,8 @@ from string import Template
 
 import orjson
 
-from roclake.report.dashboard import names, shards
-from roclake.report.dashboard.folder import SiteFolder
+from roclake.report.dashboard import names, shards, sql
+from roclake.report.dashboard.folder import SiteFolder, data_script
 from roclake.report.freshness import Freshness
 from roclake.report.rows import Catalog
 from roclake.settings import Settings
@@ -29,10 +29,9 @@ def write_site(
 ) -> Path:
     """Bring the site up to date, and return its entry page."""
     settings = settings or Settings()
-    files = shards.write_shards(catalog, folder, settings.analysis)
-    shards.write_captures(catalog, folder)
-    [(overview,)] = catalog.execute(shards.query("overview")).fetchall()
-    [(highlights,)] = catalog.execute(shards.query("highlights")).fetchall()
+    shards.write_shards(catalog, folder, settings.analysis)
+    [(overview,)] = catalog.execute(sql.query("overview")).fetchall()
+    [(highlights,)] = catalog.execute(sql.query("highlights")).fetchall()
     site = {
         "lake": lake,
         "built_at": now,
@@ -40,13 +39,13 @@ def write_site(
         "freshness": list(arrivals),
         "overview": orjson.Fragment(names.with_short_names("overview", overview)),
         "highlights": orjson.Fragment(names.with_short_names("highlights", highlights)),
-        "shards": folder.add(shards.data_script(orjson.dumps(files).decode()), ".js"),
+        "shards": folder.add(data_script(orjson.dumps(folder.index()).decode()), ".js"),
         "chart_scripts": [folder.add(script, ".js") for script in _chart_library()],
     }
     page = _entry_page(
         style=folder.add(_style(), ".css"),
         script=folder.add(_script(), ".js"),
-        data=folder.add(shards.data_script(orjson.dumps(site).decode()), ".js"),
+        data=folder.add(data_script(orjson.dumps(site).decode()), ".js"),
     )
     return folder.publish(page)
 

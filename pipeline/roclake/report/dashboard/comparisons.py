@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import orjson
 
@@ -20,14 +21,35 @@ JOIN captures AS a ON a.capture_id = a_id JOIN captures AS b ON b.capture_id = b
 CROSS JOIN (SELECT settings FROM _lake)
 """
 _MOST_KERNELS = 30
+_PAIRS_AT_ONCE = 256
+_COMPARED = (
+    *("captures", "evidence", "coverage", "gpu_time"),
+    *("kernel_summary", "kernel_shapes", "operator_time"),
+)
 
 
 def render(
     catalog: Catalog, pairs: list[str], settings: AnalysisSettings
 ) -> Iterator[tuple[str, str]]:
     """The key and JSON of each pair, which is two capture ids joined by a slash."""
-    for pair in pairs:
-        yield pair, orjson.dumps(_comparison(catalog, pair, settings)).decode()
+    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+        some = pairs[start : start + _PAIRS_AT_ONCE]
+        with _narrowed(catalog, "/".join(some).split("/")):
+            found = [orjson.dumps(_comparison(catalog, pair, settings)).decode() for pair in some]
+        yield from zip(some, found, strict=True)
+
+
+@contextmanager
+def _narrowed(catalog: Catalog, capture_ids: list[str]) -> Iterator[None]:
+    """Shadow the tables with these captures' rows, so that each is scanned once for all pairs."""
+    select = "WHERE capture_id IN (SELECT unnest(?))"
+    try:
+        for table in _COMPARED:
+            catalog.execute(f"CREATE TEMP TABLE {table} AS FROM {table} {select}", [capture_ids])
+        yield
+    finally:
+        for table in _COMPARED:
+            catalog.execute(f"DROP TABLE IF EXISTS temp.main.{table}")
 
 
 def _comparison(catalog: Catalog, pair: str, settings: AnalysisSettings) -> Row:

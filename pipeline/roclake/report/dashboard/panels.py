@@ -36,7 +36,9 @@ def label_shapes(rows: list[Row]) -> None:
 
 
 def sampled_captures(catalog: Catalog) -> set[str]:
-    query = "SELECT capture_id FROM _files WHERE view_name = 'pc_samples'"
+    """Those in the table `wanted`."""
+    query = """SELECT capture_id FROM _files
+        WHERE view_name = 'pc_samples' AND capture_id IN (FROM wanted)"""
     return {capture_id for (capture_id,) in catalog.execute(query).fetchall()}
 
 

@@ -1,121 +1,150 @@
 """Splits the catalog into data scripts that pages load on demand, and rewrites those that changed.
 
 A family of shards is two queries. One gives each shard's stamp, a hash of its rows. The other, in
-queries/, gives the JSON of the shards in the table `wanted`. History is split by month, so a night
-rewrites only the current one.
+queries/, gives the JSON of the shards in the table `wanted`.
+
+What grows with history belongs to the group of a workload or a host, and is split by month. Only
+the groups in the table `owners` are examined, so a night reads the history of what ran, and
+rewrites its current month.
 """
 
 import hashlib
 import inspect
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
 
-import orjson
-import pyarrow as pa
-
 from roclake.analysis import compare
-from roclake.analysis.traces.hotspots import hotspots
-from roclake.lake.catalog_schema import ORIGINALS
-from roclake.report.dashboard import comparisons, names, panels
-from roclake.report.dashboard.folder import SiteFolder
+from roclake.report.dashboard import comparisons, names, panels, sql, summaries, volumes
+from roclake.report.dashboard.folder import ShardFolder, SiteFolder, data_script
 from roclake.report.rows import Catalog
 from roclake.settings.analysis import AnalysisSettings
 from roclake.support import kernel_display, operator_display
-from roclake.support.errors import AnalysisRefused
 
-_SHARDS_PER_QUERY = {"captures": 2000, "counters": 2000, "points": 64}
-"""Bounds the memory of a query."""
-# A cast from TIMESTAMPTZ would consult the calendar of the time zone for every row.
-_NIGHT = "make_timestamp(epoch_us(captured_at))::DATE"
-_MONTH = f"(year({_NIGHT}) * 100 + month({_NIGHT}))"
-# A capture that was removed and ingested again, or is another lake's, may have the same revision,
-# so its stamp includes `ingested_at`.
-_STAMPS = {
+_GROUPS_AT_ONCE = 128
+_SHARDS_AT_ONCE = {"counters": 2000, "points": 128}
+"""These bound the memory of a query."""
+
+_FLEET_STAMPS = {
     "changes": "SELECT '', sum(hash(t)) FROM regressions t",
     "comparisons": comparisons.STAMPS,
     "counters": "SELECT regression_id, sum(hash(t)) FROM regression_counters t GROUP BY ALL",
-    "kernels": "SELECT '', hash(list) FROM ({kernels}) AS index(key, list)",
-    "run_names": """SELECT {month}::VARCHAR, sum(hash(workload, run, captured_at, capture_ids[1]))
-        FROM runs GROUP BY ALL""",
+    "kernels": """SELECT '', sum(stamp) FROM (
+        SELECT hash(workload, synthetic, untracked) AS stamp FROM _summaries UNION ALL
+        SELECT hash(workload, kernel_name, synthetic) FROM series WHERE kind IN ('kernel', 'shape'))
+        """,
     "operator_changes": """SELECT regression_id, sum(hash(t, revision)) FROM regressions t
         JOIN captures ON capture_id = after_capture_id WHERE kind = 'operator' GROUP BY ALL""",
     "operators": """SELECT '', sum(hash(workload, name, synthetic)) FROM series
         WHERE kind = 'operator'""",
     "opportunities": "SELECT '', sum(hash(t)) FROM opportunities t",
     "refusals": "SELECT '', sum(hash(t)) FROM quarantine t",
-    "ids": "SELECT capture_id[1], sum(hash(capture_id, workload)) FROM captures GROUP BY ALL",
-    "series": "SELECT workload, sum(hash(t)) FROM series t GROUP BY ALL",
-    "points": """SELECT month || '/' || workload, stamp FROM (
-        SELECT {month} AS month, workload, sum(hash(t)) AS stamp FROM series_points t GROUP BY ALL
-    )""",
-    "runs": """SELECT {month} || '/' || workload, sum(hash(t, members, ranks)) FROM runs t
-        LEFT JOIN (SELECT workload, run, sum(hash(capture_id, revision, ingested_at)) AS members
-            FROM captures GROUP BY ALL) USING (workload, run)
-        LEFT JOIN (SELECT workload, run, sum(hash(s)) AS ranks FROM stragglers s GROUP BY ALL)
-            USING (workload, run)
-        GROUP BY ALL""",
-    "hosts": """SELECT {month} || '/' || host, sum(
-            hash(capture_id, revision, ingested_at, run, ratio))
-        FROM captures LEFT JOIN (SELECT capture_id, ratio FROM host_points) USING (capture_id)
-        WHERE host IS NOT NULL GROUP BY ALL""",
 }
-# A capture's page also shows its run's collectives and metrics, which a later rank or pass changes.
-_CAPTURE_STAMPS = """SELECT capture_id, hash(revision, ingested_at, run, collectives, metrics)
-    FROM captures
-    LEFT JOIN (SELECT workload, run, sum(hash(ranks, total_ns, latency_ns, note)) AS collectives
-        FROM collective_summary GROUP BY ALL) USING (workload, run)
-    LEFT JOIN (SELECT workload, run, sum(hash(value, peak, achievable)) AS metrics
-        FROM kernel_metrics GROUP BY ALL) USING (workload, run)"""
+
+# A capture that was removed and ingested again, or is another lake's, may have the same revision,
+# so its stamp includes `ingested_at`.
+_CAPTURE = "hash(capture_id, revision, ingested_at, run)"
+# A workload's other tables follow from its captures, its refusals and the settings.
+_GROUP_STAMPS = {
+    "workload": f"""
+        SELECT workload, hash(stamp, others, (SELECT (settings, layout) FROM _lake))
+        FROM (SELECT workload, sum({_CAPTURE}) AS stamp FROM captures GROUP BY ALL)
+        LEFT JOIN (
+            SELECT workload, sum(stamp) AS others FROM (
+                SELECT workload, hash(run) AS stamp FROM quarantine
+                UNION ALL SELECT workload, hash(series_id, runs, level_ns) FROM series
+                UNION ALL SELECT workload, hash(value, peak, achievable) FROM kernel_metrics
+            ) GROUP BY ALL
+        ) USING (workload)""",
+    "host": f"""
+        SELECT host, sum(stamp) FROM (
+            SELECT host, {_CAPTURE} AS stamp FROM captures
+            UNION ALL SELECT host, hash(capture_id, ratio) FROM host_points
+        ) WHERE host NOTNULL GROUP BY ALL""",
+}
+_OWNED = "workload IN (FROM owners)"
+# The key of a group's shard is `month/owner`, or `/owner`.
+_MEMBER_STAMPS = {
+    "workload": {
+        "series": f"SELECT '/' || workload, sum(hash(t)) FROM series t WHERE {_OWNED} GROUP BY ALL",
+        "points": f"""SELECT month || '/' || workload, stamp FROM (
+            SELECT {sql.MONTH} AS month, workload,
+                sum(hash(series_id, run, captured_at, value_ns, slowest_ns)) AS stamp
+            FROM series_points WHERE {_OWNED} GROUP BY ALL)""",
+        "runs": f"""SELECT {sql.MONTH} || '/' || workload, sum(hash(t, members, ranks)) FROM runs t
+            LEFT JOIN (SELECT workload, run, sum({_CAPTURE}) AS members
+                FROM captures WHERE {_OWNED} GROUP BY ALL) USING (workload, run)
+            LEFT JOIN (SELECT workload, run, sum(hash(s)) AS ranks
+                FROM stragglers s WHERE {_OWNED} GROUP BY ALL) USING (workload, run)
+            WHERE {_OWNED} GROUP BY ALL""",
+    },
+    "host": {
+        "hosts": f"""SELECT {sql.MONTH} || '/' || host, sum(hash({_CAPTURE}, ratio)) FROM captures
+            LEFT JOIN (SELECT capture_id, ratio FROM host_points WHERE host IN (FROM owners))
+                USING (capture_id)
+            WHERE host IN (FROM owners) GROUP BY ALL""",
+    },
+}
 
 
-def write_shards(
-    catalog: Catalog, folder: SiteFolder, settings: AnalysisSettings
-) -> dict[str, str]:
-    """Returns the file of each shard, by `family/key`."""
-    for family, stamp_query in _STAMPS.items():
-        stamps = _stamps(catalog, stamp_query.format(month=_MONTH, kernels=query("kernels")))
-        stale = [key for key in stamps if not folder.keep_shard(f"{family}/{key}", stamps[key])]
+def write_shards(catalog: Catalog, folder: SiteFolder, settings: AnalysisSettings) -> None:
+    """Leaves the table `_summaries` for the overview."""
+    workloads = _stamps(catalog, _GROUP_STAMPS["workload"])
+    changed = _write_groups(catalog, folder, "workload", workloads)
+    _write_groups(catalog, folder, "host", _stamps(catalog, _GROUP_STAMPS["host"]))
+    ledgers = volumes.sound_ledgers(folder)
+    if not summaries.are_stored(folder) or len(ledgers) < len(folder.last_groups("volume")):
+        changed = list(workloads)
+    gone = set(folder.last_groups("workload")) - workloads.keys()
+    sql.give(catalog, "changed", "workload", [*changed, *gone])
+    summaries.update(catalog, folder, changed)
+    volumes.write_captures(catalog, folder, ledgers, _code_version())
+
+    for family, stamp_query in _FLEET_STAMPS.items():
+        stamps = _stamps(catalog, stamp_query)
+        stale = [key for key in stamps if not folder.top.keep_shard(f"{family}/{key}", stamps[key])]
         if family == "comparisons":
             rendered = comparisons.render(catalog, stale, settings)
         else:
             rendered = _render(catalog, family, stale)
         for key, data in rendered:
-            script = data_script(names.with_short_names(family, data))
-            folder.add_shard(f"{family}/{key}", stamps[key], script)
-    return folder.shard_files()
+            folder.top.add_shard(f"{family}/{key}", _script(family, data), stamps[key])
 
 
-def write_captures(catalog: Catalog, folder: SiteFolder) -> None:
-    stale = folder.stale_captures(_stamps(catalog, _CAPTURE_STAMPS))
-    traced = {id for (id,) in catalog.execute("SELECT capture_id FROM trace_summary").fetchall()}
-    sampled = panels.sampled_captures(catalog)
-    for capture_id, data in _render(catalog, "captures", stale):
-        if capture_id in sampled:
-            extra = panels.pc_samples(catalog, capture_id, query("pc_samples"))
-            data = f'{data[:-1]},"pc_samples":{extra}}}'
-        if capture_id in traced:
-            extra = orjson.dumps(_hotspots(catalog, capture_id)).decode()
-            data = f'{data[:-1]},"hotspots":{extra}}}'
-        folder.add_capture(capture_id, data_script(names.with_short_names("captures", data)))
+def _write_groups(
+    catalog: Catalog, folder: SiteFolder, kind: str, stamps: Mapping[str, str]
+) -> list[str]:
+    """Returns the owners of the groups that changed."""
+    changed = [name for name in stamps if not folder.keep_group(f"{kind}/{name}", stamps[name])]
+    changed.sort()
+    for start in range(0, len(changed), _GROUPS_AT_ONCE):
+        owners = changed[start : start + _GROUPS_AT_ONCE]
+        groups = {owner: folder.open_group(f"{kind}/{owner}") for owner in owners}
+        sql.give(catalog, "owners", "owner", owners)
+        for family, stamp_query in _MEMBER_STAMPS[kind].items():
+            _write_members(catalog, groups, family, _stamps(catalog, stamp_query))
+        for owner, group in groups.items():
+            folder.close_group(f"{kind}/{owner}", group, stamps[owner])
+    return changed
 
 
-def data_script(json_text: str) -> bytes:
-    """JSONP, since fetch() fails on file:// URLs. `<` is escaped so that no tag can appear."""
-    return b"roclakeData(%s);\n" % json_text.replace("<", "\\u003c").encode()
+def _write_members(
+    catalog: Catalog, groups: Mapping[str, ShardFolder], family: str, stamps: Mapping[str, str]
+) -> None:
+    stale = []
+    for key, stamp in stamps.items():
+        month, _, owner = key.partition("/")
+        if not groups[owner].keep_shard(f"{family}/{month}", stamp):
+            stale.append(key)
+    stale.sort(key=lambda key: key.partition("/")[2])  # an owner's rows are stored together
+    for key, data in _render(catalog, family, stale):
+        month, _, owner = key.partition("/")
+        groups[owner].add_shard(f"{family}/{month}", _script(family, data), stamps[key])
 
 
-@cache
-def query(name: str) -> str:
-    text = (files("roclake.report.dashboard") / "queries" / f"{name}.sql").read_text("utf-8")
-    for part in ("grouped_changes", "panels"):
-        if f"{{{part}}}" in text:
-            text = text.replace(f"{{{part}}}", query(part))
-    text = text.replace("{originals}", ORIGINALS)
-    text = text.replace("{baseline_capture}", comparisons.BASELINE_CAPTURE)
-    return text.replace("{month}", _MONTH).replace("{night}", _NIGHT)
+def _script(family: str, json_text: str) -> bytes:
+    return data_script(names.with_short_names(family, json_text))
 
 
 def _stamps(catalog: Catalog, stamp_query: str) -> dict[str, str]:
@@ -126,31 +155,15 @@ def _stamps(catalog: Catalog, stamp_query: str) -> dict[str, str]:
 @cache
 def _code_version() -> str:
     """Invalidates cached shards when the code that renders them changes."""
-    queries = [
-        query(name) for name in (*_STAMPS, "captures", "pc_samples") if name != "comparisons"
-    ]
-    code = [
-        inspect.getsource(module)
-        for module in (names, comparisons, compare, panels, kernel_display, operator_display)
-    ]
+    found = (files("roclake.report.dashboard") / "queries").iterdir()
+    queries = sorted(sql.query(file.name.removesuffix(".sql")) for file in found)
+    modules = (names, comparisons, compare, panels, volumes, kernel_display, operator_display)
+    code = list(map(inspect.getsource, modules))
     return hashlib.sha256(repr((queries, code, version("roclake"))).encode()).hexdigest()[:6]
 
 
 def _render(catalog: Catalog, family: str, keys: list[str]) -> Iterator[tuple[str, str]]:
-    step = _SHARDS_PER_QUERY.get(family, 256)
+    step = _SHARDS_AT_ONCE.get(family, 256)
     for start in range(0, len(keys), step):
-        catalog.register("wanted", pa.table({"shard": keys[start : start + step]}))
-        yield from catalog.execute(query(family)).fetchall()
-
-
-def _hotspots(catalog: Catalog, capture_id: str) -> Mapping[str, object]:
-    try:
-        found = asdict(hotspots(catalog, capture_id))
-    except AnalysisRefused as refusal:
-        return {"refused": f"{refusal.cause}. {refusal.remedy}"}
-    if name := found["trace"]["kernel_name"]:
-        found["kernel"] = {"name": name}
-    for row in found["instructions"]:
-        # JavaScript's numbers hold 53 bits.
-        row["address"] = None if row["address"] is None else f"{row['address']:#x}"
-    return found
+        sql.give(catalog, "wanted", "shard", keys[start : start + step])
+        yield from catalog.execute(sql.query(family)).fetchall()

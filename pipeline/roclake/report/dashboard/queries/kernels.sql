@@ -3,14 +3,8 @@ WITH tracked AS (
     SELECT DISTINCT kernel_name, workload, synthetic FROM series WHERE kind IN ('kernel', 'shape')
 ), untracked AS (
     SELECT kernel_name, workload, synthetic,
-        {workload: workload, synthetic: synthetic, captures: count(DISTINCT capture_id),
-            capture_id: arg_max(capture_id, (captured_at, capture_id))} AS place
-    FROM (
-        SELECT capture_id, kernel_name FROM kernel_summary
-        UNION ALL SELECT capture_id, kernel_name FROM trace_summary
-    )
-    JOIN captures USING (capture_id) ANTI JOIN tracked USING (kernel_name, workload)
-    GROUP BY kernel_name, workload, synthetic
+        {workload: workload, synthetic: synthetic, captures: captures, capture_id: capture_id} AS place
+    FROM (SELECT workload, synthetic, unnest(untracked, recursive := true) FROM _summaries)
 )
 SELECT '', to_json(coalesce(list(kernel ORDER BY name), []))
 FROM (

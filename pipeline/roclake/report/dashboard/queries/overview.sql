@@ -1,32 +1,8 @@
 -- The overview page's data. Its size grows with workloads and hosts, but not with history.
-WITH nights AS (
-    SELECT DISTINCT {night} AS night FROM runs WHERE epoch(captured_at) > 0
-    ORDER BY night DESC LIMIT 30
-), cells AS (
-    SELECT workload, synthetic, list(cell ORDER BY night) AS nights
-    FROM (
-        SELECT workload, synthetic, {night} AS night, count(*) AS runs,
-            round(median(ratio), 4) AS ratio, round(median(gpu_time_ns)) AS gpu_time_ns,
-            max(baseline_runs) AS baseline_runs,
-            bool_or(NOT complete OR coverage = 'gap') AS incomplete,
-            CASE WHEN count(*) = 1 THEN min(capture_ids[1]) END AS capture_id
-        FROM runs WHERE {night} IN (FROM nights) GROUP BY ALL
-    ) AS cell
-    GROUP BY ALL
-), recent_labels AS (
-    SELECT workload, synthetic, list_sort(list(DISTINCT [label.key, label.value]))[:60] AS labels
-    FROM (
-        SELECT workload, synthetic, unnest(map_entries(labels)) AS label
-        FROM captures
-        JOIN (SELECT workload, synthetic, max(captured_at) AS last_at FROM captures GROUP BY ALL)
-            USING (workload, synthetic)
-        WHERE captured_at > last_at - INTERVAL 168 HOUR
+WITH shown_nights AS (
+    SELECT min(night) AS first_night FROM (
+        SELECT DISTINCT unnest(nights).night AS night FROM _summaries ORDER BY night DESC LIMIT 30
     )
-    WHERE label.key NOT IN (
-        'workload', 'run', 'captured_at', 'date', 'synthetic', 'rank', 'world_size', 'commit', 'host',
-        'gpu_hours'
-    )
-    GROUP BY ALL
 ), baselines AS (
     SELECT workload, synthetic, arg_max({runs: runs, needed: runs_needed}, (last_at::DATE, runs))
         AS baseline
@@ -36,16 +12,11 @@ WITH nights AS (
         count(DISTINCT group_id) FILTER (state = 'suspect') AS suspect
     FROM regressions WHERE open GROUP BY ALL
 ), workloads AS (
-    SELECT *, latest.capture_id IN (SELECT capture_id FROM step_kinds WHERE requests NOTNULL) AS serves
     FROM (
-        SELECT workload, synthetic, count(*) AS runs, sum(len(capture_ids)) AS captures,
-            arg_max({
-                capture_id: capture_ids[1], gpu_time_ns: gpu_time_ns, ratio: ratio, note: note,
-                complete: complete, coverage: coverage
-            }, (captured_at, run)) AS latest
-        FROM runs GROUP BY ALL
+        SELECT workload, synthetic, runs, captures, latest, newest, labels, serves,
+            nullif(list_filter(nights, lambda cell: cell.night >= first_night), []) AS nights
+        FROM _summaries, shown_nights WHERE runs NOTNULL
     )
-    LEFT JOIN cells USING (workload, synthetic) LEFT JOIN recent_labels USING (workload, synthetic)
     LEFT JOIN baselines USING (workload, synthetic) LEFT JOIN open_counts USING (workload, synthetic)
 ), changes AS MATERIALIZED (
     {grouped_changes}
@@ -98,26 +69,19 @@ WITH nights AS (
 ), originals AS (
     SELECT format, sum(source_bytes) AS source_bytes FROM ({originals}) GROUP BY format
 ), formats AS (
-    SELECT format, count(*) AS captures, any_value(originals.source_bytes) AS source_bytes,
-        count(*) FILTER (verdict = 'consistent') AS consistent,
-        count(*) FILTER (verdict = 'gap') AS gap, count(*) FILTER (len(warnings) > 0) AS warned,
-        count(*) FILTER (synthetic) AS synthetic, max(ingested_at) AS ingested_at
-    FROM captures LEFT JOIN coverage USING (capture_id) JOIN originals USING (format)
-    GROUP BY format
+    SELECT format, sum(one.captures) AS captures, any_value(source_bytes) AS source_bytes,
+        sum(consistent) AS consistent, sum(gap) AS gap, sum(warned) AS warned,
+        max(ingested_at) AS ingested_at
+    FROM (SELECT unnest(formats, recursive := true) FROM _summaries) AS one
+    JOIN originals USING (format) GROUP BY format
 ), warned AS (
-    -- Deduplicate warnings that differ only in their numbers, and keep the latest text.
-    SELECT arg_max(text, (captured_at, capture_id)) AS warning, count(DISTINCT capture_id) AS captures,
-        arg_max(capture_id, (captured_at, capture_id)) AS capture_id
-    FROM (SELECT capture_id, captured_at, unnest(warnings) AS text FROM captures)
-    GROUP BY regexp_replace(text, '[0-9][0-9,.]*( [nµm]?s\b)?', '0', 'g')
-    ORDER BY captures DESC, warning LIMIT 20
+    SELECT max(one.latest).text AS warning, sum(one.captures) AS captures,
+        max(one.latest).capture_id AS capture_id
+    FROM (SELECT unnest(warnings) AS one FROM _summaries)
+    GROUP BY one.pattern ORDER BY captures DESC, warning LIMIT 20
 ), gaps AS (
-    SELECT capture_id, workload, synthetic, captured_at, reason
-    FROM coverage JOIN captures USING (capture_id)
-    WHERE verdict = 'gap' ORDER BY captured_at DESC, capture_id LIMIT 20
-), arrivals AS (
-    SELECT {night} AS night, count(*) AS captures
-    FROM captures WHERE epoch(captured_at) > 0 GROUP BY night ORDER BY night DESC LIMIT 90
+    FROM (SELECT workload, synthetic, unnest(gaps, recursive := true) FROM _summaries)
+    ORDER BY captured_at DESC, capture_id LIMIT 20
 ), refused AS (
     SELECT workload, count(*) AS sources, max(refused_at) AS refused_at,
         arg_max(cause, (refused_at, source)) AS cause
@@ -138,6 +102,5 @@ SELECT json_object(
     'formats', (SELECT list(formats ORDER BY captures DESC, format) FROM formats),
     'warnings', (SELECT list(warned ORDER BY captures DESC, warning) FROM warned),
     'gaps', (SELECT list(gaps ORDER BY captured_at DESC) FROM gaps),
-    'arrivals', (SELECT list(arrivals ORDER BY night) FROM arrivals),
     'refused', (SELECT list(refused ORDER BY refused_at DESC) FROM refused)
 )

@@ -1,7 +1,7 @@
 -- A month of a workload's runs, each with its captures.
 WITH chosen AS MATERIALIZED (
     FROM (SELECT {month} || '/' || workload AS shard, * EXCLUDE (capture_ids) FROM runs)
-    WHERE shard IN (FROM wanted)
+    WHERE workload IN (SELECT shard[8:] FROM wanted) AND shard IN (FROM wanted)
 ), passes AS (
     SELECT capture_id, list_sort(list(DISTINCT counter_name))[:40] AS counters
     FROM kernel_counters

@@ -2,6 +2,7 @@
 
 const DATA = "roclake-data/";
 const MONTHS_SHOWN = 12;
+const VOLUMES_SEARCHED = 8;
 const loaded = new Map();
 let site;
 
@@ -29,21 +30,29 @@ async function shard(family, key = "") {
   return file ? loadScript(DATA + file) : [];
 }
 
-/** Load the latest monthly shards, and all from `since` on. Oldest first. */
+/** The shards of a workload, a host or a volume of captures: their keys, and a function that loads one. */
+async function shardGroup(key) {
+  const path = (await loadScript(site.shards))[key];
+  const index = path ? await loadScript(DATA + path) : {};
+  const load = async (own) => (index[own] ? loadScript(`${DATA}${path.split("/")[0]}/${index[own][1]}`) : []);
+  return { keys: Object.keys(index), load };
+}
+
+const seriesOf = async (workload) => (await shardGroup(`workload/${workload}`)).load("series/");
+const runsIn = async (workload, month) => (await shardGroup(`workload/${workload}`)).load(`runs/${month}`);
+
+/** Load the latest monthly shards of a workload or a host, and all from `since` on. Oldest first. */
 async function monthly(family, name, since) {
-  const months = Object.keys(await loadScript(site.shards))
-    .filter((key) => key.startsWith(`${family}/`) && key.slice(family.length + 8) === name)
-    .map((key) => key.slice(family.length + 1, family.length + 7))
-    .sort();
-  const first = since ? monthOf(instant(since) - 45 * DAY_MS) : "999999";
-  const wanted = months.filter((month, i) => i >= months.length - MONTHS_SHOWN || month >= first);
-  return Promise.all(wanted.map((month) => shard(family, `${month}/${name}`)));
+  const { keys, load } = await shardGroup(`${family === "hosts" ? "host" : "workload"}/${name}`);
+  const months = keys.filter((key) => key.startsWith(`${family}/`)).sort();
+  const first = `${family}/${since ? monthOf(instant(since) - 45 * DAY_MS) : "999999"}`;
+  return Promise.all(months.filter((month, i) => i >= months.length - MONTHS_SHOWN || month >= first).map(load));
 }
 
 /** A workload's series and runs. `pointsOf` gives a series' points, each with its run. */
 async function loadWorkload(workload, since) {
   const [series, runMonths, pointMonths] = await Promise.all(
-    [shard("series", workload), monthly("runs", workload, since), monthly("points", workload, since)]);
+    [seriesOf(workload), monthly("runs", workload, since), monthly("points", workload, since)]);
   const runs = runMonths.flat();
   const byName = new Map(runs.map((run) => [run.run, run]));
   const units = new Map(series.map((one) => [one.series_id, one.unit]));
@@ -59,24 +68,39 @@ async function loadWorkload(workload, since) {
 /** Ids match as on the command line: by any prefix, in any case. */
 const hasPrefix = (id, typed) => typed.trim() !== "" && id.startsWith(typed.trim().toLowerCase());
 
-const captureIds = (prefix) =>
-  shard("ids", prefix.trim().toLowerCase()[0]).then((ids) => ids.filter(([id]) => hasPrefix(id, prefix)));
+/** The keys of the volumes of captures, newest first. */
+const volumeKeys = async () => Object.keys(await loadScript(site.shards)).filter((key) => key.startsWith("volume/")).sort().reverse();
 
-async function wholeFamily(family) {
-  const files = Object.entries(await loadScript(site.shards)).filter(([key]) => key.startsWith(`${family}/`));
-  return (await Promise.all(files.map(([, file]) => loadScript(DATA + file)))).flat();
+/** The captures whose id starts so. A whole id ends the search, so a recent capture needs one volume. */
+async function findCaptures(prefix) {
+  const typed = prefix.trim().toLowerCase();
+  const inVolume = async (key) => {
+    const { load } = await shardGroup(key);
+    return (await load(`ids/${typed[0]}`)).filter(([id]) => hasPrefix(id, typed))
+      .map(([id, workload, pack]) => ({ id, workload, load: async () => (await load(`packs/${pack}`))[id] }));
+  };
+  const [keys, found] = [await volumeKeys(), []];
+  for (let some = 1; keys.length && !found.some(({ id }) => id === typed); some *= 2) {
+    found.push(...(await Promise.all(keys.splice(0, some).map(inVolume))).flat());
+  }
+  return found;
 }
 
 async function loadCapture(prefix) {
-  const found = await captureIds(prefix);
+  const found = await findCaptures(prefix);
   if (found.length !== 1) {
     throw new NotFound(`${found.length ? "Several captures have" : "No capture has"} the id ${prefix}.`);
   }
-  return loadWholeCapture(found[0][0]);
+  return found[0].load();
 }
 
-/** A whole id needs no index. */
-const loadWholeCapture = (id) => loadScript(`${DATA}captures/${id}.js?${instant(site.built_at)}`);
+/** The runs of the newest volumes, newest first. A run may span two volumes. */
+async function recentRuns() {
+  const keys = await volumeKeys();
+  const lists = await Promise.all(keys.slice(0, VOLUMES_SEARCHED).map(async (key) => (await shardGroup(key)).load("runs/")));
+  const runs = new Map(lists.reverse().flat().map((run) => [`${run[1]}/${run[0]}`, run]));
+  return [...runs.values()].reverse();
+}
 
 const sameWorkload = (a, b) => a.workload === b.workload && a.synthetic === b.synthetic;
 

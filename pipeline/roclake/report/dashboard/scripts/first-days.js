@@ -5,8 +5,8 @@ async function firstDays(workloads) {
   const byAge = workloads.toSorted((a, b) => a.synthetic - b.synthetic || instant(b.last_at) - instant(a.last_at));
   const best = site.highlights.gains.find((gain) => gain.side === "gpu" && gain.synthetic === byAge[0].synthetic && passesFilters(gain));
   const workload = workloads.find((one) => best && sameWorkload(one, best)) ?? byAge[0];
-  const latest = site.highlights.latest.find((one) => sameWorkload(one, workload));
-  const capture = await loadWholeCapture(latest?.timed ?? latest?.counted ?? latest?.sampled ?? workload.latest.capture_id);
+  const latest = workload.newest;
+  const capture = await loadCapture(latest?.timed ?? latest?.counted ?? latest?.sampled ?? workload.latest.capture_id);
   const [title, findings] = firstFindings(capture);
   return {
     title: workloads.length > 1 ? `First results from ${plural(workloads.length, "workload")}` : title,

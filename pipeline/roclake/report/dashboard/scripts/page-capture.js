@@ -22,7 +22,7 @@ async function capturePage(id) {
   const capture = await loadCapture(id);
   // A run is stored in the shard of its first capture's month.
   const months = new Set([0, 1].map((back) => monthOf(instant(capture.captured_at) - back * 15 * DAY_MS)));
-  const runs = (await Promise.all([...months].map((month) => shard("runs", `${month}/${capture.workload}`)))).flat();
+  const runs = (await Promise.all([...months].map((month) => runsIn(capture.workload, month)))).flat();
   const run = runs.find((one) => one.captures.some((member) => member.capture_id === capture.capture_id));
   const about = [dayAndTime(capture.captured_at), capture.host && link("host", capture.host),
     rankOf(capture), capture.format, hasRows(capture, "counters") && "counter pass"];

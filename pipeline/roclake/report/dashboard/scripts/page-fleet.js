@@ -135,7 +135,7 @@ async function kernelPage(prefix) {
 
 /** It opens on the series in the URL, or else on the closest to the URL's setting, or else on one with an open change. */
 async function kernelHistory({ kernel_id: id, workloads }) {
-  const all = (await Promise.all(workloads.map((name) => shard("series", name)))).flat();
+  const all = (await Promise.all(workloads.map(seriesOf))).flat();
   const own = all.filter((s) => s.kernel_id === id && s.kind !== "replacement");
   const changes = byUrgency((await shard("changes")).filter((change) => change.kernel_id === id || own.some((s) => isChangeOf(change, s))));
   const preferences = [

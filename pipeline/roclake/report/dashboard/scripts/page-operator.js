@@ -28,7 +28,7 @@ const operatorsOfWorkload = (series, changes) => series.some(isOperator) &&
 async function operatorPage(name) {
   const operator = (await shard("operators")).find((one) => one.name === name);
   if (!operator) throw new NotFound(`The operator ${name} has no history. A shape has one once it has run in several runs.`);
-  const all = (await Promise.all(operator.workloads.map((workload) => shard("series", workload)))).flat();
+  const all = (await Promise.all(operator.workloads.map(seriesOf))).flat();
   const series = costliestFirst(all.filter((s) => s.name === name));
   const changes = byUrgency((await shard("changes")).filter((change) => series.some((s) => isChangeOf(change, s))));
   const rank = (s) => 4 * (s.series_id === parameter("series")) + 2 * (s.workload === parameter("workload")) + changes.some((c) => c.open && isChangeOf(c, s));

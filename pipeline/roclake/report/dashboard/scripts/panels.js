@@ -27,9 +27,9 @@ async function panelsOfCapture(capture, run) {
 
 /** The panels of a workload's latest trace, counter run and PC samples. */
 async function panelsOfWorkload(workload, runs) {
-  const latest = site.highlights.latest.find((one) => sameWorkload(one, workload)) ?? {};
+  const latest = workload.newest ?? {};
   const [gains, tracked, timed, counted, sampled] = await Promise.all([shard("opportunities"), trackedOperators(workload.workload),
-    ...[latest.timed, latest.counted, latest.sampled].map((id) => id && loadWholeCapture(id))]);
+    ...[latest.timed, latest.counted, latest.sampled].map((id) => id && loadCapture(id))]);
   const from = (capture, ...panels) => {
     const shown = panels.flat().filter(Boolean);
     for (const node of shown) node.firstChild.append(el("p", "From ", captureLink(capture.capture_id), `, ${joined([day(capture.captured_at), rankOf(capture)], ", ").join("")}`));

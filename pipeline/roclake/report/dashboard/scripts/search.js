@@ -13,9 +13,9 @@ async function searchFor(typed) {
     const all = plainText(`${text} ${detail ?? ""} ${hidden ?? ""}`);
     return words.every((word) => all.includes(word));
   });
-  const [kernels, changes, runs] = words.length ? await Promise.all([shard("kernels"), shard("changes"), wholeFamily("run_names")]) : [[], [], []];
-  const operators = words.length ? await shard("operators") : [];
-  const captures = /^[0-9a-f]{4,}$/.test(words.join(" ")) ? await captureIds(words[0]) : [];
+  const [kernels = [], changes = [], operators = [], runs = []] =
+    words.length ? await Promise.all([shard("kernels"), shard("changes"), shard("operators"), recentRuns()]) : [];
+  const captures = /^[0-9a-f]{4,}$/.test(words.join(" ")) ? await findCaptures(words[0]) : [];
   const onePer = (key, rows) => [...new Map(rows.map((row) => [row[key], row])).values()];
   return Object.entries({
     workload: onePer("workload", site.workloads).map((w) => ({ page: "workload", id: w.workload, text: w.workload, detail: w.owner })),
@@ -26,14 +26,15 @@ async function searchFor(typed) {
     regression: byUrgency(changes).map((c) => ({ page: "regression", id: c.regression_id, hidden: `${c.regression_id} ${c.group_id} ${c.name}`,
       text: `${signed(c.ratio)} ${el("span", subjectName(c)).textContent}`,
       detail: `in ${c.workload}, ${scopeText(c)}, since ${day(c.started_at)}, ${stateBadge(c).lastChild.textContent}` })),
-    run: runs.toReversed().map(([run, workload, id, night]) => ({ page: "capture", id, text: run, detail: `of ${workload}, ${day(night)}` })),
-    capture: captures.map(([id, workload]) => ({ page: "capture", id, text: id.slice(0, 8), detail: `of ${workload}`, hidden: id })),
+    run: runs.map(([run, workload, id, night]) => ({ page: "capture", id, text: run, detail: `of ${workload}, ${day(night)}` })),
+    capture: captures.map(({ id, workload }) => ({ page: "capture", id, text: id.slice(0, 8), detail: `of ${workload}`, hidden: id })),
   }).map(([kind, results]) => [kind, matching(results)]);
 }
 
 async function showResults() {
   const typed = byId("search-input").value;
   const kinds = (await searchFor(typed)).filter(([, results]) => results.length);
+  const lacksOldRuns = typed && (await volumeKeys()).length > VOLUMES_SEARCHED;
   if (typed !== byId("search-input").value) return;
   const option = (kind, { page, id, text, detail }, i) =>
     el("a", { href: address(page, id), id: `result-${kind}-${i}`, role: "option", onclick: () => byId("search").close() },
@@ -41,7 +42,7 @@ async function showResults() {
   fill(byId("search-results"), !kinds.length && empty("Nothing matches."), kinds.map(([kind, results]) => [
     results.slice(0, MOST_RESULTS).map((result, i) => option(kind, result, i)),
     results.length > MOST_RESULTS && note(`${plural(results.length - MOST_RESULTS, `more ${kind}`)}. Add a word to narrow the search.`),
-  ]));
+  ]), lacksOldRuns && note("Only recent runs are searched. An older one is found by a capture's id."));
   byId("search-results").dataset.shown = typed;
   selectResult(0);
 }
