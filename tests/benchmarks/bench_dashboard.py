@@ -3,10 +3,11 @@
 import re
 import time
 from statistics import median
+from unittest.mock import patch
 
 from roclake.lake import engine
 from roclake.lake.catalog_schema import create_schema
-from roclake.report.dashboard import write_site
+from roclake.report.dashboard import shards, volumes, write_site
 from roclake.report.dashboard.folder import SiteFolder
 from roclake.report.freshness import freshness
 from roclake.report.metrics import write_metrics
@@ -28,12 +29,8 @@ EARLIER = {
     "run": "run || '-' || back",
     "source": "'/captures/' || workload || '/' || run || '-' || back || '/results.db'",
     "captured_at": "make_timestamptz(epoch_us(captured_at) - back * 86400000000)",
-    **{
-        time: f"{time} * (0.965 + hash(t.capture_id, total_ns, back) % 1000 * 0.00007)"
-        for time in ("total_ns", "median_ns")
-    },
 }
-ROLLUPS = ("captures", "evidence", "kernel_summary", "kernel_shapes", "gpu_time", "coverage")
+ROLLUPS = ("evidence", "kernel_summary", "kernel_shapes", "gpu_time", "coverage")
 BY_WORKLOAD = ("runs", "series_points", "host_points")
 
 
@@ -109,10 +106,9 @@ def usual_night(folder, workloads, nights):
     """The median CPU seconds of three nights, their peak MiB, and what the last one wrote."""
     folder.mkdir()
     measure(simulate, folder, workloads, nights)
-    measure(add_night, folder, LAST_NIGHT + 1)
-    measure(refresh, folder)
+    measure(first_site, folder)
     costs = []
-    for night in range(LAST_NIGHT + 2, LAST_NIGHT + 5):
+    for night in range(LAST_NIGHT + 1, LAST_NIGHT + 4):
         measure(add_night, folder, night)
         before = site_files(folder)
         costs.append(measure(refresh, folder))
@@ -131,24 +127,50 @@ def opened(folder, **config):
 
 def simulate(folder, workloads, nights):
     """Two nights go through detection, and their rows are repeated for the nights before."""
-    fleet = Fleet(noise=0)
+    fleet = Fleet()
     fleet.catalog = opened(folder)
     create_schema(fleet.catalog)
     with add_nights(fleet, [LAST_NIGHT - 1, LAST_NIGHT], workloads).catalog as catalog:
-        for table in (*ROLLUPS, *BY_WORKLOAD):
-            changed = [f"{EARLIER[c]} AS {c}" for c in TABLES[table].schema.names if c in EARLIER]
-            order = "workload, back DESC" if table in BY_WORKLOAD else "back DESC, t.capture_id"
-            catalog.execute(f"""INSERT INTO {table} SELECT t.* REPLACE ({", ".join(changed)})
-                FROM range(2, {nights}, 2) copies(back), {table} t ORDER BY {order}""")
+        repeat(catalog, f"range(2, {nights}, 2)", "true")
 
 
 def add_night(folder, night):
-    fleet = Fleet(seed=night)
-    fleet.catalog, fleet.captures = opened(folder), night << 32
-    add_nights(fleet, [night]).catalog.close()
+    """Repeat the last night's rows for some of the workloads."""
+    with opened(folder) as catalog:
+        ran = f"workload[2:]::INT < {NIGHTLY_CAPTURES}"
+        repeat(catalog, f"(VALUES ({LAST_NIGHT - night}))", f"run = 'night-{LAST_NIGHT}' AND {ran}")
+        catalog.execute(f"UPDATE series SET runs = runs + 1 WHERE {ran}")
+
+
+def repeat(catalog, nights_back, chosen):
+    for table in (*BY_WORKLOAD, *ROLLUPS, "captures"):
+        changed = [f"{EARLIER[c]} AS {c}" for c in TABLES[table].schema.names if c in EARLIER]
+        rows, order = chosen, "workload, back DESC"
+        if table not in BY_WORKLOAD:
+            rows = f"capture_id IN (SELECT capture_id FROM captures WHERE {chosen})"
+            order = "back DESC, t.capture_id"
+        catalog.execute(f"""INSERT INTO {table} SELECT t.* REPLACE ({", ".join(changed)})
+            FROM {nights_back} copies(back), (FROM {table} WHERE {rows}) t ORDER BY {order}""")
+
+
+def first_site(folder):
+    """With placeholders for the history, which a refresh never reads, and which is slow to draw."""
+
+    def placeholders(catalog, *arguments):
+        return ((key, f'"{key}"') for key in arguments[-1])
+
+    def render(catalog, family, keys):
+        is_history = family in ("points", "runs", "hosts")
+        return (placeholders if is_history else real_render)(catalog, family, keys)
+
+    real_render = shards._render
+    with patch.object(shards, "_render", render), patch.object(volumes, "_pages", placeholders):
+        refresh(folder)
 
 
 def refresh(folder):
-    warm_up(folder / str(time.time_ns()))
+    empty = engine.connect()
+    create_schema(empty)
+    draw(empty, folder / "warm-up")
     with opened(folder, access_mode="read_only") as catalog:
         return draw(catalog, folder / "site")
