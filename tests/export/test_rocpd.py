@@ -115,14 +115,15 @@ def test_the_views_answer_in_sqlite_with_the_oss_ids(step, tmp_path, version):
     write(path := tmp_path / "out.db", version, step)
 
     assert len(names(path, "table")) == {3: 20, 4: 27}[version]
-    assert query(path, "SELECT id, tid FROM rocpd_info_thread") == [(1, 701)]
+    # A sampled counter has no thread.
+    assert query(path, "SELECT id, tid FROM rocpd_info_thread") == [(1, 701), (2, 0)]
     counts = {view: len(query(path, f"SELECT * FROM {view}")) for view in names(path, "view")}
     assert {view: n for view, n in counts.items() if not view.startswith("rocpd_")} == {
         **dict.fromkeys(("code_objects", "stream_args", "scratch_memory"), 0),
-        **dict.fromkeys(("processes", "threads", "region_args", "events_args"), 1),
+        **dict.fromkeys(("processes", "region_args", "events_args"), 1),
         **dict.fromkeys(("memory_copies", "memory_allocations", "counters_collection"), 1),
         **dict.fromkeys(("kernels", "kernel_symbols", "top_kernels", "busy", "pmc_events"), 2),
-        **dict.fromkeys(("regions", "samples", "sample_regions"), 2),
+        **dict.fromkeys(("threads", "regions", "samples", "sample_regions"), 2),
         "regions_and_samples": 4,
         "top": 5,
         "pmc_info": 3,

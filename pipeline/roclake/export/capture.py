@@ -35,10 +35,11 @@ class Exported:
 
     @property
     def facts(self) -> Facts:
-        """With `exported_from` set, so that ingesting the export finds the original capture."""
+        """With its labels and `exported_from`, by which an ingest finds the original capture."""
         recorded = self.manifest.facts
         original = recorded.exported_from or self.manifest.capture_id
-        return recorded.model_copy(update={"exported_from": original})
+        labels = self.manifest.labels.values()
+        return recorded.model_copy(update={"exported_from": original, "labels": labels})
 
     @property
     def views(self) -> list[str]:

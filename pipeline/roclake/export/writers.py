@@ -1,5 +1,6 @@
 """Every export format. Each writer makes a file or a folder, and returns what it left out."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -39,16 +40,26 @@ def _raw(capture: Exported, folder: Path) -> list[str]:
             # Two sources of one capture may have files with the same name.
             target = folder if len(set(names)) == len(names) else folder / str(number)
             raw.unpack(copy, stream, target)
-    return []
+    return _label_file(capture.manifest.labels.values(), folder / "roclake.toml")
+
+
+def _label_file(labels: dict[str, str], path: Path) -> list[str]:
+    """Without its labels, such a capture would enter another lake's baselines as a measurement."""
+    if labels.get("synthetic") != "true" and labels.get("baseline") != "false":
+        return []
+    kept = (key for key in ("workload", "synthetic", "baseline") if key in labels)
+    # A JSON string is a TOML string, except that TOML also escapes DEL.
+    lines = (f"{key} = {json.dumps(labels[key], ensure_ascii=False)}\n" for key in kept)
+    path.write_text("[labels]\n" + "".join(lines).replace("\x7f", "\\u007f"), "utf-8")
+    return [f"{path.name} is added, since the original files do not carry these labels."]
 
 
 def _viewer(capture: Exported, path: Path) -> list[str]:
     from roclake.export.viewer import CARRIED, write_viewer
 
-    manifest = capture.manifest
-    facts = capture.facts.model_copy(update={"labels": manifest.labels.values()})
+    facts, warnings = capture.facts, capture.manifest.warnings
     with capture.connect() as views:
-        rows = write_viewer(path, views, capture.name, facts, manifest.warnings, capture.settings)
+        rows = write_viewer(path, views, capture.name, facts, warnings, capture.settings)
     return _not_carried(capture.views_outside(CARRIED) + rows)
 
 

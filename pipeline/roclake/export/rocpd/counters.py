@@ -80,7 +80,7 @@ class _Counters:
             place |= {name: int(number) for name, number in finer.groupdict().items() if number}
         else:
             self._output.note("rocpd has no column for the scope of a sampled counter.")
-        agent = None if row["agent"] is None else self._references.agent(row["agent"])
+        agent = self._references.agent(row["agent"])
         return self._counter(
             row["counter_name"], agent_id=agent, event_code=row["counter_id"], **place
         )
@@ -88,9 +88,10 @@ class _Counters:
     def _counter(self, name: str | None, **place: int | None) -> int:
         name = name or ""
         row = self._described.get(name, {}) | {"name": name, "symbol": name, "target_arch": "GPU"}
-        return self._output.shared(
-            "info_pmc", row | {"agent_id": self._references.first_gpu} | place
-        )
+        if "agent_id" not in place:
+            gpu = self._references.first_gpu
+            place["agent_id"] = self._references.agent(None) if gpu is None else gpu
+        return self._output.shared("info_pmc", row | place)
 
 
 class _Disassembly:

@@ -9,7 +9,15 @@ from roclake.export.rocpd.references import References
 from roclake.formats.rocpd import device
 from roclake.formats.rocpd.calls import MARKER_CATEGORIES
 from roclake.formats.rocpd.tableset import Fields
-from roclake.formats.toolkit.arrow.columns import column_dict, constant, first_text, map_text, where
+from roclake.formats.toolkit.arrow.columns import (
+    column_dict,
+    constant,
+    first_text,
+    map_text,
+    per_distinct,
+    where,
+)
+from roclake.schema.tables.table import INT
 
 _MARKER_CATEGORY = "MARKER_CORE_RANGE_API"
 
@@ -130,7 +138,8 @@ def _hip_events(references: References, rows: pa.RecordBatch) -> None:
 
 
 def _kfd_events(references: References, rows: pa.RecordBatch) -> None:
-    numbers = {f"{n}_id": references.agents(rows[n]) for n in ("agent", "src_agent", "dst_agent")}
+    devices = ("agent", "src_agent", "dst_agent")
+    numbers = {f"{name}_id": per_distinct(rows[name], references.agent, INT) for name in devices}
     numbers |= {"address": rows["address"], "end_address": rows["end_address"]}
     numbers["count"] = rows["dropped"]
     members = (

@@ -1,14 +1,16 @@
 """A capture's rows for the writer, with a first pass that decides which tables to create."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from roclake.export.rocpd.schema import Addition
 from roclake.formats.toolkit.arrow.columns import where
 from roclake.schema.tables import TABLES
-from roclake.schema.tables.table import READ_ROLES
+from roclake.schema.tables.table import INT, READ_ROLES
 
 Batches = Callable[[str], Iterable[pa.RecordBatch]]
 
@@ -59,6 +61,26 @@ class LakeRows:
                         for column in columns
                     }
                 )
+
+    def calling_threads(self, correlation_ids: pa.Array) -> pa.Array:
+        """The thread of the call with each id, or NULL."""
+        ids, threads = self._calls
+        if not len(ids):
+            return pa.nulls(len(correlation_ids), INT)
+        wanted = correlation_ids.fill_null(0).to_numpy()
+        places = np.minimum(ids.searchsorted(wanted), len(ids) - 1)
+        return pa.array(threads[places], INT, mask=ids[places] != wanted)
+
+    @cached_property
+    def _calls(self) -> tuple[np.ndarray, np.ndarray]:
+        """Sorted correlation ids, and their threads."""
+        columns = ["correlation_id", "tid"]
+        batches = [batch.select(columns).drop_null() for batch in self.of("api_calls")]
+        if not batches:
+            return np.empty(0), np.empty(0)
+        calls = pa.Table.from_batches(batches).filter(pc.field("correlation_id") != 0)
+        calls = calls.sort_by("correlation_id")
+        return calls["correlation_id"].to_numpy(), calls["tid"].to_numpy()
 
     def _survey(self, view: str) -> None:
         for number, batch in enumerate(self.of(view)):

@@ -2,18 +2,18 @@
 
 import hashlib
 from collections import defaultdict
-from contextlib import suppress
 from datetime import UTC
 
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from roclake.export.rocpd.agents import agent_row
 from roclake.export.rocpd.lake_rows import LakeRows
 from roclake.export.rocpd.output import Output, Row
 from roclake.formats.rocpd import device, host
-from roclake.formats.rocpd.tableset import Fields
-from roclake.formats.toolkit.arrow.columns import constant, per_distinct, per_distinct_row
+from roclake.formats.rocpd.tableset import NO_AGENT, Fields
+from roclake.formats.toolkit.arrow.columns import constant, per_distinct, per_distinct_row, where
 from roclake.formats.toolkit.sqlite.values import as_integer
 from roclake.schema.facts import Facts
 from roclake.schema.tables.table import INT
@@ -24,8 +24,9 @@ _UNKNOWN_CODE_OBJECT = 0
 
 class References:
     def __init__(self, output: Output, facts: Facts, rows: LakeRows) -> None:
-        self.output, self._facts = output, facts
-        self._agents: dict[int | None, int] = {}
+        self.output, self._facts, self._rows = output, facts, rows
+        self._agents: dict[int, int] = {}
+        self._absolute_indexes: set[int] = set()
         self._lanes: dict[str, set[int]] = defaultdict(set)
         self._code_objects: set[int] = set()
         self._loaded_kernels: dict[int | None, int] = {}
@@ -34,9 +35,9 @@ class References:
         self._write_host()
         for kind in ("queue", "stream"):
             self._lane(kind, 0)
-        for batch in rows.of("agents"):
-            for agent in batch.to_pylist():
-                self._write_agent(agent)
+        agents = [agent for batch in rows.of("agents") for agent in batch.to_pylist()]
+        for agent in sorted(agents, key=lambda agent: agent["node_id"] is None):
+            self._write_agent(agent)
         for batch in rows.of("code_objects"):
             for code_object in batch.to_pylist():
                 self._code_object(code_object["code_object_id"], code_object)
@@ -44,29 +45,44 @@ class References:
             for symbol in batch.to_pylist():
                 self._write_symbol(symbol)
 
-    def agents(self, numbers: pa.Array, *, required: bool = False) -> pa.Array:
+    def agents(self, numbers: pa.Array) -> pa.Array:
+        """Never NULL: AMD's views hide a record that has no device."""
         ids = per_distinct(numbers, self.agent, INT)
-        return ids.fill_null(self.agent(None)) if required and ids.null_count else ids
+        return ids.fill_null(self.agent(None)) if ids.null_count else ids
 
     def agent(self, number: int | None) -> int:
+        number = NO_AGENT if number is None else number
         if number not in self._agents:
-            self._agents[number] = self.output.add("info_agent", {"logical_index": number})
+            if number == NO_AGENT:
+                self.output.note("A device that was not recorded is the agent named unknown.")
+            self._write_agent({"agent": number})
         return self._agents[number]
 
     def place(self, table: str, rows: pa.RecordBatch) -> Fields:
-        """Where records happened, as row ids."""
+        """Where records happened, as row ids. AMD's views hide a record that has no thread."""
         nothing = pa.nulls(len(rows), INT)
-        given = {n: rows[n] if n in rows.schema.names else nothing for n in ("pid", "tid", "agent")}
-        required = self.output.schema.tables[table].get
-        if required("tid") and given["tid"].null_count:
-            self.output.note(f"rocpd_{table} needs a thread, so it is 0 where not recorded.")
-            given["tid"] = given["tid"].fill_null(0)
-        threads = {"pid": given["pid"], "tid": given["tid"]}
+        wanted = ("pid", "tid", "agent", "correlation_id")
+        given = {name: rows[name] if name in rows.schema.names else nothing for name in wanted}
+        if given["tid"].null_count:
+            callers = self._rows.calling_threads(given["correlation_id"])
+            given["tid"] = pc.coalesce(given["tid"], callers)
+        if given["tid"].null_count:
+            self.output.note("A thread that was not recorded is 0.")
+        threads = {"pid": given["pid"], "tid": given["tid"].fill_null(0)}
         place = {
             "pid": per_distinct(given["pid"], self._process, INT).fill_null(self._process(None)),
             "tid": per_distinct_row(threads, self._thread, INT),
-            "agent_id": self.agents(given["agent"], required=bool(required("agent_id"))),
+            "agent_id": per_distinct(given["agent"], self.agent, INT),
         }
+        if table == "kernel_dispatch":
+            place["agent_id"] = self.agents(given["agent"])
+        elif table == "memory_allocate" and place["agent_id"].null_count:
+            # rocprofv3 records no device for a free, but its converter fails on any other.
+            unplaced = pc.and_(
+                place["agent_id"].is_null(), where(rows["operation"], "ALLOC".__eq__)
+            )
+            if unplaced.true_count:
+                place["agent_id"] = pc.if_else(unplaced, self.agent(None), place["agent_id"])
         for kind in ("queue", "stream"):
             if kind in rows.schema.names:
                 for number in rows[kind].drop_null().unique().to_pylist():
@@ -119,7 +135,7 @@ class References:
         number = _UNKNOWN_CODE_OBJECT if number is None else number
         if number not in self._code_objects:
             self._code_objects.add(number)
-            agent = None if row.get("agent") is None else self.agent(row["agent"])
+            agent = self.agent(row["agent"]) if row else None  # so AMD's view lists loaded ones
             self.output.add("info_code_object", row | _extdata(row) | {"agent_id": agent}, number)
         return number
 
@@ -133,11 +149,9 @@ class References:
     def _process(self, pid: int | None) -> int:
         if pid in (None, self._facts.pid):
             return int(self.output.owner["pid"])
-        return self.output.shared("info_process", {"pid": pid})
+        return self.output.shared("info_process", {"pid": pid, "command": f"process {pid}"})
 
-    def _thread(self, row: Row) -> int | None:
-        if row["tid"] is None:
-            return None
+    def _thread(self, row: Row) -> int:
         thread = {"pid": self._process(row["pid"]), "tid": row["tid"]}
         return self.output.shared("info_thread", thread | {"ppid": self._number("parent_pid")})
 
@@ -164,34 +178,35 @@ class References:
         node |= {"hostname": facts.host, "release": facts.os_kernel}
         output.owner["nid"] = output.add("info_node", node, node["hash"] % (2**32 - 1))
         process: Row = {column: self._number(key) for column, key in host.PROCESS_DETAILS.items()}
-        process |= {"init": process["start"], "fini": process["end"], "command": facts.command}
+        process |= {"init": process["start"], "fini": process["end"]}
+        # AMD's converter names the process after the first word, which must exist.
+        command = (facts.command or "").strip() and facts.command
+        process["command"] = command or facts.labels.get("workload", "unknown")
         process |= {"pid": facts.pid or 0, "environment": _json(facts.environment)}
         process["extdata"] = _json(
-            {"output_path": facts.output_path, host.EXPORTED_FROM: facts.exported_from}
+            {
+                "output_path": facts.output_path,
+                host.EXPORTED_FROM: facts.exported_from,
+                host.LABELS: facts.labels or None,
+                host.UNRECORDED: None if command else ["command"],
+            }
         )
         output.owner["pid"] = output.add("info_process", process)
         if facts.time_unit != "ns":
             output.note(f"Times are in {facts.time_unit}, which rocpd's tools take for ns.")
 
     def _write_agent(self, agent: Row) -> None:
-        properties = {key: agent[column] for column, key in host.AGENT_PROPERTIES.items()}
-        properties["uuid"] = agent["uuid"]
-        with suppress(ValueError, TypeError):
-            if (octets := bytes.fromhex(agent["uuid"])).hex() == agent["uuid"]:
-                properties["uuid"] = {"bytes": {f"value{n}": v for n, v in enumerate(octets)}}
-        row = {
-            "type": agent["type"],
-            "absolute_index": agent["node_id"],
-            "logical_index": agent["agent"],
-            "type_index": agent["type_index"],
-            "name": agent["arch"] if agent["type"] == "GPU" else agent["product"],
-            "vendor_name": agent["vendor"],
-            **dict.fromkeys(("product_name", "user_name", "generic_name"), agent["product"]),
-            "extdata": _json(properties),
-        }
-        row_id = self._agents[agent["agent"]] = self.output.add("info_agent", row, agent["node_id"])
-        if self.first_gpu is None and agent["type"] == "GPU":
-            self.first_gpu = row_id
+        taken, index = self._absolute_indexes, agent.get("node_id")
+        if index is None:
+            index = agent["agent"]
+            if index is None or index < 0 or index in taken:
+                index = max(taken, default=-1) + 1
+        taken.add(index)
+        number = NO_AGENT if agent["agent"] is None else agent["agent"]
+        row = agent_row(agent | {"agent": number}, index)
+        self._agents[number] = self.output.add("info_agent", row, index)
+        if self.first_gpu is None and agent.get("type") == "GPU":
+            self.first_gpu = self._agents[number]
 
 
 def _extdata(row: Row) -> Row:

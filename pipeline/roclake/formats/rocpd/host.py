@@ -9,12 +9,15 @@ from typing import Any
 import pyarrow as pa
 
 from roclake.formats.reader import Rows
-from roclake.formats.rocpd.tableset import TableSet, as_object, as_text, signed
+from roclake.formats.rocpd.tableset import NO_AGENT, TableSet, as_list, as_object, as_text, signed
 from roclake.formats.toolkit.sqlite.values import integers, texts
 from roclake.schema.facts import Facts
 from roclake.schema.tables import events
 
-EXPORTED_FROM = "roclake_exported_from"
+# The keys that roclake's exports add to `extdata`.
+EXPORTED_FROM, LABELS, UUID_TEXT = "roclake_exported_from", "roclake_labels", "roclake_uuid"
+UNRECORDED = "roclake_unrecorded"
+"""Lists the values that were filled in only because AMD's tools need them."""
 # Column -> its key in `Facts.details`.
 NODE_DETAILS = {
     "machine_id": "machine_id",
@@ -61,15 +64,19 @@ def facts(tables: TableSet, metadata: Mapping[str, str]) -> Facts:
     details = {key: node.get(column) for column, key in NODE_DETAILS.items()}
     details |= {key: process[column] for column, key in PROCESS_DETAILS.items()}
     extras = tables.json_object(process["extdata"])
+    labels = as_object(extras.get(LABELS)).items()
     return Facts(
         guid=metadata.get("guid") or tables.suffix.lstrip("_").replace("_", "-") or None,
         host=node.get("hostname") or None,
         pid=process["pid"],
-        command=process["command"] or None,
+        command=None
+        if "command" in as_list(extras.get(UNRECORDED))
+        else process["command"] or None,
         environment=environment,
         wall_clock=_creation_time(metadata.get("schema_creation_time", "")),
         output_path=as_text(extras.get("output_path")),
         exported_from=as_text(extras.get(EXPORTED_FROM)),
+        labels={key: value for key, value in labels if isinstance(value, str)},
         rocm_version=_rocm_version(environment),
         os_kernel=node.get("release") or None,
         format_version=metadata["schema_version"],
@@ -89,7 +96,8 @@ def traced_views(environment: Mapping[str, str]) -> set[str]:
 
 
 def agents(tables: TableSet) -> Iterator[Rows]:
-    rows = [_agent(tables, row) for row in tables.records("info_agent", _AGENT)]
+    records = tables.records("info_agent", _AGENT)
+    rows = [_agent(tables, row) for row in records if row["logical_index"] != NO_AGENT]
     yield (
         "agents",
         pa.RecordBatch.from_pylist(rows, events.AGENTS.schema).drop_columns("capture_id"),
@@ -102,7 +110,7 @@ def _agent(tables: TableSet, row: dict[str, Any]) -> dict[str, Any]:
     is_whole = cut and '"uuid"' in head and head.count("{") == head.count("}") + 1
     properties = tables.json_object(head + "}" if is_whole else head + cut + rest)
     logical = row["logical_index"]
-    return {
+    agent = {
         "agent": row["absolute_index"] if logical is None else logical,
         "type": row["type"],
         "type_index": row["type_index"],
@@ -110,9 +118,12 @@ def _agent(tables: TableSet, row: dict[str, Any]) -> dict[str, Any]:
         "arch": row["name"] if row["type"] == "GPU" else None,
         "product": row["product_name"],
         "vendor": row["vendor_name"],
-        "uuid": _uuid(properties.get("uuid")),  # the column of that name is the PCI device id
+        # The column `uuid` is the PCI device id.
+        "uuid": _uuid(properties.get(UUID_TEXT) or properties.get("uuid")),
         **{column: signed(properties.get(key)) for column, key in AGENT_PROPERTIES.items()},
     }
+    unrecorded = as_list(properties.get(UNRECORDED))
+    return {column: None if column in unrecorded else value for column, value in agent.items()}
 
 
 def _uuid(recorded: Any) -> str | None:

@@ -17,6 +17,8 @@ from roclake.support.errors import CaptureRefused
 
 INTEGER, UNSIGNED, REAL, TEXT = Kind.INTEGER, Kind.UNSIGNED, Kind.REAL, Kind.TEXT
 PLACE = ("pid", "tid", "agent_id", "queue_id", "stream_id")
+NO_AGENT = -1
+"""The `logical_index` of the device that an export names where a record has none."""
 
 Fields = dict[str, pa.Array]
 """Columns of equal length, by name."""
@@ -68,7 +70,8 @@ class TableSet(ABC):
 
     def agents(self, ids: pa.Array) -> pa.Array:
         numbers = self.lookup("info_agent", ids, integers("logical_index", "absolute_index"))
-        return pc.coalesce(*numbers.columns)
+        found = pc.coalesce(*numbers.columns)
+        return pc.if_else(pc.equal(found, NO_AGENT), pa.scalar(None, found.type), found)
 
     def categories(self, ids: pa.Array) -> pa.Array:
         table, column = self.category_names
@@ -89,7 +92,7 @@ class TableSet(ABC):
             batch = self.lookup("track", batch["track_id"], integers(*PLACE))
         return {
             "pid": self.value("info_process", batch["pid"], "pid"),
-            "tid": self.value("info_thread", batch["tid"], "tid"),
+            "tid": unless_zero(self.value("info_thread", batch["tid"], "tid")),
             "agent": self.agents(batch["agent_id"]),
             "queue": batch["queue_id"],
             "stream": batch["stream_id"],
