@@ -53,7 +53,7 @@ FROM _file_names WHERE list = (SELECT max(list) FROM _file_names)
 
 def connect_to(store: Store, **config: str | int) -> duckdb.DuckDBPyConnection:
     """A new DuckDB instance that can read the lake's files."""
-    connection = engine.connect(**config)
+    connection = engine.connect(":memory:", **config)
     if not is_local(store.root):
         from roclake.storage.duckdb_filesystem import TableFiles
 

@@ -113,7 +113,7 @@ def _parse_variables(variables: frozenset[tuple[str, str]]) -> dict[str, Any]:
     from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
     class Environment(BaseSettings, Settings):
-        pass
+        model_config = BaseSettings.model_config
 
     source = EnvSettingsSource(Environment, env_prefix=PREFIX, env_nested_delimiter=NESTING)
     source.env_vars = {name.lower(): value for name, value in variables if value}
