@@ -22,7 +22,8 @@ _MAX_LAYERS = 8
 _STEP_BYTES = 4096
 _SQLITE_MAGIC = b"SQLite format 3\x00"
 _SQLITE_SCHEMA_BYTES = 256 * 1024
-_CREATE_TABLE = re.compile(rb"CREATE TABLE (?:IF NOT EXISTS )?[\"`'\[]?(\w+)", re.IGNORECASE)
+# SQLite stores these two words in capitals, and a literal start is far quicker to search for.
+_CREATE_TABLE = re.compile(rb"CREATE TABLE (?i:IF NOT EXISTS )?[\"`'\[]?(\w+)")
 
 
 class Probe:

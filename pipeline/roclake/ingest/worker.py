@@ -1,9 +1,7 @@
 """One job from its files to its commits: the functions that run on a Dask worker."""
 
-import posixpath
 import time
 from collections.abc import Callable, Iterator
-from functools import cache
 from pathlib import Path
 
 from roclake.analysis.rollup_registry import compute_rollups
@@ -13,11 +11,10 @@ from roclake.ingest.load.event_tables import LoadedCapture
 from roclake.ingest.load.reading import TRANSIENT, load_captures
 from roclake.ingest.load.workspace import Workspace, require_unchanged
 from roclake.ingest.outcome import Outcome, failure
-from roclake.lake import raw
+from roclake.ingest.raw_copy import raw_copy_of
 from roclake.lake.identity import own_id
 from roclake.lake.layout import store_of
 from roclake.lake.quarantine import quarantine
-from roclake.schema.manifest import SourceCopy
 from roclake.settings import Settings
 from roclake.storage.scratch import scratch_folder
 from roclake.support.errors import CaptureDeferred, CaptureRefused, RoclakeError
@@ -60,18 +57,18 @@ def _with_retry(
 def _ingest(job: Job, workspace: Workspace) -> Iterator[Outcome]:
     settings, started = workspace.settings, time.time()
     store = store_of(settings)
-    raw_copy = cache(lambda: _upload_unchanged(job, workspace))
-    for capture in _load(job, workspace):
-        if isinstance(capture, Outcome):
-            outcome = capture
-        else:
-            try:
-                outcome = commit_capture(store, capture, job, raw_copy, started, settings)
-            except CaptureRefused as error:
-                outcome = failure(capture.source, error, capture.format, capture.labels)
-        if outcome.refusal:
-            quarantine(store, outcome.refusal)
-        yield outcome
+    with raw_copy_of(job, workspace) as raw_copy:
+        for capture in _load(job, workspace):
+            if isinstance(capture, Outcome):
+                outcome = capture
+            else:
+                try:
+                    outcome = commit_capture(store, capture, job, raw_copy, started, settings)
+                except CaptureRefused as error:
+                    outcome = failure(capture.source, error, capture.format, capture.labels)
+            if outcome.refusal:
+                quarantine(store, outcome.refusal)
+            yield outcome
 
 
 def _validate(job: Job, workspace: Workspace) -> Iterator[Outcome]:
@@ -102,21 +99,3 @@ def _load(job: Job, workspace: Workspace) -> Iterator[LoadedCapture | Outcome]:
     except FileNotFoundError:
         require_unchanged(job.files, workspace.settings)
         raise
-
-
-def _upload_unchanged(job: Job, workspace: Workspace) -> SourceCopy:
-    try:
-        return upload_raw_copy(job, workspace)
-    finally:
-        require_unchanged(job.files, workspace.settings)
-
-
-def upload_raw_copy(job: Job, workspace: Workspace) -> SourceCopy:
-    prefix = posixpath.commonprefix([entry.folder + "/" for entry in job.files])
-    folder, target = prefix[: prefix.rindex("/")], workspace.new_folder() / "raw"
-    files = {e.path[len(folder) :].lstrip("/"): workspace.original(e) for e in job.files}
-    copy = raw.pack(job.location, folder, files, target)
-    assert copy.raw
-    store_of(workspace.settings).put({copy.raw.path: target})
-    target.unlink()
-    return copy

@@ -1,6 +1,8 @@
 """A capture's Parquet files: writing and reading in bounded memory, uploading and fetching."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
@@ -17,28 +19,33 @@ from roclake.schema.tables.table import NAME, Table
 from roclake.storage.store import Store
 
 ROW_GROUP_ROWS = 256 * 1024
-_ROW_GROUP_BYTES = 64 * 2**20
+_ROW_GROUP_BYTES = 32 * 2**20
+_WRITE_BUFFER_BYTES = 64 * 1024
 
 
 def columns_of(rows: pa.Table | pa.RecordBatch, table: Table) -> dict[str, pa.Array]:
     """The given columns, cast to the view's types. One that the view lacks is an error."""
-    columns = {}
+    columns, types = {}, table.file_types
     for name, column in zip(rows.schema.names, rows.columns, strict=True):
-        if name == "capture_id" or pa.types.is_null(column.type):
+        if name == "capture_id" or isinstance(column, pa.NullArray):
             continue
         if isinstance(column, pa.ChunkedArray):
+            if pa.types.is_null(column.type):
+                continue
             column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        columns[name] = _cast(column, table.file_schema.field(name).type)
+        columns[name] = _cast(column, types[name])
     return columns
 
 
 def full_batch(columns: Mapping[str, pa.Array], rows: int, table: Table) -> pa.RecordBatch:
     """A batch of all the view's columns, NULL where none is given."""
-    nulls = cache(lambda kind: pa.nulls(rows, kind))
-    arrays = [
-        columns[column.name] if column.name in columns else nulls(column.type)
-        for column in table.own_columns
-    ]
+    nulls: dict[int, pa.Array] = {}
+    arrays = []
+    for name, kind in table.file_types.items():
+        # By identity, since a type is slow to hash.
+        if name not in columns and id(kind) not in nulls:
+            nulls[id(kind)] = pa.nulls(rows, kind)
+        arrays.append(columns[name] if name in columns else nulls[id(kind)])
     return pa.RecordBatch.from_arrays(arrays, schema=table.file_schema)
 
 
@@ -57,7 +64,10 @@ def _cast(array: pa.Array, wanted: pa.DataType) -> pa.Array:
 
 
 class TableFile:
-    """A view's local Parquet file. If it is smaller than a row group, it is cached in memory."""
+    """A view's local Parquet file. If it is smaller than a row group, it is cached in memory.
+
+    A thread writes each full row group while the next is being read.
+    """
 
     def __init__(self, table: Table, path: Path) -> None:
         self.table, self.path = table, path
@@ -66,6 +76,9 @@ class TableFile:
         self._pending: list[pa.RecordBatch] = []
         self._pending_rows = self._pending_bytes = 0
         self._writer: pq.ParquetWriter | None = None
+        self._open = ExitStack()
+        self._thread: ThreadPoolExecutor | None = None
+        self._writing: Future[None] | None = None
 
     @classmethod
     def existing(cls, table: Table, path: Path, rows: int) -> "TableFile":
@@ -81,20 +94,24 @@ class TableFile:
         self._pending_rows += batch.num_rows
         self._pending_bytes += batch.get_total_buffer_size()
         if self._pending_rows >= ROW_GROUP_ROWS // 2 or self._pending_bytes >= _ROW_GROUP_BYTES:
-            self._flush()
+            self._wait()
+            writer = self._opened()
+            self._thread = self._thread or self._open.enter_context(ThreadPoolExecutor(1))
+            self._writing = self._thread.submit(_write, writer, self._take_pending())
 
     def finish(self) -> None:
         """Complete the file. With no rows, there is none."""
+        self._wait()
         if self._pending:
-            is_whole = self._writer is None
-            rows = self._flush()
-            self.in_memory = rows if is_whole else None
+            rows = self._take_pending()
+            if self._writer is None:
+                self.in_memory = rows = _unified(rows).combine_chunks()
+            _write(self._opened(), rows)
         self.close()
 
     def close(self) -> None:
-        if self._writer is not None:
-            writer, self._writer = self._writer, None
-            writer.close()
+        self._writer = self._thread = self._writing = None
+        self._open.close()
 
     def read(self, names: Sequence[str]) -> pa.Table:
         if self.in_memory is not None:
@@ -109,15 +126,31 @@ class TableFile:
         elif self.rows:
             yield from read_batches(self.path, self.table, names)
 
-    def _flush(self) -> pa.Table:
+    def _take_pending(self) -> pa.Table:
         rows = pa.Table.from_batches(self._pending)
-        if len(self._pending) > 1:
-            rows = rows.unify_dictionaries().combine_chunks()
         self._pending, self._pending_rows, self._pending_bytes = [], 0, 0
-        if self._writer is None:
-            self._writer = pq.ParquetWriter(self.path, rows.schema, **_options(self.table.name))
-        self._writer.write_table(rows, ROW_GROUP_ROWS)
         return rows
+
+    def _wait(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _opened(self) -> pq.ParquetWriter:
+        if self._writer is None:
+            # Given a path, Arrow would make two system calls for every page.
+            sink = pa.BufferedOutputStream(pa.OSFile(str(self.path), "w"), _WRITE_BUFFER_BYTES)
+            self._open.enter_context(sink)
+            writer = pq.ParquetWriter(sink, self.table.file_schema, **_options(self.table.name))
+            self._writer = self._open.enter_context(writer)
+        return self._writer
+
+
+def _write(writer: pq.ParquetWriter, rows: pa.Table) -> None:
+    writer.write_table(_unified(rows), ROW_GROUP_ROWS)
+
+
+def _unified(rows: pa.Table) -> pa.Table:
+    return rows.unify_dictionaries() if rows.column(0).num_chunks > 1 else rows
 
 
 def read_batches(path: Path, table: Table, names: Sequence[str]) -> Iterator[pa.RecordBatch]:

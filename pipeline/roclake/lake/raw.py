@@ -4,7 +4,9 @@ import hashlib
 import tarfile
 import uuid
 from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError
 from pathlib import Path
+from threading import Event
 from typing import BinaryIO
 
 import zstandard
@@ -12,7 +14,7 @@ import zstandard
 from roclake.schema.manifest import OriginalFile, SourceCopy, StoredFile
 from roclake.support.errors import LakeError
 
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 256 * 1024  # stays in the CPU's cache from reading to hashing to compressing
 _LEVEL = 1
 
 
@@ -23,19 +25,34 @@ def describe(file: Path, key: str) -> StoredFile:
         return StoredFile(path=key, size=stream.tell(), sha256=digest.hexdigest())
 
 
-def pack(location: str, folder: str, files: Mapping[str, Path], target: Path) -> SourceCopy:
-    """Compress a source's files, given by their names relative to `folder`, into `target`."""
+def pack(
+    location: str,
+    folder: str,
+    files: Mapping[str, Path],
+    target: Path,
+    abandoned: Event | None = None,
+) -> SourceCopy:
+    """Compress a source's files, given by their names relative to `folder`, into `target`.
+
+    Raises CancelledError once another thread sets `abandoned`.
+    """
     as_tar = len(files) > 1
     originals = []
     compressor = zstandard.ZstdCompressor(level=_LEVEL)
     with target.open("wb") as stream, compressor.stream_writer(stream) as packed:
+
+        def write(chunk: bytes) -> None:
+            if abandoned and abandoned.is_set():
+                raise CancelledError
+            packed.write(chunk)
+
         for name, file in sorted(files.items()):
             if as_tar:
                 header = tarfile.TarInfo(name)
                 header.size = file.stat().st_size
                 packed.write(header.tobuf())
             with file.open("rb") as original:
-                size, sha256 = _copy(original.read, packed.write)
+                size, sha256 = _copy(original.read, write)
             originals.append(OriginalFile(name=name, size=size, sha256=sha256))
             if as_tar:
                 packed.write(bytes(-size % tarfile.BLOCKSIZE))

@@ -138,7 +138,7 @@ def _rows(tables: TableSet, capture: Capture) -> Iterator[Rows]:
         for view, batch in part:
             if len(batch):
                 seen.add(view)
-                known = set(TABLES[view].schema.names)
+                known = TABLES[view].file_types
                 yield view, batch.select([name for name in batch.schema.names if name in known])
     for view in sorted(host.traced_views(capture.facts.environment) - seen):
         if view == "dispatches" and calls.has_launches(tables):

@@ -11,29 +11,31 @@ from roclake.schema.tables.table import Table
 Columns = dict[str, pa.Array]
 
 _WITH_KERNEL_NAMES = ("dispatches", "counters", "profiler_metrics", "profiler_roofline")
-_LONGEST_NS = 365 * 24 * 3600 * 10**9
+# Arrow is slow to infer the type of a Python value.
+_LONGEST_NS = pa.scalar(365 * 24 * 3600 * 10**9)
+_ZERO, _FALSE = pa.scalar(0), pa.scalar(False)
 
 _canonical_name = lru_cache(maxsize=16 * 1024)(canonical_name)
 
 
 def with_signed_times(rows: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
     """A time past 2^63 is garbage. It is kept, as a negative number, and then flagged."""
-    for index, field in enumerate(rows.schema):
-        if field.name.endswith("_ns") and field.type == pa.uint64():
+    for index, name in enumerate(rows.schema.names):
+        if name.endswith("_ns") and rows.column(index).type == pa.uint64():
             signed = rows.column(index).cast(pa.int64(), safe=False)
-            rows = rows.set_column(index, field.name, signed)
+            rows = rows.set_column(index, name, signed)
     return rows
 
 
 def add_derived(table: Table, columns: Columns, rows: int) -> int:
     """Add the view's derived columns. Returns how many rows have a recorded but impossible time."""
-    if "leftover" in table.file_schema.names:
-        columns.setdefault("leftover", pa.repeat(False, rows))
+    if "leftover" in table.file_types:
+        columns.setdefault("leftover", pa.repeat(_FALSE, rows))
     if table.name == "operators":
-        columns.setdefault("from_graph", pa.repeat(False, rows))
-        columns.setdefault("from_marker", pa.repeat(False, rows))
+        columns.setdefault("from_graph", pa.repeat(_FALSE, rows))
+        columns.setdefault("from_marker", pa.repeat(_FALSE, rows))
     if table.name == "dispatches":
-        columns.setdefault("overrun", pa.repeat(False, rows))
+        columns.setdefault("overrun", pa.repeat(_FALSE, rows))
         _add_products(columns)
         if "kernel_name" in columns:
             columns.setdefault("recorded_name", columns["kernel_name"])
@@ -41,16 +43,16 @@ def add_derived(table: Table, columns: Columns, rows: int) -> int:
         columns["kernel_name"] = _canonical(columns["kernel_name"])
     if table.name == "markers" and {"start_ns", "end_ns"} <= columns.keys():
         columns.setdefault("instant", pc.equal(columns["start_ns"], columns["end_ns"]))
-    return _add_durations(columns, rows) if "valid_time" in table.file_schema.names else 0
+    return _add_durations(columns, rows) if "valid_time" in table.file_types else 0
 
 
 def _add_durations(columns: Columns, rows: int) -> int:
     start, end = columns.get("start_ns"), columns.get("end_ns")
     if start is None or end is None:
-        columns["valid_time"] = pa.repeat(False, rows)
+        columns["valid_time"] = pa.repeat(_FALSE, rows)
         return 0
     duration = pc.subtract(end, start)
-    ordered = pc.and_(pc.greater(start, 0), pc.greater_equal(end, start))
+    ordered = pc.and_(pc.greater(start, _ZERO), pc.greater_equal(end, start))
     valid = pc.and_(ordered, pc.less_equal(duration, _LONGEST_NS))
     impossible = int(valid.false_count)
     if valid.true_count < rows:

@@ -19,7 +19,7 @@ from roclake.ingest.load.reading import load_captures
 from roclake.ingest.load.workspace import Workspace
 from roclake.ingest.merge import merge
 from roclake.ingest.outcome import Outcome
-from roclake.ingest.worker import upload_raw_copy
+from roclake.ingest.raw_copy import upload_raw_copy
 from roclake.lake import raw
 from roclake.lake.checksums import fault_of
 from roclake.lake.identity import claim_id, own_id

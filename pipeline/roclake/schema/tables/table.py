@@ -75,3 +75,8 @@ class Table:
     def file_schema(self) -> pa.Schema:
         """A Parquet file has no `capture_id`: that is known only once the capture is read."""
         return pa.schema([(column.name, column.type) for column in self.own_columns])
+
+    @cached_property
+    def file_types(self) -> dict[str, pa.DataType]:
+        """`file_schema` by name, which is far quicker to look up."""
+        return {column.name: column.type for column in self.own_columns}

@@ -10,7 +10,7 @@ from roclake.formats.toolkit.csv.header import Header
 from roclake.settings.caps import MIB
 from roclake.support.errors import CaptureRefused
 
-BLOCK_BYTES = 8 * MIB
+BLOCK_BYTES = 4 * MIB
 _LONGEST_LINE_MIB = 16
 
 
