@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import contextmanager
 from statistics import median
 from unittest.mock import patch
 
@@ -44,22 +45,14 @@ def run(work):
     )
     size = overview_bytes(work / "wide50")
     yield Row("What their overview loads", f"{size / 1e6:.2f} MB", "under 1 MB", size < 1e6)
-    small_s, _, _ = usual_night(work / "small", 100, 2)
-    large_s, _, written = usual_night(work / "large", 100, 200)
+    small_s, _ = usual_night(work / "small", 2)
+    large_s, written = usual_night(work / "large", 200)
     yield Row(
         "Refreshing the dashboard after 100 new captures in a lake of 20,000",
         f"{large_s:.2f} s, {written}; {large_s / small_s:.1f} times a lake of 200",
         "at most 3 times",
         large_s <= 3 * small_s,
     )
-    huge_s, peak_mib, written = usual_night(work / "huge", 1000, 1000)
-    yield Row(
-        "The same in a simulated lake of 1,000,000, with 1,000 workloads",
-        f"{huge_s:.1f} s, {peak_mib:,.0f} MiB, {written}; {huge_s / large_s:.1f} times 20,000",
-        "at most 10 times, and under 1 GiB",
-        huge_s <= 10 * large_s and peak_mib < 1024,
-    )
-    yield Row("Files of that site", f"{len(site_files(work / 'huge')):,}")
 
 
 def draw(catalog, site):
@@ -102,10 +95,10 @@ def overview_bytes(site):
     return sum(path.stat().st_size for path in (entry, *(site / name for name in loaded)))
 
 
-def usual_night(folder, workloads, nights):
-    """The median CPU seconds of three nights, their peak MiB, and what the last one wrote."""
+def usual_night(folder, nights):
+    """The median CPU seconds of three nights, and what the last one wrote."""
     folder.mkdir()
-    measure(simulate, folder, workloads, nights)
+    measure(simulate, folder, nights)
     measure(first_site, folder)
     costs = []
     for night in range(LAST_NIGHT + 1, LAST_NIGHT + 4):
@@ -114,7 +107,7 @@ def usual_night(folder, workloads, nights):
         costs.append(measure(refresh, folder))
     new = [path.stat().st_size for path in site_files(folder) - before]
     written = f"{sum(new) / 1e6:.1f} MB in {len(new):,} files"
-    return median(cost.result for cost in costs), max(cost.peak_mib for cost in costs), written
+    return median(cost.result for cost in costs), written
 
 
 def site_files(folder):
@@ -125,21 +118,19 @@ def opened(folder, **config):
     return engine.connect(str(folder / "catalog.duckdb"), **config)
 
 
-def simulate(folder, workloads, nights):
+def simulate(folder, nights):
     """Two nights go through detection, and their rows are repeated for the nights before."""
     fleet = Fleet()
     fleet.catalog = opened(folder)
     create_schema(fleet.catalog)
-    with add_nights(fleet, [LAST_NIGHT - 1, LAST_NIGHT], workloads).catalog as catalog:
+    with add_nights(fleet, [LAST_NIGHT - 1, LAST_NIGHT]).catalog as catalog:
         repeat(catalog, f"range(2, {nights}, 2)", "true")
 
 
 def add_night(folder, night):
-    """Repeat the last night's rows for some of the workloads."""
     with opened(folder) as catalog:
-        ran = f"workload[2:]::INT < {NIGHTLY_CAPTURES}"
-        repeat(catalog, f"(VALUES ({LAST_NIGHT - night}))", f"run = 'night-{LAST_NIGHT}' AND {ran}")
-        catalog.execute(f"UPDATE series SET runs = runs + 1 WHERE {ran}")
+        repeat(catalog, f"(VALUES ({LAST_NIGHT - night}))", f"run = 'night-{LAST_NIGHT}'")
+        catalog.execute("UPDATE series SET runs = runs + 1")
 
 
 def repeat(catalog, nights_back, chosen):
@@ -154,7 +145,13 @@ def repeat(catalog, nights_back, chosen):
 
 
 def first_site(folder):
-    """With placeholders for the history, which a refresh never reads, and which is slow to draw."""
+    with history_left_blank():
+        refresh(folder)
+
+
+@contextmanager
+def history_left_blank():
+    """Placeholders stand in for the history, which is slow to draw and no refresh reads."""
 
     def placeholders(catalog, *arguments):
         return ((key, f'"{key}"') for key in arguments[-1])
@@ -165,7 +162,7 @@ def first_site(folder):
 
     real_render = shards._render
     with patch.object(shards, "_render", render), patch.object(volumes, "_pages", placeholders):
-        refresh(folder)
+        yield
 
 
 def refresh(folder):

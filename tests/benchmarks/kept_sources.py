@@ -1,6 +1,8 @@
 """Simulates sources that a lake has ingested: empty files, which only its source cache knows."""
 
+import hashlib
 from dataclasses import replace
+from datetime import date, timedelta
 
 from roclake.formats.listing import Match
 from roclake.ingest.discover.jobs import jobs_of
@@ -13,17 +15,23 @@ from roclake.schema.labels import Labels
 from roclake.settings.load import load_settings
 
 RANKS, WORKLOADS = 8, 100
+_LAST_NIGHT = date(2025, 1, 1)
+
+
+def simulated_id(number):
+    return hashlib.md5(str(number).encode()).hexdigest()[:16]
 
 
 def simulate_sources(inbox, lake, count):
-    """Add `<workload>/run<n>/<rank>_results.db` under `inbox`, with the ids `f"{n:016x}"`.
+    """Add `<workload>/<date>/<rank>_results.db` under `inbox`, each with its `simulated_id`.
 
     The settings come from the environment, and must be those of the night that is measured.
     """
     settings = load_settings(lake=str(lake))
     cache, walker = SourceCache(open_lake(settings, create=True)), Walker([], settings)
     for run, first in enumerate(range(0, count, RANKS)):
-        folder = inbox / f"w{run % WORKLOADS:03}" / f"run{run}"
+        night, workload = divmod(run, WORKLOADS)
+        folder = inbox / f"w{workload:03}" / str(_LAST_NIGHT - timedelta(night))
         folder.mkdir(parents=True)
         for rank in range(RANKS):
             (folder / f"{rank}_results.db").touch()
@@ -32,7 +40,7 @@ def simulate_sources(inbox, lake, count):
             cache.put_match(entry)
         for number, job in enumerate(jobs_of(entries, walker.look_up)[0], first):
             labels = Labels(path=labels_from_path(settings.path_template, str(inbox), job.location))
-            outcome = [job.location, "ingested", f"{number:016x}", None]
+            outcome = [job.location, "ingested", simulated_id(number), None]
             cache.put_job(job.key, CachedJob(job.signature, None, labels_stamp(labels), [outcome]))
     cache.save()
     quiet_night = Ingestion([inbox], settings.model_copy(update={"workers": 0}))
