@@ -41,6 +41,7 @@ _NEW_VALUES = {
     "capture_id": "new_id",
     "workload": "new_workload",
     "run": "concat(run, '-', back)",
+    "labels": "map_concat(labels, MAP {'workload': new_workload, 'run': concat(run, '-', back)})",
     "source": "concat('/captures/', new_workload, '/', back, '/results.db')",
     "captured_at": "make_timestamptz(epoch_us(captured_at) - back * 86400000000)",
     "list": f"1 + n // {CAPTURES_IN_A_LIST}",
@@ -69,11 +70,13 @@ def simulate(folder, captures, workloads):
     step(multiply, folder / "lake", captures, workloads)
     fleets.write_nights(folder / "inbox", [0])
     step(first_night, folder, workloads)
+    fleets.write_nights(folder / "inbox", [-1])
+    step(night, folder)  # the repeated results enter the warehouse
 
 
 def compare(work, cost):
     costs = {captures: [] for captures in LAKES}
-    for number in range(1, ROUNDS + 1):
+    for number in range(2, ROUNDS + 2):
         for captures in LAKES:
             fleets.write_nights(work / str(captures) / "inbox", [-number])
             costs[captures].append(cost(timed_night, work / str(captures)))

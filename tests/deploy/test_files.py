@@ -56,7 +56,8 @@ def containers_of(manifests):
 
 
 def test_the_shell_scripts():
-    scripts = [DEPLOY / "roclake-capture", DEPLOY / "slurm/nightly.sbatch", *ROOT.glob(".ci/*")]
+    in_ci = [path for path in ROOT.glob(".ci/*") if path.suffix != ".json"]
+    scripts = [DEPLOY / "roclake-capture", DEPLOY / "slurm/nightly.sbatch", *in_ci]
     passes("shellcheck", *scripts)
 
 

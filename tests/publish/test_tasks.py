@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from roclake.analysis.fleet import refresh
-from roclake.lake import catalog, file_views
+from roclake.lake import catalog, file_views, memory_limit
 from roclake.lake.layout import open_lake
 from roclake.publish import catalog as publishing
 from roclake.publish import detection, tasks
@@ -130,3 +130,21 @@ def test_a_publish_lists_again_only_the_files_beside_those_that_changed(
     with duckdb.connect(roclake.lake / "catalog.duckdb", read_only=True) as plain:
         names = plain.sql("SELECT kernel_name FROM dispatches ORDER BY ALL").fetchall()
     assert names == [(f"kernel{night}",) for night in (0, 1, 3, 4)]
+
+
+@pytest.mark.parametrize(("mib", "retries"), [(1, 2), (128, 0)])
+def test_a_memory_limit_changes_no_result_even_if_it_is_too_low(
+    fleet, roclake, monkeypatch, caplog, mib, retries
+):
+    shutil.copytree(fleet[0], roclake.lake)
+    monkeypatch.setattr(memory_limit, "LARGE_CATALOG_BYTES", 0)
+    monkeypatch.setattr(memory_limit, "_MIB_A_THREAD", mib)
+    monkeypatch.setattr(memory_limit, "_MAX_THREADS", 2)
+    errors = calls_of(monkeypatch, memory_limit, "is_out_of_memory")
+
+    rebuild(Settings(lake=str(roclake.lake), workers=0))
+    assert roclake("dashboard").exit_code == 0
+
+    assert len(errors) == retries
+    assert views_of(roclake.lake) == fleet[1]
+    assert not caplog.records

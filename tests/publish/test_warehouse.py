@@ -91,7 +91,7 @@ def test_other_engines_give_the_views_rows_after_every_kind_of_change(
         assert reader.sql(COUNT).fetchall() == [(dispatches,)]
 
     counts = require_same_rows(roclake.lake, s3=s3)
-    assert len(counts) == 74
+    assert len(counts) == 76
     assert (counts["captures"], counts["regressions"], counts["triage_history"]) == (16, 1, 1)
     assert min(counts[name] for name in ("api_args", "wave_instructions", "quarantine")) > 0
     assert rows_of(by_pyiceberg(first, s3)) == at_first

@@ -6,6 +6,7 @@ from pathlib import Path
 from roclake.api.catalog import connect, with_stored_settings
 from roclake.api.outputs import FileSignature, must_replace, path_of
 from roclake.lake.layout import open_lake
+from roclake.lake.memory_limit import Limit, with_memory_limit
 from roclake.lake.records import Records
 from roclake.report.dashboard import write_site
 from roclake.report.dashboard.folder import MARK, SiteFolder
@@ -42,13 +43,18 @@ def write_dashboard(settings: Settings, out: str | None = None, *, force: bool =
     metrics = _metrics_file(settings) or path / "metrics.prom"
     must_replace(path / "index.html", _ENTRY_PAGE, force=force)
     must_replace(metrics, _METRICS, force=force)
-    # The catalog is opened under the folder's lock, so old data never replaces newer data.
-    with SiteFolder(path) as folder, connect(settings) as catalog:
-        now = datetime.now(UTC)
-        arrivals = freshness(catalog, settings.report, now)
-        entry = write_site(catalog, folder, lake, arrivals, now, with_stored_settings(settings))
-        write_metrics(catalog, metrics, arrivals, now)
-    return str(entry)
+
+    def write(limit_memory: Limit) -> str:
+        # The catalog is opened under the folder's lock, so old data never replaces newer data.
+        with SiteFolder(path) as folder, connect(settings) as catalog:
+            limit_memory(catalog)
+            now = datetime.now(UTC)
+            arrivals = freshness(catalog, settings.report, now)
+            entry = write_site(catalog, folder, lake, arrivals, now, with_stored_settings(settings))
+            write_metrics(catalog, metrics, arrivals, now)
+        return str(entry)
+
+    return with_memory_limit(write, settings)
 
 
 def notify(settings: Settings, *, now: datetime | None = None) -> int:

@@ -40,7 +40,8 @@ from roclake.support.errors import LakeError
 
 # DuckDB 1.x clients cannot open the default storage version of 2.0. Only temporary copies are
 # written, so a write-ahead log would add nothing but a wait for the disk after each statement.
-_WRITE_OPTIONS = "BLOCK_SIZE 16384, STORAGE_VERSION 'v1.2.0', RECOVERY_MODE no_wal_writes"
+# Smaller blocks would turn off the bit-packing of integers, and larger ones inflate a small lake.
+_WRITE_OPTIONS = "BLOCK_SIZE 65536, STORAGE_VERSION 'v1.2.0', RECOVERY_MODE no_wal_writes"
 _MANIFESTS_AT_ONCE = 2000
 _ROLLUPS = tuple(table for table in RESIDENT if table.role is Role.ROLLUP)
 CAPTURES_IN_A_LIST = 1000
@@ -228,7 +229,7 @@ class Draft:
                 try:
                     self.sql.execute(f"INSERT INTO {table.name} {select}")
                 except duckdb.Error as error:
-                    raise unreadable_files(self.store, error) from None
+                    raise unreadable_files(self.store, error) from error
 
     def _insert(self, name: str, rows: Iterable[dict[str, Any]]) -> None:
         if listed := list(rows):

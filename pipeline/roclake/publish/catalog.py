@@ -10,6 +10,7 @@ from pathlib import Path
 from roclake.analysis.fleet.refresh import refresh
 from roclake.analysis.opportunities.ranking import update_opportunities
 from roclake.lake.catalog import Draft
+from roclake.lake.memory_limit import Limit, with_memory_limit
 from roclake.lake.stored_settings import store_settings
 from roclake.publish.counter_metrics import update_metrics
 from roclake.publish.detection import detect
@@ -62,13 +63,16 @@ def publish(
     that an older reader read. A warehouse that exists is always updated.
     """
     deadline, backfilled = time.monotonic() + 60 * rederive_minutes, 0
-    lost: Path | None = None
-    with scratch_folder(settings) as scratch:
-        # Retried if another publisher swaps first, so that an older catalog never replaces a newer.
+
+    def until_swapped(limit_memory: Limit) -> Published:
+        """Retries if another publisher swaps first, so an older catalog never replaces a newer."""
+        nonlocal settings, backfilled
+        lost: Path | None = None
         while True:
             settings = store_settings(store, settings)
             draft = Draft(store, Path(scratch), rebuild=rebuild, lost=lost)
             with draft.sql:
+                limit_memory(draft.sql)
                 revisions = draft.add_manifests(describe_versions)
                 if rederive_minutes and (not backfilled or time.monotonic() < deadline):
                     backfilled += _rederive(draft, settings, deadline, reread)
@@ -79,6 +83,9 @@ def publish(
                 warehouse.commit()
                 return Published(captures, revisions, backfilled, outdated)
             lost = draft.path.replace(Path(scratch) / "lost.duckdb")
+
+    with scratch_folder(settings) as scratch:
+        return with_memory_limit(until_swapped, settings)
 
 
 def update(draft: Draft, settings: Settings) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
+from roclake.analysis.fleet import ranks
 from roclake.analysis.fleet.refresh import BOOKKEEPING, RESULTS, batches, refresh_workloads
 from roclake.lake.catalog import Draft, connect_to, stamps
 from roclake.lake.catalog_schema import RESIDENT, create_schema
@@ -122,8 +123,11 @@ def _results(
 def _store_results(
     catalog: duckdb.DuckDBPyConnection, workloads: list[str], results: Mapping[str, pa.Table]
 ) -> None:
+    """`refresh` has already deleted the workloads' rows, except those that a task can reuse."""
+    for table in ranks.TABLES:
+        delete = f"DELETE FROM {table.name} WHERE workload IN (SELECT unnest(?))"
+        catalog.execute(delete, [workloads])
     for name in RESULTS:
-        catalog.execute(f"DELETE FROM {name} WHERE workload IN (SELECT unnest(?))", [workloads])
         if results[name].num_rows:
             catalog.from_arrow(results[name]).insert_into(name)
     catalog.register("_names", results["captures"])

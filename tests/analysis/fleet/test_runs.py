@@ -38,13 +38,20 @@ def test_a_healthy_job_has_no_straggler(roclake, inbox, compute_ns):
     assert roclake.column("SELECT DISTINCT straggler FROM stragglers") == [False]
 
 
-def test_different_sequences_are_not_matched(roclake, inbox):
-    write_capture(inbox / "0", ["ncclSend", "ncclRecv"], workload="w", rank=0)
-    write_capture(inbox / "1", ["ncclRecv", "ncclSend"], workload="w", rank=1)
+@pytest.mark.parametrize(
+    ("kernels", "note"),
+    [
+        (["ncclAllReduce", "ncclAllGather"], "different sequences"),
+        (["ncclSend", "ncclRecv"], "Sends and receives are not matched"),
+    ],
+)
+def test_different_sequences_are_not_matched(roclake, inbox, kernels, note):
+    write_capture(inbox / "0", kernels, workload="w", rank=0)
+    write_capture(inbox / "1", kernels[::-1], workload="w", rank=1)
     roclake.ingest(inbox)
     [row] = roclake.rows("SELECT DISTINCT communication_ns, straggler, note FROM stragglers")
     assert (row["communication_ns"], row["straggler"]) == (2000, None)
-    assert "different sequences" in row["note"]
+    assert note in row["note"]
 
 
 def test_r14_a_killed_rank_makes_the_run_incomplete_and_names_nobody(roclake, inbox):

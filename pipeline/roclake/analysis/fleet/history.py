@@ -49,7 +49,9 @@ _SUPERSEDED = f"{_OLD_ROLLUPS} UNION ALL {_OLD_READINGS} UNION ALL {_OLD_SETTING
 
 
 _CAPTURES = """
-WITH gpus AS (
+WITH chosen AS MATERIALIZED (
+    SELECT capture_id FROM captures WHERE workload IN (SELECT unnest($workloads::VARCHAR[]))
+), gpus AS (
     SELECT capture_id,
         nullif(array_to_string(list_sort(list_distinct(list(gpu_model))), ' + '), '') AS model,
         nullif(array_to_string(list_sort(list_distinct(list(arch))), ' + '), '') AS gpu_arch,
@@ -58,12 +60,12 @@ WITH gpus AS (
         sum(compute_ns)::BIGINT AS compute_ns, sum(communication_ns)::BIGINT AS communication_ns,
         sum(invalid_calls + overrun_calls) > 0.01 * sum(calls) AS untimed,
         coalesce(sum(memset_ns), 0)::BIGINT AS memset_ns
-    FROM gpu_time GROUP BY ALL
+    FROM gpu_time SEMI JOIN chosen USING (capture_id) GROUP BY ALL
 ), stepping AS (
     SELECT capture_id, sum(steps) FILTER (requests IS NULL)::BIGINT AS steps,
         sum(gpu_ns) AS step_total_ns, sum(compute_ns) AS step_compute_ns,
         count(requests) > 0 AS serves
-    FROM step_kinds GROUP BY ALL
+    FROM step_kinds SEMI JOIN chosen USING (capture_id) GROUP BY ALL
 ), modes AS (
     SELECT capture_id, min(CASE kind WHEN 'pc_samples' THEN 'sampling' ELSE 'counters' END) AS mode
     FROM evidence WHERE kind IN ('counters', 'profiler_metrics', 'pc_samples') AND rows > 0

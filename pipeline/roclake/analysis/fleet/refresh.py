@@ -79,8 +79,7 @@ def refresh(
     in for `refresh_workloads`, and is given the number of captures of each changed workload.
     """
     catalog.execute(BOOKKEEPING)
-    query = "SELECT workload, count(*) FROM captures GROUP BY ALL ORDER BY ALL"
-    sizes = dict(catalog.execute(query).fetchall())
+    sizes = workload_sizes(catalog)
     changed = {w: n for w, n in sizes.items() if workloads is None or w in workloads}
     for table in _BY_WORKLOAD:
         if len(changed) == len(sizes):
@@ -99,10 +98,16 @@ def refresh(
     _refresh_fleet(catalog, decisions, settings.analysis)
 
 
-def batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
+def workload_sizes(catalog: Catalog) -> dict[str, int]:
+    query = "SELECT workload, count(*) FROM captures GROUP BY ALL ORDER BY ALL"
+    return dict(catalog.execute(query).fetchall())
+
+
+def batches(sizes: Mapping[str, int], captures: int | None = None) -> Iterator[list[str]]:
     """A few workloads at a time, which bounds the memory and shares each scan of the rollups."""
+    most = captures or _CAPTURES_AT_ONCE
     ends = zip(sizes, itertools.accumulate(sizes.values()), strict=True)
-    for _, batch in itertools.groupby(ends, lambda pair: pair[1] // _CAPTURES_AT_ONCE):
+    for _, batch in itertools.groupby(ends, lambda pair: pair[1] // most):
         yield [workload for workload, _ in batch]
 
 

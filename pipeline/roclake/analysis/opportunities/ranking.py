@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from roclake.analysis.fleet.history import CaptureSummary, group_runs, read_captures
 from roclake.analysis.fleet.models import assign_models
+from roclake.analysis.fleet.refresh import batches, workload_sizes
 from roclake.analysis.opportunities.gain import Row
 from roclake.analysis.opportunities.gains import gains_of
 from roclake.analysis.opportunities.run_parts import SAME_WORK, read_runs
@@ -18,6 +19,7 @@ from roclake.settings import Settings
 
 Catalog = duckdb.DuckDBPyConnection
 
+_CAPTURES_AT_ONCE = 25_000
 # Kept for each workload, so that publishing reads only the history of those that changed.
 _BOOKKEEPING = """
 -- The captures whose times may be compared. Those of the latest run have their `CaptureSummary`.
@@ -59,16 +61,17 @@ def update_opportunities(
 ) -> None:
     """`workloads` are those that changed, or None for all. The fleet tables must be current."""
     catalog.execute(_BOOKKEEPING)
-    if workloads is None:
-        workloads = [
-            w for (w,) in catalog.execute("SELECT DISTINCT workload FROM captures").fetchall()
-        ]
-        catalog.execute("TRUNCATE _comparable_captures; TRUNCATE _fastest_operators")
-    if changed := list(workloads):
-        for table in ("_comparable_captures", "_fastest_operators"):
-            catalog.execute(f"DELETE FROM {table} WHERE workload IN (SELECT unnest(?))", [changed])
-        _add_captures(catalog, assign_models(read_captures(catalog, changed, settings.analysis)))
-        catalog.execute(_ADD_FASTEST, [changed])
+    for table in ("_comparable_captures", "_fastest_operators"):
+        if workloads is None:
+            catalog.execute(f"TRUNCATE {table}")
+        elif workloads:
+            delete = f"DELETE FROM {table} WHERE workload IN (SELECT unnest(?))"
+            catalog.execute(delete, [list(workloads)])
+    sizes = workload_sizes(catalog)
+    changed = {w: n for w, n in sizes.items() if workloads is None or w in workloads}
+    for some in batches(changed, _CAPTURES_AT_ONCE):
+        _add_captures(catalog, assign_models(read_captures(catalog, some, settings.analysis)))
+        catalog.execute(_ADD_FASTEST, [some])
     catalog.execute("TRUNCATE opportunities")
     runs = read_runs(catalog, _latest_runs(catalog))
     if rows := [row for run in runs for row in gains_of(run, settings)]:

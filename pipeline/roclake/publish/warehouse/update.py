@@ -12,6 +12,7 @@ import duckdb
 
 from roclake.lake.catalog import Draft
 from roclake.lake.file_views import IN_PARQUET
+from roclake.lake.memory_limit import is_out_of_memory
 from roclake.lake.warehouse.commit import commit_files
 from roclake.lake.warehouse.index import read_index
 from roclake.lake.warehouse.tables import FOLDER, families_of, tables_of
@@ -50,7 +51,7 @@ class Warehouse:
             for family in self._families:
                 compact(self._draft, family, self._settings)
         except duckdb.Error as error:
-            if is_interrupt(error) or full_disk_error(error):
+            if is_interrupt(error) or full_disk_error(error) or is_out_of_memory(error):
                 raise
             log.warning(
                 "Warning: the warehouse was not updated, as a file cannot be read (%s). "
