@@ -30,9 +30,10 @@ def against_pandas(work, warm_up):
     name, times = "rocpd, 500,000 dispatches", pandas["cpu_s"] / ours.cpu_s
     measured = f"1/{times:.1f} of pandas ({ours.cpu_s:.1f} s against {pandas['cpu_s']:.1f} s)"
     yield Row(f"{name}: CPU time", measured, "1/6", times >= 6)
-    yield Row(f"{name}: against the floor", f"{ours.cpu_s / floor_s:.1f} times {floor_s:.1f} s")
+    measured = f"{ours.cpu_s / floor_s:.1f} times {floor_s:.1f} s"
+    yield Row(f"{name}: against the floor", measured, "2 times", ours.cpu_s <= 2 * floor_s)
     measured = f"{ours.peak_mib:.0f} MiB (pandas: {pandas['peak_rss_mib']} MiB)"
-    yield Row(f"{name}: peak memory", measured, "1 GiB", ours.peak_mib < 1024)
+    yield Row(f"{name}: peak memory", measured, "320 MiB", ours.peak_mib <= 320)
     share = parquet / pandas["parquet_bytes"]
     measured = f"{share:.2f} of pandas' ({parquet / 1e6:.1f} MB)"
     yield Row(f"{name}: Parquet size", measured, "0.5", share <= 0.5)

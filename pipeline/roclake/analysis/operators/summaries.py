@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from roclake.analysis.groups import Distribution, Flags, max_by, min_by, sum_by
 from roclake.analysis.operators.roofline import rooflines
-from roclake.analysis.operators.tree import group_by, read_tree
+from roclake.analysis.operators.tree import group_by, one_of_each_pair, read_tree
 from roclake.analysis.operators.work import has_steps, read_work, total_ns
 from roclake.analysis.rollups.categories import OTHER, kernel_category, operator_category
 from roclake.analysis.rollups.columns import MISSING, Names, build, names, null_where
@@ -57,7 +57,7 @@ def operator_kernels(events: CaptureTables) -> pa.Table:
     work, tree = events.shared(read_work), events.shared(read_tree)
     kind, group = _step_kinds(events).take(work.step), tree.group[tree.of_work]
     operator, operators = group_by(kind.codes, group)
-    one_per_call = group_by(operator, tree.of_work)[1]
+    one_per_call = one_of_each_pair(operator, tree.of_work)
     calls = np.bincount(operator[one_per_call], minlength=len(operators))
     steady = events.shared(_is_steady)
     steady_calls = sum_by(operator[one_per_call], len(operators), steady[one_per_call].astype(int))
@@ -99,7 +99,7 @@ def operator_children(events: CaptureTables) -> pa.Table:
 
     kind, child = _step_kinds(events).take(work.step[launches]), tree.of_work[launches]
     parent, parents = group_by(kind.codes, tree.group[calls])
-    counts = np.bincount(parent[group_by(parent, calls)[1]], minlength=len(parents))
+    counts = np.bincount(parent[one_of_each_pair(parent, calls)], minlength=len(parents))
     row, first = group_by(parent, tree.group[child], work.name.codes[launches])
     return build(
         OPERATOR_CHILDREN,

@@ -102,6 +102,11 @@ def group_by(*keys: Array) -> tuple[Array, Ints]:
     return groups, first_rows(groups, len(distinct))
 
 
+def one_of_each_pair(left: Array, right: Array) -> Array:
+    """A row of each distinct pair. Where most are distinct, hashing would take far more memory."""
+    return np.unique((left.astype(np.int64) << 32) + right, return_index=True)[1]
+
+
 def jumps(parent: Array) -> Iterator[tuple[Array, Array]]:
     """The calls that have an ancestor 1, 2, 4… levels up, with that ancestor."""
     for _ in range(len(parent).bit_length()):

@@ -41,7 +41,8 @@ def _busy_parts(events: CaptureTables, work: Work) -> Iterator[Row]:
         return
     computes = work.kernel_class == KernelClass.COMPUTE
     time = np.zeros(len(computes), np.int64)
-    time[computes] = newly_covered(work.start[computes], work.end[computes])
+    rows = slice(None) if computes.all() else computes  # a slice copies nothing
+    time[rows] = newly_covered(work.start[rows], work.end[rows])
     yield from compute_parts(events, work, time)
     copies = work.kernel_class == KernelClass.COPY
     if (collectives := ~computes & ~copies).any():
