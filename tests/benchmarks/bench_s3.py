@@ -25,7 +25,7 @@ def run(work):
         (few, few_pages), (many, many_pages) = _split(small[kind]), _split(large[kind])
         yield Row(
             f"{NEW} {kind}" if kind == "new captures" else kind.capitalize(),
-            f"{many}+{many_pages} with {LARGE} captures; {few}+{few_pages} with {SMALL}",
+            f"{many}+{many_pages} ({few}+{few_pages})",
             "only listings grow with the lake",
             many <= few,
         )
