@@ -93,23 +93,17 @@ def _chains(
     """The costliest sequences of small kernels in a row on one stream, with their launches."""
     if np.count_nonzero(small) < SHORTEST_CHAIN:
         return
-    stream = work_column(events, "stream")
-    stream = np.where(stream == MISSING, work_column(events, "queue"), stream)[work.row]
-    order = np.argsort(stream, kind="stable")
-    apart = (np.diff(stream[order]) != 0) | (np.diff(work.step[order]) != 0)
-    number = np.cumsum(np.r_[False, apart] | ~small[order])[small[order]]
-    members = order[small[order]]
-    long_enough = np.bincount(number)[number] >= SHORTEST_CHAIN
-    if not long_enough.any():
+    members, chain = _chain_members(events, work, small)
+    if not len(members):
         return
-    members, (chain, chains) = members[long_enough], factorize(number[long_enough])
-    first = np.searchsorted(chain, np.arange(len(chains)))
+    count = int(chain[-1]) + 1
+    first = np.searchsorted(chain, np.arange(count))
     # Chains of the same kernels in the same order have the same hash.
     place = np.arange(len(members)) - first[chain]
-    hashes = sum_by(chain, len(chains), (work.kernel[members] + 1 + (place << 20)) ** 3)
+    hashes = sum_by(chain, count, (work.kernel[members] + 1 + (place << 20)) ** 3)
     kind, kinds = factorize(hashes)
     times = sum_by(kind[chain], len(kinds), time[members])
-    fused = sum_by(kind, len(kinds), max_by(chain, len(chains), time[members]))
+    fused = sum_by(kind, len(kinds), max_by(chain, count, time[members]))
     for code in np.argsort(fused - times, kind="stable")[:_MOST_CHAINS].tolist():
         own, own_chains = members[kind[chain] == code], np.flatnonzero(kind == code)
         example = members[chain == own_chains[0]]
@@ -119,6 +113,25 @@ def _chains(
         }
         row |= {"count": len(own), "chains": len(own_chains)}
         yield row | {"time_ns": int(times[code]), "fused_ns": int(fused[code])}, own
+
+
+def _chain_members(events: CaptureTables, work: Work, small: Flags) -> tuple[Array, Array]:
+    """The launches of all chains, one chain after another, and the number of each one's chain."""
+    members, starts = _runs_of_small(events, work, small)
+    lengths = np.diff(np.flatnonzero(starts), append=len(members))
+    long_enough = np.repeat(lengths >= SHORTEST_CHAIN, lengths)
+    return members[long_enough], np.cumsum(starts[long_enough]) - 1
+
+
+def _runs_of_small(events: CaptureTables, work: Work, small: Flags) -> tuple[Array, Flags]:
+    """The small launches, stream by stream, and whether each starts a new sequence."""
+    stream = work_column(events, "stream")
+    np.copyto(stream, work_column(events, "queue"), where=stream == MISSING)
+    stream = stream[work.row]
+    order = np.argsort(stream, kind="stable")
+    stream, step, small = stream[order], work.step[order], small[order]
+    follows = (stream[1:] == stream[:-1]) & (step[1:] == step[:-1]) & small[:-1]
+    return order[small], ~np.r_[False, follows][small]
 
 
 def _chain_name(events: CaptureTables, kernels: Array, owners: Array) -> str:
