@@ -95,8 +95,8 @@ def run(work):
         yield Row(
             f"{size}: CPU time",
             f"1/{cpu_s / usual.cpu_s:.1f} of TraceLens ({usual.cpu_s:.1f} s against {cpu_s:.1f} s)",
-            "at most 1/8",
-            usual.cpu_s * 8 <= cpu_s,
+            "at most 1/12",
+            usual.cpu_s * 12 <= cpu_s,
         )
         against = f" (TraceLens: {peak_mib:,.0f} MiB)"
     else:

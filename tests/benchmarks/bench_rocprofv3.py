@@ -156,6 +156,8 @@ class Bench:
         yield Row(
             f"{work}: against {name}",
             f"{ours.cpu_s:.2f} s against {other_s:.2f} s: {ours.cpu_s / other_s:.2f}",
+            "at most 1",
+            ours.cpu_s <= other_s,
         )
         memory = f"{ours.peak_mib:.0f} MiB against {theirs.peak_mib:.0f} MiB"
         yield Row(f"{work}: peak memory", memory, "under 1 GiB", ours.peak_mib < 1024)

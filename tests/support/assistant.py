@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from anyio.from_thread import start_blocking_portal
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, stdio_client
 
 from roclake.mcp.server import TOOLS
 from roclake.settings import Settings
@@ -45,7 +45,7 @@ def assistant_on(lake, *flags, env=None, cwd=None, mode="auto"):
     )
     with (
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(Client(server, mode=mode)) as client,
+        portal.wrap_async_context_manager(Client(stdio_client(server), mode=mode)) as client,
     ):
         yield Assistant(portal, client)
 
