@@ -32,8 +32,8 @@ def run(work):
     for workers in FLEETS:
         idle_share, batched, single = _measure(work, workers)
         yield Row(
-            f"{CAPTURES:,} captures to {workers} idle workers",
-            f"CPU per capture: submitter {batched[0]:.1f} ms, scheduler {batched[1]:.1f} ms; "
+            f"{workers} idle workers",
+            f"Submitter {batched[0]:.1f} ms, scheduler {batched[1]:.1f} ms; "
             f"1/{sum(single) / sum(batched):.1f} of a future for each ({sum(single):.1f} ms). "
             f"Idle scheduler: {idle_share:.1%} of a core",
             "a fifth",

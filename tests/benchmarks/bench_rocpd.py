@@ -31,12 +31,12 @@ def against_pandas(work, warm_up):
     measured = f"1/{times:.1f} of pandas ({ours.cpu_s:.1f} s against {pandas['cpu_s']:.1f} s)"
     yield Row(f"{name}: CPU time", measured, "1/6", times >= 6)
     measured = f"{ours.cpu_s / floor_s:.1f} times {floor_s:.1f} s"
-    yield Row(f"{name}: against the floor", measured, "2 times", ours.cpu_s <= 2 * floor_s)
+    yield Row("Against the floor", measured, "2 times", ours.cpu_s <= 2 * floor_s)
     measured = f"{ours.peak_mib:.0f} MiB (pandas: {pandas['peak_rss_mib']} MiB)"
-    yield Row(f"{name}: peak memory", measured, "320 MiB", ours.peak_mib <= 320)
+    yield Row("Peak memory", measured, "320 MiB", ours.peak_mib <= 320)
     share = parquet / pandas["parquet_bytes"]
     measured = f"{share:.2f} of pandas' ({parquet / 1e6:.1f} MB)"
-    yield Row(f"{name}: Parquet size", measured, "0.5", share <= 0.5)
+    yield Row("Parquet size", measured, "0.5", share <= 0.5)
 
 
 def growth(work, warm_up):
@@ -50,7 +50,7 @@ def growth(work, warm_up):
     yield Row(
         f"{name}: CPU time", f"{times:.1f} times {usual.cpu_s:.1f} s", "12 times", times <= 12
     )
-    yield Row(f"{name}: peak memory", f"{large.peak_mib:.0f} MiB", "1 GiB", large.peak_mib < 1024)
+    yield Row("Their peak memory", f"{large.peak_mib:.0f} MiB", "1 GiB", large.peak_mib < 1024)
 
 
 def grown(work, dispatches):

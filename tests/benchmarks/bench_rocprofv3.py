@@ -150,17 +150,19 @@ class Bench:
             ratio <= 1 / self.factor,
         )
         floor_s = measure(floor, self.path, self.work / "lake", self.work / "floor").result
-        yield Row(f"{work}: against the floor", f"{ours.cpu_s / floor_s:.1f} times {floor_s:.2f} s")
+        yield Row(
+            f"{self.form}: against the floor", f"{ours.cpu_s / floor_s:.1f} times {floor_s:.2f} s"
+        )
         name, other = OTHER_BASELINES[self.form]
         other_s = measure(other, self.path, out, imports=imports).cpu_s
         yield Row(
-            f"{work}: against {name}",
+            f"{self.form}: against {name}",
             f"{ours.cpu_s:.2f} s against {other_s:.2f} s: {ours.cpu_s / other_s:.2f}",
             "at most 1",
             ours.cpu_s <= other_s,
         )
         memory = f"{ours.peak_mib:.0f} MiB against {theirs.peak_mib:.0f} MiB"
-        yield Row(f"{work}: peak memory", memory, "under 1 GiB", ours.peak_mib < 1024)
+        yield Row(f"{self.form}: peak memory", memory, "under 1 GiB", ours.peak_mib < 1024)
 
     def ten_times_the_usual(self):
         _, usual = self.ingest(dispatches=USUAL_DISPATCHES)

@@ -24,7 +24,7 @@ def run(work):
     measured = f"{times:.2f} times pandas ({each_ms:.0f} ms a capture)"
     yield Row(f"{name}: CPU time of all stages", measured, "0.7 times", times <= 0.7)
     share = folder_bytes(work / "lake/tables") / folder_bytes(work / "pandas")
-    yield Row(f"{name}: Parquet size", f"{share:.2f} of pandas'", "0.5", share <= 0.5)
+    yield Row("Parquet size", f"{share:.2f} of pandas'", "0.5", share <= 0.5)
 
 
 def write_captures(inbox):
