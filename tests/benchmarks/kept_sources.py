@@ -13,8 +13,9 @@ from roclake.ingest.run import Ingestion
 from roclake.lake.layout import open_lake
 from roclake.schema.labels import Labels
 from roclake.settings.load import load_settings
+from tests.benchmarks.fleets import WORKLOADS
 
-RANKS, WORKLOADS = 8, 100
+RANKS = 8
 _LAST_NIGHT = date(2025, 1, 1)
 
 

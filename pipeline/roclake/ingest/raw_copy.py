@@ -38,6 +38,7 @@ def raw_copy_of(job: Job, workspace: Workspace) -> Iterator[Callable[[], SourceC
 
     with ThreadPoolExecutor(1) as thread:
         if job.size >= WORTH_A_THREAD_BYTES and is_local(job.location):
+            # `workspace.original` spends the budget, which only the reading thread may do.
             pack = thread.submit(
                 _pack, job, lambda entry: Path(entry.path), target, abandoned
             ).result

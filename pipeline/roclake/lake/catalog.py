@@ -229,7 +229,7 @@ class Draft:
                 try:
                     self.sql.execute(f"INSERT INTO {table.name} {select}")
                 except duckdb.Error as error:
-                    raise unreadable_files(self.store, error) from error
+                    raise unreadable_files(self.store, error) from None
 
     def _insert(self, name: str, rows: Iterable[dict[str, Any]]) -> None:
         if listed := list(rows):
